@@ -1,0 +1,3 @@
+from tapewise.cli import main
+
+main()

@@ -1,0 +1,31 @@
+"""The command line. Commands import what they need when they run, so that `--help` is quick."""
+
+import sys
+import warnings
+
+import typer
+
+from tapewise.cli import tape
+from tapewise.cli.output import say
+from tapewise.venue.errors import InputError, RunError
+
+app = typer.Typer(
+    help="Train a trading policy on a tape, then trade it with the very same fills.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.add_typer(tape.app, name="tape")
+
+
+def main() -> None:
+    """Exit with 0 on success, 1 on a failed check or run, and 2 on bad input."""
+    warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+    try:
+        app(prog_name="tapewise")
+    except InputError as error:
+        say(f"error: {error}")
+        sys.exit(2)
+    except (RunError, OSError) as error:
+        say(f"error: {error}")
+        sys.exit(1)

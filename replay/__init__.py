@@ -1,0 +1,1 @@
+"""Internal: reading, writing, importing and synthesising tapes."""

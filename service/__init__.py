@@ -1,0 +1,1 @@
+"""Internal: the bus, feeds, Runner, brokers, config and metrics."""

@@ -1,0 +1,1 @@
+"""Internal: everything on the trader's side, shared by the envs and the service."""

@@ -1,0 +1,1 @@
+"""Internal: instruments, orders, reports and the simulated exchange."""

@@ -1,0 +1,1 @@
+"""Internal: jobs that need both the service and training."""
