@@ -1,0 +1,1 @@
+"""The .floxlog format, version 1, as flox writes it."""
