@@ -1,0 +1,28 @@
+"""How the engine is written: typed records in flat arrays, and functions over them that Numba compiles."""
+
+from tapewise.venue.compiler.functions import (
+    Float32Grid,
+    Float32s,
+    Float64Grid,
+    Float64s,
+    Int64s,
+    compiled,
+    kernel,
+)
+from tapewise.venue.compiler.records import Record, Table, assign, clear, copy_state, move_rows
+
+__all__ = [
+    "Float32Grid",
+    "Float32s",
+    "Float64Grid",
+    "Float64s",
+    "Int64s",
+    "Record",
+    "Table",
+    "assign",
+    "clear",
+    "compiled",
+    "copy_state",
+    "kernel",
+    "move_rows",
+]

@@ -1,0 +1,115 @@
+"""`@kernel` marks a rule that compiled code may call; `compiled` makes a fast way in from Python."""
+
+import hashlib
+import importlib.util
+import inspect
+import re
+import sys
+import threading
+import typing
+from collections.abc import Callable
+from functools import cache, wraps
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias, TypeVar
+
+import numba
+import numpy as np
+import platformdirs
+from numba.extending import register_jitable
+from numpy.typing import NDArray
+
+from tapewise.venue.compiler.lowering import numba_type
+from tapewise.venue.events import EVENT, Events
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+Float32s: TypeAlias = Annotated[NDArray[np.float32], numba.float32[::1]]
+Float64s: TypeAlias = Annotated[NDArray[np.float64], numba.float64[::1]]
+Int64s: TypeAlias = Annotated[NDArray[np.int64], numba.int64[::1]]
+Float32Grid: TypeAlias = Annotated[NDArray[np.float32], numba.float32[:, ::1]]
+Float64Grid: TypeAlias = Annotated[NDArray[np.float64], numba.float64[:, ::1]]
+
+# Without Numba's runtime, compiled code can neither allocate nor spend time on reference counts.
+_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_OWN_IMPORT = re.compile(r"^from (tapewise\.[\w.]+) import", re.MULTILINE)
+_loading = threading.Lock()
+
+
+def kernel(function: F) -> F:
+    """Compiled when compiled code calls it; plain Python when Python does."""
+    return typing.cast(F, register_jitable(**_OPTIONS)(function))
+
+
+def compiled(function: F) -> F:
+    """Compile for the annotated types at the first call.
+
+    Calls skip Numba's type dispatch, which would cost more than most kernels do. So the caller must pass
+    exactly those types, and C-contiguous arrays.
+    """
+    if numba.config.DISABLE_JIT:
+        return function
+
+    def load_and_call(*args: Any) -> Any:
+        nonlocal native
+        native = _load(function)
+        return native(*args)
+
+    native: Callable[..., Any] = load_and_call
+
+    @wraps(function)
+    def call(*args: Any) -> Any:
+        return native(*args)
+
+    return typing.cast(F, call)
+
+
+@cache
+def _load(function: Callable[..., Any]) -> Callable[..., Any]:
+    signature = tuple(_argument_type(p.annotation) for p in inspect.signature(function).parameters.values())
+    with _loading:
+        # Numba's cache misses a change to a callee in another file, so each version gets its own folder.
+        users_choice = numba.config.CACHE_DIR
+        folder = Path(users_choice or platformdirs.user_cache_dir("tapewise"), _version_of(function.__module__))
+        numba.config.CACHE_DIR = str(folder)
+        try:
+            dispatcher = numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
+        finally:
+            numba.config.CACHE_DIR = users_choice
+        if not any(folder.glob(f"*/*.{function.__name__}-*.nbi")):
+            _announce_compiling()
+        dispatcher.compile(signature)
+    _keep_alive.append(dispatcher)
+    return typing.cast(Callable[..., Any], dispatcher.overloads[signature].entry_point)
+
+
+_keep_alive: list[Any] = []
+
+
+@cache
+def _announce_compiling() -> None:
+    print("tapewise is compiling its engine. This happens once and takes under a minute.", file=sys.stderr)
+
+
+def _argument_type(annotation: Any) -> Any:
+    if annotation == Events:
+        return numba.types.Array(numba.from_dtype(EVENT), 1, "C", readonly=True)
+    if typing.get_origin(annotation) is Annotated:
+        return annotation.__metadata__[0]
+    return numba_type(annotation)
+
+
+@cache
+def _source(module: str) -> str:
+    spec = importlib.util.find_spec(module)
+    assert spec is not None
+    return Path(str(spec.origin)).read_text(encoding="utf-8")
+
+
+@cache
+def _version_of(module: str) -> str:
+    """A hash of the module and of every module of ours that it imports, however indirectly."""
+    modules = [module]
+    for name in modules:
+        modules.extend(found for found in dict.fromkeys(_OWN_IMPORT.findall(_source(name))) if found not in modules)
+    text = "".join(map(_source, modules)) + f"bounds checks: {bool(numba.config.BOUNDSCHECK)}"
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -1,0 +1,183 @@
+"""Teaches Numba the records: each is a bare pointer, so passing one costs no reference count."""
+
+import operator
+import typing
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.core.typing.templates import AttributeTemplate
+from numba.extending import (
+    NativeValue,
+    infer_getattr,
+    lower_builtin,
+    lower_getattr_generic,
+    lower_setattr_generic,
+    models,
+    register_model,
+    type_callable,
+    unbox,
+)
+
+from tapewise.venue.compiler.records import WORD_BYTES, Record, assign, clear, fields_of, is_table, move_rows, words_of
+
+_WORD = ir.IntType(64)
+
+
+class RecordType(types.Type):  # type: ignore[misc]
+    def __init__(self, record: type[Record]) -> None:
+        self.record = record
+        super().__init__(f"{record.__module__}.{record.__name__}")
+
+
+class TableType(types.Type):  # type: ignore[misc]
+    def __init__(self, row: Any) -> None:
+        self.row = row
+        super().__init__(f"Table[{row.__module__}.{row.__name__}]")
+
+
+def numba_type(kind: Any) -> Any:
+    if is_table(kind):
+        return TableType(typing.get_args(kind)[0])
+    if issubclass(kind, Record):
+        return RecordType(kind)
+    if issubclass(kind, tuple):
+        return types.BaseTuple.from_types([numba_type(field.type) for field in fields_of(kind).values()], kind)
+    return {float: types.float64, bool: types.boolean}.get(kind, types.int64)
+
+
+def _word_at(builder: Any, pointer: Any, word: Any) -> Any:
+    return builder.gep(pointer, [_WORD(word) if isinstance(word, int) else word], inbounds=True)
+
+
+def _load(context: Any, builder: Any, pointer: Any, kind: Any) -> Any:
+    if is_table(kind) or issubclass(kind, Record):
+        return pointer
+    if issubclass(kind, tuple):
+        parts = [_load(context, builder, _word_at(builder, pointer, w), t) for w, t in fields_of(kind).values()]
+        return context.make_tuple(builder, numba_type(kind), parts)
+    word = builder.load(pointer)
+    if kind is float:
+        return builder.bitcast(word, ir.DoubleType())
+    return builder.icmp_signed("!=", word, _WORD(0)) if kind is bool else word
+
+
+def _store(context: Any, builder: Any, pointer: Any, kind: Any, value: Any, value_type: Any) -> None:
+    if issubclass(kind, tuple):
+        for place, (word, part) in enumerate(fields_of(kind).values()):
+            item = builder.extract_value(value, place)
+            _store(context, builder, _word_at(builder, pointer, word), part, item, value_type[place])
+    elif kind is float:
+        builder.store(builder.bitcast(context.cast(builder, value, value_type, types.float64), _WORD), pointer)
+    else:
+        builder.store(context.cast(builder, value, value_type, types.int64), pointer)
+
+
+def _row_pointer(context: Any, builder: Any, table: Any, row: Any, index: Any) -> Any:
+    distance, count, stride = (builder.load(_word_at(builder, table, word)) for word in range(3))
+    if config.BOUNDSCHECK:
+        with cgutils.if_unlikely(builder, builder.icmp_unsigned(">=", index, count)):
+            context.call_conv.return_user_exc(builder, IndexError, (f"outside a table of {row.__name__}",))
+    if not issubclass(row, Record):
+        stride = _WORD(words_of(row))
+    return _word_at(builder, table, builder.add(distance, builder.mul(index, stride)))
+
+
+class _PointerModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, numba_kind: Any) -> None:
+        super().__init__(manager, numba_kind, _WORD.as_pointer())
+
+
+def _unbox(numba_kind: Any, place: Any, c: Any) -> Any:
+    address = c.pyapi.object_getattr_string(place, "address")
+    with c.builder.if_then(cgutils.is_null(c.builder, address), likely=False):
+        c.builder.ret(c.pyapi.get_null_object())
+    pointer = c.builder.bitcast(c.pyapi.long_as_voidptr(address), _WORD.as_pointer())
+    c.pyapi.decref(address)
+    return NativeValue(pointer)
+
+
+class _Fields(AttributeTemplate):  # type: ignore[misc]
+    key = RecordType
+
+    def generic_resolve(self, record: RecordType, name: str) -> Any:
+        field = fields_of(record.record).get(name)
+        return numba_type(field.type) if field else None
+
+
+def _get_field(context: Any, builder: Any, record: RecordType, pointer: Any, name: str) -> Any:
+    word, kind = fields_of(record.record)[name]
+    return _load(context, builder, _word_at(builder, pointer, word), kind)
+
+
+def _set_field(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
+    word, kind = fields_of(signature.args[0].record)[name]
+    _store(context, builder, _word_at(builder, args[0], word), kind, args[1], signature.args[1])
+
+
+def _type_len(table: Any) -> Any:
+    return types.int64 if isinstance(table, TableType) else None
+
+
+def _count_rows(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.load(_word_at(builder, args[0], 1))
+
+
+def _type_get_row(table: Any, index: Any) -> Any:
+    return numba_type(table.row)(table, types.int64) if isinstance(table, TableType) else None
+
+
+def _get_row(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    row = signature.args[0].row
+    return _load(context, builder, _row_pointer(context, builder, args[0], row, args[1]), row)
+
+
+def _type_set_row(table: Any, index: Any, value: Any) -> Any:
+    return types.none(table, types.int64, value) if isinstance(table, TableType) else None
+
+
+def _set_row(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    row = signature.args[0].row
+    pointer = _row_pointer(context, builder, args[0], row, args[1])
+    _store(context, builder, pointer, row, args[2], signature.args[2])
+
+
+def _assign(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    cgutils.raw_memmove(builder, args[0], args[1], _WORD(signature.args[0].record.words), WORD_BYTES)
+
+
+def _clear(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    cgutils.memset(builder, args[0], _WORD(signature.args[0].record.words * WORD_BYTES), 0)
+
+
+def _type_move_rows(table: Any, source: Any, target: Any, count: Any) -> Any:
+    return types.none(table, types.int64, types.int64, types.int64)
+
+
+def _move_rows(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    table, source, target, count = args
+    distance, _, stride = (builder.load(_word_at(builder, table, word)) for word in range(3))
+    source, target = (_word_at(builder, table, builder.add(distance, builder.mul(i, stride))) for i in (source, target))
+    with builder.if_then(builder.icmp_signed(">", count, _WORD(0))):
+        cgutils.raw_memmove(builder, target, source, builder.mul(count, stride), WORD_BYTES)
+
+
+def _implement(function: Any, typer: Any, generate: Callable[..., Any], *argument_types: Any) -> None:
+    type_callable(function)(lambda context: typer)
+    lower_builtin(function, *argument_types)(generate)
+
+
+for _pointer_type in (RecordType, TableType):
+    register_model(_pointer_type)(_PointerModel)
+    unbox(_pointer_type)(_unbox)
+infer_getattr(_Fields)
+lower_getattr_generic(RecordType)(_get_field)
+lower_setattr_generic(RecordType)(_set_field)
+_implement(len, _type_len, _count_rows, TableType)
+_implement(operator.getitem, _type_get_row, _get_row, TableType, types.Integer)
+_implement(operator.setitem, _type_set_row, _set_row, TableType, types.Integer, types.Any)
+_implement(assign, lambda target, source: types.none(target, target), _assign, RecordType, RecordType)
+_implement(move_rows, _type_move_rows, _move_rows, TableType, types.Integer, types.Integer, types.Integer)
+_implement(clear, lambda record: types.none, _clear, RecordType)

@@ -1,0 +1,209 @@
+"""Typed records that live in one flat int64 array, and read alike in Python and in compiled code.
+
+Every scalar is one 8-byte word. A table's header holds the distance to its rows, not a pointer, so a copy
+of the array is a copy of the state. Table sizes are data: one compilation serves every size.
+"""
+
+import typing
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+T = TypeVar("T")
+R = TypeVar("R", bound="Record")
+
+WORD_BYTES = 8
+TABLE_HEADER_WORDS = 3  # distance to the first row, number of rows, words a row
+
+
+class Field(NamedTuple):
+    word: int
+    type: Any
+
+
+class _Place:
+    """A position in a flat array."""
+
+    __slots__ = ("_at", "_floats", "_ints", "address", "memory")
+
+    def __init__(self, memory: NDArray[np.int64], at: int = 0) -> None:
+        self.memory = memory
+        self.address: int = memory.ctypes.data + at * WORD_BYTES
+        self._at = at
+        self._ints: Any = memory.data
+        self._floats: Any = memory.view(np.float64).data
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.memory, self._at)
+
+    def _read(self, at: int, kind: Any) -> Any:
+        if kind is float:
+            return self._floats[at]
+        if is_table(kind):
+            return Table(self.memory, at, typing.get_args(kind)[0])
+        if issubclass(kind, Record):
+            return kind(self.memory, at)
+        if issubclass(kind, tuple):
+            return kind(*(self._read(at + word, part) for word, part in fields_of(kind).values()))
+        return kind(self._ints[at])
+
+    def _write(self, at: int, kind: Any, value: Any) -> None:
+        if kind is float:
+            self._floats[at] = value
+        elif issubclass(kind, tuple):
+            for (word, part), item in zip(fields_of(kind).values(), value, strict=True):
+                self._write(at + word, part, item)
+        else:
+            self._ints[at] = int(value)
+
+
+class Record(_Place):
+    """Subclass with annotations: int, float, bool, an IntEnum, another Record, or a Table."""
+
+    __slots__ = ()
+    words: ClassVar[int]
+
+    def __init_subclass__(cls) -> None:
+        cls.words = sum(words_of(field.type) for field in fields_of(cls).values())
+        for name, field in fields_of(cls).items():
+            setattr(cls, name, _accessor(field))
+
+    @classmethod
+    def allocate(cls, **table_sizes: int) -> Self:
+        """A zeroed record. Each table, at any depth, gets the size given for its field name."""
+        return cls(_zeroed(cls, table_sizes))
+
+    def repeated(self, count: int) -> "Table[Self]":
+        """A table of copies of this record, which must have come from `allocate`."""
+        memory = np.empty(TABLE_HEADER_WORDS + count * len(self.memory), np.int64)
+        memory[:TABLE_HEADER_WORDS] = TABLE_HEADER_WORDS, count, len(self.memory)
+        table: Table[Self] = Table(memory, 0, type(self))
+        table.raw_rows()[:] = self.memory
+        return table
+
+
+class Table(_Place, Generic[T]):
+    """A fixed number of records, numbers or named tuples."""
+
+    __slots__ = ("_row_type",)
+
+    def __init__(self, memory: NDArray[np.int64], at: int, row_type: Any) -> None:
+        super().__init__(memory, at)
+        self._row_type = row_type
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Table, (self.memory, self._at, self._row_type)
+
+    def __len__(self) -> int:
+        return int(self._ints[self._at + 1])
+
+    def __getitem__(self, index: int) -> T:
+        return typing.cast(T, self._read(self._row_at(index), self._row_type))
+
+    def __setitem__(self, index: int, value: T) -> None:
+        self._write(self._row_at(index), self._row_type, value)
+
+    def __iter__(self) -> Iterator[T]:
+        return (self[index] for index in range(len(self)))
+
+    def raw_rows(self) -> NDArray[np.int64]:
+        """A view of the words, one line a row, for bulk copies."""
+        distance, count, stride = self._ints[self._at : self._at + TABLE_HEADER_WORDS]
+        first = self._at + distance
+        return self.memory[first : first + count * stride].reshape(count, stride)
+
+    def _row_at(self, index: int) -> int:
+        distance, count, stride = self._ints[self._at : self._at + TABLE_HEADER_WORDS]
+        if not 0 <= index < count:
+            raise IndexError(f"row {index} of a table of {count}")
+        return int(self._at + distance + index * stride)
+
+
+def assign(target: R, source: R) -> None:
+    """Copy a record that holds no table."""
+    target._ints[target._at : target._at + target.words] = source._ints[source._at : source._at + source.words]
+
+
+def clear(record: Record) -> None:
+    """Zero a record that holds no table."""
+    record.memory[record._at : record._at + record.words] = 0
+
+
+def move_rows(table: Table[T], source: int, target: int, count: int) -> None:
+    """Copy rows within a table. The two ranges may overlap."""
+    rows = table.raw_rows()
+    rows[target : target + count] = rows[source : source + count]
+
+
+def copy_state(source: Any, target: Any) -> None:
+    """Copy a record or table into one whose tables may have other sizes, as far as they reach."""
+    if isinstance(source, Record):
+        for name, (_, kind) in fields_of(type(source)).items():
+            if is_table(kind) or issubclass(kind, Record):
+                copy_state(getattr(source, name), getattr(target, name))
+            else:
+                setattr(target, name, getattr(source, name))
+    elif any(_tables_in(source._row_type)):
+        for source_row, target_row in zip(source, target, strict=False):
+            copy_state(source_row, target_row)
+    else:
+        count = min(len(source), len(target))
+        target.raw_rows()[:count] = source.raw_rows()[:count]
+
+
+def is_table(kind: Any) -> bool:
+    return typing.get_origin(kind) is Table
+
+
+@cache
+def fields_of(kind: Any) -> dict[str, Field]:
+    fields, word = {}, 0
+    for name, annotation in kind.__annotations__.items():
+        fields[name] = Field(word, annotation)
+        word += words_of(annotation)
+    return fields
+
+
+def words_of(kind: Any) -> int:
+    if is_table(kind):
+        return TABLE_HEADER_WORDS
+    if issubclass(kind, Record):
+        return kind.words
+    return sum(words_of(field.type) for field in fields_of(kind).values()) if issubclass(kind, tuple) else 1
+
+
+def _accessor(field: Field) -> property:
+    word, kind = field
+
+    def write(record: Record, value: Any) -> None:
+        record._write(record._at + word, kind, value)
+
+    if kind is int:
+        return property(lambda record: record._ints[record._at + word], write)
+    if kind is float:
+        return property(lambda record: record._floats[record._at + word], write)
+    return property(lambda record: record._read(record._at + word, kind), write)
+
+
+def _tables_in(kind: Any, at: int = 0) -> Iterator[tuple[str, int, Any]]:
+    if not issubclass(kind, Record):
+        return
+    for name, (word, part) in fields_of(kind).items():
+        if is_table(part):
+            yield name, at + word, typing.get_args(part)[0]
+        else:
+            yield from _tables_in(part, at + word)
+
+
+def _zeroed(kind: Any, table_sizes: Mapping[str, int]) -> NDArray[np.int64]:
+    head = np.zeros(words_of(kind), np.int64)
+    parts, end = [head], len(head)
+    for name, at, row_type in _tables_in(kind):
+        row, count = _zeroed(row_type, table_sizes), table_sizes[name]
+        head[at : at + TABLE_HEADER_WORDS] = end - at, count, len(row)
+        parts.append(np.tile(row, count))
+        end += count * len(row)
+    return np.concatenate(parts)

@@ -1,0 +1,58 @@
+"""Why the venue refuses a request."""
+
+from tapewise.venue.compiler import kernel
+from tapewise.venue.engine.margin import has_initial_margin
+from tapewise.venue.engine.position import notional
+from tapewise.venue.engine.state import NOT_FOUND, Market, Order, Venue, order_index
+from tapewise.venue.messages import MARKET_PRICE, Reason, Request
+
+_ROUNDING_ALLOWANCE = 1e-9
+
+
+@kernel
+def gateway_refusal(venue: Venue, is_cancel: bool) -> Reason:
+    """Outages and rate limits. A request that passes is counted."""
+    now_ns = venue.now_ns
+    for index in range(len(venue.outages)):
+        if venue.outages[index].start_ns <= now_ns < venue.outages[index].end_ns:
+            return Reason.OUTAGE
+    for index in range(len(venue.rate_limits)):
+        rule = venue.rate_limits[index]
+        if now_ns >= rule.window_end_ns:
+            rule.window_end_ns, rule.used = (now_ns // rule.window_ns + 1) * rule.window_ns, 0
+        if rule.is_for_cancels == is_cancel and rule.used == rule.limit:
+            return Reason.RATE_LIMIT
+    for index in range(len(venue.rate_limits)):
+        if venue.rate_limits[index].is_for_cancels == is_cancel:
+            venue.rate_limits[index].used += 1
+    return Reason.NONE
+
+
+@kernel
+def form_refusal(venue: Venue, market: Market, request: Request) -> Reason:
+    if order_index(venue, request.order_id) != NOT_FOUND:
+        return Reason.DUPLICATE_ORDER_ID
+    if venue.order_count == len(venue.orders):
+        return Reason.TOO_MANY_ORDERS
+    if request.price % market.data.tick:
+        return Reason.TICK_SIZE
+    if request.qty % market.lot:
+        return Reason.LOT_SIZE
+    if request.reduce_only and market.position.qty * request.side >= 0:
+        return Reason.REDUCE_ONLY
+    return Reason.NONE
+
+
+@kernel
+def meets_minimum(price: int, qty: int, min_notional: float) -> bool:
+    return notional(price, qty) + _ROUNDING_ALLOWANCE >= min_notional
+
+
+@kernel
+def value_refusal(venue: Venue, market: Market, order: Order, market_price: int) -> Reason:
+    price = market_price if order.price == MARKET_PRICE else order.price
+    if not order.reduce_only and not meets_minimum(price, order.leaves, market.min_notional):
+        return Reason.MIN_NOTIONAL
+    if not has_initial_margin(venue, market, order, price):
+        return Reason.INSUFFICIENT_MARGIN
+    return Reason.NONE

@@ -1,0 +1,56 @@
+"""Funding: on position times mark, for every period crossed."""
+
+from tapewise.venue.compiler import kernel
+from tapewise.venue.engine.fees import round_money
+from tapewise.venue.engine.position import notional
+from tapewise.venue.engine.reports import publish
+from tapewise.venue.engine.state import Funding, Model, Venue
+from tapewise.venue.messages import Report, Status
+from tapewise.venue.units import NEVER_NS
+
+
+@kernel
+def schedule_after(funding: Funding, model: Model, after_ns: int) -> None:
+    """The next settlement is the history's if that is within a period; else the schedule's."""
+    history, interval_ns = funding.history, model.funding_interval_ns
+    while funding.cursor < len(history) and history[funding.cursor].ts_ns <= after_ns:
+        funding.cursor += 1
+    if funding.cursor < len(history) and history[funding.cursor].ts_ns - after_ns <= interval_ns:
+        funding.next_ns, funding.next_rate = history[funding.cursor]
+    else:
+        funding.next_ns, funding.next_rate = (after_ns // interval_ns + 1) * interval_ns, model.funding_rate
+
+
+@kernel
+def settle_funding(venue: Venue, until_ns: int) -> None:
+    settled_ns = venue.next_funding_ns
+    while venue.next_funding_ns <= until_ns:
+        settled_ns = venue.next_funding_ns
+        _settle_period(venue, until_ns)
+    # One report a symbol, however many periods a gap in the tape spans.
+    for index in range(len(venue.markets)):
+        market = venue.markets[index]
+        paid, wallet = market.funding.unreported, venue.account.wallet
+        if paid:
+            market.funding.unreported = 0.0
+            symbol_id, mark, qty = market.symbol_id, market.mark, market.position.qty
+            publish(venue, Report(Status.FUNDING, settled_ns, 0, symbol_id, 0, mark, qty, 0, False, 0, paid, wallet))
+
+
+@kernel
+def _settle_period(venue: Venue, until_ns: int) -> None:
+    due_ns, next_ns = venue.next_funding_ns, NEVER_NS
+    interval_ns = venue.model.funding_interval_ns
+    for index in range(len(venue.markets)):
+        market = venue.markets[index]
+        funding = market.funding
+        if funding.next_ns <= due_ns:
+            paid = round_money(notional(market.mark, market.position.qty) * funding.next_rate)
+            venue.account.wallet -= paid
+            venue.account.funding_paid += paid
+            funding.unreported += paid
+            # A flat market owes nothing, so it can skip ahead: from 1970, at the first event.
+            skip_to_ns = 0 if market.position.qty else (until_ns // interval_ns - 2) * interval_ns
+            schedule_after(funding, venue.model, max(due_ns, skip_to_ns))
+        next_ns = min(next_ns, funding.next_ns)
+    venue.next_funding_ns = next_ns

@@ -1,0 +1,64 @@
+"""What the venue does with an order or a cancel at the moment that it arrives."""
+
+from tapewise.venue.compiler import clear, kernel
+from tapewise.venue.engine.admission import form_refusal, gateway_refusal, value_refusal
+from tapewise.venue.engine.matching import accepts_price, rest_or_expire, sweep_orders, walk_book
+from tapewise.venue.engine.reports import end_order, refuse, report_request
+from tapewise.venue.engine.state import NOT_FOUND, Venue, market_index, order_index
+from tapewise.venue.engine.market_data import touch
+from tapewise.venue.messages import MARKET_PRICE, Reason, Request, Status, Tif
+
+
+@kernel
+def take_in(venue: Venue, request: Request) -> None:
+    is_cancel = request.side == 0
+    refusal = gateway_refusal(venue, is_cancel)
+    if refusal == Reason.NONE:
+        refusal = _cancel(venue, request) if is_cancel else _place(venue, request)
+    if refusal != Reason.NONE:
+        refuse(venue, request, refusal)
+    sweep_orders(venue)
+
+
+@kernel
+def _cancel(venue: Venue, request: Request) -> Reason:
+    index = order_index(venue, request.order_id)
+    if index == NOT_FOUND:
+        return Reason.UNKNOWN_ORDER
+    order = venue.orders[index]
+    if order.is_taking:
+        # On a real venue it has traded already. We only lack the print that says at what price.
+        order.cancel_after_taking = True
+    else:
+        end_order(venue, order, Status.CANCELED, Reason.NONE)
+    return Reason.NONE
+
+
+@kernel
+def _place(venue: Venue, request: Request) -> Reason:
+    market = venue.markets[market_index(venue, request.symbol_id)]
+    refusal = form_refusal(venue, market, request)
+    if refusal != Reason.NONE:
+        return refusal
+
+    order = venue.orders[venue.order_count]
+    clear(order)
+    order.order_id, order.symbol_id, order.side, order.price, order.leaves, order.tif, order.reduce_only = request
+    best = touch(market.data, order.side)
+    crosses = order.price == MARKET_PRICE or (best > 0 and accepts_price(order, best))
+    if crosses and order.tif == Tif.POST_ONLY:
+        return Reason.POST_ONLY_WOULD_CROSS
+    order.is_unchecked = order.price == MARKET_PRICE and best == 0 and market.mark == 0
+    refusal = Reason.NONE if order.is_unchecked else value_refusal(venue, market, order, market.mark or best)
+    if refusal != Reason.NONE:
+        return refusal
+
+    venue.order_count += 1
+    report_request(venue, request, Status.ACCEPTED, Reason.NONE)
+    if market.data.has_book:
+        walk_book(venue, market, order)
+    else:
+        order.is_taking = crosses
+    if not order.is_taking:
+        rest_or_expire(venue, market, order)
+    return Reason.NONE

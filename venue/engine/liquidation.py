@@ -1,0 +1,48 @@
+"""Closing an account that has fallen to its maintenance margin."""
+
+from tapewise.venue.compiler import kernel
+from tapewise.venue.engine.fees import round_money
+from tapewise.venue.engine.margin import margin_surplus, total_notional, total_unrealized_pnl
+from tapewise.venue.engine.position import apply_fill, notional
+from tapewise.venue.engine.reports import end_order, publish
+from tapewise.venue.engine.state import Market, Venue
+from tapewise.venue.messages import BUY, SELL, Reason, Report, Status
+
+
+@kernel
+def check_liquidation(venue: Venue) -> None:
+    surplus = margin_surplus(venue)
+    # A flat account counts too: one fill across a price gap can leave it owing.
+    if surplus < 0 or (surplus == 0 and total_notional(venue) > 0):
+        _liquidate(venue)
+
+
+@kernel
+def _liquidate(venue: Venue) -> None:
+    account = venue.account
+    account.liquidations += 1
+    for index in range(venue.order_count):
+        end_order(venue, venue.orders[index], Status.CANCELED, Reason.LIQUIDATION)
+    venue.order_count = 0
+
+    left = account.wallet + total_unrealized_pnl(venue)
+    account.insurance_fund += min(left, 0.0)
+    account.wallet = max(left, 0.0)
+    if total_notional(venue) == 0:
+        publish(venue, Report(Status.LIQUIDATION, venue.now_ns, 0, 0, 0, 0, 0, 0, False, Reason.LIQUIDATION, 0.0, 0.0))
+    for index in range(len(venue.markets)):
+        if venue.markets[index].position.qty:
+            _close_at_mark(venue, venue.markets[index])
+
+
+@kernel
+def _close_at_mark(venue: Venue, market: Market) -> None:
+    account, price = venue.account, market.mark
+    side, qty = SELL if market.position.qty > 0 else BUY, abs(market.position.qty)
+    apply_fill(market.position, side, price, qty)
+    fee = min(round_money(notional(price, qty) * venue.model.liquidation_fee_rate), account.wallet)
+    account.wallet -= fee
+    account.fees_paid += fee
+    account.insurance_fund += fee
+    status, reason, symbol_id = Status.LIQUIDATION, Reason.LIQUIDATION, market.symbol_id
+    publish(venue, Report(status, venue.now_ns, 0, symbol_id, side, price, qty, 0, False, reason, fee, account.wallet))

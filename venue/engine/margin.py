@@ -1,0 +1,99 @@
+"""Cross margin: what an order needs to be let in, and what the account needs to stay open."""
+
+from tapewise.venue.compiler import kernel
+from tapewise.venue.engine.position import notional, unrealized_pnl
+from tapewise.venue.engine.state import Bracket, Market, Order, Venue
+from tapewise.venue.messages import BUY
+from tapewise.venue.units import SCALE
+
+
+@kernel
+def bracket_for(market: Market, size: float) -> Bracket:
+    index = 0
+    while size > market.brackets[index].max_notional:  # the last has no upper bound
+        index += 1
+    return market.brackets[index]
+
+
+@kernel
+def maintenance_margin(market: Market) -> float:
+    size = notional(market.mark, abs(market.position.qty))
+    bracket = bracket_for(market, size)
+    return size * bracket.maintenance_rate - bracket.maintenance_discount
+
+
+@kernel
+def total_unrealized_pnl(venue: Venue) -> float:
+    total = 0.0
+    for index in range(len(venue.markets)):
+        market = venue.markets[index]
+        total += unrealized_pnl(market.position, market.mark)
+    return total
+
+
+@kernel
+def total_notional(venue: Venue) -> float:
+    total = 0.0
+    for index in range(len(venue.markets)):
+        market = venue.markets[index]
+        total += notional(market.mark, abs(market.position.qty))
+    return total
+
+
+@kernel
+def margin_surplus(venue: Venue) -> float:
+    """Equity at mark, less the maintenance margin."""
+    surplus = venue.account.wallet
+    for index in range(len(venue.markets)):
+        market = venue.markets[index]
+        if market.position.qty:
+            surplus += unrealized_pnl(market.position, market.mark) - maintenance_margin(market)
+    return surplus
+
+
+@kernel
+def _exposure(venue: Venue, market: Market, without: Order, side: int, qty: int) -> float:
+    """The largest position that the working orders, and one more of `qty`, could lead to."""
+    buys, sells = (float(qty), 0.0) if side == BUY else (0.0, float(qty))
+    for index in range(venue.order_count):
+        order = venue.orders[index]
+        if order.symbol_id == market.symbol_id and not order.reduce_only and order.order_id != without.order_id:
+            if order.side == BUY:
+                buys += order.leaves
+            else:
+                sells += order.leaves
+    return max(abs(market.position.qty + buys), abs(market.position.qty - sells)) / SCALE
+
+
+@kernel
+def has_initial_margin(venue: Venue, market: Market, order: Order, price: int) -> bool:
+    """An order that adds no exposure needs none. `price` stands in for a mark not yet known."""
+    exposure = _exposure(venue, market, order, order.side, order.leaves)
+    if order.reduce_only or exposure <= _exposure(venue, market, order, order.side, 0):
+        return True
+    needed = 0.0
+    for index in range(len(venue.markets)):
+        other = venue.markets[index]
+        if other.symbol_id == market.symbol_id:
+            size = exposure * ((market.mark or price) / SCALE)
+        else:
+            size = _exposure(venue, other, order, order.side, 0) * (other.mark / SCALE)
+        needed += size / bracket_for(other, size).leverage
+    return needed <= venue.account.wallet + total_unrealized_pnl(venue)
+
+
+@kernel
+def liquidation_price(venue: Venue, market: Market) -> float:
+    """The mark at which the surplus is zero, other marks held still. 0 if there is none."""
+    qty = market.position.qty / SCALE
+    if qty == 0:
+        return 0.0
+    others = margin_surplus(venue) - unrealized_pnl(market.position, market.mark) + maintenance_margin(market)
+    price = 0.0
+    for index in range(len(market.brackets)):
+        bracket = market.brackets[index]
+        cover = others + bracket.maintenance_discount - qty * market.position.entry_price
+        price = cover / (abs(qty) * bracket.maintenance_rate - qty)
+        if price * abs(qty) <= bracket.max_notional:
+            break
+    return max(price, 0.0)

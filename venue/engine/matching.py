@@ -1,0 +1,146 @@
+"""How orders fill. An order that ends is left with nothing to fill, for `sweep_orders` to remove."""
+
+import math
+
+from tapewise.venue.compiler import assign, kernel
+from tapewise.venue.engine.admission import value_refusal
+from tapewise.venue.engine.book import ladder_of, set_level
+from tapewise.venue.engine.fees import charge_fee
+from tapewise.venue.engine.impact import mean_slippage, size_within
+from tapewise.venue.engine.position import apply_fill, notional
+from tapewise.venue.engine.prints import estimated_touch
+from tapewise.venue.engine.queue import join_queue, pass_print
+from tapewise.venue.engine.reports import end_order, publish
+from tapewise.venue.engine.state import Market, Order, Venue
+from tapewise.venue.messages import MARKET_PRICE, Event, Reason, Report, Status, Tif, side_of
+
+
+@kernel
+def accepts_price(order: Order, price: int) -> bool:
+    return order.price == MARKET_PRICE or order.side * (order.price - price) >= 0
+
+
+@kernel
+def walk_book(venue: Venue, market: Market, order: Order) -> None:
+    """What we take is gone until that level next updates."""
+    ladder = ladder_of(market.data.book, -order.side)
+    level = ladder.depth - 1
+    while level >= 0 and order.leaves and accepts_price(order, abs(ladder.ranks[level])):
+        rank, size = ladder.ranks[level], ladder.sizes[level]
+        set_level(ladder, rank, size - _fill(venue, market, order, abs(rank), size, False))
+        level -= 1
+
+
+@kernel
+def rest_or_expire(venue: Venue, market: Market, order: Order) -> None:
+    """For what is left of an order that can take no more."""
+    if order.leaves == 0:
+        return
+    if order.price == MARKET_PRICE or order.tif == Tif.IOC:
+        end_order(venue, order, Status.EXPIRED, Reason.NO_LIQUIDITY)
+    elif order.cancel_after_taking:
+        end_order(venue, order, Status.CANCELED, Reason.NONE)
+    else:
+        join_queue(order.queue, market.data, order.side, order.price, venue.model.queue_factor)
+
+
+@kernel
+def match_print(venue: Venue, market: Market, event: Event) -> None:
+    """Our orders share the print: its size when they rest, and its depth when they take."""
+    bought = sold = made = 0
+    for index in range(venue.order_count):
+        order = venue.orders[index]
+        if order.symbol_id != market.symbol_id:
+            continue
+        if not order.is_taking:
+            made += _make(venue, market, order, event, made)
+        elif order.side > 0:
+            bought += _take(venue, market, order, bought)
+        else:
+            sold += _take(venue, market, order, sold)
+    sweep_orders(venue)
+
+
+@kernel
+def sweep_orders(venue: Venue) -> None:
+    kept = 0
+    for index in range(venue.order_count):
+        if venue.orders[index].leaves:
+            if kept != index:
+                assign(venue.orders[kept], venue.orders[index])
+            kept += 1
+    venue.order_count = kept
+
+
+@kernel
+def _take(venue: Venue, market: Market, order: Order, taken: int) -> int:
+    order.is_taking = False
+    prints, tick, rate = market.data.prints, market.data.tick, venue.model.impact_rate
+    price = estimated_touch(prints, order.side, tick)
+    refusal = value_refusal(venue, market, order, price) if order.is_unchecked else Reason.NONE
+    if refusal != Reason.NONE:
+        end_order(venue, order, Status.REJECTED, refusal)
+        return 0
+    filled = 0
+    if accepts_price(order, price):
+        depth = max(venue.model.depth_factor * prints.recent_qty, float(market.lot))
+        qty = order.leaves
+        if order.price != MARKET_PRICE:
+            qty = int(min(float(qty), size_within(abs(order.price - price) / price, depth, rate) - taken) + 0.5)
+        qty = _fillable(market, order, qty)
+        if qty > 0:
+            slippage = math.ceil(mean_slippage(float(qty), float(taken), depth, rate) * price / tick) * tick
+            price = max(price + order.side * slippage, 1)
+            price = price if accepts_price(order, price) else order.price
+        filled = _fill(venue, market, order, price, qty, False)
+    rest_or_expire(venue, market, order)
+    return filled
+
+
+@kernel
+def _make(venue: Venue, market: Market, order: Order, event: Event, made: int) -> int:
+    """Return the share of the print's size that the order used."""
+    if not order.queue.is_estimated:
+        join_queue(order.queue, market.data, order.side, order.price, venue.model.queue_factor)
+    if order.side * (order.price - event.price) > 0:
+        _fill(venue, market, order, order.price, order.leaves, True)
+    elif order.price == event.price and order.side != side_of(event):
+        return _fill(venue, market, order, order.price, pass_print(order.queue, event.qty) - made, True)
+    return 0
+
+
+@kernel
+def _fillable(market: Market, order: Order, offered: int) -> int:
+    qty = min(offered, order.leaves)
+    if order.reduce_only:
+        qty = min(qty, -order.side * market.position.qty)
+    return qty - qty % market.lot if qty > 0 else 0
+
+
+@kernel
+def _fill(venue: Venue, market: Market, order: Order, price: int, offered: int, is_maker: bool) -> int:
+    """Fill up to `offered`, and return how much that was."""
+    account, qty = venue.account, _fillable(market, order, offered)
+    if qty:
+        fee = charge_fee(venue.fees, notional(price, qty), is_maker)
+        account.wallet += apply_fill(market.position, order.side, price, qty) - fee
+        account.fees_paid += fee
+        order.leaves -= qty
+        report = Report(
+            Status.FILL,
+            venue.now_ns,
+            order.order_id,
+            order.symbol_id,
+            order.side,
+            price,
+            qty,
+            order.leaves,
+            is_maker or venue.fees.always_maker,
+            Reason.NONE,
+            fee,
+            account.wallet,
+        )
+        publish(venue, report)
+    if order.leaves and order.reduce_only and order.side * market.position.qty >= 0:
+        end_order(venue, order, Status.EXPIRED, Reason.REDUCE_ONLY)
+    return qty

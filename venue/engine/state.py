@@ -1,0 +1,149 @@
+"""All that the simulated venue knows."""
+
+from typing import NamedTuple
+
+from tapewise.venue.compiler import Record, Table, kernel
+from tapewise.venue.engine.latency import Line
+from tapewise.venue.engine.position import Position
+from tapewise.venue.engine.queue import Queue
+from tapewise.venue.engine.market_data import MarketData
+from tapewise.venue.messages import Report, Request
+
+NOT_FOUND = -1
+
+
+class Bracket(NamedTuple):
+    max_notional: float
+    maintenance_rate: float
+    maintenance_discount: float  # Binance's "cum"
+    leverage: float
+
+
+class Settlement(NamedTuple):
+    ts_ns: int
+    rate: float
+
+
+class FeeTier(NamedTuple):
+    min_volume: float
+    maker_rate: float
+    taker_rate: float
+
+
+class Outage(NamedTuple):
+    start_ns: int
+    end_ns: int
+
+
+class InboundRequest(NamedTuple):
+    due_ns: int
+    request: Request
+
+
+class OutboundReport(NamedTuple):
+    due_ns: int
+    report: Report
+
+
+class RateLimit(Record):
+    is_for_cancels: bool
+    limit: int
+    window_ns: int
+    window_end_ns: int
+    used: int
+
+
+class Order(Record):
+    order_id: int
+    symbol_id: int
+    side: int
+    price: int
+    leaves: int
+    tif: int
+    reduce_only: bool
+    is_taking: bool  # it crossed on arrival, and the next print will price it
+    is_unchecked: bool  # it came before any price, so margin is checked at the first
+    cancel_after_taking: bool
+    queue: Queue
+
+
+class Funding(Record):
+    next_ns: int
+    next_rate: float
+    unreported: float
+    cursor: int
+    history: Table[Settlement]
+
+
+class Market(Record):
+    symbol_id: int
+    lot: int
+    min_notional: float
+    mark: int
+    mark_stream_until_ns: int
+    position: Position
+    funding: Funding
+    brackets: Table[Bracket]
+    data: MarketData
+
+
+class Account(Record):
+    wallet: float
+    fees_paid: float
+    funding_paid: float
+    insurance_fund: float
+    liquidations: int
+
+
+class Fees(Record):
+    tier: int
+    volume: float
+    today: int
+    always_maker: bool
+    tiers: Table[FeeTier]
+    daily_volumes: Table[float]
+
+
+class Model(Record):
+    impact_rate: float
+    depth_factor: float
+    queue_factor: float
+    queue_power: float
+    funding_interval_ns: int
+    funding_rate: float
+    liquidation_fee_rate: float
+
+
+class Venue(Record):
+    now_ns: int
+    next_funding_ns: int
+    order_count: int
+    fill_count: int
+    account: Account
+    model: Model
+    fees: Fees
+    inbound: Line
+    outbound: Line
+    markets: Table[Market]
+    rate_limits: Table[RateLimit]
+    outages: Table[Outage]
+    orders: Table[Order]  # working, oldest first
+    requests: Table[InboundRequest]
+    reports: Table[OutboundReport]
+    fills: Table[Report]  # for Python to drain; no rows where nobody will
+
+
+@kernel
+def market_index(venue: Venue, symbol_id: int) -> int:
+    for index in range(len(venue.markets)):
+        if venue.markets[index].symbol_id == symbol_id:
+            return index
+    return NOT_FOUND
+
+
+@kernel
+def order_index(venue: Venue, order_id: int) -> int:
+    for index in range(venue.order_count):
+        if venue.orders[index].order_id == order_id:
+            return index
+    return NOT_FOUND

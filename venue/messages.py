@@ -1,0 +1,179 @@
+"""What passes between a trader and a venue. Amounts are in units of 1e-8, and money is in currency."""
+
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tapewise.venue.compiler import kernel
+from tapewise.venue.errors import InputError
+from tapewise.venue.events import Events, Kind
+from tapewise.venue.units import MAX_AMOUNT, NEVER_NS, SCALE, positive_units, to_units
+
+BUY = 1
+SELL = -1
+MARKET_PRICE = 0
+MAX_SYMBOL_ID = 2**32 - 1
+
+
+class Tif(IntEnum):
+    GTC = 0
+    IOC = 1
+    POST_ONLY = 2
+
+
+class Status(IntEnum):
+    ACCEPTED = 1
+    FILL = 2  # final when nothing is left
+    CANCELED = 3
+    EXPIRED = 4
+    REJECTED = 5
+    CANCEL_REJECTED = 6
+    FUNDING = 7
+    LIQUIDATION = 8  # a fill that the venue made, of no order
+
+
+class Reason(IntEnum):
+    NONE = 0
+    OUTAGE = 1
+    RATE_LIMIT = 2
+    TOO_MANY_ORDERS = 3
+    DUPLICATE_ORDER_ID = 4
+    UNKNOWN_ORDER = 5
+    TICK_SIZE = 6
+    LOT_SIZE = 7
+    MIN_NOTIONAL = 8
+    REDUCE_ONLY = 9
+    INSUFFICIENT_MARGIN = 10
+    POST_ONLY_WOULD_CROSS = 11
+    NO_LIQUIDITY = 12
+    LIQUIDATION = 13
+
+
+class Event(NamedTuple):
+    """One row of `events.EVENT`, less what the engine does not need."""
+
+    ts_ns: int
+    symbol_id: int
+    kind: int
+    side: int
+    price: int
+    qty: int
+    more: int
+
+
+class Request(NamedTuple):
+    """An order or, with no side, the cancel of one."""
+
+    order_id: int
+    symbol_id: int
+    side: int
+    price: int
+    qty: int
+    tif: int
+    reduce_only: bool
+
+
+class Report(NamedTuple):
+    status: int
+    ts_ns: int
+    order_id: int
+    symbol_id: int
+    side: int
+    price: int
+    qty: int
+    leaves: int
+    is_maker: bool
+    reason: int
+    paid: float  # a fill's fee, or funding
+    wallet: float
+
+
+@kernel
+def event_at(events: Events, index: int) -> Event:
+    row = events[index]
+    symbol_id, kind = np.int64(row["symbol_id"]), np.int64(row["kind"])
+    side, more = np.int64(row["side"]), np.int64(row["more"])
+    return Event(row["ts_ns"], int(symbol_id), int(kind), int(side), row["price"], row["qty"], int(more))
+
+
+@kernel
+def side_of(event: Event) -> int:
+    """BUY for a taker buy or a bid."""
+    return BUY if event.side == 0 else SELL
+
+
+@kernel
+def cancel_request(order_id: int, symbol_id: int) -> Request:
+    return Request(order_id, symbol_id, 0, 0, 0, 0, False)
+
+
+@kernel
+def is_fill(report: Report) -> bool:
+    return report.qty > 0 and (report.status == Status.FILL or report.status == Status.LIQUIDATION)
+
+
+@kernel
+def is_final(report: Report) -> bool:
+    if report.status == Status.FILL:
+        return report.leaves == 0
+    return Status.CANCELED <= report.status <= Status.REJECTED
+
+
+def trade_event(symbol_id: int, price: float, qty: float, is_buy: bool, ts_ns: int) -> Event:
+    """A caller's trade, checked."""
+    price, qty, ts_ns = float(price), float(qty), int(ts_ns)
+    if not (1 / SCALE <= price <= MAX_AMOUNT and 0 <= qty <= MAX_AMOUNT and 0 <= ts_ns < NEVER_NS // 2):
+        raise InputError(
+            "a trade needs a finite price above 0, a quantity of 0 or more and a time in nanoseconds; "
+            f"got price {price}, quantity {qty} and time {ts_ns}"
+        )
+    return Event(ts_ns, symbol_id, _TRADE, 0 if is_buy else 1, round(price * SCALE), round(qty * SCALE), 0)
+
+
+def snapshot_events(symbol_id: int, bids: Any, asks: Any, ts_ns: int) -> list[Event]:
+    """A caller's book of (price, quantity) pairs, checked."""
+    events = [Event(int(ts_ns), symbol_id, Kind.CLEAR, 0, 0, 0, 1)]
+    for side, levels in enumerate((bids, asks)):
+        for price, qty in levels:
+            units = positive_units(price, "a level's price"), max(to_units(qty, "a level's quantity"), 0)
+            events.append(Event(int(ts_ns), symbol_id, Kind.LEVEL, side, *units, 1))
+    events[-1] = events[-1]._replace(more=0)
+    return events
+
+
+def order_request(
+    order_id: int, symbol_id: int, side: str, price: float | None, qty: float, tif: str, reduce_only: bool
+) -> Request:
+    """A caller's order, checked. With no price it is a market order."""
+    sign = {"buy": BUY, "sell": SELL}.get(str(side).lower())
+    if sign is None:
+        raise InputError(f"side must be 'buy' or 'sell', not {side!r}")
+    tif_code = Tif.__members__.get(str(tif).upper().replace("-", "_"))
+    if tif_code is None:
+        raise InputError(f"tif must be 'gtc', 'ioc' or 'post_only', not {tif!r}")
+    if price is None:
+        units, tif_code = MARKET_PRICE, Tif.GTC
+    else:
+        units = positive_units(price, "a limit price")
+    quantity = positive_units(qty, "an order's quantity")
+    return Request(int(order_id), symbol_id, sign, units, quantity, tif_code, bool(reduce_only))
+
+
+def fill_dict(report: Report) -> dict[str, Any]:
+    return {
+        "order_id": report.order_id,
+        "symbol": report.symbol_id,
+        "side": SIDE_NAMES[report.side],
+        "price": report.price / SCALE,
+        "quantity": report.qty / SCALE,
+        "fee": report.paid,
+        "is_maker": bool(report.is_maker),
+        "timestamp_ns": report.ts_ns,
+    }
+
+
+_TRADE = int(Kind.TRADE)
+SIDE_NAMES = {BUY: "buy", SELL: "sell", 0: None}
+TIF_NAMES = tuple(tif.name.lower() for tif in Tif)
+REASON_NAMES = tuple(reason.name.lower() if reason else None for reason in Reason)
