@@ -47,7 +47,10 @@ class Blueprint:
         model.funding_rate = profile.funding_rate
         model.liquidation_fee_rate = profile.liquidation_fee_bps / _BPS
 
-        for line, latency in ((venue.inbound, profile.latency_ms), (venue.outbound, profile.report_latency_ms)):
+        for line, latency in (
+            (venue.inbound, profile.latency_ms),
+            (venue.outbound, profile.report_latency_ms),
+        ):
             delays_ns = _delays_ns(latency)
             line.choices = len(delays_ns)
             line.delays_ns.raw_rows()[: len(delays_ns), 0] = delays_ns
@@ -76,7 +79,9 @@ class Blueprint:
             discount = derived if bracket.cum is None else bracket.cum
             floor, rate = bracket.max_notional, bracket.maintenance_rate
             ceiling = floor if index + 1 < len(brackets) else math.inf
-            market.brackets[index] = Bracket(ceiling, rate, discount, min(self.profile.leverage, bracket.max_leverage))
+            market.brackets[index] = Bracket(
+                ceiling, rate, discount, min(self.profile.leverage, bracket.max_leverage)
+            )
 
         rows, settlements = market.funding.history, self.funding_history.get(instrument.symbol_id, ())
         for index in range(len(rows)):

@@ -51,7 +51,9 @@ class Executor:
             if symbol is None or symbol == symbol_id:
                 self._simulator.send(cancel_request(order_id, symbol_id))
 
-    def on_trade_qty(self, symbol: int, price: float, quantity: float, is_buy: bool, ts_ns: int | None = None) -> None:
+    def on_trade_qty(
+        self, symbol: int, price: float, quantity: float, is_buy: bool, ts_ns: int | None = None
+    ) -> None:
         self._show(trade_event(self._listed(symbol), price, quantity, is_buy, self._time(ts_ns)))
 
     def on_book_snapshot(

@@ -71,7 +71,9 @@ class SymbolRegistry:
         instrument = self._instruments.get(int(symbol_id))
         if instrument is None:
             known = sorted(self._instruments)
-            raise InputError(f"symbol {symbol_id} is not in the registry, which has {known}: call add_symbol first")
+            raise InputError(
+                f"symbol {symbol_id} is not in the registry, which has {known}: call add_symbol first"
+            )
         return instrument
 
     def __iter__(self) -> Iterator[Instrument]:

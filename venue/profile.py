@@ -49,7 +49,9 @@ class LatencyDistribution(Settings):
     def _check(self) -> Self:
         given = {name for name, value in self if value is not None}
         if given not in ({"median", "p99"}, {"min", "max"}, {"samples"}) or not self.quantiles_ms():
-            raise ValueError("give a median above 0 and a p99 no lower, or a min and a max no lower, or samples")
+            raise ValueError(
+                "give a median above 0 and a p99 no lower, or a min and a max no lower, or samples"
+            )
         return self
 
     def quantiles_ms(self) -> list[float]:
@@ -69,7 +71,9 @@ class LatencyDistribution(Settings):
 
 Latency = Annotated[
     Annotated[Milliseconds, Tag("<fixed>")] | Annotated[LatencyDistribution, Tag("<random>")],
-    Discriminator(lambda value: "<random>" if isinstance(value, Mapping | LatencyDistribution) else "<fixed>"),
+    Discriminator(
+        lambda value: "<random>" if isinstance(value, Mapping | LatencyDistribution) else "<fixed>"
+    ),
 ]
 
 
@@ -140,14 +144,15 @@ class VenueProfile(Settings):
 
     leverage: float = Field(20, gt=0)
     brackets: Brackets
-    symbol_brackets: dict[Annotated[str, BeforeValidator(str)], Brackets] = {}
+    symbol_brackets: dict[Annotated[str, BeforeValidator(str)], Brackets] = Field(default_factory=dict)
     liquidation_fee_bps: float = Field(0, ge=0, le=10_000)
     insurance_fund: float = Field(1e9, ge=0)
 
     rate_limits: tuple[RateLimit, ...] = ()
     outages: tuple[Outage, ...] = ()
     max_working_orders: int = Field(512, ge=1, le=10_000)
-    min_notional: dict[str, Annotated[float, Field(ge=0)]] = {}  # by base asset, for the command line
+    # By base asset, for the command line.
+    min_notional: dict[str, Annotated[float, Field(ge=0)]] = Field(default_factory=dict)
 
     impact_bps: float = Field(1.0, ge=0, le=10_000)
     depth_factor: float = Field(1.0, gt=0)

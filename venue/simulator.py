@@ -19,7 +19,9 @@ from tapewise.venue.messages import Report, Request, fill_dict
 from tapewise.venue.units import SECOND_NS
 
 _MIN_FUNDING_GAP_NS = 60 * SECOND_NS
-_REPORT_ROW = np.dtype([(name, "f8" if kind is float else "i8") for name, kind in Report.__annotations__.items()])
+_REPORT_ROW = np.dtype(
+    [(name, "f8" if kind is float else "i8") for name, kind in Report.__annotations__.items()]
+)
 
 
 class Simulator:

@@ -16,13 +16,13 @@ from tapewise.venue.simulator import Simulator
 
 
 class VenueStack:
-    """Start from a preset, and override any key of its profile: `binance_um_futures(1, 1e4, latency_ms=20)`."""
+    """Start from a preset, and override any profile key: `binance_um_futures(1, 1e4, latency_ms=20)`."""
 
     def __init__(self, profile: VenueProfile, account_id: int = 1, equity: float = 10_000.0) -> None:
         if not (isinstance(equity, numbers.Real) and 0 < float(equity) < math.inf):
             raise InputError(f"equity must be a finite number above 0, not {equity!r}")
         self.account_id = account_id
-        self._simulator = Simulator(Blueprint(profile, float(equity)))
+        self._simulator: Simulator = Simulator(Blueprint(profile, float(equity)))
 
     @classmethod
     def from_venue(

@@ -45,7 +45,11 @@ def explained(model: type[BaseModel], subject: str) -> Iterator[None]:
 
 
 def _keys_of(annotation: Any) -> list[str]:
-    if isinstance(annotation, type) and typing.get_origin(annotation) is None and issubclass(annotation, BaseModel):
+    if (
+        isinstance(annotation, type)
+        and typing.get_origin(annotation) is None
+        and issubclass(annotation, BaseModel)
+    ):
         fields = annotation.model_fields
         return [*fields, *(key for field in fields.values() for key in _keys_of(field.annotation))]
     return [key for part in typing.get_args(annotation) for key in _keys_of(part)]

@@ -1,7 +1,6 @@
 """`tapewise tape ...`"""
 
 from pathlib import Path
-from typing import Annotated
 
 import typer
 

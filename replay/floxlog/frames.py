@@ -166,7 +166,7 @@ def encode(events: Events, out: _Bytes, ends: Ints, times: Ints, tally: Ints) ->
         body = at + _FRAME_HEAD
         _put(out, body, 8, row.ts_ns)
         _put(out, body + 8, 8, row.recv_ts_ns)
-        if row.kind == Kind.TRADE.value or row.kind == Kind.MARK.value:  # noqa: SIM109
+        if row.kind == Kind.TRADE.value or row.kind == Kind.MARK.value:
             frame_type, slot = (TRADE, TRADES) if row.kind == Kind.TRADE.value else (MARK, MARKS)
             _put(out, body + 16, 8, row.price)
             _put(out, body + 24, 8, row.qty)

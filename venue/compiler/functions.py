@@ -49,12 +49,14 @@ def compiled(function: F) -> F:
     if numba.config.DISABLE_JIT:
         return function
 
+    native: Callable[..., Any]
+
     def load_and_call(*args: Any) -> Any:
         nonlocal native
         native = _load(function)
         return native(*args)
 
-    native: Callable[..., Any] = load_and_call
+    native = load_and_call
 
     @wraps(function)
     def call(*args: Any) -> Any:
@@ -69,7 +71,9 @@ def _load(function: Callable[..., Any]) -> Callable[..., Any]:
     with _loading:
         # Numba's cache misses a change to a callee in another file, so each version gets its own folder.
         users_choice = numba.config.CACHE_DIR
-        folder = Path(users_choice or platformdirs.user_cache_dir("tapewise"), _version_of(function.__module__))
+        folder = Path(
+            users_choice or platformdirs.user_cache_dir("tapewise"), _version_of(function.__module__)
+        )
         numba.config.CACHE_DIR = str(folder)
         try:
             dispatcher = numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
@@ -110,6 +114,8 @@ def _version_of(module: str) -> str:
     """A hash of the module and of every module of ours that it imports, however indirectly."""
     modules = [module]
     for name in modules:
-        modules.extend(found for found in dict.fromkeys(_OWN_IMPORT.findall(_source(name))) if found not in modules)
+        modules.extend(
+            found for found in dict.fromkeys(_OWN_IMPORT.findall(_source(name))) if found not in modules
+        )
     text = "".join(map(_source, modules)) + f"bounds checks: {bool(numba.config.BOUNDSCHECK)}"
     return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -21,7 +21,16 @@ from numba.extending import (
     unbox,
 )
 
-from tapewise.venue.compiler.records import WORD_BYTES, Record, assign, clear, fields_of, is_table, move_rows, words_of
+from tapewise.venue.compiler.records import (
+    WORD_BYTES,
+    Record,
+    assign,
+    clear,
+    fields_of,
+    is_table,
+    move_rows,
+    words_of,
+)
 
 _WORD = ir.IntType(64)
 
@@ -44,7 +53,9 @@ def numba_type(kind: Any) -> Any:
     if issubclass(kind, Record):
         return RecordType(kind)
     if issubclass(kind, tuple):
-        return types.BaseTuple.from_types([numba_type(field.type) for field in fields_of(kind).values()], kind)
+        return types.BaseTuple.from_types(
+            [numba_type(field.type) for field in fields_of(kind).values()], kind
+        )
     return {float: types.float64, bool: types.boolean}.get(kind, types.int64)
 
 
@@ -56,7 +67,9 @@ def _load(context: Any, builder: Any, pointer: Any, kind: Any) -> Any:
     if is_table(kind) or issubclass(kind, Record):
         return pointer
     if issubclass(kind, tuple):
-        parts = [_load(context, builder, _word_at(builder, pointer, w), t) for w, t in fields_of(kind).values()]
+        parts = [
+            _load(context, builder, _word_at(builder, pointer, w), t) for w, t in fields_of(kind).values()
+        ]
         return context.make_tuple(builder, numba_type(kind), parts)
     word = builder.load(pointer)
     if kind is float:
@@ -70,7 +83,9 @@ def _store(context: Any, builder: Any, pointer: Any, kind: Any, value: Any, valu
             item = builder.extract_value(value, place)
             _store(context, builder, _word_at(builder, pointer, word), part, item, value_type[place])
     elif kind is float:
-        builder.store(builder.bitcast(context.cast(builder, value, value_type, types.float64), _WORD), pointer)
+        builder.store(
+            builder.bitcast(context.cast(builder, value, value_type, types.float64), _WORD), pointer
+        )
     else:
         builder.store(context.cast(builder, value, value_type, types.int64), pointer)
 
@@ -159,7 +174,9 @@ def _type_move_rows(table: Any, source: Any, target: Any, count: Any) -> Any:
 def _move_rows(context: Any, builder: Any, signature: Any, args: Any) -> None:
     table, source, target, count = args
     distance, _, stride = (builder.load(_word_at(builder, table, word)) for word in range(3))
-    source, target = (_word_at(builder, table, builder.add(distance, builder.mul(i, stride))) for i in (source, target))
+    source, target = (
+        _word_at(builder, table, builder.add(distance, builder.mul(i, stride))) for i in (source, target)
+    )
     with builder.if_then(builder.icmp_signed(">", count, _WORD(0))):
         cgutils.raw_memmove(builder, target, source, builder.mul(count, stride), WORD_BYTES)
 

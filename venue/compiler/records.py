@@ -5,7 +5,7 @@ of the array is a copy of the state. Table sizes are data: one compilation serve
 """
 
 import typing
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
@@ -124,7 +124,9 @@ class Table(_Place, Generic[T]):
 
 def assign(target: R, source: R) -> None:
     """Copy a record that holds no table."""
-    target._ints[target._at : target._at + target.words] = source._ints[source._at : source._at + source.words]
+    target._ints[target._at : target._at + target.words] = source._ints[
+        source._at : source._at + source.words
+    ]
 
 
 def clear(record: Record) -> None:
@@ -158,8 +160,7 @@ def is_table(kind: Any) -> bool:
     return typing.get_origin(kind) is Table
 
 
-@cache
-def fields_of(kind: Any) -> dict[str, Field]:
+def _lay_out(kind: Any) -> dict[str, Field]:
     fields, word = {}, 0
     for name, annotation in kind.__annotations__.items():
         fields[name] = Field(word, annotation)
@@ -167,11 +168,14 @@ def fields_of(kind: Any) -> dict[str, Field]:
     return fields
 
 
+fields_of: Callable[[Any], dict[str, Field]] = cache(_lay_out)
+
+
 def words_of(kind: Any) -> int:
     if is_table(kind):
         return TABLE_HEADER_WORDS
     if issubclass(kind, Record):
-        return kind.words
+        return int(kind.words)
     return sum(words_of(field.type) for field in fields_of(kind).values()) if issubclass(kind, tuple) else 1
 
 

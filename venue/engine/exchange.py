@@ -6,11 +6,11 @@ from tapewise.venue.engine.funding import settle_funding
 from tapewise.venue.engine.intake import take_in
 from tapewise.venue.engine.latency import draw_due_time, drop_first, in_transit
 from tapewise.venue.engine.liquidation import check_liquidation
+from tapewise.venue.engine.market_data import book_mid, see_book_row, see_trade
 from tapewise.venue.engine.matching import match_print
 from tapewise.venue.engine.queue import follow_level
 from tapewise.venue.engine.reports import refuse
 from tapewise.venue.engine.state import NOT_FOUND, InboundRequest, Market, Venue, market_index
-from tapewise.venue.engine.market_data import book_mid, see_book_row, see_trade
 from tapewise.venue.events import Kind
 from tapewise.venue.messages import Event, Reason, Request
 from tapewise.venue.units import DAY_NS, SECOND_NS

@@ -34,7 +34,10 @@ def settle_funding(venue: Venue, until_ns: int) -> None:
         if paid:
             market.funding.unreported = 0.0
             symbol_id, mark, qty = market.symbol_id, market.mark, market.position.qty
-            publish(venue, Report(Status.FUNDING, settled_ns, 0, symbol_id, 0, mark, qty, 0, False, 0, paid, wallet))
+            publish(
+                venue,
+                Report(Status.FUNDING, settled_ns, 0, symbol_id, 0, mark, qty, 0, False, 0, paid, wallet),
+            )
 
 
 @kernel

@@ -2,10 +2,10 @@
 
 from tapewise.venue.compiler import clear, kernel
 from tapewise.venue.engine.admission import form_refusal, gateway_refusal, value_refusal
+from tapewise.venue.engine.market_data import touch
 from tapewise.venue.engine.matching import accepts_price, rest_or_expire, sweep_orders, walk_book
 from tapewise.venue.engine.reports import end_order, refuse, report_request
 from tapewise.venue.engine.state import NOT_FOUND, Venue, market_index, order_index
-from tapewise.venue.engine.market_data import touch
 from tapewise.venue.messages import MARKET_PRICE, Reason, Request, Status, Tif
 
 
@@ -43,7 +43,9 @@ def _place(venue: Venue, request: Request) -> Reason:
 
     order = venue.orders[venue.order_count]
     clear(order)
-    order.order_id, order.symbol_id, order.side, order.price, order.leaves, order.tif, order.reduce_only = request
+    order.order_id, order.symbol_id, order.side, order.price, order.leaves, order.tif, order.reduce_only = (
+        request
+    )
     best = touch(market.data, order.side)
     crosses = order.price == MARKET_PRICE or (best > 0 and accepts_price(order, best))
     if crosses and order.tif == Tif.POST_ONLY:

@@ -29,7 +29,10 @@ def _liquidate(venue: Venue) -> None:
     account.insurance_fund += min(left, 0.0)
     account.wallet = max(left, 0.0)
     if total_notional(venue) == 0:
-        publish(venue, Report(Status.LIQUIDATION, venue.now_ns, 0, 0, 0, 0, 0, 0, False, Reason.LIQUIDATION, 0.0, 0.0))
+        publish(
+            venue,
+            Report(Status.LIQUIDATION, venue.now_ns, 0, 0, 0, 0, 0, 0, False, Reason.LIQUIDATION, 0.0, 0.0),
+        )
     for index in range(len(venue.markets)):
         if venue.markets[index].position.qty:
             _close_at_mark(venue, venue.markets[index])
@@ -45,4 +48,7 @@ def _close_at_mark(venue: Venue, market: Market) -> None:
     account.fees_paid += fee
     account.insurance_fund += fee
     status, reason, symbol_id = Status.LIQUIDATION, Reason.LIQUIDATION, market.symbol_id
-    publish(venue, Report(status, venue.now_ns, 0, symbol_id, side, price, qty, 0, False, reason, fee, account.wallet))
+    publish(
+        venue,
+        Report(status, venue.now_ns, 0, symbol_id, side, price, qty, 0, False, reason, fee, account.wallet),
+    )

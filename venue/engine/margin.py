@@ -57,7 +57,11 @@ def _exposure(venue: Venue, market: Market, without: Order, side: int, qty: int)
     buys, sells = (float(qty), 0.0) if side == BUY else (0.0, float(qty))
     for index in range(venue.order_count):
         order = venue.orders[index]
-        if order.symbol_id == market.symbol_id and not order.reduce_only and order.order_id != without.order_id:
+        if (
+            order.symbol_id == market.symbol_id
+            and not order.reduce_only
+            and order.order_id != without.order_id
+        ):
             if order.side == BUY:
                 buys += order.leaves
             else:

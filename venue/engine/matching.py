@@ -86,7 +86,9 @@ def _take(venue: Venue, market: Market, order: Order, taken: int) -> int:
         depth = max(venue.model.depth_factor * prints.recent_qty, float(market.lot))
         qty = order.leaves
         if order.price != MARKET_PRICE:
-            qty = int(min(float(qty), size_within(abs(order.price - price) / price, depth, rate) - taken) + 0.5)
+            qty = int(
+                min(float(qty), size_within(abs(order.price - price) / price, depth, rate) - taken) + 0.5
+            )
         qty = _fillable(market, order, qty)
         if qty > 0:
             slippage = math.ceil(mean_slippage(float(qty), float(taken), depth, rate) * price / tick) * tick

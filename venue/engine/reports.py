@@ -53,7 +53,9 @@ def report_order(venue: Venue, order: Order, status: int, reason: int) -> None:
 def report_request(venue: Venue, request: Request, status: int, reason: int) -> None:
     order_id, symbol_id, side, price, leaves, _, _ = request
     now_ns, wallet = venue.now_ns, venue.account.wallet
-    publish(venue, Report(status, now_ns, order_id, symbol_id, side, price, 0, leaves, False, reason, 0.0, wallet))
+    publish(
+        venue, Report(status, now_ns, order_id, symbol_id, side, price, 0, leaves, False, reason, 0.0, wallet)
+    )
 
 
 @kernel

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from tapewise.venue.compiler import Record, Table, kernel
 from tapewise.venue.engine.latency import Line
+from tapewise.venue.engine.market_data import MarketData
 from tapewise.venue.engine.position import Position
 from tapewise.venue.engine.queue import Queue
-from tapewise.venue.engine.market_data import MarketData
 from tapewise.venue.messages import Report, Request
 
 NOT_FOUND = -1

@@ -1,0 +1,1 @@
+"""Reinforcement learning: envs, and the pieces that turn a model into a strategy."""

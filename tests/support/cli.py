@@ -1,0 +1,24 @@
+import json
+import subprocess
+import sys
+
+COMMAND = [sys.executable, "-m", "tapewise"]
+
+
+def tapewise(*args, **options):
+    """Run the command line in a process of its own."""
+    return subprocess.run([*COMMAND, *map(str, args)], capture_output=True, text=True, timeout=600, **options)
+
+
+def tapewise_json(*args, **options):
+    done = tapewise(*args, "--json", **options)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def refusal(*args, code=2, **options):
+    """The message of a command that must fail cleanly."""
+    done = tapewise(*args, **options)
+    assert done.returncode == code, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+    return done.stderr
