@@ -7,7 +7,7 @@ from tapewise.venue.engine import fees, margin
 from tapewise.venue.engine.liquidation import check_liquidation
 from tapewise.venue.engine.reports import has_due_report
 from tapewise.venue.simulator import Simulator
-from tapewise.venue.units import DAY_NS, SCALE, positive_units
+from tapewise.venue.units import DAY_NS, SCALE, positive_units, time_ns
 
 
 class _Accessor:
@@ -27,21 +27,21 @@ class Account(_Accessor):
         return margin.total_notional(self._simulator.venue)
 
     def position(self, symbol: int = 1) -> float:
-        return self._simulator.market(int(symbol)).position.qty / SCALE
+        return self._simulator.market(symbol).position.qty / SCALE
 
     def entry_price(self, symbol: int = 1) -> float:
-        return self._simulator.market(int(symbol)).position.entry_price
+        return self._simulator.market(symbol).position.entry_price
 
     def set_mark(self, symbol: int, price: float) -> None:
         """It holds until the symbol's next trade or mark."""
-        self._simulator.market(int(symbol)).mark = positive_units(price, "a mark price")
+        self._simulator.market(symbol).mark = positive_units(price, "a mark price")
 
 
 class FeeSchedule(_Accessor):
     def fee_for(self, ts_ns: int, notional: float, is_maker: bool) -> float:
         """What a fill would cost at that time. Nothing is charged."""
         state = self._simulator.venue.fees
-        tier = fees.tier_for(state, fees.volume_on(state, int(ts_ns) // DAY_NS))
+        tier = fees.tier_for(state, fees.volume_on(state, time_ns(ts_ns) // DAY_NS))
         return fees.fee_at_tier(state, tier, abs(notional), is_maker)
 
     def current_tier_index(self) -> int:
@@ -65,7 +65,7 @@ class FundingSchedule(_Accessor):
 
     def set_history(self, symbol: int, settlements: Iterable[tuple[int, float]]) -> None:
         """Settle at these (ts_ns, rate) pairs. A reset keeps them."""
-        self._simulator.set_funding_history({int(symbol): settlements})
+        self._simulator.set_funding_history({symbol: settlements})
 
     def total_paid(self) -> float:
         """Negative if the account has earned funding."""
@@ -87,7 +87,7 @@ class LiquidationEngine(_Accessor):
 
     def liquidation_price(self, symbol: int = 1) -> float | None:
         """The mark at which that happens if no other mark moves. None if there is no such price."""
-        market = self._simulator.market(int(symbol))
+        market = self._simulator.market(symbol)
         return margin.liquidation_price(self._simulator.venue, market) or None
 
     def liquidations_count(self) -> int:

@@ -10,13 +10,14 @@ from tapewise.venue.messages import (
     Event,
     Status,
     cancel_request,
+    checked_order_id,
     fill_dict,
     order_request,
     snapshot_events,
     trade_event,
 )
 from tapewise.venue.simulator import Simulator
-from tapewise.venue.units import SCALE
+from tapewise.venue.units import SCALE, time_ns
 
 
 class Executor:
@@ -37,14 +38,15 @@ class Executor:
         reduce_only: bool = False,
     ) -> None:
         """A market order's price is ignored. `reports()` tells what became of the order."""
-        if type.lower() not in ("market", "limit"):
+        if str(type).lower() not in ("market", "limit"):
             raise InputError(f"type must be 'market' or 'limit', not {type!r}")
         limit = (price or 0.0) if type.lower() == "limit" else None
         request = order_request(id, self._listed(symbol), side, limit, quantity, tif, reduce_only)
         self._simulator.send(request)
 
     def cancel_order(self, order_id: int) -> None:
-        self._simulator.send(cancel_request(int(order_id), self._unfinished().get(order_id, 0)))
+        order_id = checked_order_id(order_id)
+        self._simulator.send(cancel_request(order_id, self._unfinished().get(order_id, 0)))
 
     def cancel_all(self, symbol: int | None = None) -> None:
         for order_id, symbol_id in self._unfinished().items():
@@ -70,7 +72,7 @@ class Executor:
 
     def advance(self, ts_ns: int) -> None:
         """Take in what has arrived by then. It changes no later fill."""
-        if pass_time(self._simulator.venue, int(ts_ns)):
+        if pass_time(self._simulator.venue, time_ns(ts_ns)):
             self._simulator.collect_reports()
 
     advance_clock = advance
@@ -97,7 +99,7 @@ class Executor:
             self._simulator.collect_reports()
 
     def _listed(self, symbol: int) -> int:
-        return self._simulator.market(int(symbol)).symbol_id
+        return self._simulator.market(symbol).symbol_id
 
     def _time(self, ts_ns: int | None) -> int:
         venue = self._simulator.venue

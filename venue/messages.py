@@ -8,7 +8,15 @@ import numpy as np
 from tapewise.venue.compiler import kernel
 from tapewise.venue.errors import InputError
 from tapewise.venue.events import Events, Kind
-from tapewise.venue.units import MAX_AMOUNT, NEVER_NS, SCALE, positive_units, to_units
+from tapewise.venue.units import (
+    MAX_AMOUNT,
+    MAX_TIME_NS,
+    SCALE,
+    positive_units,
+    time_ns,
+    to_units,
+    whole_number,
+)
 
 BUY = 1
 SELL = -1
@@ -48,6 +56,7 @@ class Reason(IntEnum):
     POST_ONLY_WOULD_CROSS = 11
     NO_LIQUIDITY = 12
     LIQUIDATION = 13
+    UNKNOWN_SYMBOL = 14
 
 
 class Event(NamedTuple):
@@ -122,8 +131,12 @@ def is_final(report: Report) -> bool:
 
 def trade_event(symbol_id: int, price: float, qty: float, is_buy: bool, ts_ns: int) -> Event:
     """A caller's trade, checked."""
-    price, qty, ts_ns = float(price), float(qty), int(ts_ns)
-    if not (1 / SCALE <= price <= MAX_AMOUNT and 0 <= qty <= MAX_AMOUNT and 0 <= ts_ns < NEVER_NS // 2):
+    try:
+        price, qty, ts_ns = float(price), float(qty), int(ts_ns)
+        is_valid = 1 / SCALE <= price <= MAX_AMOUNT and 0 <= qty <= MAX_AMOUNT and 0 <= ts_ns < MAX_TIME_NS
+    except (TypeError, ValueError, OverflowError):
+        is_valid = False
+    if not is_valid:
         raise InputError(
             "a trade needs a finite price above 0, a quantity of 0 or more and a time in nanoseconds; "
             f"got price {price}, quantity {qty} and time {ts_ns}"
@@ -133,13 +146,27 @@ def trade_event(symbol_id: int, price: float, qty: float, is_buy: bool, ts_ns: i
 
 def snapshot_events(symbol_id: int, bids: Any, asks: Any, ts_ns: int) -> list[Event]:
     """A caller's book of (price, quantity) pairs, checked."""
-    events = [Event(int(ts_ns), symbol_id, Kind.CLEAR, 0, 0, 0, 1)]
+    ts_ns = time_ns(ts_ns)
+    events = [Event(ts_ns, symbol_id, Kind.CLEAR, 0, 0, 0, 1)]
     for side, levels in enumerate((bids, asks)):
-        for price, qty in levels:
-            units = positive_units(price, "a level's price"), max(to_units(qty, "a level's quantity"), 0)
-            events.append(Event(int(ts_ns), symbol_id, Kind.LEVEL, side, *units, 1))
+        events += (Event(ts_ns, symbol_id, Kind.LEVEL, side, *level, 1) for level in _level_units(levels))
     events[-1] = events[-1]._replace(more=0)
     return events
+
+
+def _level_units(levels: Any) -> list[tuple[int, int]]:
+    try:
+        pairs = [(price, qty) for price, qty in levels]
+    except (TypeError, ValueError):
+        raise InputError("each side of a book must be a list of (price, quantity) pairs") from None
+    units = [(positive_units(p, "a level's price"), to_units(q, "a level's quantity")) for p, q in pairs]
+    if any(qty < 0 for _, qty in units):
+        raise InputError("a level's quantity must be 0 or more")
+    return units
+
+
+def checked_order_id(order_id: object) -> int:
+    return whole_number(order_id, "an order id", 0, 2**63 - 1)
 
 
 def order_request(
@@ -157,7 +184,7 @@ def order_request(
     else:
         units = positive_units(price, "a limit price")
     quantity = positive_units(qty, "an order's quantity")
-    return Request(int(order_id), symbol_id, sign, units, quantity, tif_code, bool(reduce_only))
+    return Request(checked_order_id(order_id), symbol_id, sign, units, quantity, tif_code, bool(reduce_only))
 
 
 def fill_dict(report: Report) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from importlib import resources
 from itertools import pairwise
 from pathlib import Path
@@ -25,10 +25,9 @@ Bps = Annotated[float, Field(ge=-100, le=1_000)]
 
 
 def _as_ns(time: Any) -> Any:
-    if isinstance(time, str) and not time.isdigit():
-        time = datetime.fromisoformat(time)
-    if isinstance(time, datetime):
-        since_epoch = time.replace(tzinfo=time.tzinfo or UTC) - datetime.fromtimestamp(0, UTC)
+    if isinstance(time, str | date) and not str(time).isdigit():
+        moment = datetime.fromisoformat(str(time))
+        since_epoch = moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.fromtimestamp(0, UTC)
         return since_epoch // timedelta(microseconds=1) * 1_000
     return time
 
@@ -178,7 +177,7 @@ def load_profile(venue: str | os.PathLike[str], /, **overrides: Any) -> VenuePro
 
 
 def _preset(name: str) -> dict[str, Any]:
-    preset = name.strip().lower().replace("-", "_")
+    preset = str(name).strip().lower().replace("-", "_")
     if preset not in PRESETS:
         raise InputError(f"unknown venue {name!r}: choose {', '.join(PRESETS)}, or give a .toml file")
     with resources.as_file(resources.files("tapewise.venue") / "presets" / f"{preset}.toml") as path:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from tapewise.venue.engine.state import Market, Settlement, Venue
 from tapewise.venue.errors import InputError
 from tapewise.venue.instruments import Instrument
 from tapewise.venue.messages import Report, Request, fill_dict
-from tapewise.venue.units import SECOND_NS
+from tapewise.venue.units import SECOND_NS, time_ns
 
 _MIN_FUNDING_GAP_NS = 60 * SECOND_NS
 _REPORT_ROW = np.dtype(
@@ -59,14 +60,7 @@ class Simulator:
     def set_funding_history(self, history: Mapping[int, Iterable[tuple[int, float]]]) -> None:
         checked = dict(self.blueprint.funding_history)
         for symbol_id, rows in history.items():
-            settlements = sorted(Settlement(int(ts_ns), float(rate)) for ts_ns, rate in rows)
-            gaps_ns = np.diff([settlement.ts_ns for settlement in settlements])
-            if (gaps_ns < _MIN_FUNDING_GAP_NS).any() or not all(abs(row.rate) <= 1 for row in settlements):
-                raise InputError(
-                    f"the funding history of symbol {symbol_id} needs times at least a minute apart, "
-                    "and rates from -1 to 1"
-                )
-            checked[symbol_id] = settlements
+            checked[Instrument(symbol_id).symbol_id] = _settlements(symbol_id, rows)
         self.revise(funding_history=checked)
 
     def market(self, symbol_id: int) -> Market:
@@ -100,3 +94,15 @@ class Simulator:
         if forget:
             self._fills.clear()
         return [fill_dict(Report(*row)) for row in rows]
+
+
+def _settlements(symbol_id: int, rows: Iterable[tuple[int, float]]) -> list[Settlement]:
+    with suppress(TypeError, ValueError):
+        settlements = sorted(Settlement(time_ns(ts_ns), float(rate)) for ts_ns, rate in rows)
+        gaps_ns = np.diff([settlement.ts_ns for settlement in settlements])
+        if (gaps_ns >= _MIN_FUNDING_GAP_NS).all() and all(abs(row.rate) <= 1 for row in settlements):
+            return settlements
+    raise InputError(
+        f"the funding history of symbol {symbol_id} needs (ts_ns, rate) pairs, "
+        "with times at least a minute apart and rates from -1 to 1"
+    )

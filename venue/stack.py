@@ -77,7 +77,7 @@ class VenueStack:
         min_notional: float | None = None,
     ) -> None:
         """State a symbol's rules. An env or a PaperBroker does this for its own symbols."""
-        self._simulator.list_instruments([Instrument(int(symbol), tick_size, lot_size, min_notional)])
+        self._simulator.list_instruments([Instrument(symbol, tick_size, lot_size, min_notional)])
 
     def advance(self, ts_ns: int) -> None:
         """Take in what has arrived by then. It changes no later fill."""

@@ -3,7 +3,7 @@
 import math
 import re
 from datetime import timedelta
-from typing import SupportsFloat
+from typing import Any, SupportsFloat
 
 from tapewise.venue.errors import InputError
 
@@ -15,6 +15,8 @@ MS_NS = 1_000_000
 SECOND_NS = 1_000 * MS_NS
 DAY_NS = 86_400 * SECOND_NS
 NEVER_NS = 2**63 - 1
+# In the year 2116. It leaves room to add any delay or period.
+MAX_TIME_NS = NEVER_NS // 2
 
 _DURATION = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*([a-z]+)\s*")
 _UNIT_NS = {
@@ -51,6 +53,15 @@ def whole_number(value: object, name: str, least: int, most: int) -> int:
     if index is None or not least <= index() <= most:
         raise InputError(f"{name} must be a whole number from {least:,} to {most:,}, not {value!r}")
     return int(index())
+
+
+def time_ns(value: Any, name: str = "a time") -> int:
+    try:
+        if 0 <= int(value) < MAX_TIME_NS:
+            return int(value)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise InputError(f"{name} must be in nanoseconds since 1970, not {value!r}")
 
 
 def duration_ns(value: str | float | timedelta, name: str) -> int:

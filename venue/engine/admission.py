@@ -20,7 +20,7 @@ def gateway_refusal(venue: Venue, is_cancel: bool) -> Reason:
         rule = venue.rate_limits[index]
         if now_ns >= rule.window_end_ns:
             rule.window_end_ns, rule.used = (now_ns // rule.window_ns + 1) * rule.window_ns, 0
-        if rule.is_for_cancels == is_cancel and rule.used == rule.limit:
+        if rule.is_for_cancels == is_cancel and rule.used >= rule.limit:
             return Reason.RATE_LIMIT
     for index in range(len(venue.rate_limits)):
         if venue.rate_limits[index].is_for_cancels == is_cancel:
@@ -36,7 +36,7 @@ def form_refusal(venue: Venue, market: Market, request: Request) -> Reason:
         return Reason.TOO_MANY_ORDERS
     if request.price % market.data.tick:
         return Reason.TICK_SIZE
-    if request.qty % market.lot:
+    if request.qty <= 0 or request.qty % market.lot:
         return Reason.LOT_SIZE
     if request.reduce_only and market.position.qty * request.side >= 0:
         return Reason.REDUCE_ONLY

@@ -6,19 +6,29 @@ from tapewise.venue.engine.position import notional
 from tapewise.venue.engine.reports import publish
 from tapewise.venue.engine.state import Funding, Model, Venue
 from tapewise.venue.messages import Report, Status
-from tapewise.venue.units import NEVER_NS
+from tapewise.venue.units import NEVER_NS, SECOND_NS
+
+# Exchanges stamp a settlement a few milliseconds off the hour.
+_STAMP_JITTER_NS = 10 * SECOND_NS
 
 
 @kernel
 def schedule_after(funding: Funding, model: Model, after_ns: int) -> None:
-    """The next settlement is the history's if that is within a period; else the schedule's."""
+    """The history's next settlement, unless the schedule has an earlier one in a gap of the history."""
     history, interval_ns = funding.history, model.funding_interval_ns
     while funding.cursor < len(history) and history[funding.cursor].ts_ns <= after_ns:
         funding.cursor += 1
-    if funding.cursor < len(history) and history[funding.cursor].ts_ns - after_ns <= interval_ns:
+    recorded_ns = history[funding.cursor].ts_ns if funding.cursor < len(history) else NEVER_NS
+    is_covered = False
+    if funding.cursor:
+        previous_ns = history[funding.cursor - 1].ts_ns
+        is_covered = recorded_ns - previous_ns <= interval_ns + _STAMP_JITTER_NS
+        after_ns = max(after_ns, previous_ns + _STAMP_JITTER_NS)
+    scheduled_ns = (after_ns // interval_ns + 1) * interval_ns
+    if is_covered or recorded_ns <= scheduled_ns + _STAMP_JITTER_NS:
         funding.next_ns, funding.next_rate = history[funding.cursor]
     else:
-        funding.next_ns, funding.next_rate = (after_ns // interval_ns + 1) * interval_ns, model.funding_rate
+        funding.next_ns, funding.next_rate = scheduled_ns, model.funding_rate
 
 
 @kernel

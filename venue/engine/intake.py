@@ -36,7 +36,10 @@ def _cancel(venue: Venue, request: Request) -> Reason:
 
 @kernel
 def _place(venue: Venue, request: Request) -> Reason:
-    market = venue.markets[market_index(venue, request.symbol_id)]
+    index = market_index(venue, request.symbol_id)
+    if index == NOT_FOUND:
+        return Reason.UNKNOWN_SYMBOL
+    market = venue.markets[index]
     refusal = form_refusal(venue, market, request)
     if refusal != Reason.NONE:
         return refusal

@@ -4,7 +4,7 @@ from tapewise.venue.compiler import kernel
 from tapewise.venue.engine.position import notional, unrealized_pnl
 from tapewise.venue.engine.state import Bracket, Market, Order, Venue
 from tapewise.venue.messages import BUY
-from tapewise.venue.units import SCALE
+from tapewise.venue.units import MAX_AMOUNT, SCALE
 
 
 @kernel
@@ -59,7 +59,7 @@ def _exposure(venue: Venue, market: Market, without: Order, side: int, qty: int)
         order = venue.orders[index]
         if (
             order.symbol_id == market.symbol_id
-            and not order.reduce_only
+            and not (order.reduce_only or order.is_unchecked)
             and order.order_id != without.order_id
         ):
             if order.side == BUY:
@@ -75,6 +75,8 @@ def has_initial_margin(venue: Venue, market: Market, order: Order, price: int) -
     exposure = _exposure(venue, market, order, order.side, order.leaves)
     if order.reduce_only or exposure <= _exposure(venue, market, order, order.side, 0):
         return True
+    if exposure > MAX_AMOUNT:  # the position must fit its integer, however cheap the coin
+        return False
     needed = 0.0
     for index in range(len(venue.markets)):
         other = venue.markets[index]

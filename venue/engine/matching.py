@@ -78,6 +78,7 @@ def _take(venue: Venue, market: Market, order: Order, taken: int) -> int:
     prints, tick, rate = market.data.prints, market.data.tick, venue.model.impact_rate
     price = estimated_touch(prints, order.side, tick)
     refusal = value_refusal(venue, market, order, price) if order.is_unchecked else Reason.NONE
+    order.is_unchecked = False
     if refusal != Reason.NONE:
         end_order(venue, order, Status.REJECTED, refusal)
         return 0
@@ -127,6 +128,7 @@ def _fill(venue: Venue, market: Market, order: Order, price: int, offered: int, 
         fee = charge_fee(venue.fees, notional(price, qty), is_maker)
         account.wallet += apply_fill(market.position, order.side, price, qty) - fee
         account.fees_paid += fee
+        market.mark = market.mark or price  # a one-sided book has no mid
         order.leaves -= qty
         report = Report(
             Status.FILL,
