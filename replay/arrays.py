@@ -25,6 +25,12 @@ def where(events: Events, keep: NDArray[np.bool_]) -> Events:
     return events if keep.all() else events.compress(keep)
 
 
+def same_as_last(events: Events, *fields: str) -> NDArray[np.bool_]:
+    """For each row but the first, whether these fields equal those of the row before."""
+    same: NDArray[np.bool_] = np.logical_and.reduce([events[f][1:] == events[f][:-1] for f in fields])
+    return same
+
+
 def collect(batches: Iterable[Events]) -> Events:
     """One read-only array. It grows in place, so that a long tape is never held twice."""
     buffer = bytearray()

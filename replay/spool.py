@@ -4,19 +4,29 @@ import os
 import tempfile
 import weakref
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from tapewise.replay.arrays import collect, in_batches
 from tapewise.replay.merge import Stream, merge
 from tapewise.replay.source import BATCH_ROWS
 from tapewise.venue.events import EVENT, Events
 
 _RUN_ROWS = 1 << 20  # sorted in memory at once: 48 MB
-_MERGE_ROWS = 1 << 21  # held in memory by all runs together while they merge
+_MERGE_ROWS = 1 << 20  # held in memory by all runs together while they merge
 
 Order = Literal["ascending", "descending", "unsorted"]
+
+
+class _Run(NamedTuple):
+    """Rows that are in time order."""
+
+    start: int
+    stop: int
+    backwards: bool = False
 
 
 class Spool:
@@ -26,16 +36,10 @@ class Spool:
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 (lives as long as the spool)
         weakref.finalize(self, self._file.close)
         self._run_rows = run_rows
-        self._runs: list[tuple[int, int, int]] = []  # first row, last row + 1, earliest time
+        self._runs: list[_Run] = []
         self._last_ns: int | None = None
         self._rises = self._falls = False
         self.rows = 0
-
-    @property
-    def order(self) -> Order:
-        if not self._falls:
-            return "ascending"
-        return "unsorted" if self._rises else "descending"
 
     def add(self, events: Events) -> None:
         if not len(events):
@@ -48,30 +52,35 @@ class Spool:
         self._write(self.rows, events)
         self.rows += len(events)
 
+    def end_part(self, *, turn_round: bool = False) -> Order:
+        """The order of the rows since the last part. `turn_round` reads descending ones, ties too, last first."""
+        order: Order = "ascending" if not self._falls else "unsorted" if self._rises else "descending"
+        start = self._runs[-1].stop if self._runs else 0
+        if order == "unsorted" or (order == "descending" and not turn_round):
+            for first in range(start, self.rows, self._run_rows):
+                run = self._read(first, min(first + self._run_rows, self.rows))
+                self._write(first, run.take(np.argsort(run["ts_ns"], kind="stable")))
+                self._runs.append(_Run(first, first + len(run)))
+        elif start < self.rows:
+            self._runs.append(_Run(start, self.rows, order == "descending"))
+        self._last_ns, self._rises, self._falls = None, False, False
+        return order
+
     def sorted(self) -> Iterator[Events]:
         """Ties keep the order in which they were added. Each batch holds whole timestamps."""
-        if self.order == "ascending":
-            return merge([Stream(self._forwards(0, self.rows, BATCH_ROWS))])
-        if not self._runs:
-            self._sort_runs()
-        step = max(256, min(BATCH_ROWS * 4, _MERGE_ROWS // len(self._runs)))
-        return merge([Stream(self._forwards(start, stop, step), ns) for start, stop, ns in self._runs])
+        self.end_part()
+        step = max(1_024, min(BATCH_ROWS * 2, _MERGE_ROWS // max(1, len(self._runs))))
+        return merge([Stream(self._batches(run, step), self._earliest_ns(run)) for run in self._runs])
 
-    def reversed(self) -> Iterator[Events]:
-        """For a descending spool: the last event first, so that ties turn round too."""
-        stops = range(self.rows, 0, -BATCH_ROWS)
-        batches = (self._read(max(0, stop - BATCH_ROWS), stop) for stop in stops)
-        return merge([Stream(batch.take(np.arange(len(batch))[::-1]) for batch in batches)])
+    def _earliest_ns(self, run: _Run) -> int:
+        row = run.stop - 1 if run.backwards else run.start
+        return int(self._read(row, row + 1)["ts_ns"][0])
 
-    def _sort_runs(self) -> None:
-        for start in range(0, self.rows, self._run_rows):
-            run = self._read(start, min(start + self._run_rows, self.rows))
-            run = run.take(np.argsort(run["ts_ns"], kind="stable"))
-            self._write(start, run)
-            self._runs.append((start, start + len(run), int(run["ts_ns"][0])))
-
-    def _forwards(self, start: int, stop: int, step: int) -> Iterator[Events]:
-        return (self._read(row, min(row + step, stop)) for row in range(start, stop, step))
+    def _batches(self, run: _Run, step: int) -> Iterator[Events]:
+        starts = range(run.start, run.stop, step)
+        for start in reversed(starts) if run.backwards else starts:
+            batch = self._read(start, min(start + step, run.stop))
+            yield batch.take(np.arange(len(batch))[::-1]) if run.backwards else batch
 
     def _write(self, row: int, events: Events) -> None:
         self._file.seek(row * EVENT.itemsize)
@@ -82,3 +91,16 @@ class Spool:
         # pread moves no file position, so threads and forked workers can share a spool.
         size, offset = (stop - start) * EVENT.itemsize, start * EVENT.itemsize
         return np.frombuffer(os.pread(self._file.fileno(), size, offset), EVENT)
+
+
+class SpoolReader:
+    """A spool as a tape's reader. Another process cannot see the file, so it is sent the events."""
+
+    def __init__(self, spool: Spool) -> None:
+        self._spool = spool
+
+    def __call__(self) -> Iterator[Events]:
+        return self._spool.sorted()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial, (in_batches, collect(self()))

@@ -108,6 +108,10 @@ class Tape:
         return self._source.prints
 
     @property
+    def exchange(self) -> str | None:
+        return self._source.exchange
+
+    @property
     def notes(self) -> tuple[str, ...]:
         """What was inferred, sorted or left out when the tape was made."""
         return self._source.notes

@@ -1,0 +1,1 @@
+"""Turning other people's market data into a tape."""

@@ -1,0 +1,135 @@
+"""Recognising a table: what each column means, and so what the table holds."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import polars as pl
+
+from tapewise.replay.importing.roles import ROLES, named_roles, plain_name, roles_by_name
+from tapewise.replay.source import Prints
+from tapewise.replay.tables.numbers import as_text, to_floats
+from tapewise.replay.tables.table import PLACE, Table, quoted
+from tapewise.venue.errors import InputError
+
+Content: TypeAlias = Literal["trades", "quotes", "book changes", "book snapshots", "funding", "marks"]
+
+_NEEDS: dict[Content, set[str]] = {
+    "book changes": {"is_snapshot", "side", "price", "qty"},
+    "trades": {"price", "qty"},
+    "quotes": {"bid", "bid_qty", "ask", "ask_qty"},
+    "marks": {"mark"},
+    "funding": {"rate"},
+}
+_CANDLE = {"open", "high", "low", "close"}
+# Files with no header, by their first row: a time in seconds (S) or finer (T), number, boolean, side, other.
+_HEADERLESS: list[tuple[str, str, str, Prints | None]] = [
+    ("[nST]{5}Tbb?", "Binance aggTrades", "id,price,qty,_,_,time,buyer_is_maker", "aggregated"),
+    ("[nST]{4}Tbb?", "Binance trades", "id,price,qty,_,time,buyer_is_maker", "raw"),
+    ("[nST]{5}TT", "Binance bookTicker", "id,bid,bid_qty,ask,ask_qty,time", None),
+    ("T[nSTx]xs[nS]{3}", "freqtrade trades", "time,id,_,side,price,qty", None),
+    ("Sn[nS]", "Kraken trades", "time,price,qty", "raw"),
+    ("Sn[nS]sxx?[nS]?", "Kraken trades", "time,price,qty,side", "raw"),
+    ("nnSsxx[nS]?", "Kraken trades", "price,qty,time,side", "raw"),
+]
+_CELL_SHAPES = {"S": r"\d{10}(\.\d*)?", "T": r"\d{13,19}", "n": r"-?[\d.,]+(e-?\d+)?", "b": "true|false"}
+
+
+@dataclass(frozen=True)
+class Layout:
+    content: Content
+    columns: dict[str, str]  # by role
+    source: str | None = None  # whose layout it is, where that decided the columns
+    prints: Prints | None = None
+
+    def describe(self, has_header: bool) -> str:
+        shown = {role: name for role, name in self.columns.items() if role in ROLES}
+        named = (
+            f"{role} from {quoted(name) if has_header else f'column {name}'}" for role, name in shown.items()
+        )
+        return f"read as {self.source or self.content}: {', '.join(named)}"
+
+
+def recognise(table: Table, given: str | None) -> Layout:
+    if given is None and (known := _funding_candles(table) or _headerless(table)):
+        return known
+    names = {plain_name(name) for name in table.columns}
+    columns = roles_by_name(table, named_roles(table, given) if given is not None else {}, given)
+    if given is None and names >= _CANDLE:
+        raise InputError(
+            f"{table.name} holds candles (open, high, low, close), and a tape needs single trades"
+        )
+    if given is None and {"percentage", "depth"} <= names:
+        raise InputError(
+            f"{table.name} holds depth totals by percent from the mid, which give no price levels"
+        )
+    if "time" in columns and (levels := _snapshot_levels(table)):
+        return Layout("book snapshots", columns | levels)
+    content = _content(table, columns)
+    is_raw = {"isbuyermaker", "trdmatchid", "localtimestamp"} & names
+    is_aggregated = {"aggtradeid", "firsttradeid", "f"} & names
+    return Layout(content, columns, prints="aggregated" if is_aggregated else "raw" if is_raw else None)
+
+
+def _content(table: Table, columns: dict[str, str]) -> Content:
+    for content, needs in _NEEDS.items():
+        if needs | {"time"} <= set(columns):
+            # Funding histories often list the mark at each settlement, which is no stream of marks.
+            is_history = content == "marks" and "rate" in columns and "funding_time" not in columns
+            return "funding" if is_history else content
+    nearest = max(("trades", "quotes"), key=lambda each: len(_NEEDS[each] & set(columns)))  # type: ignore[index]
+    needs = {"rate"} if "rate" in columns else _NEEDS[nearest]  # type: ignore[index]
+    missing = sorted((needs | {"time"}) - set(columns))
+    raise InputError(
+        f"{table.name} has no column that reads as {' or '.join(missing)}. Its columns are "
+        f"{', '.join(map(quoted, table.columns[:20]))}. Name it with --columns {missing[0]}=NAME"
+    )
+
+
+def _headerless(table: Table) -> Layout | None:
+    if table.has_header:
+        return None
+    cells = [(cell or "").strip() for cell in table.head.drop(PLACE).row(0)]
+    shape = "".join(map(_shape_of, cells))
+    for pattern, source, roles, prints in _HEADERLESS:
+        if re.fullmatch(pattern + "x?" * (not cells[-1]), shape):
+            columns = named_roles(table, roles)
+            if source == "Binance trades" and _fourth_column_is_coins(table):
+                columns["base_qty"] = table.columns[3]
+            return Layout(_content(table, columns), columns, source, prints)
+    raise InputError(
+        f"{table.name} has no header, and its layout is not a known one. Its first row is "
+        f"{', '.join(map(quoted, cells[:12]))}. Name the columns in order, as in --columns time,price,qty,side"
+    )
+
+
+def _shape_of(cell: str) -> str:
+    shapes = {**_CELL_SHAPES, "s": "buy|sell|b|s"}
+    return next((shape for shape, pattern in shapes.items() if re.fullmatch(pattern, cell.lower())), "x")
+
+
+def _fourth_column_is_coins(table: Table) -> bool:
+    """It is price times quantity, except for COIN-M contracts of 10 or 100 USD."""
+    price, qty, fourth = (to_floats(table.head[name].head(100)) for name in table.columns[1:4])
+    value = fourth * price / qty
+    is_contract = (((value / 10 - 1).abs() < 1e-3) | ((value / 100 - 1).abs() < 1e-3)).all(ignore_nulls=False)
+    return bool(is_contract) and not ((fourth / (price * qty) - 1).abs() < 1e-3).all()
+
+
+def _funding_candles(table: Table) -> Layout | None:
+    """freqtrade stores a funding rate as a candle's open, with zero for the rest."""
+    names = [plain_name(name) for name in table.columns]
+    if len(names) != 6 or (table.has_header and names[1:5] != ["open", "high", "low", "close"]):
+        return None
+    rest = (as_text(table.head[name]).cast(pl.Float64, strict=False) for name in table.columns[2:5])
+    if not all((column == 0).all(ignore_nulls=False) for column in rest):
+        return None
+    return Layout("funding", {"time": table.columns[0], "rate": table.columns[1]}, "freqtrade funding")
+
+
+def _snapshot_levels(table: Table) -> dict[str, str]:
+    """Tardis's `bids[0].price` and the like, under roles such as `bids.0.price`."""
+    matches = (re.fullmatch(r"(bids|asks)\[(\d+)\]\.(price|amount)", name.lower()) for name in table.columns)
+    return {
+        ".".join(match.groups()): name for match, name in zip(matches, table.columns, strict=True) if match
+    }

@@ -1,0 +1,95 @@
+"""Dates and times written as text: ISO 8601, and the spellings of spreadsheets and people."""
+
+from typing import Literal, TypeAlias
+
+import polars as pl
+
+from tapewise.replay.tables.table import quoted
+from tapewise.venue.errors import InputError
+
+DateOrder: TypeAlias = Literal["dmy", "mdy"]
+
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+_ISO_FORMATS = [f"%Y-%m-%d{gap}%H:%M:%S%.f{zone}" for gap in "T " for zone in ("", "Z", "+00:00")]
+_YEAR_LAST = r"^\s*(\d\d?)([-/.]) ?(\d\d?)[-/.] ?(?:\d{4}|\d\d)\b"
+_CLOCK = (
+    r"(?:(?:[td_]|,? +(?:at )?)(?<hour>\d\d?)[:.]?(?<minute>\d\d)"
+    r"(?:[:.]?(?<second>\d\d)(?:[.,:](?<fraction>\d+))?)? ?(?:(?<half>[ap])\.?m\.?)?)?"
+    r" ?(?<zone>(?:z|utc|gmt)? ?(?:(?<sign>[-+])(?<zone_hour>[01]?\d)(?::?(?<zone_minute>[0-5]\d))?)?)"
+)
+_MOMENT = rf"^(?<year>\d{{4}})-(?<month>\d\d?|[a-z]{{3}})-(?<day>\d\d?){_CLOCK}$"
+
+
+def find_date_order(text: pl.Series) -> DateOrder | None:
+    """For dates such as 03/04/2024. None if the column has no such dates."""
+    if not text.head(100).str.contains(_YEAR_LAST).any():
+        return None
+    parts = text.str.extract_groups(_YEAR_LAST).struct.unnest().drop_nulls()
+    first, second = parts[:, 0].cast(pl.Int64), parts[:, 2].cast(pl.Int64)
+    if (second > 12).any() and not (first > 12).any():
+        return "mdy"
+    if (first > 12).any() or (parts[:, 1] == ".").all():  # nobody puts the month first with dots
+        return "dmy"
+    raise InputError(
+        f"{quoted(text.drop_nulls()[0])} may have the day or the month first: "
+        "say which with --date-order dmy or --date-order mdy"
+    )
+
+
+def parse_dates(text: pl.Series, order: DateOrder | None) -> tuple[pl.Series, pl.Series]:
+    """The time on the wall clock, and its offset from UTC in nanoseconds if the text gives one."""
+    # Nanoseconds wrap around outside these years.
+    if text.is_between(pl.lit("1700"), pl.lit("2200")).all():
+        for iso in _ISO_FORMATS:
+            if text.head(1).str.to_datetime(iso, strict=False).null_count():
+                continue
+            moments = text.str.to_datetime(iso, time_unit="ns", strict=False, cache=False)
+            if moments.null_count() == text.null_count():
+                offset = None if iso.endswith("f") else 0
+                return moments.dt.replace_time_zone(None), pl.repeat(
+                    offset, len(text), dtype=pl.Int64, eager=True
+                )
+    parts = _year_first(text, order).str.extract_groups(_MOMENT).struct.unnest()
+    parsed = parts.select(moment=_wall_clock(), offset=_offset_ns())
+    return parsed["moment"], parsed["offset"]
+
+
+def _year_first(text: pl.Series, order: DateOrder | None) -> pl.Series:
+    month, day = r"([a-z]{3})[a-z]*\.?", r"(\d\d?)(?:st|nd|rd|th)?"
+    rewrites = [
+        (r"^'|^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? ", ""),
+        (r"^(\d{4})(\d\d)(\d\d)(?:[-t ]?(\d\d.*))?$", "${1}-${2}-${3} ${4}"),
+        (r"^(\d{4})[/.](\d\d?)[/.]", "${1}-${2}-"),
+        (rf"^{month} {day},? (\d{{4}})", "${3}-${1}-${2}"),
+        (rf"^{day}\.?[-/ ]?{month}[-/, ]*(\d{{4}}|\d\d)\b", "${3}-${2}-${1}"),
+    ]
+    if order:
+        year_first = "${3}-${2}-${1}" if order == "dmy" else "${3}-${1}-${2}"
+        rewrites.insert(1, (r"^(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)\b", year_first))
+    rewrites += [(r"^([0-6]\d-)", "20${1}"), (r"^([7-9]\d-)", "19${1}")]
+    text = text.str.to_lowercase().str.replace_all(r"\s+", " ").str.strip_chars()
+    for pattern, replacement in rewrites:
+        text = text.str.replace(pattern, replacement)
+    return text
+
+
+def _part(name: str) -> pl.Expr:
+    return pl.col(name).cast(pl.Int64, strict=False).fill_null(0)
+
+
+def _wall_clock() -> pl.Expr:
+    month = pl.col("month").replace(_MONTHS, [str(number) for number in range(1, 13)])
+    date = pl.concat_str("year", month, "day", separator="-").str.to_date("%Y-%m-%d", strict=False)
+    half, hour = pl.col("half"), _part("hour")
+    hour = pl.when(half.is_null() | (hour > 12)).then(hour).otherwise(hour % 12 + 12 * (half == "p"))
+    is_real = (
+        _part("year").is_between(1700, 2200) & (hour < 24) & (_part("minute") < 60) & (_part("second") < 61)
+    )
+    seconds = date.dt.epoch("s") + hour * 3600 + _part("minute") * 60 + _part("second")
+    fraction = pl.col("fraction").str.head(9).str.pad_end(9, "0").cast(pl.Int64, strict=False).fill_null(0)
+    return pl.when(is_real).then(seconds * 10**9 + fraction).cast(pl.Datetime("ns"))
+
+
+def _offset_ns() -> pl.Expr:
+    size = (_part("zone_hour") * 60 + _part("zone_minute")) * 60 * 10**9
+    return pl.when(pl.col("sign") == "-").then(-size).when(pl.col("zone").str.strip_chars() != "").then(size)

@@ -1,0 +1,58 @@
+"""A table of named columns, which arrives in chunks so that its length does not matter."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain
+
+import polars as pl
+
+from tapewise.venue.errors import InputError
+
+PLACE = "\0place"  # an extra column: each row's line in a text file, else its number from 1
+MAX_COLUMNS = 2_000
+
+
+@dataclass
+class Table:
+    name: str
+    columns: list[str]  # without a header: "1", "2", ...
+    has_header: bool
+    _chunks: Iterator[pl.DataFrame]
+    place_noun: str = "row"
+    left_out: Counter[str] = field(default_factory=Counter)  # rows that were not data, by kind
+
+    @cached_property
+    def head(self) -> pl.DataFrame:
+        """The first chunk, from which to learn how the table is written."""
+        head = next(filter(len, self._chunks), None)
+        if head is None:
+            raise InputError(f"{self.name} is empty: it has no rows of data")
+        return head
+
+    def chunks(self) -> Iterator[pl.DataFrame]:
+        """Every row, once. Text files give text columns, with null for an empty cell."""
+        return chain([self.head], filter(len, self._chunks))
+
+    def fault(self, place: int, message: str) -> InputError:
+        return InputError(f"{self.name}, {self.place_noun} {place}: {message}")
+
+
+def column_names(name: str, header: Sequence[str]) -> list[str]:
+    """A blank name becomes the column's number, and a repeated one gains it."""
+    if len(header) > MAX_COLUMNS:
+        raise InputError(f"{name} has {len(header):,} columns, and the limit is {MAX_COLUMNS:,}")
+    names: dict[str, None] = {}
+    for number, cell in enumerate(header, 1):
+        label = cell.strip() or str(number)
+        while label in names:
+            label = f"{label} ({number})"
+        names[label] = None
+    return list(names)
+
+
+def quoted(value: object) -> str:
+    """A cell's text, short and safe enough for a message."""
+    text = str(value)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
