@@ -1,4 +1,4 @@
-"""What every origin of a tape provides: a way to stream its events, and the facts known without reading them."""
+"""What every origin of a tape provides: a stream of its events, and the facts known without reading them."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field

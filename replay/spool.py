@@ -53,7 +53,7 @@ class Spool:
         self.rows += len(events)
 
     def end_part(self, *, turn_round: bool = False) -> Order:
-        """The order of the rows since the last part. `turn_round` reads descending ones, ties too, last first."""
+        """The order of the rows since the last part. `turn_round` reverses descending ones, ties too."""
         order: Order = "ascending" if not self._falls else "unsorted" if self._rises else "descending"
         start = self._runs[-1].stop if self._runs else 0
         if order == "unsorted" or (order == "descending" and not turn_round):

@@ -73,10 +73,12 @@ class _SymbolFigures:
 class Summary:
     def __init__(self, batches: Iterable[Events] = ()) -> None:
         self._by_symbol: dict[int, _SymbolFigures] = {}
+        self.trades = 0
         for batch in batches:
             self.add(batch)
 
     def add(self, batch: Events) -> None:
+        self.trades += int(np.count_nonzero(batch["kind"] == Kind.TRADE.value))
         for symbol_id, events in by_symbol(batch):
             self._by_symbol.setdefault(symbol_id, _SymbolFigures()).add(events)
 

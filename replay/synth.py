@@ -99,7 +99,7 @@ def _symbol_events(symbol_id: int, trades: int, seed: int, signal: float, book: 
 
 
 class _Trend:
-    """A zigzag through time with slope +1 or -1. It turns on alternate sides of zero, so it nets to nothing."""
+    """A zigzag through time with slope +1 or -1. It turns on alternate sides of zero, so nets to zero."""
 
     def __init__(self, rng: np.random.Generator) -> None:
         self._rng = rng

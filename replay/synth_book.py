@@ -1,4 +1,4 @@
-"""A book for synthetic prints: it is quoted a millisecond before each order, and loses what the order takes."""
+"""A book for synthetic prints: quoted a millisecond before each order, it loses what the order takes."""
 
 from typing import Any
 

@@ -34,7 +34,7 @@ class Tape:
 
     @classmethod
     def open(cls, source: TapeLike) -> "Tape":
-        """Open a tape folder, one segment, any file that `tape import` reads, or `(ts_ns, price, qty, side)` rows.
+        """Open a tape, one segment, any file that `tape import` reads, or `(ts_ns, price, qty, side)` rows.
 
         A file that needs an import option goes through `import_files` instead.
         """
@@ -77,7 +77,7 @@ class Tape:
         return tape
 
     def batches(self) -> Iterator[Events]:
-        """Stream the events in bounded memory. No batch is empty or splits a book update. Do not write to one."""
+        """Stream the events in bounded memory. No batch is empty or splits a book update. Only read them."""
         return arrays.in_batches(self.events) if "events" in self.__dict__ else self._source.read()
 
     @cached_property
@@ -121,8 +121,14 @@ class Tape:
         """The number of trades, or None where finding it would mean reading the tape."""
         return self._source.trade_count
 
-    def info(self) -> dict[str, Any]:
+    def info(self, progress: Progress = no_progress) -> dict[str, Any]:
         """The figures that `tape info --json` prints. Reads, and so checks, the whole tape."""
+        if "_summary" not in self.__dict__:
+            summary = Summary()
+            for batch in self.batches():
+                summary.add(batch)
+                progress(summary.trades, self.trade_count or None)
+            self.__dict__["_summary"] = summary
         return self._summary.info(self._source)
 
     def select(self, symbol_id: int) -> "Tape":
@@ -139,7 +145,7 @@ class Tape:
         )
 
     def slice(self, start_ns: int | None = None, end_ns: int | None = None) -> "Tape":
-        """The events from `start_ns` up to but not including `end_ns`. A standing book opens it as a snapshot."""
+        """The events from `start_ns` to just before `end_ns`. A standing book opens it as a snapshot."""
         start = EARLIEST_NS if start_ns is None else int(start_ns)
         end = 2**63 if end_ns is None else int(end_ns)
         if start > end:

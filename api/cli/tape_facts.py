@@ -24,9 +24,9 @@ def _facts(info: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         if info[key]:
             yield key.replace("_", " "), f"{info[key]:,}"
     if info["first_ts_ns"] is not None:
-        yield "from", _moment(info["first_ts_ns"])
+        yield "from", moment(info["first_ts_ns"])
         length = timedelta(seconds=round((info["last_ts_ns"] - info["first_ts_ns"]) / 1e9))
-        yield "to", f"{_moment(info['last_ts_ns'])} ({length})"
+        yield "to", f"{moment(info['last_ts_ns'])} ({length})"
     if info["exchange"]:
         yield "exchange", str(info["exchange"])
     for symbol in info["symbols"][:_SYMBOLS_SHOWN]:
@@ -50,9 +50,9 @@ def _symbol_facts(symbol: Mapping[str, Any]) -> Iterator[str]:
         yield f"funding rates sum to {_number(symbol['funding_rate_sum'])}"
 
 
-def _moment(ts_ns: int) -> str:
-    moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=ts_ns // 1000)
-    return f"{moment:%Y-%m-%d %H:%M:%S}.{moment.microsecond // 1000:03} UTC"
+def moment(ts_ns: int) -> str:
+    time = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=ts_ns // 1000)
+    return f"{time:%Y-%m-%d %H:%M:%S}.{time.microsecond // 1000:03} UTC"
 
 
 def _number(value: float) -> str:

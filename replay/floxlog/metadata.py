@@ -75,9 +75,7 @@ def _parse(path: Path, source: Source) -> tuple[Source, Contents | None]:
     if not ours:  # flox's precisions are digits to show, not ticks, so those are left to be inferred
         return replace(source, symbols={i: TapeSymbol(i, name) for i, name in names.items()}), None
     if int(ours["format"]) > _FORMAT_VERSION:
-        raise InputError(
-            f"{path} has tape format {ours['format']}, and this tapewise reads up to {_FORMAT_VERSION}: upgrade it"
-        )
+        raise InputError(f"{path} has tape format {ours['format']}, which is too new: upgrade tapewise")
     funding_path = path.with_name(FUNDING_FILE)
     funding = funding_path.read_text(encoding="utf-8") if funding_path.exists() else ""
     if ours.pop("checksum") != _checksum(ours, names, funding):

@@ -1,4 +1,4 @@
-"""Writing a tape. It is built beside its destination and renamed into place, so it appears whole or not at all."""
+"""Writing a tape. It is built beside its destination and renamed, so it appears whole or not at all."""
 
 import os
 import tempfile
@@ -23,9 +23,17 @@ _SEGMENT_BYTES = 256 << 20
 _BLOCK_BYTES = 4 << 20  # deep book snapshots end a block before its thousandth frame
 
 
-def check_destination(folder: Path, *, overwrite: bool) -> None:
-    if not folder.exists():
-        return
+def check_destination(folder: Path, *, overwrite: bool) -> Path:
+    """Returns the nearest folder above it that exists."""
+    above = next(parent for parent in [*folder.resolve().parents, Path("/")] if parent.exists())
+    if not (above.is_dir() and os.access(above, os.W_OK)):
+        raise InputError(f"cannot write {folder}: {above} is not a folder that you may write in")
+    if folder.exists():
+        _check_replaceable(folder, overwrite)
+    return above
+
+
+def _check_replaceable(folder: Path, overwrite: bool) -> None:
     if not folder.is_dir():
         raise InputError(f"{folder} is a file, and a tape is a folder: name a new one")
     entries = list(folder.iterdir())

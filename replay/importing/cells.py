@@ -44,8 +44,8 @@ class Cells:
         self._exchange: str | None = None
 
     def __iter__(self) -> Iterator["Cells"]:
-        for self._chunk in self.table.chunks():
-            self.good = np.ones(len(self._chunk), np.bool_)
+        for chunk in self.table.chunks():
+            self._chunk, self.good = chunk, np.ones(len(chunk), np.bool_)
             yield self
             self.intake.notes.count(
                 "left out {} rows that could not be read", (~self.good).sum(), caution=True

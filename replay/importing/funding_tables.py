@@ -25,7 +25,7 @@ def read_funding(table: Cells) -> None:
         times = rows["ts_ns"][cells.good]
         late_ns = times % _MINUTE_NS
         late_ns[late_ns > _LATE_STAMP_NS] = 0
-        cells.intake.notes.count("moved {} late funding times back to the minute", np.count_nonzero(late_ns))
+        cells.intake.notes.count("moved {} late funding times back to the minute", (late_ns > 0).sum())
         times -= late_ns
         if cells.clocks["time"].assumed_utc:
             _check_schedule(cells.table.name, times)
@@ -52,7 +52,7 @@ def _settle(cells: Cells, times: Ints, symbol_ids: Ints, rates: np.ndarray) -> N
 
 def _check_schedule(name: str, times: Ints) -> None:
     """Settlements count from midnight UTC, so a history in local time gives itself away."""
-    gaps = np.diff(np.unique(times))
+    gaps = np.diff(np.unique(times)).astype(np.float64)
     interval_ns = int(np.median(gaps)) if len(gaps) else 8 * _HOUR_NS
     if interval_ns not in (_HOUR_NS, 2 * _HOUR_NS, 4 * _HOUR_NS, 8 * _HOUR_NS) or not len(times):
         return
@@ -62,7 +62,7 @@ def _check_schedule(name: str, times: Ints) -> None:
             for ns in (ahead_ns, interval_ns - ahead_ns)
         )
         raise InputError(
-            f"{name}: its times name no zone and look local, as funding falls at {ahead} and not at midnight. "
+            f"{name}: its times name no zone and look local, as funding falls at {ahead}, not at midnight. "
             f"Give the zone: --timezone +{ahead} and --timezone -{behind} would both fit. "
             "If they are UTC, say --timezone UTC"
         )

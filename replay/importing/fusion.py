@@ -152,7 +152,7 @@ def _apply_depth(rows: Events, first: int, stop: int, levels: Ints, state: Ints,
         for index in range(stop - 1, first - 1, -1):
             row = rows[index]
             if row.qty and _size(levels, state, row):
-                at = _remove_from(levels, state, 1 - np.int64(row.side), -_rank(row), row, out, at)
+                at = _remove_from(levels, state, int(row.side == 0), -_rank(row), row, out, at)
     state[_UNCROSSED] += at - given
     return at
 

@@ -99,7 +99,7 @@ def _headerless(table: Table) -> Layout | None:
             return Layout(_content(table, columns), columns, source, prints)
     raise InputError(
         f"{table.name} has no header, and its layout is not a known one. Its first row is "
-        f"{', '.join(map(quoted, cells[:12]))}. Name the columns in order, as in --columns time,price,qty,side"
+        f"{', '.join(map(quoted, cells[:12]))}. Name its columns in order: --columns time,price,qty,side"
     )
 
 

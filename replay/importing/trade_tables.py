@@ -104,7 +104,7 @@ class _Sides:
     def _meaning_of(self, word: str, buy_word: str | None) -> int:
         buys, sells = _SIDE_WORDS[self._role]
         if buy_word is not None:  # then the first other word is the sell, and a third is an error
-            buys, sells = (buy_word,), (self._seen.get(_SELL, word),)  # type: ignore[assignment]
+            buys, sells = (buy_word,), (self._seen.get(_SELL, word),)
         if word in _NO_SIDE:
             return UNKNOWN_SIDE
         side = _BUY if word in buys else _SELL if word in sells else _UNREADABLE

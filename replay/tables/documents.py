@@ -80,7 +80,7 @@ def _unpack(
 ) -> Iterator[Document]:
     if depth > _MAX_NESTING:
         raise InputError(f"{name} is packed more than {_MAX_NESTING} times over: unpack it first")
-    stream = io.BufferedReader(_Guarded(name, file, tick), _HEAD_BYTES)
+    stream: io.BufferedReader = io.BufferedReader(_Guarded(name, file, tick), _HEAD_BYTES)
     document = Document(name, stream, stream.peek(), path)
     if not document.head:
         raise InputError(f"{name} is empty")

@@ -1,4 +1,4 @@
-"""JSON as a table: an array of rows, JSON lines, or either inside an API's reply. Rows are objects or arrays."""
+"""JSON as a table: an array of rows, JSON lines, or rows in an API's reply. Rows are objects or arrays."""
 
 import json
 import re
@@ -104,7 +104,7 @@ def _values(document: Document) -> Iterator[Any]:
             may_go_on = len(buffer) - error.pos < _READ_CHARACTERS
             if may_go_on and pending > _MAX_VALUE_CHARACTERS:
                 raise InputError(
-                    f"{document.name} wraps over 128 MB in one JSON value: save it as an array or as JSON lines"
+                    f"{document.name} wraps over 128 MB in one JSON value: save its rows as JSON lines"
                 ) from None
             if may_go_on and (more := text.read(max(_READ_CHARACTERS, pending))):
                 lines_before += buffer.count("\n", 0, at)
