@@ -30,6 +30,7 @@ class Simulator:
         self.blueprint = blueprint
         self.venue: Venue = blueprint.build()
         self.reports: list[Report] = []
+        self.driver: object = None  # set by the env or broker that last reset it, so that others can tell
         self._pristine = self.venue.memory.copy()
         self._fills: list[NDArray[np.int64]] = []
 
@@ -37,6 +38,7 @@ class Simulator:
         self.venue.memory[:] = self._pristine
         self.reports.clear()
         self._fills.clear()
+        self.driver = None
 
     def revise(self, **changes: Any) -> None:
         """Change the blueprint, and keep what has happened so far."""
@@ -63,6 +65,11 @@ class Simulator:
             checked[Instrument(symbol_id).symbol_id] = _settlements(symbol_id, rows)
         self.revise(funding_history=checked)
 
+    def adopt_funding(self, rows: NDArray[np.void]) -> None:
+        """A tape's FUNDING rows."""
+        symbol_ids = np.unique(rows["symbol_id"]).tolist()
+        self.set_funding_history({i: rows[rows["symbol_id"] == i][["ts_ns", "rate"]].tolist() for i in symbol_ids})
+
     def market(self, symbol_id: int) -> Market:
         """A symbol that nobody has listed is listed with no rules."""
         if symbol_id not in self.blueprint.instruments:
@@ -88,12 +95,17 @@ class Simulator:
             self._fills.append(venue.fills.raw_rows()[: venue.fill_count].copy())
             venue.fill_count = 0
 
-    def fills(self, *, forget: bool = False) -> list[dict[str, Any]]:
+    def forget_fills(self) -> None:
+        self._fills.clear()
+        self.venue.fill_count = 0
+
+    def fill_rows(self) -> NDArray[np.void]:
+        """Every fill since the reset, with the fields of a Report."""
         self.store_fills()
-        rows = [row for chunk in self._fills for row in chunk.view(_REPORT_ROW).ravel().tolist()]
-        if forget:
-            self._fills.clear()
-        return [fill_dict(Report(*row)) for row in rows]
+        return np.concatenate([np.empty(0, np.int64), *self._fills], axis=None).view(_REPORT_ROW)
+
+    def fills(self) -> list[dict[str, Any]]:
+        return [fill_dict(Report(*row)) for row in self.fill_rows().tolist()]
 
 
 def _settlements(symbol_id: int, rows: Iterable[tuple[int, float]]) -> list[Settlement]:

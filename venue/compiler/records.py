@@ -76,6 +76,10 @@ class Record(_Place):
         """A zeroed record. Each table, at any depth, gets the size given for its field name."""
         return cls(_zeroed(cls, table_sizes))
 
+    def word_of(self, name: str) -> int:
+        """Where a field lies in `memory`, for reading it from many copies at once."""
+        return self._at + fields_of(type(self))[name].word
+
     def repeated(self, count: int) -> "Table[Self]":
         """A table of copies of this record, which must have come from `allocate`."""
         memory = np.empty(TABLE_HEADER_WORDS + count * len(self.memory), np.int64)
