@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tapewise.venue.blueprint import Blueprint
 from tapewise.venue.compiler import copy_state
-from tapewise.venue.engine.calls import next_report, send_request
+from tapewise.venue.engine.calls import equity_at_mark, next_report, send_request
 from tapewise.venue.engine.funding import schedule_after
 from tapewise.venue.engine.reports import FILLS_TO_DRAIN, has_due_report
 from tapewise.venue.engine.state import Market, Settlement, Venue
@@ -75,6 +75,9 @@ class Simulator:
         if symbol_id not in self.blueprint.instruments:
             self.list_instruments([Instrument(symbol_id)])
         return self.venue.markets[list(self.blueprint.instruments).index(symbol_id)]
+
+    def equity_at_mark(self) -> float:
+        return equity_at_mark(self.venue)
 
     def send(self, request: Request) -> None:
         if not send_request(self.venue, request) and has_due_report(self.venue):

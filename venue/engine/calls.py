@@ -2,6 +2,7 @@
 
 from tapewise.venue.compiler import compiled
 from tapewise.venue.engine.exchange import advance, on_event, send
+from tapewise.venue.engine.margin import total_unrealized_pnl
 from tapewise.venue.engine.reports import has_due_report, take_report
 from tapewise.venue.engine.state import Venue
 from tapewise.venue.events import Events
@@ -41,3 +42,8 @@ def send_request(venue: Venue, request: Request) -> bool:
 def next_report(venue: Venue) -> tuple[Report, bool]:
     """A report that is known to be due, and whether another is."""
     return take_report(venue), has_due_report(venue)
+
+
+@compiled
+def equity_at_mark(venue: Venue) -> float:
+    return venue.account.wallet + total_unrealized_pnl(venue)
