@@ -68,7 +68,9 @@ class Simulator:
     def adopt_funding(self, rows: NDArray[np.void]) -> None:
         """A tape's FUNDING rows."""
         symbol_ids = np.unique(rows["symbol_id"]).tolist()
-        self.set_funding_history({i: rows[rows["symbol_id"] == i][["ts_ns", "rate"]].tolist() for i in symbol_ids})
+        self.set_funding_history(
+            {i: rows[rows["symbol_id"] == i][["ts_ns", "rate"]].tolist() for i in symbol_ids}
+        )
 
     def market(self, symbol_id: int) -> Market:
         """A symbol that nobody has listed is listed with no rules."""

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from support.venue import Desk
+from support.venue import MS, Desk
 
 
 def quoted(**overrides):
@@ -52,6 +52,32 @@ def test_the_spread_is_at_least_a_tick(buy_print):
     order = desk.buy(1)
     desk.taker_sells(100.0)
     assert desk.fills(order) == [(1, 100.1, "taker")]
+
+
+def swept(step_ns=0):
+    """Sellers have driven the price down by 9."""
+    desk = quoted()
+    desk.taker_sells(100.0)
+    for price in (97.0, 91.0):
+        desk.taker_sells(price, after=step_ns)
+    return desk
+
+
+@pytest.mark.parametrize(
+    ("step_ns", "wait_ms", "price"), [(0, 10, 93.7), (0, 50, 92.5), (0, 100, 91.5), (MS, 10, 91.5)]
+)
+def test_buying_into_a_sweep_pays_a_third_of_the_hole_until_it_refills(step_ns, wait_ms, price):
+    desk = swept(step_ns)
+    bought, sold = desk.buy(1), desk.sell(1)
+    desk.taker_sells(91.0, after=wait_ms * MS)
+    assert desk.fills(bought) + desk.fills(sold) == [(1, price, "taker"), (1, 91.0, "taker")]
+
+
+def test_a_sweep_makes_no_room_for_a_post_only():
+    desk = swept()
+    order = desk.buy(1, 91.5, tif="post_only")
+    desk.wait()
+    assert desk.story(order) == ["rejected: post_only_would_cross"]
 
 
 def test_a_print_of_another_symbol_fills_nothing():

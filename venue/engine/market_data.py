@@ -2,7 +2,7 @@
 
 from tapewise.venue.compiler import Record, kernel
 from tapewise.venue.engine.book import Book, best_price, ladder_of, set_level
-from tapewise.venue.engine.prints import Prints, add_print, estimated_touch
+from tapewise.venue.engine.prints import Prints, add_print, estimated_touch, follow_sweep
 from tapewise.venue.events import Kind
 from tapewise.venue.messages import Event, side_of
 from tapewise.venue.units import SECOND_NS
@@ -20,6 +20,7 @@ class MarketData(Record):
 
 @kernel
 def see_trade(data: MarketData, event: Event) -> None:
+    follow_sweep(data.prints, side_of(event), event.price, event.ts_ns)
     add_print(data.prints, side_of(event), event.price, event.qty)
     # A book that has gone silent while trades print outside it has ended, or been lost.
     if data.has_book and event.ts_ns - data.book_ts_ns > _BOOK_PATIENCE_NS:

@@ -8,7 +8,7 @@ from tapewise.venue.engine.book import ladder_of, set_level
 from tapewise.venue.engine.fees import charge_fee
 from tapewise.venue.engine.impact import mean_slippage, size_within
 from tapewise.venue.engine.position import apply_fill, notional
-from tapewise.venue.engine.prints import estimated_touch
+from tapewise.venue.engine.prints import taking_price
 from tapewise.venue.engine.queue import join_queue, pass_print
 from tapewise.venue.engine.reports import end_order, publish
 from tapewise.venue.engine.state import Market, Order, Venue
@@ -76,7 +76,7 @@ def sweep_orders(venue: Venue) -> None:
 def _take(venue: Venue, market: Market, order: Order, taken: int) -> int:
     order.is_taking = False
     prints, tick, rate = market.data.prints, market.data.tick, venue.model.impact_rate
-    price = estimated_touch(prints, order.side, tick)
+    price = taking_price(prints, order.side, tick)
     refusal = value_refusal(venue, market, order, price) if order.is_unchecked else Reason.NONE
     order.is_unchecked = False
     if refusal != Reason.NONE:

@@ -4,7 +4,7 @@ from tapewise.venue.compiler import Record, kernel
 from tapewise.venue.engine.book import UNKNOWN_SIZE, ladder_of, size_at
 from tapewise.venue.engine.market_data import MarketData
 
-DEFAULT_QUEUE_FACTOR = 1.0
+DEFAULT_QUEUE_FACTOR = 3.0
 CAUTIOUS = 0.0
 
 
