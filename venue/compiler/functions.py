@@ -10,6 +10,7 @@ import typing
 from collections.abc import Callable
 from functools import cache, wraps
 from pathlib import Path
+from types import ModuleType
 from typing import Annotated, Any, TypeAlias, TypeVar
 
 import numba
@@ -63,6 +64,13 @@ def compiled(function: F) -> F:
         return native(*args)
 
     return typing.cast(F, call)
+
+
+def load_all(module: ModuleType) -> None:
+    """Compile the module's ways in now, so that none stalls a run at its first call."""
+    for function in vars(module).values():
+        if hasattr(function, "__wrapped__") and function.__module__ == module.__name__:
+            _load(function.__wrapped__)
 
 
 @cache
