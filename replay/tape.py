@@ -33,7 +33,7 @@ class Tape:
         self._source = source
 
     @classmethod
-    def open(cls, source: TapeLike) -> "Tape":
+    def open(cls, source: TapeLike, *, progress: Progress = no_progress) -> "Tape":
         """Open a tape, one segment, any file that `tape import` reads, or `(ts_ns, price, qty, side)` rows.
 
         A file that needs an import option goes through `import_files` instead.
@@ -41,7 +41,7 @@ class Tape:
         if isinstance(source, Tape):
             return source
         if isinstance(source, str | os.PathLike):
-            return cls(_open_path(source))
+            return cls(_open_path(source, progress))
         if isinstance(source, np.ndarray) and "kind" in (source.dtype.names or ()):
             return cls.from_events(source)
         return cls._holding(arrays.trades_from_rows(source), Source(partial(iter, ())))
@@ -192,7 +192,7 @@ class Tape:
         return f"<Tape{count}{': ' if names else ''}{names}>"
 
 
-def _open_path(source: str | os.PathLike[str]) -> Source:
+def _open_path(source: str | os.PathLike[str], progress: Progress) -> Source:
     if not os.fspath(source):
         raise InputError("the tape's path is empty")
     path = Path(source).expanduser()
@@ -200,7 +200,7 @@ def _open_path(source: str | os.PathLike[str]) -> Source:
         return open_floxlog(path)
     from tapewise.replay.importing.assemble import assemble  # brings polars, which tapes do not need
 
-    imported, cautions = assemble([path])
+    imported, cautions = assemble([path], progress=progress)
     for caution in cautions:
         warnings.warn(caution, stacklevel=3)
     return imported

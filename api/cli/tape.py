@@ -27,7 +27,7 @@ def info(tape: TapeArgument, as_json: JsonFlag = False) -> None:
     from tapewise.replay.tape import Tape
 
     with progress("Reading") as update:
-        facts = Tape.open(tape).info(update)
+        facts = Tape.open(tape, progress=update).info(update)
     show(str(tape), facts, as_json)
 
 
@@ -38,7 +38,7 @@ def verify(tape: TapeArgument, as_json: JsonFlag = False) -> None:
 
     try:
         with progress("Checking") as update:
-            facts = Tape.open(tape).info(update)
+            facts = Tape.open(tape, progress=update).info(update)
     except InputError as error:
         if tape.expanduser().exists():
             raise RunError(str(error)) from None
@@ -66,7 +66,8 @@ def slice_(
     from tapewise.replay.tape import Tape
 
     prepare(out, overwrite)
-    whole = Tape.open(tape)
+    with progress("Reading") as update:
+        whole = Tape.open(tape, progress=update)
     start_ns = None if start is None else find_time(whole, start, "--start")
     end_ns = None if end is None else find_time(whole, end, "--end")
     if start_ns is not None and end_ns is not None and start_ns >= end_ns:

@@ -22,7 +22,9 @@ _Columns = Annotated[
     str | None,
     _option(_READING, "ROLES", "The columns in order (time,price,qty,_,side) or by name (price=Px,qty=Vol)."),
 ]
-_TimeUnit = Annotated[str | None, _option(_READING, "UNIT", "Of times that are numbers: s, ms, us or ns.")]
+_TimeUnit = Annotated[
+    str | None, _option(_READING, "UNIT", "Of numeric times: s, ms, us, ns, or a spreadsheet's days.")
+]
 _Timezone = Annotated[
     str | None, _option(_READING, "ZONE", "Of times that name none: Asia/Tokyo, or +09:00.")
 ]

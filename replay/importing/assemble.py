@@ -65,6 +65,10 @@ def assemble(
         intake.notes.say(
             "not every file names its symbol, so all are taken as one: see --symbol", caution=True
         )
+    if len(intake.exchanges) > 1:
+        intake.notes.say(
+            "several exchanges are mixed, and like-named symbols are one: see --symbol", caution=True
+        )
     kinds = {"aggregated"} if intake.options.aggregate else intake.prints
     if {"raw", "aggregated"} <= kinds:
         intake.notes.say("raw and aggregated prints are mixed: --aggregate makes them alike", caution=True)

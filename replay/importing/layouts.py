@@ -21,6 +21,7 @@ _NEEDS: dict[Content, set[str]] = {
     "marks": {"mark"},
     "funding": {"rate"},
 }
+_SIDE_WORDS = ("buy", "sell", "b", "s")
 _CANDLE = {"open", "high", "low", "close"}
 # Files with no header, by their first row: a time in seconds (S) or finer (T), number, boolean, side, other.
 _HEADERLESS: list[tuple[str, str, str, Prints | None]] = [
@@ -28,11 +29,11 @@ _HEADERLESS: list[tuple[str, str, str, Prints | None]] = [
     ("[nST]{4}Tbb?", "Binance trades", "id,price,qty,_,time,buyer_is_maker", "raw"),
     ("[nST]{5}TT", "Binance bookTicker", "id,bid,bid_qty,ask,ask_qty,time", None),
     ("T[nSTx]xs[nS]{3}", "freqtrade trades", "time,id,_,side,price,qty", None),
+    ("[nST]snnT", "OKX trades", "id,side,qty,price,time", None),
     ("Sn[nS]", "Kraken trades", "time,price,qty", "raw"),
     ("Sn[nS]sxx?[nS]?", "Kraken trades", "time,price,qty,side", "raw"),
     ("nnSsxx[nS]?", "Kraken trades", "price,qty,time,side", "raw"),
 ]
-_CELL_SHAPES = {"S": r"\d{10}(\.\d*)?", "T": r"\d{13,19}", "n": r"-?[\d.,]+(e-?\d+)?", "b": "true|false"}
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Layout:
     prints: Prints | None = None
 
     def describe(self, has_header: bool) -> str:
-        shown = {role: name for role, name in self.columns.items() if role in ROLES}
+        shown = {role: name for role, name in self.columns.items() if role in ROLES and role != "print_type"}
         named = (
             f"{role} from {quoted(name) if has_header else f'column {name}'}" for role, name in shown.items()
         )
@@ -90,7 +91,7 @@ def _headerless(table: Table) -> Layout | None:
     if table.has_header:
         return None
     cells = [(cell or "").strip() for cell in table.head.drop(PLACE).row(0)]
-    shape = "".join(map(_shape_of, cells))
+    shape = "".join(map(_shape_of, cells[:12]))
     for pattern, source, roles, prints in _HEADERLESS:
         if re.fullmatch(pattern + "x?" * (not cells[-1]), shape):
             columns = named_roles(table, roles)
@@ -104,8 +105,10 @@ def _headerless(table: Table) -> Layout | None:
 
 
 def _shape_of(cell: str) -> str:
-    shapes = {**_CELL_SHAPES, "s": "buy|sell|b|s"}
-    return next((shape for shape, pattern in shapes.items() if re.fullmatch(pattern, cell.lower())), "x")
+    number = to_floats(pl.Series([cell]))[0] or to_floats(pl.Series([cell]), ",")[0]
+    if number is not None:
+        return "T" if number >= 1e12 else "S" if 1e9 <= number < 1e10 else "n"
+    return "b" if cell.lower() in ("true", "false") else "s" if cell.lower() in _SIDE_WORDS else "x"
 
 
 def _fourth_column_is_coins(table: Table) -> bool:

@@ -32,7 +32,7 @@ class ImportOptions:
     skip_bad_rows: bool = False
 
     def __post_init__(self) -> None:
-        choices = {"time_unit": tuple(UNIT_NS), "date_order": ("dmy", "mdy"), "decimal": (".", ",")}
+        choices = {"time_unit": (*UNIT_NS, "days"), "date_order": ("dmy", "mdy"), "decimal": (".", ",")}
         for name, allowed in choices.items():
             if (value := getattr(self, name)) not in (None, *allowed):
                 raise InputError(f"{_flag(name)} must be {' or '.join(map(repr, allowed))}, not {value!r}")

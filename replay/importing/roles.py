@@ -2,7 +2,7 @@
 
 import re
 
-from tapewise.replay.tables.numbers import as_text
+from tapewise.replay.tables.numbers import as_text, to_floats
 from tapewise.replay.tables.table import Table, quoted
 from tapewise.venue.errors import InputError
 
@@ -16,7 +16,7 @@ _NAMES = {
     "recv_time": "localtimestamp recvtsns recvts recvtime receivetime receivedat localts tsrecv",
     "symbol": "symbol instrumentname instrument instid pair ticker market productid contract sym",
     "exchange": "exchange venue",
-    "id": "tradeid aggtradeid id tid lastupdateid updateid execid",
+    "id": "tradeid aggtradeid id tid lastupdateid updateid execid a",
     "price": "price tradeprice execprice px lastprice last p",
     "qty": "qty quantity size amount volume tradesize tradeqty execqty sz vol lastsize shares baseqty q v",
     "base_qty": "baseqty",
@@ -88,7 +88,27 @@ def roles_by_name(table: Table, named: dict[str, str], given: str | None) -> dic
         del columns["date"]  # it is needed only beside a time of day
     if "side" not in columns and _holds(table, columns.get("print_type"), "buy|sell|b|s"):
         columns["side"] = columns.pop("print_type")
+    if "qty" in columns and "price" not in columns and plain_name(columns.get("rate", "")) == "rate":
+        columns["price"] = columns.pop("rate")
+    if "qty" in columns and "price" in columns and "qty" not in named:
+        columns["qty"] = _quantity_not_value(table, columns["qty"], columns["price"], free)
     return columns
+
+
+def _quantity_not_value(table: Table, chosen: str, price: str, free: list[str]) -> str:
+    """An "amount" or a "volume" is a quantity to some, and price times quantity to others."""
+    rows = table.head.head(100)
+    for other in free:
+        if other != chosen and _UNIT_SUFFIX.sub("", plain_name(other)) in ROLES["qty"]:
+            ratio = to_floats(rows[other]) * to_floats(rows[price]) / to_floats(rows[chosen])
+            if ((ratio - 1).abs() < 1e-3).all(ignore_nulls=False):
+                return other
+    if re.search(r"usd|eur|quote|\$", chosen.lower()):
+        raise InputError(
+            f"{table.name}: {quoted(chosen)} may be a value in money, not a quantity. If it is, give "
+            f"--columns qty={quoted(chosen)} --inverse 1; if it counts coins, leave out --inverse"
+        )
+    return chosen
 
 
 def _best_match(table: Table, role: str, free: list[str]) -> str | None:

@@ -1,5 +1,7 @@
 """Tables of trades."""
 
+from unicodedata import normalize
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -87,7 +89,7 @@ class _Sides:
 
     def read(self, cells: Cells) -> NDArray[np.uint8]:
         spelled, index = cells.words(self._role)
-        words = [word.removesuffix(".0") for word in spelled]
+        words = [normalize("NFKC", word).removesuffix(".0").rstrip(".") for word in spelled]
         given = cells.intake.options.taker_buy
         buy_word = None if given is None else str(given).strip().lower()
         meanings = [self._meaning_of(word, buy_word) for word in words]

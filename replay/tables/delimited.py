@@ -19,6 +19,8 @@ _SAMPLE_LINES = 200
 _CHUNK_CHARACTERS = 8 << 20
 _MAX_LINE_CHARACTERS = 1 << 20
 _VALUE = re.compile(r"[-+\u2212($€£¥'\s]*[.,]?\d[^A-Za-z]*([eE][-+]?\d+)?|\d{4}-\d\d-\d\d.*")
+_COMMENT = r"^\s*#([^#A-Z]|#+ |$|[A-Z]+[ a-z:])"  # but not a spreadsheet's #N/A, #DIV/0! or ####
+_TOTAL = r"(?i)^\W*(grand |sub)?(totals?|sum)\b[\s:]*"
 _SURPLUS = "\0surplus"
 
 
@@ -34,13 +36,14 @@ def read_delimited(document: Document) -> Table:
     shape = _find_shape(document.name, lines)
     header = shape.header or []
     columns = column_names(document.name, header + [""] * (shape.width - len(header)))
-    left_out: Counter[str] = Counter()
+    titles = sum(bool(re.search(r"\w", line)) for line in lines[: shape.lines_above_data]) - bool(header)
+    left_out = +Counter({"titles": titles})
     chunks = (_data_rows(chunk, shape, left_out) for chunk in _parse(document, shape, columns))
     return Table(document.name, columns, shape.header is not None, chunks, "line", left_out)
 
 
 def _split(line: str, separator: str) -> list[str]:
-    if line.lstrip().startswith("#") and line.count(separator) < 2:
+    if re.match(_COMMENT, line) and (line.count(separator) < 2 or separator == " " or re.search(r"\d", line)):
         return []
     try:
         cells = next(csv.reader([line.strip(" \n")], delimiter=separator, skipinitialspace=True), [])
@@ -68,6 +71,8 @@ def _find_shape(name: str, lines: list[str]) -> _Shape:
     rows = splits[separator]
     usual = Counter(len(cells) for cells in rows if _values(cells) >= 2).most_common(1)[0][0]
     first = next(i for i, cells in enumerate(rows) if _values(cells) >= 2 and 2 * len(cells) > usual)
+    while first and len(rows[first - 1]) == usual and _values(rows[first - 1]) and all(rows[first - 1]):
+        first -= 1  # a row of data with a bad cell, which must not pass for a title
     words = [sum(map(bool, cells)) - _values(cells) for cells in rows[:first]]
     header_at = max(range(first), key=lambda i: (min(words[i], usual), i), default=None)
     if header_at is None or words[header_at] < 2 or 2 * words[header_at] <= sum(map(bool, rows[first])):
@@ -84,6 +89,8 @@ def _parse(document: Document, shape: _Shape, columns: list[str]) -> Iterator[pl
     # polars takes the width from the first line, so each chunk gets one of the full width.
     ruler = shape.separator.join("-" * len(schema)) + "\n"
     while block := _whole_rows(text, document.name):
+        if not block.endswith("\n"):
+            _check_last_line(document.name, block, shape.separator, line)
         if shape.separator == " ":
             block = re.sub(r"(?m)^ +| +$|(?<= ) +", "", block)
         elif '"' in block:
@@ -99,7 +106,7 @@ def _parse(document: Document, shape: _Shape, columns: list[str]) -> Iterator[pl
         except pl.exceptions.PolarsError:
             raise InputError(f"{document.name} has a misplaced quotation mark from line {line} on") from None
         if chunk[_SURPLUS].null_count() < len(chunk):
-            is_remark = pl.col(columns[0]).str.starts_with("#").fill_null(False)
+            is_remark = pl.col(columns[0]).str.contains(_COMMENT).fill_null(False)
             long = chunk.filter(pl.col(_SURPLUS).str.strip_chars() != "", ~is_remark)
             if len(long):
                 raise InputError(
@@ -108,6 +115,14 @@ def _parse(document: Document, shape: _Shape, columns: list[str]) -> Iterator[pl
                 )
         line += block.count("\n")
         yield chunk.drop(_SURPLUS)
+
+
+def _check_last_line(name: str, block: str, separator: str, first_line: int) -> None:
+    *before, last = block.rsplit("\n", 2)[-2:]
+    cells = len(_split(last, separator))
+    if before and 1 < cells < len(_split(before[0], separator)) and not re.match(_TOTAL, last):
+        line = first_line + block.count("\n")
+        raise InputError(f"{name} is cut short, inside line {line}: fetch it again, or delete that line")
 
 
 def _whole_rows(text: io.TextIOWrapper, name: str) -> str:
@@ -125,25 +140,34 @@ def _whole_rows(text: io.TextIOWrapper, name: str) -> str:
 
 def _data_rows(chunk: pl.DataFrame, shape: _Shape, left_out: Counter[str]) -> pl.DataFrame:
     names = chunk.columns[1:]
-    # A first cell that starts with a digit is data, which spares nearly every row the closer look.
-    first = pl.col(names[0])
-    doubtful = chunk.filter(~first.is_between(pl.lit("0"), pl.lit(":")).fill_null(False))
+    # A row is data if it starts with a digit, or with the same word as the chunk's middle row and has a last
+    # cell. That spares nearly every row the closer look.
+    first, last = pl.col(names[0]), pl.col(names[-1])
+    is_usual = (first == first.get(len(chunk) // 2)) & last.is_not_null() & (len(chunk) > _SAMPLE_LINES)
+    is_data = first.is_between(pl.lit("0"), pl.lit(":")) | is_usual & ~_repeats(shape.header, names)
+    doubtful = chunk.filter(~is_data.fill_null(False))
     if not len(doubtful):
         return chunk
+    has_numbers = _any_has(names[1:], r"^\W*\d")
     kind = (
-        pl.when(first.str.contains(r"^\s*#"))
+        pl.when(first.str.contains(_COMMENT))
         .then(pl.lit("comments"))
-        .when(first.str.contains(r"(?i)^\s*(grand |sub)?(totals?|sum)\s*:?\s*$"))
+        .when(first.str.contains(rf"{_TOTAL}$"))
         .then(pl.lit("totals"))
-        .when(pl.any_horizontal(pl.col(names[1:]).str.contains(r"\d")) & ~_repeats(shape.header, names))
-        .then(None)
-        .when(pl.any_horizontal(pl.col(names).str.contains(r"\w")))
-        .then(pl.lit("headers or remarks"))
-        .otherwise(pl.lit(""))
+        .when(~_any_has(names, r"\w"))
+        .then(pl.lit(""))
+        .when(_repeats(shape.header, names) | (pl.col(PLACE) <= shape.lines_above_data + 2) & ~has_numbers)
+        .then(pl.lit("headers"))
+        .when(~_any_has(names[1:], r"\w"))
+        .then(pl.lit("remarks"))
     )
     other = doubtful.select(PLACE, kind=kind).drop_nulls()
     left_out.update(filter(None, other["kind"].to_list()))
     return chunk.join(other, PLACE, how="anti", maintain_order="left") if len(other) else chunk
+
+
+def _any_has(names: list[str], pattern: str) -> pl.Expr:
+    return pl.any_horizontal(pl.nth(range(-len(names), 0)).str.contains(pattern)).fill_null(False)
 
 
 def _repeats(header: list[str] | None, names: list[str]) -> pl.Expr:

@@ -36,7 +36,7 @@ def decimal_mark(columns: Iterable[pl.Series]) -> DecimalMark:
 
 
 def plain_numbers(column: pl.Series, mark: DecimalMark = ".") -> pl.Series:
-    """Text in the one spelling that a cast reads, or null. Keeps every digit."""
+    """Text in the one spelling that a cast reads, or null. It keeps every digit."""
     group = "," if mark == "." else r"\."
     text = _bare(column.cast(pl.String))
     whole = rf"\d*|[1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}}"
@@ -68,5 +68,7 @@ def as_text(column: pl.Series) -> pl.Series:
 
 
 def _bare(text: pl.Series) -> pl.Series:
-    text = text.str.replace_all(_DECORATION, "").str.replace("\u2212", "-", literal=True)
+    text = (
+        text.str.normalize("NFKC").str.replace_all(_DECORATION, "").str.replace("\u2212", "-", literal=True)
+    )
     return text.str.replace(r"^\((.*)\)$|^(.*\d)-$", "-${1}${2}")

@@ -19,7 +19,7 @@ def read_table(document: Document) -> Table:
         return _read_columnar(document, "Parquet", pl.scan_parquet)
     if document.head.startswith(b"ARROW1"):
         return _read_columnar(document, "Feather", pl.scan_ipc)
-    if b"\0" in document.head[:4096]:
+    if b"\0" in document.head[:16]:
         raise InputError(
             f"{document.name} is not a tape, Parquet, Feather or UTF-8 text, plain or packed as zip, gz, "
             "bz2 or xz. If it is text, such as UTF-16, save it as UTF-8"

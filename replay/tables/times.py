@@ -8,16 +8,17 @@ import numpy as np
 import polars as pl
 
 from tapewise.replay.tables.dates import DateOrder, find_date_order, parse_dates
-from tapewise.replay.tables.numbers import DecimalMark, as_text, plain_numbers
+from tapewise.replay.tables.numbers import DecimalMark, as_text, plain_numbers, to_floats
 from tapewise.replay.tables.table import quoted
 from tapewise.venue.errors import InputError
 
-TimeUnit: TypeAlias = Literal["s", "ms", "us", "ns"]
+TimeUnit: TypeAlias = Literal["s", "ms", "us", "ns", "days"]  # days are a spreadsheet's, from 1899-12-30
 
 UNIT_NS: dict[TimeUnit, int] = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _UNIT_NAMES = {10**9: "seconds", 10**6: "milliseconds", 10**3: "microseconds", 1: "nanoseconds"}
 # A count is believed if it falls from 1990 to 2100, which it can in only one unit.
 _EARLIEST_NS, _LATEST_NS = 631_152_000 * 10**9, 4_102_444_800 * 10**9
+_SPREADSHEET_DAY_OF_1970 = 25_569
 _OFFSET = re.compile(r"(?:UTC|GMT|Z)?\s*(?:([-+])([01]?\d)(?::?([0-5]\d))?)?", re.IGNORECASE)
 _COMPACT_DATE = r"^(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d(\d{6})?$"
 
@@ -41,6 +42,11 @@ class TimeReader:
             if getattr(column.dtype, "time_zone", None):
                 return _nanoseconds(column)
             return self._from_wall_clock(_nanoseconds(column))
+        if self.unit == "days":
+            self.forms.add("a spreadsheet's day numbers")
+            days = to_floats(column, self.decimal) - _SPREADSHEET_DAY_OF_1970
+            milliseconds = (days * 86_400_000).round().clip(-1e13, 1e13).cast(pl.Int64)
+            return self._from_wall_clock(_nanoseconds(milliseconds.cast(pl.Datetime("ms"))))
         if not column.dtype.is_integer():
             column = as_text(column)
         if self._is_count is None and column.null_count() < len(column):
@@ -54,7 +60,10 @@ class TimeReader:
         if self._is_count and self.unit:
             return f"it must be a count of {_UNIT_NAMES[UNIT_NS[self.unit]]} from 1970 to 2100"
         if self._is_count:
-            return "it is no count since 1970 that falls from 1990 to 2100. --time-unit gives the unit"
+            return (
+                "in no unit does it fall from 1990 to 2100. Give --time-unit s, ms, us or ns for a count "
+                "since 1970, or days for a spreadsheet's day numbers"
+            )
         if self.timezone and _fixed_offset_ns(self.timezone) is None:
             return "if the clocks changed in that hour, give --timezone as an offset such as +01:00"
         return "write it like 2024-01-31 13:45:00.250, with Z or an offset such as +02:00 if it has a zone"
