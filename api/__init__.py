@@ -1,1 +1,60 @@
-"""Train a trading policy on a tape, then trade it with the very same fills."""
+"""Train a trading policy on a tape, then trade it with the very same fills.
+
+The public names are those of `tapewise` and `tapewise.rl_env`. They load at first use, so importing is quick.
+"""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+if _TYPE_CHECKING:
+    from tapewise.replay.synth import synthesize as synthesize
+    from tapewise.replay.tape import Tape as Tape
+    from tapewise.service.paper import PaperBroker as PaperBroker
+    from tapewise.service.runner import Runner as Runner
+    from tapewise.strategies.builtin import Hold as Hold
+    from tapewise.strategies.builtin import MarketMaker as MarketMaker
+    from tapewise.strategies.builtin import Momentum as Momentum
+    from tapewise.strategies.strategy import Strategy as Strategy
+    from tapewise.strategies.views import OrderEvent as OrderEvent
+    from tapewise.strategies.views import Signal as Signal
+    from tapewise.strategies.views import SymbolContext as SymbolContext
+    from tapewise.strategies.views import Trade as Trade
+    from tapewise.venue.errors import InputError as InputError
+    from tapewise.venue.errors import RunError as RunError
+    from tapewise.venue.instruments import SymbolRegistry as SymbolRegistry
+    from tapewise.venue.stack import VenueStack as VenueStack
+
+_HOMES = {
+    "Hold": "strategies.builtin",
+    "InputError": "venue.errors",
+    "MarketMaker": "strategies.builtin",
+    "Momentum": "strategies.builtin",
+    "OrderEvent": "strategies.views",
+    "PaperBroker": "service.paper",
+    "RunError": "venue.errors",
+    "Runner": "service.runner",
+    "Signal": "strategies.views",
+    "Strategy": "strategies.strategy",
+    "SymbolContext": "strategies.views",
+    "SymbolRegistry": "venue.instruments",
+    "Tape": "replay.tape",
+    "Trade": "strategies.views",
+    "VenueStack": "venue.stack",
+    "synthesize": "replay.synth",
+}
+
+if not _TYPE_CHECKING:
+    __all__ = list(_HOMES)
+
+    def __getattr__(name: str) -> object:
+        if name == "rl_env":
+            return _import_module("tapewise.rl_env")
+        if name == "__version__":
+            return _import_module("importlib.metadata").version("tapewise")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'tapewise' has no attribute {name!r}")
+        globals()[name] = getattr(_import_module(f"tapewise.{_HOMES[name]}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return [*_HOMES, "rl_env"]

@@ -1,1 +1,26 @@
 """Reinforcement learning: envs, and the pieces that turn a model into a strategy."""
+
+import gymnasium as _gymnasium
+
+from tapewise.strategies.action_decoder import ActionDecoder
+from tapewise.strategies.observation_builder import ObservationBuilder, RestingOrder
+from tapewise.strategies.policy import make_rl_policy, policy_from_env
+from tapewise.training.envs.single import FloxTradingEnv
+from tapewise.training.envs.vector import FloxVectorEnv
+
+__all__ = [
+    "ActionDecoder",
+    "FloxTradingEnv",
+    "FloxVectorEnv",
+    "ObservationBuilder",
+    "RestingOrder",
+    "make_rl_policy",
+    "policy_from_env",
+]
+
+_gymnasium.register(
+    "FloxTradingEnv-v0",
+    entry_point="tapewise.rl_env:FloxTradingEnv",
+    vector_entry_point="tapewise.rl_env:FloxVectorEnv",
+    order_enforce=False,  # the first step() resets if nobody has
+)

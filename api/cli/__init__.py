@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from tapewise.cli import tape
+from tapewise.cli import gate, run, tape
 from tapewise.cli.output import say
 from tapewise.venue.errors import InputError, RunError
 
@@ -15,6 +15,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.command()(run.demo)
+app.command()(run.run)
+app.command()(gate.gate)
 app.add_typer(tape.app, name="tape")
 
 

@@ -1,0 +1,42 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+LAYERS := api workflows service training strategies replay venue
+
+# A strict editable install links each file, so it is redone whenever the list of files changes.
+INPUTS := $(shell { find $(LAYERS) -type f -not -path '*/__pycache__/*' | sort | xargs ls -i; cat pyproject.toml; } | cksum | cut -d' ' -f1)
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --config-settings editable_mode=strict -e
+
+.PHONY: demo test lint bench clean
+
+demo: $(VENV)/.base-$(INPUTS)
+	@$(BIN)/tapewise demo
+
+test: lint
+	$(BIN)/pytest
+	$(BIN)/tapewise gate
+
+lint: $(VENV)/.dev-$(INPUTS)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.bench-$(INPUTS)
+	$(BIN)/python benchmarks/envs.py
+	$(BIN)/python benchmarks/tapes.py
+
+clean:
+	rm -rf $(VENV) build artifacts *.egg-info
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+EXTRAS_base := .
+EXTRAS_dev := .[train,dev]
+EXTRAS_bench := .[train,dev,bench]
+
+$(addsuffix -$(INPUTS),$(VENV)/.base $(VENV)/.dev $(VENV)/.bench): $(VENV)/.%-$(INPUTS): | $(BIN)/python
+	@echo "Installing tapewise in $(VENV)" >&2
+	@$(INSTALL) '$(EXTRAS_$*)'
+	@rm -f $(VENV)/.$*-* && touch $@

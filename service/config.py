@@ -1,0 +1,84 @@
+"""A run's settings. Flags override TAPEWISE_ environment variables, which override the TOML file."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic_settings import (
+    BaseSettings,
+    InitSettingsSource,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
+
+from tapewise.service.bus import DEFAULT_MAX_QUEUE_EVENTS
+from tapewise.venue.errors import InputError
+from tapewise.venue.stack import VenueStack
+from tapewise.venue.validation import explained, read_toml
+
+
+class VenueConfig(BaseModel):
+    """Any other key overrides that key of the venue's profile."""
+
+    model_config = ConfigDict(extra="allow", frozen=True, allow_inf_nan=False)
+
+    preset: str = "binance_um_futures"  # or a TOML profile
+    equity: float = Field(default=10_000.0, gt=0)
+
+    def new_stack(self) -> VenueStack:
+        return VenueStack.from_venue(self.preset, 1, self.equity, **self.model_extra or {})
+
+
+class RunConfig(BaseSettings):
+    """docs/service.md explains each key."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="TAPEWISE_", env_nested_delimiter="__", extra="forbid", frozen=True, allow_inf_nan=False
+    )
+
+    tape: Path | None = None
+    strategy: str | None = None
+    params: dict[str, Any] = Field(default_factory=dict)
+    venue: VenueConfig = VenueConfig()
+    speed: float | None = Field(default=None, gt=0)
+    host: str = "127.0.0.1"
+    port: int | None = Field(default=None, ge=0, le=65_535)
+    max_queue_events: int = Field(default=DEFAULT_MAX_QUEUE_EVENTS, ge=1, le=10**8)
+    log_level: Literal["debug", "info", "warning", "error"] = "info"
+    log_format: Literal["text", "json"] = "text"
+
+
+def load_config(path: Path | None = None, **flags: Any) -> RunConfig:
+    """A flag that is None was not given."""
+    from_file = _with_full_paths(read_toml(path), path.parent) if path else {}
+
+    class Layered(RunConfig):
+        @classmethod
+        def settings_customise_sources(
+            cls,
+            settings_cls: type[BaseSettings],
+            init_settings: PydanticBaseSettingsSource,
+            env_settings: PydanticBaseSettingsSource,
+            dotenv_settings: PydanticBaseSettingsSource,
+            file_secret_settings: PydanticBaseSettingsSource,
+        ) -> tuple[PydanticBaseSettingsSource, ...]:
+            return init_settings, env_settings, InitSettingsSource(settings_cls, from_file)
+
+    try:
+        with explained(RunConfig, str(path or "bad setting")):
+            return Layered(**{name: value for name, value in flags.items() if value is not None})
+    except SettingsError as error:
+        raise InputError(f"a TAPEWISE_ environment variable is not valid JSON: {error}") from None
+
+
+def _with_full_paths(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Paths in a file count from its folder, so that it works from anywhere."""
+    if isinstance(settings.get("venue"), str):
+        settings["venue"] = {"preset": settings["venue"]}
+    if isinstance(settings.get("tape"), str):
+        settings["tape"] = folder / Path(settings["tape"]).expanduser()
+    venue = settings.get("venue")
+    if isinstance(venue, dict) and str(venue.get("preset")).lower().endswith(".toml"):
+        venue["preset"] = str(folder / Path(venue["preset"]).expanduser())
+    return settings

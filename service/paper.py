@@ -1,0 +1,72 @@
+"""A broker whose orders go to the simulated venue: the very one that the env trains against."""
+
+from typing import Any
+
+from tapewise.service.broker import Broker
+from tapewise.venue.engine.calls import show_event, show_events
+from tapewise.venue.errors import InputError, RunError
+from tapewise.venue.events import Events, Kind
+from tapewise.venue.instruments import SymbolRegistry
+from tapewise.venue.messages import Event, Report, Request
+from tapewise.venue.stack import VenueStack
+
+_TRADE = Kind.TRADE.value
+
+
+class PaperBroker(Broker):
+    """It takes the stack over and resets it, so a stack that an env has trained on starts afresh."""
+
+    def __init__(self, registry: SymbolRegistry, stack: VenueStack | None = None) -> None:
+        super().__init__(registry)
+        if not isinstance(stack, VenueStack | None):
+            raise InputError(f"the stack must be a VenueStack, not {type(stack).__name__}")
+        self.stack = stack or VenueStack.binance_um_futures(1, 10_000.0)
+        self._simulator = self.stack._simulator
+        self._sync_symbols()
+        self._claim = object()
+        self._simulator.reset()
+        self._simulator.driver = self._claim
+
+    def fills_list(self) -> list[dict[str, Any]]:
+        """Every fill since the reset."""
+        return self._simulator.fills()
+
+    def _sync_symbols(self) -> None:
+        self._simulator.list_instruments(self.registry)
+
+    def _wallet(self) -> float:
+        return self._simulator.venue.account.wallet
+
+    def _send(self, request: Request) -> None:
+        self._simulator.send(request)
+
+    def _show_event(self, event: Event) -> bool:
+        simulator = self._simulator
+        if simulator.driver is not self._claim or event[2] != _TRADE:
+            self._make_ready()
+        if show_event(simulator.venue, event):
+            simulator.collect_reports()
+        return bool(simulator.reports)
+
+    def _show_events(self, events: Events, start: int, stop: int) -> int:
+        simulator = self._simulator
+        self._make_ready()
+        if simulator.reports:  # from a request that the venue had no room for: they come with the next event
+            stop = start + 1
+        reached = show_events(simulator.venue, events, start, stop)
+        if reached < stop:
+            simulator.collect_reports()
+        return min(reached, stop - 1) if simulator.reports else stop
+
+    def _take_reports(self) -> list[Report]:
+        reports, self._simulator.reports = self._simulator.reports, []
+        return reports
+
+    def _make_ready(self) -> None:
+        if self._simulator.driver is not self._claim:
+            raise RunError(
+                "this broker's stack has been reset or taken over. "
+                "Give each env and broker its own: stack.copy()"
+            )
+        if not self._simulator.blueprint.has_book:
+            self._simulator.revise(has_book=True)

@@ -1,0 +1,58 @@
+"""Orders out to the broker, and each report back to the strategy that it concerns."""
+
+from collections.abc import Callable, Iterable
+
+from tapewise.service.broker import Broker
+from tapewise.service.tally import Tally
+from tapewise.strategies.seat import Seat
+from tapewise.strategies.views import Signal
+from tapewise.venue.messages import Report, Request, Status, is_final
+
+
+class OrderRouter:
+    def __init__(self, sink: Callable[[Signal], object], broker: Broker | None) -> None:
+        self.next_order_id = 1
+        self.tally = Tally()
+        self._sink, self._has_reports = sink, broker is not None
+        self._owners: dict[int, Seat] = {}
+        self._cancelers: dict[int, Seat] = {}  # a cancel can be refused after its order has ended
+
+    def send(self, seat: Seat, request: Request) -> None:
+        order_id = request.order_id
+        if request.side:
+            self.next_order_id = order_id + 1
+            self.tally.orders += 1
+        else:
+            self.tally.cancels += 1
+        if not self._has_reports:
+            _note_without_reports(seat, request)
+        elif request.side:
+            self._owners[order_id], seat.open_orders[order_id] = seat, request
+        else:
+            self._cancelers[order_id] = seat
+        self._sink(Signal(request))
+
+    def deliver(self, reports: Iterable[Report], seats: Iterable[Seat]) -> None:
+        for report in reports:
+            self.tally.add_report(report)
+            if report.order_id == 0:  # funding and liquidation concern the whole account
+                for seat in seats:
+                    seat.on_report(report)
+            elif owner := self._owner_of(report):
+                owner.on_report(report)
+
+    def _owner_of(self, report: Report) -> Seat | None:
+        order_id = report.order_id
+        if report.status == Status.CANCEL_REJECTED:
+            return self._cancelers.pop(order_id, None) or self._owners.get(order_id)
+        if report.status == Status.CANCELED:
+            self._cancelers.pop(order_id, None)
+        return self._owners.pop(order_id, None) if is_final(report) else self._owners.get(order_id)
+
+
+def _note_without_reports(seat: Seat, request: Request) -> None:
+    """With no broker to say otherwise, a limit order is open until it is cancelled."""
+    if request.price:
+        seat.open_orders[request.order_id] = request
+    else:
+        seat.open_orders.pop(request.order_id, None)

@@ -1,0 +1,166 @@
+"""Hosts strategies. For each market event: the broker first, then its reports, then the strategies."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from tapewise.replay.tape import Tape, TapeLike
+from tapewise.service.broker import Broker
+from tapewise.service.paper import PaperBroker
+from tapewise.service.routing import OrderRouter
+from tapewise.strategies.engine.calls import see_events
+from tapewise.strategies.seat import Seat
+from tapewise.strategies.strategy import Strategy
+from tapewise.strategies.views import Signal
+from tapewise.venue.errors import InputError, RunError
+from tapewise.venue.events import Events, Kind
+from tapewise.venue.instruments import SymbolRegistry
+from tapewise.venue.messages import Event, snapshot_events, trade_event
+from tapewise.venue.units import positive_units
+
+
+class Runner:
+    """Given a broker, or its `on_signal`, it attaches to it. Any other callable just receives the signals."""
+
+    def __init__(self, registry: SymbolRegistry, on_signal: Broker | Callable[[Signal], object]) -> None:
+        sink = on_signal.on_signal if isinstance(on_signal, Broker) else on_signal
+        if not callable(sink):
+            raise InputError(
+                f"a Runner needs a broker or a function of one signal, not {type(sink).__name__}"
+            )
+        owner = getattr(sink, "__self__", None)
+        self.registry = registry
+        self._broker = owner if isinstance(owner, Broker) else None
+        if self._broker:
+            if self._broker.registry is not registry:
+                raise InputError("the Runner and its broker need the same registry")
+            self._broker._attach()
+        self._router = OrderRouter(sink, self._broker)
+        self._tally = self._router.tally
+        self._strategies: list[Strategy] = []
+        self._seats: list[Seat] = []
+        self._seats_by_symbol: dict[int, list[Seat]] = {}
+        self._shows_book_updates = self._is_running = False
+
+    def add_strategy(self, strategy: Strategy) -> None:
+        name = type(strategy).__name__
+        if not isinstance(strategy, Strategy):
+            raise InputError(f"a strategy must be a tapewise.Strategy, not {name}")
+        if not hasattr(strategy, "symbols"):
+            raise InputError(f"{name}.__init__ must call super().__init__(symbols)")
+        if any(strategy is hosted for hosted in self._strategies):
+            raise InputError(f"this {name} is in the Runner already")
+        instruments = [self.registry[symbol_id] for symbol_id in sorted(strategy.symbols)]
+        seat = strategy._take_seat(instruments, self._router, self._broker._wallet() if self._broker else 0.0)
+        self._strategies.append(strategy)
+        self._seats.append(seat)
+        for instrument in instruments:
+            self._seats_of(instrument.symbol_id).append(seat)
+        self._shows_book_updates |= type(strategy).on_book_update is not Strategy.on_book_update
+        if self._is_running:
+            strategy.on_start()
+
+    def start(self) -> None:
+        if not self._is_running:
+            self._is_running = True
+            for strategy in self._strategies:
+                strategy.on_start()
+
+    def stop(self) -> None:
+        """It closes no position and cancels no order."""
+        if self._is_running:
+            self._is_running = False
+            for strategy in self._strategies:
+                strategy.on_stop()
+
+    def on_trade(self, symbol: int, price: float, qty: float, is_buy: bool, ts_ns: int = 0) -> None:
+        self._show_checked(trade_event(int(symbol), price, qty, is_buy, ts_ns))
+        self._tally.trades += 1
+
+    def on_book_snapshot(
+        self,
+        symbol: int,
+        bid_prices: Iterable[float],
+        bid_qtys: Iterable[float],
+        ask_prices: Iterable[float],
+        ask_qtys: Iterable[float],
+        ts_ns: int = 0,
+    ) -> None:
+        bids, asks = zip(bid_prices, bid_qtys, strict=True), zip(ask_prices, ask_qtys, strict=True)
+        for event in snapshot_events(int(symbol), bids, asks, ts_ns):
+            self._show_checked(event)
+
+    def on_mark(self, symbol: int, price: float, ts_ns: int = 0) -> None:
+        self._show_checked(
+            Event(int(ts_ns), int(symbol), Kind.MARK, 0, positive_units(price, "a mark"), 0, 0)
+        )
+
+    def replay(self, tape: TapeLike) -> None:
+        """Show a whole tape: trades, book, marks and funding. Its symbol ids must be the registry's."""
+        opened = Tape.open(tape)
+        if not set(opened.symbols) & {instrument.symbol_id for instrument in self.registry}:
+            raise InputError(
+                f"the registry has none of the tape's symbol ids, which are {list(opened.symbols)}"
+            )
+        self._adopt_funding(opened)
+        for batch in opened.batches():
+            self._show_batch(batch)
+
+    def _adopt_funding(self, tape: Tape) -> None:
+        if isinstance(self._broker, PaperBroker):
+            self._broker._simulator.adopt_funding(tape.funding)
+
+    def _show_batch(self, events: Events) -> None:
+        """Only the events that a hook may act on pass through Python."""
+        self._require_running()
+        events = np.ascontiguousarray(events)
+        is_trade = events["kind"] == Kind.TRADE.value
+        places = np.flatnonzero(is_trade | (events["more"] == 0) if self._shows_book_updates else is_trade)
+        chosen = events[places]
+        shown = 0
+        for place, event in zip(
+            places.tolist(), zip(*(chosen[name].tolist() for name in Event._fields), strict=True), strict=True
+        ):
+            if shown < place:
+                self._show_quietly(events, shown, place)
+            self._show(event)  # type: ignore[arg-type]  # a plain tuple is quicker to make
+            shown = place + 1
+        self._show_quietly(events, shown, len(events))
+        self._tally.trades += int(np.count_nonzero(is_trade))
+
+    def _show_checked(self, event: Event) -> None:
+        self._require_running()
+        if event.symbol_id not in self._seats_by_symbol:
+            self._seats_of(event.symbol_id)
+        self._show(event)
+
+    def _show(self, event: Event) -> None:
+        broker = self._broker
+        if broker is not None and broker._show_event(event):
+            self._router.deliver(broker._take_reports(), self._seats)
+        for seat in self._seats_by_symbol.get(event[1], ()):
+            seat.on_event(event)
+
+    def _show_quietly(self, events: Events, start: int, stop: int) -> None:
+        seen = start
+        while (
+            self._broker and start < stop and (place := self._broker._show_events(events, start, stop)) < stop
+        ):
+            self._catch_up(events, seen, place)
+            self._router.deliver(self._broker._take_reports(), self._seats)
+            seen, start = place, place + 1
+        self._catch_up(events, seen, stop)
+
+    def _catch_up(self, events: Events, start: int, stop: int) -> None:
+        for seat in self._seats:
+            see_events(seat.trader, events, start, stop)
+
+    def _seats_of(self, symbol_id: int) -> list[Seat]:
+        instrument = self.registry[symbol_id]
+        if self._broker:
+            self._broker._sync_symbols()
+        return self._seats_by_symbol.setdefault(instrument.symbol_id, [])
+
+    def _require_running(self) -> None:
+        if not self._is_running:
+            raise RunError("the Runner is not running: call runner.start() first")

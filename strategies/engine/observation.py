@@ -1,0 +1,84 @@
+"""What a policy sees."""
+
+from tapewise.strategies.engine.features import squash, write_features
+from tapewise.strategies.engine.state import Desk, PriceWindow, Trader
+from tapewise.venue.compiler import Float32s, kernel
+from tapewise.venue.engine.position import notional, unrealized_pnl
+from tapewise.venue.engine.queue import share_ahead
+from tapewise.venue.units import SCALE
+
+SLOT_WIDTH = 4
+ACCOUNT_WIDTH = 3
+
+
+@kernel
+def restart_window(window: PriceWindow) -> None:
+    window.first_price = window.oldest = 0
+    for index in range(len(window.ratios)):
+        window.ratios[index] = 1.0
+
+
+@kernel
+def add_price(window: PriceWindow, size: int, price: int) -> None:
+    if window.first_price == 0:
+        window.first_price = price
+    window.ratios[window.oldest] = window.ratios[window.oldest + size] = price / window.first_price
+    window.oldest = window.oldest + 1 if window.oldest + 1 < size else 0
+
+
+@kernel
+def write_observation(trader: Trader, out: Float32s) -> None:
+    """Each desk in turn, then the account if it is shown."""
+    at = 0
+    for index in range(len(trader.desks)):
+        at = write_desk(trader.desks[index], out, at)
+    if trader.shows_account:
+        _write_account(trader, out, at)
+
+
+@kernel
+def write_desk(desk: Desk, out: Float32s, at: int) -> int:
+    """Return the place after the last."""
+    at = write_features(desk, out, at) if desk.lens.is_stationary else _write_prices(desk, out, at)
+    return _write_slots(desk, out, at)
+
+
+@kernel
+def _write_prices(desk: Desk, out: Float32s, at: int) -> int:
+    ratios, oldest, size = desk.window.ratios, desk.window.oldest, desk.lens.window_size
+    prices = out[at : at + size]
+    for index in range(size):
+        prices[index] = ratios[oldest + index]
+    last_price = desk.data.prints.last_price
+    out[at + size] = desk.position.qty / SCALE
+    out[at + size + 1] = unrealized_pnl(desk.position, last_price) if last_price else 0.0
+    return at + size + 2
+
+
+@kernel
+def _write_slots(desk: Desk, out: Float32s, at: int) -> int:
+    lens, data = desk.lens, desk.data
+    slots = out[at : at + SLOT_WIDTH * lens.slots]
+    for index in range(len(slots)):
+        slots[index] = 0.0
+    for index in range(desk.order_count):
+        order = desk.tracked[index]
+        if 0 <= order.slot < lens.slots:
+            place, age = SLOT_WIDTH * order.slot, order.age / lens.window_size
+            distance = (order.price - data.prints.last_price) / data.tick / max(lens.max_offset, 1)
+            slots[place] = order.side * order.leaves / lens.max_position
+            slots[place + 1] = squash(age) if lens.is_stationary else age
+            slots[place + 2] = min(max(distance, -1.0), 1.0)
+            slots[place + 3] = share_ahead(order.queue)
+    return at + len(slots)
+
+
+@kernel
+def _write_account(trader: Trader, out: Float32s, at: int) -> None:
+    size = gain = 0.0
+    for index in range(len(trader.desks)):
+        desk = trader.desks[index]
+        size += notional(desk.data.prints.last_price, abs(desk.position.qty))
+        gain += unrealized_pnl(desk.position, desk.data.prints.last_price)
+    unit = trader.opening_wallet if trader.desks[0].lens.is_stationary and trader.opening_wallet > 0 else 1.0
+    out[at], out[at + 1], out[at + 2] = trader.wallet / unit, size / unit, gain / unit

@@ -1,0 +1,110 @@
+"""All that a trader knows: public market events and its own reports. Never the venue's state."""
+
+from tapewise.venue.compiler import Record, Table, kernel
+from tapewise.venue.engine.market_data import MarketData
+from tapewise.venue.engine.position import Position
+from tapewise.venue.engine.queue import Queue
+from tapewise.venue.engine.state import NOT_FOUND
+from tapewise.venue.messages import Request
+
+NO_SLOT = -1
+
+
+class Rules(Record):
+    """How an action becomes an order."""
+
+    max_position: int
+    tick: int
+    lot: int
+    max_offset: int
+    min_notional: float
+    uses_book_mid: bool
+    slots: int
+
+
+class Lens(Record):
+    """How the desk's state becomes an observation."""
+
+    is_stationary: bool
+    window_size: int
+    slots: int
+    max_position: int
+    max_offset: int
+
+
+class PriceWindow(Record):
+    first_price: int
+    oldest: int
+    ratios: Table[float]  # a ring, held twice over so that it can be read in one run
+
+
+class Horizon(Record):
+    """Sums that fade with event time."""
+
+    seconds: float
+    returns: float
+    squared_returns: float
+    signed_qty: float
+    qty: float
+
+
+class Statistics(Record):
+    ts_ns: int
+    mid: float
+    horizons: Table[Horizon]
+
+
+class TrackedOrder(Record):
+    """From the moment that it is sent until its final report."""
+
+    order_id: int
+    side: int
+    price: int
+    leaves: int
+    tif: int
+    offset: int
+    slot: int
+    age: int
+    has_filled: bool
+    is_being_canceled: bool
+    queue: Queue
+
+
+class Desk(Record):
+    """One symbol."""
+
+    symbol_id: int
+    order_count: int
+    rules: Rules
+    lens: Lens
+    position: Position
+    window: PriceWindow
+    statistics: Statistics
+    tracked: Table[TrackedOrder]  # oldest first
+    data: MarketData
+
+
+class Cadence(Record):
+    every: int
+    interval_ns: int
+    trades_to_skip: int
+    next_ns: int
+
+
+class Trader(Record):
+    wallet: float
+    opening_wallet: float
+    shows_account: bool
+    next_order_id: int
+    outbox_count: int
+    cadence: Cadence
+    desks: Table[Desk]
+    outbox: Table[Request]
+
+
+@kernel
+def desk_index(trader: Trader, symbol_id: int) -> int:
+    for index in range(len(trader.desks)):
+        if trader.desks[index].symbol_id == symbol_id:
+            return index
+    return NOT_FOUND

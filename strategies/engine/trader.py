@@ -1,0 +1,82 @@
+"""A trader's three inputs: a report, a market event, and its policy's action."""
+
+from tapewise.strategies.engine.decoding import ACTION_WIDTH, decode, is_finite, is_in_range
+from tapewise.strategies.engine.features import add_trade
+from tapewise.strategies.engine.observation import add_price
+from tapewise.strategies.engine.planner import plan
+from tapewise.strategies.engine.state import Cadence, Desk, Trader, desk_index
+from tapewise.strategies.engine.tracker import apply_report, follow_book, follow_trade
+from tapewise.venue.compiler import Float64s, kernel
+from tapewise.venue.engine.market_data import book_mid, see_book_row, see_trade
+from tapewise.venue.engine.state import NOT_FOUND
+from tapewise.venue.events import Kind
+from tapewise.venue.messages import Event, Reason, Report
+
+
+@kernel
+def on_report(trader: Trader, report: Report) -> int:
+    """Return the reason if the report ends an order that came to nothing."""
+    trader.wallet = report.wallet
+    index = desk_index(trader, report.symbol_id)
+    return Reason.NONE.value if index == NOT_FOUND else apply_report(trader.desks[index], report)
+
+
+@kernel
+def on_market_event(trader: Trader, event: Event) -> bool:
+    """Return whether the policy must now decide."""
+    index = desk_index(trader, event.symbol_id)
+    if index == NOT_FOUND:
+        return False
+    show_desk(trader.desks[index], event)
+    if event.kind != Kind.TRADE or not _is_due(trader.cadence, event.ts_ns):
+        return False
+    for index in range(len(trader.desks)):
+        desk = trader.desks[index]
+        for place in range(desk.order_count):
+            desk.tracked[place].age += 1
+    return True
+
+
+@kernel
+def show_desk(desk: Desk, event: Event) -> None:
+    if event.kind == Kind.TRADE:
+        see_trade(desk.data, event)
+        follow_trade(desk, event)
+        if desk.lens.is_stationary:
+            add_trade(desk.statistics, desk.data, event)
+        else:
+            add_price(desk.window, desk.lens.window_size, event.price)
+    elif event.kind != Kind.MARK:
+        see_book_row(desk.data, event)
+        if not event.more:
+            follow_book(desk)
+
+
+@kernel
+def on_action(trader: Trader, action: Float64s) -> bool:
+    """Fill the outbox from three numbers a desk. Return whether any had to be clipped."""
+    trader.outbox_count = 0
+    was_clipped = False
+    for index in range(len(trader.desks)):
+        desk, at = trader.desks[index], ACTION_WIDTH * index
+        share, offset, tif = action[at], action[at + 1], action[at + 2]
+        if not is_finite(share, offset, tif):
+            continue
+        was_clipped |= not is_in_range(desk.rules, share, offset, tif)
+        last_price = desk.data.prints.last_price
+        if last_price:
+            mid = (book_mid(desk.data) or last_price) if desk.rules.uses_book_mid else last_price
+            plan(trader, desk, decode(desk.rules, share, offset, tif, mid, desk.position.qty), mid)
+    return was_clipped
+
+
+@kernel
+def _is_due(cadence: Cadence, ts_ns: int) -> bool:
+    if cadence.interval_ns:
+        if ts_ns < cadence.next_ns:
+            return False
+        cadence.next_ns = (ts_ns // cadence.interval_ns + 1) * cadence.interval_ns
+        return True
+    is_due = cadence.trades_to_skip == 0
+    cadence.trades_to_skip = (cadence.every if is_due else cadence.trades_to_skip) - 1
+    return is_due

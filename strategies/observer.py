@@ -1,0 +1,94 @@
+"""Hands a trader's observation to a model: as one array or keyed by symbol, stock or from users' builders."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tapewise.strategies.engine.observation import ACCOUNT_WIDTH
+from tapewise.strategies.engine.state import Desk, Trader, desk_index
+from tapewise.strategies.observation_builder import ObservationBuilder, resting_orders
+from tapewise.strategies.settings import PolicySettings
+from tapewise.venue.engine.book import Ladder
+from tapewise.venue.errors import InputError
+from tapewise.venue.events import Events, Kind
+from tapewise.venue.units import SCALE
+
+Observation: TypeAlias = NDArray[np.float32] | dict[str, NDArray[np.float32]]
+
+ACCOUNT_KEY = "account"
+_BOOK_LEVELS_SHOWN = 20
+
+
+class Observer:
+    def __init__(self, settings: PolicySettings, builders: Mapping[int, Any]) -> None:
+        widths = {str(i): settings.symbols[i].observation.width for i in settings.symbol_ids}
+        if settings.is_keyed:
+            widths[ACCOUNT_KEY] = ACCOUNT_WIDTH
+        ends = accumulate(widths.values())
+        self.parts = {
+            key: slice(end - width, end) for (key, width), end in zip(widths.items(), ends, strict=True)
+        }
+        self.width = sum(widths.values())
+        self.is_keyed = settings.is_keyed
+        # The compiled trader already does all that a stock builder would.
+        self.custom = {
+            i: builder for i, builder in builders.items() if type(builder) is not ObservationBuilder
+        }
+        for builder in self.custom.values():
+            missing = [name for name in ("reset", "on_trade", "build") if not hasattr(builder, name)]
+            if missing:
+                raise InputError(
+                    f"the observation builder {type(builder).__name__} has no {missing[0]}() method"
+                )
+
+    def reset(self) -> None:
+        for builder in self.custom.values():
+            builder.reset()
+
+    def show_trades(self, events: Events) -> None:
+        trades = events[events["kind"] == Kind.TRADE.value][["symbol_id", "price", "qty", "side", "ts_ns"]]
+        for symbol_id, price, qty, side, ts_ns in trades.tolist():
+            if symbol_id in self.custom:
+                self.custom[symbol_id].on_trade(price / SCALE, qty / SCALE, side == 0, ts_ns)
+
+    def present(self, stock: NDArray[np.float32], trader: Trader) -> Observation:
+        """`stock` is what the compiled trader wrote."""
+        if not (self.is_keyed or self.custom):
+            return stock
+        parts = {key: stock[part] for key, part in self.parts.items()}
+        for symbol_id, builder in self.custom.items():
+            parts[str(symbol_id)] = _build(builder, trader.desks[desk_index(trader, symbol_id)])
+        return parts if self.is_keyed else parts.popitem()[1]
+
+
+def one_each(shared: Any, symbol_ids: Sequence[int], name: str) -> dict[int, Any]:
+    """From a mapping by symbol id, or from one value. Each further symbol gets a copy of that."""
+    if not isinstance(shared, Mapping):
+        return {i: copy.deepcopy(shared) if place else shared for place, i in enumerate(symbol_ids)}
+    given = {str(key): value for key, value in shared.items()}
+    if set(given) != set(map(str, symbol_ids)):
+        raise InputError(f"{name} has the keys {list(shared)}, but the symbols are {list(symbol_ids)}")
+    return {i: given[str(i)] for i in symbol_ids}
+
+
+def _build(builder: Any, desk: Desk) -> NDArray[np.float32]:
+    data, position = desk.data, desk.position
+    if data.book_ts_ns and hasattr(builder, "on_book"):
+        bids, asks = (_levels(data.book.bids), _levels(data.book.asks)) if data.has_book else ([], [])
+        builder.on_book(bids, asks, data.book_ts_ns)
+    if hasattr(builder, "set_position"):
+        builder.set_position(position.qty / SCALE, position.entry_price)
+    if hasattr(builder, "set_orders"):
+        builder.set_orders(resting_orders(desk))
+    return np.array(builder.build(), np.float32)
+
+
+def _levels(ladder: Ladder) -> list[tuple[float, float]]:
+    """Best first."""
+    shown = slice(max(ladder.depth - _BOOK_LEVELS_SHOWN, 0), ladder.depth)
+    prices, sizes = (abs(table.raw_rows()[shown, 0][::-1]) / SCALE for table in (ladder.ranks, ladder.sizes))
+    return list(zip(prices.tolist(), sizes.tolist(), strict=True))

@@ -1,0 +1,160 @@
+"""A trained model as a strategy."""
+
+import copy
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Protocol, SupportsIndex
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tapewise.strategies.action_decoder import ActionDecoder
+from tapewise.strategies.actions import DiscreteActions, continuous_action, keyed_action, warn_of_clipping
+from tapewise.strategies.engine.calls import act, observe, posted_request
+from tapewise.strategies.engine.state import Trader
+from tapewise.strategies.observation_builder import ObservationBuilder
+from tapewise.strategies.observer import Observer, one_each
+from tapewise.strategies.settings import (
+    ActionSettings,
+    Duration,
+    ObservationSettings,
+    PolicySettings,
+    SymbolSettings,
+)
+from tapewise.strategies.strategy import Strategy
+from tapewise.strategies.views import SymbolContext, Trade
+from tapewise.venue.errors import InputError
+from tapewise.venue.instruments import Instrument
+
+# An env notes the size of its discrete actions on its action space, which a trained model keeps.
+DISCRETE_QTY_ATTRIBUTE = "tapewise_qty"
+
+
+class Model(Protocol):
+    def predict(self, observation: Any, /, *, deterministic: bool = ...) -> tuple[Any, Any]: ...
+
+
+class RLPolicy(Strategy):
+    """It runs the compiled trader that the env runs, so it sees and sends the same."""
+
+    def __init__(
+        self,
+        model: Model,
+        settings: PolicySettings,
+        builders: Mapping[int, Any] | None = None,
+        deterministic: bool = True,
+    ) -> None:
+        super().__init__(settings.symbol_ids)
+        if not callable(getattr(model, "predict", None)):
+            raise InputError(f"a model needs a predict(observation) method; {type(model).__name__} has none")
+        self.model, self.deterministic = model, deterministic
+        self._settings = settings
+        self._observer = Observer(settings, builders or {})
+        self._discrete = DiscreteActions(settings.symbols[self.symbols[0]].action)
+        self._check_observation_shape()
+
+    def on_trade(self, ctx: SymbolContext, trade: Trade) -> None:
+        seat, observer = self._seated(), self._observer
+        if trade.symbol in observer.custom:
+            observer.custom[trade.symbol].on_trade(
+                trade.price, trade.quantity, trade.is_buy, trade.timestamp_ns
+            )
+        if not seat.is_decision:
+            return
+        trader, router = seat.trader, seat.router
+        stock = np.empty(observer.width, np.float32)
+        observe(trader, stock)
+        action, _ = self.model.predict(observer.present(stock, trader), deterministic=self.deterministic)
+        count, was_clipped = act(trader, self._read(action), router.next_order_id)
+        for index in range(count):
+            router.send(seat, posted_request(trader, index))
+        if was_clipped:
+            warn_of_clipping()
+
+    def _read(self, action: Any) -> NDArray[np.float64]:
+        if not isinstance(action, np.ndarray):
+            if isinstance(action, Mapping):
+                return keyed_action(action, self.symbols)
+            action = np.asarray(action, object)
+        if action.size == 1 and not self._observer.is_keyed:
+            return self._discrete.one(action.item())
+        return continuous_action(action, len(self.symbols))
+
+    def _new_trader(self, instruments: Sequence[Instrument]) -> Trader:
+        for own, listed in zip(self._settings.instruments(), instruments, strict=True):
+            for rule in ("tick_size", "lot_size", "min_notional"):
+                trained, stated = getattr(own, rule) or None, getattr(listed, rule) or None
+                if trained != stated:
+                    warnings.warn(
+                        f"{listed.name} has {rule} {stated} in the registry but {trained} in the policy, "
+                        "so fills can differ from training: give both the same",
+                        RuntimeWarning,
+                        stacklevel=4,
+                    )
+        self._observer.reset()
+        return self._settings.new_trader()
+
+    def _check_observation_shape(self) -> None:
+        expected = getattr(getattr(self.model, "observation_space", None), "shape", None)
+        observer = self._observer
+        if expected and not (observer.custom or observer.is_keyed) and tuple(expected) != (observer.width,):
+            raise InputError(
+                f"the model takes observations of shape {tuple(expected)}, but the builder gives "
+                f"({observer.width},): copy the env's settings, or use policy_from_env"
+            )
+
+
+def make_rl_policy(
+    model: Model,
+    symbol_id: SupportsIndex | Iterable[SupportsIndex],
+    *,
+    observation_builder: Any,
+    action_decoder: ActionDecoder | Mapping[int, ActionDecoder],
+    deterministic: bool = True,
+    decide_every: int | None = None,
+    decision_interval: Duration | None = None,
+) -> RLPolicy:
+    """For an env made with `tapes=`, give a list of ids. Builder and decoder may then be dicts by id."""
+    symbol_ids = sorted(Strategy(symbol_id).symbols)
+    builders = one_each(observation_builder, symbol_ids, "observation_builder")
+    decoders = one_each(action_decoder, symbol_ids, "action_decoder")
+    symbols = {}
+    for i in symbol_ids:
+        action = _action_settings(decoders[i], model)
+        symbols[i] = SymbolSettings(observation=_observation_settings(builders[i], action), action=action)
+    settings = PolicySettings.checked(
+        symbols, isinstance(symbol_id, Iterable), decide_every, decision_interval
+    )
+    return RLPolicy(model, settings, builders, deterministic)
+
+
+def policy_from_env(model: Model, env: Any, *, deterministic: bool = True) -> RLPolicy:
+    """With every setting of a FloxTradingEnv or FloxVectorEnv, so that none can be forgotten."""
+    settings, builders = policy_parts_of(env)
+    return RLPolicy(model, settings, copy.deepcopy(builders), deterministic)
+
+
+def policy_parts_of(env: Any) -> tuple[PolicySettings, Mapping[int, Any]]:
+    export = getattr(getattr(env, "unwrapped", env), "_policy_parts", None)
+    if export is None:
+        raise InputError(f"env must be a FloxTradingEnv or a FloxVectorEnv, not {type(env).__name__}")
+    settings, builders = export()
+    return settings, builders
+
+
+def _action_settings(decoder: Any, model: Model) -> ActionSettings:
+    if getattr(type(decoder), "decode", None) is not ActionDecoder.decode:
+        raise InputError(
+            "action_decoder must be an ActionDecoder that keeps decode() as it is, since the env does. "
+            "To change actions, wrap the model"
+        )
+    trained_qty = getattr(getattr(model, "action_space", None), DISCRETE_QTY_ATTRIBUTE, None)
+    return ActionSettings.checked(**dict(decoder._settings) | {"qty": decoder.qty or trained_qty})
+
+
+def _observation_settings(builder: Any, action: ActionSettings) -> ObservationSettings:
+    if isinstance(builder, ObservationBuilder):
+        return builder._settings
+    return ObservationSettings.checked(
+        tick_size=action.tick_size, n_open_slots=getattr(builder, "n_open_slots", 0)
+    )

@@ -1,0 +1,60 @@
+"""A strategy's place in a Runner: it keeps what the strategy knows, and calls its hooks."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from tapewise.strategies.engine.calls import see_event, see_report
+from tapewise.strategies.engine.state import Trader
+from tapewise.strategies.views import OrderEvent, SymbolContext, Trade, order_event
+from tapewise.venue.events import Kind
+from tapewise.venue.instruments import Instrument
+from tapewise.venue.messages import Event, Report, Request, Status, is_fill, is_final
+from tapewise.venue.units import SCALE
+
+_TRADE, _MARK = Kind.TRADE.value, Kind.MARK.value
+
+
+class Hooks(Protocol):
+    def on_trade(self, ctx: SymbolContext, trade: Trade) -> None: ...
+    def on_book_update(self, ctx: SymbolContext) -> None: ...
+    def on_fill(self, ctx: SymbolContext, event: OrderEvent) -> None: ...
+    def on_order_update(self, ctx: SymbolContext, event: OrderEvent) -> None: ...
+
+
+class Router(Protocol):
+    next_order_id: int
+
+    def send(self, seat: "Seat", request: Request) -> None: ...
+
+
+class Seat:
+    def __init__(
+        self, hooks: Hooks, trader: Trader, instruments: Sequence[Instrument], router: Router
+    ) -> None:
+        self.hooks, self.trader, self.router = hooks, trader, router
+        desks = zip(trader.desks, instruments, strict=True)
+        self.contexts = {instrument.symbol_id: SymbolContext(desk, instrument) for desk, instrument in desks}
+        self.open_orders: dict[int, Request] = {}
+        self.is_decision = False
+
+    def on_event(self, event: Event) -> None:
+        self.is_decision = see_event(self.trader, event)
+        ts_ns, symbol_id, kind, side, price, qty, more = event
+        if kind == _TRADE:
+            trade = Trade(symbol_id, price / SCALE, qty / SCALE, side == 0, ts_ns)
+            self.hooks.on_trade(self.contexts[symbol_id], trade)
+        elif kind != _MARK and not more:
+            self.hooks.on_book_update(self.contexts[symbol_id])
+
+    def on_report(self, report: Report) -> None:
+        see_report(self.trader, report)
+        if is_final(report):
+            self.open_orders.pop(report.order_id, None)
+        elif report.status == Status.FILL:
+            self.open_orders[report.order_id] = self.open_orders[report.order_id]._replace(qty=report.leaves)
+        context = self.contexts.get(report.symbol_id)
+        if context is not None:
+            event = order_event(report)
+            if is_fill(report):
+                self.hooks.on_fill(context, event)
+            self.hooks.on_order_update(context, event)

@@ -1,0 +1,161 @@
+"""Everything besides the model that decides what a policy sees and sends. Env, policy and bundle share it."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+from pydantic import Field, model_validator
+
+from tapewise.strategies.engine.features import FEATURE_NAMES, HORIZONS_S
+from tapewise.strategies.engine.observation import SLOT_WIDTH
+from tapewise.strategies.engine.state import Desk, Rules, Trader
+from tapewise.venue.engine.book import BOOK_DEPTH
+from tapewise.venue.instruments import Instrument, step_units
+from tapewise.venue.messages import MAX_SYMBOL_ID
+from tapewise.venue.units import MAX_AMOUNT, duration_ns, positive_units
+from tapewise.venue.validation import Settings, explained
+
+Features: TypeAlias = Literal["prices", "stationary"]
+ReferencePrice: TypeAlias = Literal["last", "mid"]
+Duration: TypeAlias = str | float | timedelta
+
+DEFAULT_SLOTS = 4
+_ORDERS_WITHOUT_SLOT = 12  # market and IOC orders that may await their reports at once
+_Amount = Annotated[float, Field(ge=1e-8, le=MAX_AMOUNT / 2)]
+
+
+class _Scale(Settings):
+    max_position: _Amount = 1.0
+    tick_size: _Amount = 0.01
+    max_price_offset_ticks: int = Field(default=50, ge=0, le=1_000_000)
+
+    @model_validator(mode="after")
+    def _check_reach(self) -> Self:
+        if self.tick_size * self.max_price_offset_ticks > MAX_AMOUNT:
+            raise ValueError(f"tick_size times max_price_offset_ticks must be at most {MAX_AMOUNT:g}")
+        return self
+
+    @classmethod
+    def checked(cls, **settings: Any) -> Self:
+        with explained(cls, "bad setting"):
+            return cls(**settings)
+
+
+class ObservationSettings(_Scale):
+    window_size: int = Field(default=8, ge=1, le=100_000)
+    n_open_slots: int = Field(default=0, ge=0, le=256)
+    features: Features = "prices"
+
+    @property
+    def width(self) -> int:
+        market = len(FEATURE_NAMES) if self.features == "stationary" else self.window_size + 2
+        return market + SLOT_WIDTH * self.n_open_slots
+
+
+class ActionSettings(_Scale):
+    lot_size: _Amount | None = None
+    min_notional: float | None = Field(default=None, ge=0, le=MAX_AMOUNT)
+    reference_price: ReferencePrice = "last"
+    qty: _Amount | None = None  # the position that a discrete action takes
+
+    @model_validator(mode="after")
+    def _check_sizes(self) -> Self:
+        for name, size in (("lot_size", self.lot_size), ("qty", self.qty)):
+            if size is not None and size > self.max_position:
+                raise ValueError(f"{name} {size:g} is more than max_position {self.max_position:g}")
+        return self
+
+    def write(self, rules: Rules) -> None:
+        rules.max_position = positive_units(self.max_position, "max_position")
+        rules.tick = positive_units(self.tick_size, "tick_size")
+        rules.lot = step_units(self.lot_size, "lot_size")
+        rules.max_offset = self.max_price_offset_ticks
+        rules.min_notional = self.min_notional or 0.0
+        rules.uses_book_mid = self.reference_price == "mid"
+
+
+class SymbolSettings(Settings):
+    observation: ObservationSettings = ObservationSettings()
+    action: ActionSettings = ActionSettings()
+
+    def write(self, desk: Desk) -> None:
+        lens, observation = desk.lens, self.observation
+        lens.is_stationary = observation.features == "stationary"
+        lens.window_size, lens.slots = observation.window_size, observation.n_open_slots
+        lens.max_position = positive_units(observation.max_position, "max_position")
+        lens.max_offset = observation.max_price_offset_ticks
+        desk.data.tick = positive_units(observation.tick_size, "tick_size")
+        desk.window.ratios.raw_rows().view("f8")[:] = 1.0
+        desk.rules.slots = observation.n_open_slots or DEFAULT_SLOTS
+        self.action.write(desk.rules)
+
+
+class PolicySettings(Settings):
+    symbols: dict[Annotated[int, Field(ge=0, le=MAX_SYMBOL_ID)], SymbolSettings] = Field(
+        min_length=1, max_length=1_000
+    )
+    is_keyed: bool = False  # observations are a dict by symbol, with the account beside them
+    decide_every: int = Field(default=1, ge=1, le=10**12)
+    decision_interval_ns: int = Field(default=0, ge=0, le=10**18)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.decide_every > 1 and self.decision_interval_ns:
+            raise ValueError("give decide_every or decision_interval, not both")
+        if len(self.symbols) > 1 and not self.is_keyed:
+            raise ValueError("several symbols need observations keyed by symbol")
+        return self
+
+    @classmethod
+    def checked(
+        cls,
+        symbols: Mapping[int, SymbolSettings],
+        is_keyed: bool = False,
+        decide_every: int | None = None,
+        decision_interval: Duration | None = None,
+    ) -> Self:
+        interval_ns = 0 if decision_interval is None else duration_ns(decision_interval, "decision_interval")
+        with explained(cls, "bad setting"):
+            return cls(
+                symbols=dict(symbols),
+                is_keyed=is_keyed,
+                decide_every=1 if decide_every is None else decide_every,
+                decision_interval_ns=interval_ns,
+            )
+
+    @property
+    def symbol_ids(self) -> list[int]:
+        return sorted(self.symbols)
+
+    @property
+    def orders_per_symbol(self) -> int:
+        slots = max(symbol.observation.n_open_slots for symbol in self.symbols.values())
+        return max(slots, DEFAULT_SLOTS) + _ORDERS_WITHOUT_SLOT
+
+    def instruments(self) -> list[Instrument]:
+        rules = ((i, self.symbols[i].action) for i in self.symbol_ids)
+        return [Instrument(i, rule.tick_size, rule.lot_size, rule.min_notional) for i, rule in rules]
+
+    def table_sizes(self, has_book: bool) -> dict[str, int]:
+        depth = BOOK_DEPTH if has_book else 0
+        return {
+            "desks": len(self.symbols),
+            "tracked": self.orders_per_symbol,
+            "outbox": len(self.symbols) * (self.orders_per_symbol + 1),
+            "ratios": 2 * max(symbol.observation.window_size for symbol in self.symbols.values()),
+            "horizons": len(HORIZONS_S),
+            "ranks": depth,
+            "sizes": depth,
+        }
+
+    def write(self, trader: Trader) -> None:
+        trader.shows_account, trader.next_order_id = self.is_keyed, 1
+        trader.cadence.every, trader.cadence.interval_ns = self.decide_every, self.decision_interval_ns
+        for desk, symbol_id in zip(trader.desks, self.symbol_ids, strict=True):
+            desk.symbol_id = symbol_id
+            self.symbols[symbol_id].write(desk)
+
+    def new_trader(self) -> Trader:
+        trader = Trader.allocate(**self.table_sizes(has_book=True))
+        self.write(trader)
+        return trader

@@ -1,0 +1,103 @@
+"""The base of everything that a Runner hosts."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, SupportsIndex
+
+from tapewise.strategies.engine.state import Trader
+from tapewise.strategies.seat import Router, Seat
+from tapewise.strategies.settings import ObservationSettings, PolicySettings, SymbolSettings
+from tapewise.strategies.views import OrderEvent, Signal, SymbolContext, Trade
+from tapewise.venue.errors import InputError, RunError
+from tapewise.venue.instruments import Instrument
+from tapewise.venue.messages import MAX_SYMBOL_ID, cancel_request, order_request
+from tapewise.venue.units import whole_number
+
+
+class Strategy:
+    """Override the `on_` hooks. Each `emit_` of an order returns its id."""
+
+    _seat: Seat | None = None
+
+    def __init__(self, symbols: Iterable[SupportsIndex] | SupportsIndex) -> None:
+        listed = symbols if isinstance(symbols, Iterable) else [symbols]
+        self.symbols = list(dict.fromkeys(whole_number(s, "a symbol id", 0, MAX_SYMBOL_ID) for s in listed))
+        if not self.symbols:
+            raise InputError("a strategy needs at least one symbol")
+
+    def on_start(self) -> None: ...
+
+    def on_stop(self) -> None: ...
+
+    def on_trade(self, ctx: SymbolContext, trade: Trade) -> None: ...
+
+    def on_book_update(self, ctx: SymbolContext) -> None: ...
+
+    def on_fill(self, ctx: SymbolContext, event: OrderEvent) -> None:
+        """A whole or partial fill, or a liquidation. `ctx.position` includes it."""
+
+    def on_order_update(self, ctx: SymbolContext, event: OrderEvent) -> None:
+        """Every report, fills and funding too."""
+
+    def get_state(self) -> dict[str, Any] | None:
+        """JSON values and arrays from which `set_state` can go on. None if the strategy keeps none."""
+        return None
+
+    def set_state(self, state: dict[str, Any]) -> None: ...
+
+    def emit_market_buy(self, symbol: int, quantity: float, *, reduce_only: bool = False) -> int:
+        return self._emit_order(symbol, "buy", None, quantity, "gtc", reduce_only)
+
+    def emit_market_sell(self, symbol: int, quantity: float, *, reduce_only: bool = False) -> int:
+        return self._emit_order(symbol, "sell", None, quantity, "gtc", reduce_only)
+
+    def emit_limit_buy(
+        self, symbol: int, price: float, quantity: float, tif: str = "gtc", *, reduce_only: bool = False
+    ) -> int:
+        return self._emit_order(symbol, "buy", price or 0.0, quantity, tif, reduce_only)
+
+    def emit_limit_sell(
+        self, symbol: int, price: float, quantity: float, tif: str = "gtc", *, reduce_only: bool = False
+    ) -> int:
+        return self._emit_order(symbol, "sell", price or 0.0, quantity, tif, reduce_only)
+
+    def emit_cancel(self, order_id: int) -> None:
+        """Does nothing if the order has ended, or is not this strategy's."""
+        seat = self._seated()
+        if order := seat.open_orders.get(order_id):
+            seat.router.send(seat, cancel_request(order.order_id, order.symbol_id))
+
+    def emit_cancel_all(self, symbol: int | None = None) -> None:
+        for order in self.open_orders(symbol):
+            self.emit_cancel(order.order_id)
+
+    def open_orders(self, symbol: int | None = None) -> list[Signal]:
+        """From sending until the final report, oldest first. `quantity` is what is left."""
+        orders = self._seated().open_orders.values()
+        return [Signal(order) for order in orders if symbol is None or order.symbol_id == symbol]
+
+    def _emit_order(
+        self, symbol: int, side: str, price: float | None, quantity: float, tif: str, reduce_only: bool
+    ) -> int:
+        seat = self._seated()
+        if symbol not in seat.contexts:
+            raise InputError(f"{type(self).__name__} trades the symbols {self.symbols}, not {symbol!r}")
+        order_id = seat.router.next_order_id
+        seat.router.send(seat, order_request(order_id, int(symbol), side, price, quantity, tif, reduce_only))
+        return order_id
+
+    def _seated(self) -> Seat:
+        if self._seat is None:
+            raise RunError(f"{type(self).__name__} is in no Runner: call runner.add_strategy() first")
+        return self._seat
+
+    def _take_seat(self, instruments: Sequence[Instrument], router: Router, wallet: float) -> Seat:
+        """`instruments` are the strategy's, by rising id."""
+        trader = self._new_trader(instruments)
+        trader.wallet = trader.opening_wallet = wallet
+        self._seat = Seat(self, trader, instruments, router)
+        return self._seat
+
+    def _new_trader(self, instruments: Sequence[Instrument]) -> Trader:
+        lenses = {i.symbol_id: ObservationSettings(tick_size=i.tick_size or 1e-8) for i in instruments}
+        symbols = {symbol_id: SymbolSettings(observation=lens) for symbol_id, lens in lenses.items()}
+        return PolicySettings.checked(symbols, is_keyed=True).new_trader()

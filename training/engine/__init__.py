@@ -1,0 +1,1 @@
+"""The compiled episode: a venue and a trader, stepped over a tape."""

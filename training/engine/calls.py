@@ -1,0 +1,54 @@
+"""The episode's ways in from Python."""
+
+from tapewise.strategies.engine.observation import write_observation
+from tapewise.training.engine.episode import Episode, Figures
+from tapewise.training.engine.ideal_step import run_ideal_step
+from tapewise.training.engine.venue_step import finish_step, run_step
+from tapewise.training.engine.warming import warm_trader
+from tapewise.venue.compiler import Float32Grid, Float32s, Float64Grid, Float64s, Int64s, Table, compiled
+from tapewise.venue.engine.state import Venue
+from tapewise.venue.events import Events
+
+
+@compiled
+def step_one(
+    venue: Venue, episode: Episode, events: Events, action: Float64s, out: Float32s, figures: Table[Figures]
+) -> bool:
+    """False if the venue's fills must be drained first: then call again."""
+    if not run_step(venue, episode, events, action):
+        return False
+    figures[0] = finish_step(venue, episode)
+    write_observation(episode.trader, out)
+    return True
+
+
+@compiled
+def step_many(
+    venues: Table[Venue],
+    episodes: Table[Episode],
+    events: Events,
+    chosen: Int64s,
+    actions: Float64Grid,
+    out: Float32Grid,
+    figures: Table[Figures],
+) -> None:
+    """For venues that keep no fills, and so never stop to be drained."""
+    for place in range(len(chosen)):
+        index = chosen[place]
+        venue, episode = venues[index], episodes[index]
+        run_step(venue, episode, events, actions[index])
+        figures[index] = finish_step(venue, episode)
+        write_observation(episode.trader, out[index])
+
+
+@compiled
+def step_ideal(
+    episode: Episode, events: Events, share: float, out: Float32s, figures: Table[Figures]
+) -> None:
+    figures[0] = run_ideal_step(episode, events, share)
+    write_observation(episode.trader, out)
+
+
+@compiled
+def warm(episode: Episode, events: Events) -> None:
+    warm_trader(episode, events)

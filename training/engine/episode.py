@@ -1,0 +1,59 @@
+"""An episode's place on the tape, and the figures that each step reports."""
+
+from typing import NamedTuple
+
+from tapewise.strategies.engine.state import Trader
+from tapewise.venue.compiler import Record, kernel
+
+
+class Episode(Record):
+    cursor: int  # the next event
+    start: int  # events before it only warm the trader's view of the market
+    end: int  # just past the last trade
+    max_steps: int
+    steps: int
+    has_begun: bool
+    is_mid_step: bool
+    was_clipped: bool
+    reject_reason: int
+    reject_penalty: float
+    value: float  # after the last step: equity at mark, or with ideal fills the total PnL
+    realized_pnl: float  # with ideal fills
+    ts_ns: int
+    last_desk: int  # that of the last trade
+    trader: Trader
+
+
+class Figures(NamedTuple):
+    change: float  # the reward, before any penalty
+    reward: float
+    terminated: bool
+    truncated: bool
+    ts_ns: int
+    symbol_id: int
+    price: float
+    position: float
+    realized_pnl: float
+    unrealized_pnl: float
+    step: int
+    equity: float
+    equity_at_mark: float
+    fee_tier: int
+    liquidations_count: int
+    open_orders: int
+    reject_reason: int
+    action_clipped: bool
+
+
+@kernel
+def close_step(episode: Episode, value: float) -> float:
+    """Return the change in value."""
+    change = value - episode.value if episode.has_begun else 0.0
+    episode.steps += episode.has_begun
+    episode.value, episode.has_begun, episode.is_mid_step = value, True, False
+    return change
+
+
+@kernel
+def is_truncated(episode: Episode) -> bool:
+    return episode.cursor >= episode.end or episode.steps >= episode.max_steps

@@ -1,0 +1,54 @@
+"""One step with ideal fills: the whole order, at the next trade's price, at no cost."""
+
+import math
+
+from tapewise.strategies.engine.trader import on_market_event
+from tapewise.training.engine.episode import Episode, Figures, close_step, is_truncated
+from tapewise.training.engine.warming import warm_trader
+from tapewise.venue.compiler import kernel
+from tapewise.venue.engine.position import apply_fill, unrealized_pnl
+from tapewise.venue.events import Events, Kind
+from tapewise.venue.messages import BUY, SELL, event_at
+from tapewise.venue.units import SCALE
+
+
+@kernel
+def run_ideal_step(episode: Episode, events: Events, share: float) -> Figures:
+    """`share` is the target as a share of the largest position, or NaN to hold."""
+    desk = episode.trader.desks[0]
+    if not episode.has_begun:
+        warm_trader(episode, events)
+    target = desk.position.qty if math.isnan(share) else round(share * desk.rules.max_position)
+    while episode.cursor < episode.end:
+        event = event_at(events, episode.cursor)
+        episode.cursor += 1
+        if event.kind == Kind.TRADE and event.symbol_id == desk.symbol_id:
+            episode.ts_ns, delta = event.ts_ns, target - desk.position.qty
+            if delta:
+                side = BUY if delta > 0 else SELL
+                episode.realized_pnl += apply_fill(desk.position, side, event.price, abs(delta))
+        if on_market_event(episode.trader, event):
+            break
+    price, realized = desk.data.prints.last_price, episode.realized_pnl
+    unrealized = unrealized_pnl(desk.position, price)
+    change = close_step(episode, realized + unrealized)
+    return Figures(
+        change,
+        change,
+        False,
+        is_truncated(episode),
+        episode.ts_ns,
+        desk.symbol_id,
+        price / SCALE,
+        desk.position.qty / SCALE,
+        realized,
+        unrealized,
+        episode.steps,
+        realized,
+        episode.value,
+        0,
+        0,
+        0,
+        0,
+        False,
+    )

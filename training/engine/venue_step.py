@@ -1,0 +1,83 @@
+"""One step against the simulated venue, in the order that the Runner keeps: venue, reports, trader."""
+
+from tapewise.strategies.engine.state import desk_index
+from tapewise.strategies.engine.trader import on_action, on_market_event, on_report
+from tapewise.training.engine.episode import Episode, Figures, close_step, is_truncated
+from tapewise.training.engine.warming import warm_trader, warm_venue
+from tapewise.venue.compiler import Float64s, kernel
+from tapewise.venue.engine.exchange import on_event, send
+from tapewise.venue.engine.margin import total_unrealized_pnl
+from tapewise.venue.engine.reports import FILLS_TO_DRAIN, has_due_report, take_report
+from tapewise.venue.engine.state import NOT_FOUND, Venue, market_index
+from tapewise.venue.events import Events, Kind
+from tapewise.venue.messages import event_at
+from tapewise.venue.units import SCALE
+
+
+@kernel
+def run_step(venue: Venue, episode: Episode, events: Events, action: Float64s) -> bool:
+    """An episode's first step sends nothing. False if the venue's fills must be drained: then call again."""
+    trader = episode.trader
+    if not episode.is_mid_step:
+        _open_step(venue, episode, events, action)
+    while episode.cursor < episode.end and not venue.account.liquidations:
+        if venue.fill_count > FILLS_TO_DRAIN:
+            return False
+        event = event_at(events, episode.cursor)
+        episode.cursor += 1
+        index = desk_index(trader, event.symbol_id)
+        if index == NOT_FOUND:
+            continue
+        on_event(venue, event)
+        while has_due_report(venue):
+            episode.reject_reason = on_report(trader, take_report(venue)) or episode.reject_reason
+        episode.ts_ns = event.ts_ns
+        if event.kind == Kind.TRADE:
+            episode.last_desk = index
+        if on_market_event(trader, event):
+            break
+    return True
+
+
+@kernel
+def _open_step(venue: Venue, episode: Episode, events: Events, action: Float64s) -> None:
+    trader = episode.trader
+    episode.is_mid_step, episode.reject_reason = True, 0
+    if episode.has_begun:
+        episode.was_clipped = on_action(trader, action)
+        for index in range(trader.outbox_count):
+            send(venue, trader.outbox[index])
+    elif episode.start:
+        warm_trader(episode, events)
+        warm_venue(venue, episode)
+
+
+@kernel
+def finish_step(venue: Venue, episode: Episode) -> Figures:
+    trader, account = episode.trader, venue.account
+    market = venue.markets[market_index(venue, trader.desks[episode.last_desk].symbol_id)]
+    unrealized = total_unrealized_pnl(venue)
+    change = close_step(episode, account.wallet + unrealized)
+    open_orders = 0
+    for index in range(len(trader.desks)):
+        open_orders += trader.desks[index].order_count
+    return Figures(
+        change,
+        change - episode.reject_penalty if episode.reject_reason else change,
+        account.liquidations > 0,
+        is_truncated(episode),
+        episode.ts_ns,
+        market.symbol_id,
+        market.data.prints.last_price / SCALE,
+        market.position.qty / SCALE,
+        account.wallet - trader.opening_wallet,
+        unrealized,
+        episode.steps,
+        account.wallet,
+        episode.value,
+        venue.fees.tier,
+        account.liquidations,
+        open_orders,
+        episode.reject_reason,
+        episode.was_clipped,
+    )

@@ -1,0 +1,48 @@
+"""An episode that starts mid-tape knows the book and the market's recent past, as a running daemon would."""
+
+from tapewise.strategies.engine.observation import restart_window
+from tapewise.strategies.engine.state import desk_index
+from tapewise.strategies.engine.trader import show_desk
+from tapewise.training.engine.episode import Episode
+from tapewise.venue.compiler import assign, kernel
+from tapewise.venue.engine.book import Ladder
+from tapewise.venue.engine.state import NOT_FOUND, Venue, market_index
+from tapewise.venue.events import Events
+from tapewise.venue.messages import event_at
+
+
+@kernel
+def warm_trader(episode: Episode, events: Events) -> None:
+    trader = episode.trader
+    while episode.cursor < episode.start:
+        event = event_at(events, episode.cursor)
+        episode.cursor += 1
+        index = desk_index(trader, event.symbol_id)
+        if index != NOT_FOUND:
+            show_desk(trader.desks[index], event)
+    for index in range(len(trader.desks)):
+        restart_window(trader.desks[index].window)
+
+
+@kernel
+def warm_venue(venue: Venue, episode: Episode) -> None:
+    """Before any order, the venue knows of the market just what the trader does."""
+    for index in range(len(episode.trader.desks)):
+        desk = episode.trader.desks[index]
+        market = venue.markets[market_index(venue, desk.symbol_id)]
+        known, data = desk.data, market.data
+        assign(data.prints, known.prints)
+        market.mark, data.has_book, data.book_ts_ns = (
+            known.prints.last_price,
+            known.has_book,
+            known.book_ts_ns,
+        )
+        _copy_ladder(data.book.bids, known.book.bids)
+        _copy_ladder(data.book.asks, known.book.asks)
+
+
+@kernel
+def _copy_ladder(target: Ladder, source: Ladder) -> None:
+    target.depth = source.depth
+    for level in range(source.depth):
+        target.ranks[level], target.sizes[level] = source.ranks[level], source.sizes[level]

@@ -1,0 +1,77 @@
+"""From the engine's figures to Gymnasium's `info`."""
+
+import struct
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tapewise.training.engine.episode import Figures
+from tapewise.venue.compiler import Record, Table
+from tapewise.venue.compiler.records import WORD_BYTES
+from tapewise.venue.messages import REASON_NAMES
+
+Info = dict[str, Any]
+
+_KINDS = list(Figures.__annotations__.values())
+FIGURES_STRUCT = struct.Struct("<" + "".join({float: "d", int: "q", bool: "?7x"}[kind] for kind in _KINDS))
+FIGURES_ROW = np.dtype(
+    {
+        "names": Figures._fields,
+        "formats": _KINDS,
+        "offsets": range(0, FIGURES_STRUCT.size, WORD_BYTES),
+        "itemsize": FIGURES_STRUCT.size,
+    }
+)
+IDEAL_KEYS = ("ts_ns", "price", "position", "realized_pnl", "unrealized_pnl", "step")
+_REASONS = np.array(REASON_NAMES, object)
+
+
+class _Sheet(Record):
+    figures: Table[Figures]
+
+
+def figures_table(rows: int) -> Table[Figures]:
+    return _Sheet.allocate(figures=rows).figures
+
+
+def info_of(figures: tuple[Any, ...], name_reason: Callable[[Any], Any] = REASON_NAMES.__getitem__) -> Info:
+    """`figures` has the fields of `Figures`."""
+    *_, ts_ns, symbol_id, price, position, realized, unrealized, step = figures[:11]
+    equity, equity_at_mark, fee_tier, liquidations, open_orders, reason, was_clipped = figures[11:]
+    return {
+        "ts_ns": ts_ns,
+        "symbol_id": symbol_id,
+        "price": price,
+        "position": position,
+        "realized_pnl": realized,
+        "unrealized_pnl": unrealized,
+        "step": step,
+        "equity": equity,
+        "equity_at_mark": equity_at_mark,
+        "fee_tier": fee_tier,
+        "liquidation_outcome": {"liquidations_count": liquidations},
+        "open_orders": open_orders,
+        "rejected": reason != 0,
+        "reject_reason": name_reason(reason),
+        "action_clipped": was_clipped,
+    }
+
+
+def batched_info_of(rows: NDArray[np.void]) -> Info:
+    return info_of(tuple(rows[name] for name in Figures._fields), _REASONS.__getitem__)
+
+
+def with_masks(info: Info, mask: NDArray[np.bool_]) -> Info:
+    """Gymnasium's vector wrappers expect `_key` beside each key, saying which envs have it."""
+    nested = {key: with_masks(value, mask) for key, value in info.items() if isinstance(value, dict)}
+    return info | nested | {f"_{key}": mask for key in info}
+
+
+def custom_reward(
+    reward_fn: Callable[[Any, Info], float], env: Any, info: Info, change: float, reject_penalty: float
+) -> float:
+    """Until `reward_fn` returns, `env._last_total_pnl` is that of the step before."""
+    reward = float(reward_fn(env, info | {"default_reward": change}))
+    return reward - reject_penalty if info.get("rejected") else reward

@@ -1,0 +1,116 @@
+"""The settings that the single and the vector env share."""
+
+import math
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+from tapewise.strategies.observation_builder import ObservationBuilder
+from tapewise.strategies.observer import one_each
+from tapewise.strategies.settings import (
+    DEFAULT_SLOTS,
+    ActionSettings,
+    Duration,
+    Features,
+    ObservationSettings,
+    PolicySettings,
+    ReferencePrice,
+    SymbolSettings,
+)
+from tapewise.training.envs.feed import Feed
+from tapewise.venue.errors import InputError
+from tapewise.venue.units import SCALE, whole_number
+
+BySymbol: TypeAlias = float | Mapping[int, float]
+RewardFn: TypeAlias = Callable[[Any, dict[str, Any]], float]
+
+_COARSE_TICK_SHARE = 0.05
+_PER_SYMBOL = ("max_position", "tick_size", "lot_size", "min_notional")
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class EnvOptions:
+    """docs/envs.md explains each. A None takes the default that suits the others."""
+
+    qty: float = 1.0
+    window_size: int = 8
+    symbol_id: int = 1
+    is_maker: bool = False
+    action_mode: Literal["continuous", "discrete"] | None = None
+    max_position: BySymbol | None = None
+    tick_size: BySymbol = 0.01
+    lot_size: BySymbol | None = None
+    min_notional: BySymbol | None = None
+    max_price_offset_ticks: int = 50
+    reference_price: ReferencePrice = "last"
+    n_open_slots: int | None = None
+    features: Features = "prices"
+    observation_builder: Any = None
+    flatten_actions: bool = False
+    decide_every: int | None = None
+    decision_interval: Duration | None = None
+    episode_steps: int | None = None
+    reject_penalty: float = 0.0
+    reward_fn: RewardFn | None = None
+    seed: int | None = None
+
+    def _settle(
+        self, symbol_ids: list[int], has_venue: bool, is_keyed: bool
+    ) -> tuple[PolicySettings, dict[int, Any]]:
+        """Fill in the defaults. Return the settings, and the observation builders by symbol."""
+        self.action_mode = self.action_mode or ("continuous" if has_venue else "discrete")
+        self._check(has_venue, is_keyed)
+        if self.max_position is None:
+            self.max_position = self.qty
+        builders = {}
+        if self.observation_builder is not None:
+            builders = one_each(self.observation_builder, symbol_ids, "observation_builder")
+            for name in ("n_open_slots", "window_size", "features"):
+                setattr(self, name, getattr(builders[symbol_ids[0]], name, getattr(self, name)))
+        if self.n_open_slots is None:
+            self.n_open_slots = DEFAULT_SLOTS if has_venue else 0
+
+        own = {name: one_each(getattr(self, name), symbol_ids, name) for name in _PER_SYMBOL}
+        symbols = {}
+        for symbol_id in symbol_ids:
+            values = vars(self) | {name: own[name][symbol_id] for name in _PER_SYMBOL}
+            values["qty"] = self.qty if self.action_mode == "discrete" else None
+            action = ActionSettings.checked(**{name: values[name] for name in ActionSettings.model_fields})
+            if isinstance(builder := builders.get(symbol_id), ObservationBuilder):
+                values = dict(builder._settings)
+            observation = ObservationSettings.checked(
+                **{n: values[n] for n in ObservationSettings.model_fields}
+            )
+            symbols[symbol_id] = SymbolSettings(observation=observation, action=action)
+        return PolicySettings.checked(symbols, is_keyed, self.decide_every, self.decision_interval), builders
+
+    def _check(self, has_venue: bool, is_keyed: bool) -> None:
+        if self.action_mode not in ("continuous", "discrete"):
+            raise InputError(f"action_mode must be 'continuous' or 'discrete', not {self.action_mode!r}")
+        if not has_venue and (is_keyed or self.action_mode == "continuous"):
+            raise InputError("continuous actions and several symbols need a venue: use from_venue_stack")
+        if is_keyed and self.action_mode == "discrete":
+            raise InputError("several symbols need action_mode='continuous'")
+        if not 0 <= self.reject_penalty < math.inf:
+            raise InputError(
+                f"reject_penalty must be a finite number of 0 or more, not {self.reject_penalty!r}"
+            )
+        if self.reward_fn is not None and not callable(self.reward_fn):
+            raise InputError(f"reward_fn must be a function of (env, ctx), not {self.reward_fn!r}")
+        if self.episode_steps is not None:
+            self.episode_steps = whole_number(self.episode_steps, "episode_steps", 1, 10**12)
+        if self.seed is not None:
+            self.seed = whole_number(self.seed, "seed", 0, 2**63 - 1)
+
+
+def warn_of_coarse_ticks(settings: PolicySettings, feed: Feed) -> None:
+    for symbol_id, symbol in settings.symbols.items():
+        tick, price = symbol.action.tick_size, feed.first_prices[symbol_id] / SCALE
+        if tick > _COARSE_TICK_SHARE * price:
+            warnings.warn(
+                f"tick_size {tick:g} is large beside symbol {symbol_id}'s price of {price:g}, and a taker "
+                "pays at least a tick: pass the real tick_size, which `tapewise tape info` shows",
+                RuntimeWarning,
+                stacklevel=5,
+            )

@@ -1,0 +1,116 @@
+"""What an env is made of, whether it runs one episode at a time or many."""
+
+from __future__ import annotations
+
+import dataclasses
+import difflib
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from tapewise.replay.tape import TapeLike
+from tapewise.strategies.actions import DiscreteActions, continuous_action, keyed_action
+from tapewise.strategies.observer import Observation, Observer
+from tapewise.strategies.policy import DISCRETE_QTY_ATTRIBUTE
+from tapewise.strategies.settings import ActionSettings, PolicySettings
+from tapewise.training.envs.feed import open_feed
+from tapewise.training.envs.options import EnvOptions, warn_of_coarse_ticks
+from tapewise.training.envs.starts import Starts
+from tapewise.venue.blueprint import Blueprint
+from tapewise.venue.errors import InputError
+from tapewise.venue.messages import MAX_SYMBOL_ID, Tif
+from tapewise.venue.simulator import Simulator
+from tapewise.venue.stack import VenueStack
+from tapewise.venue.units import whole_number
+
+
+class EnvSetup(EnvOptions):
+    def __init__(
+        self,
+        stack: VenueStack | None,
+        tape: TapeLike | None,
+        tapes: Mapping[int, TapeLike] | None,
+        options: Mapping[str, Any],
+    ) -> None:
+        _check_names(options)
+        EnvOptions.__init__(self, **options)
+        if not isinstance(stack, VenueStack | None):
+            raise InputError(f"the stack must be a VenueStack, not {type(stack).__name__}")
+        sources = _sources(tape, tapes, self.symbol_id)
+        self._settings, self._builders = self._settle(sorted(sources), stack is not None, tapes is not None)
+        self._feed = open_feed(sources)
+        self._observer = Observer(self._settings, self._builders)
+        self._symbol_ids = self._settings.symbol_ids
+        first = self._settings.symbols[self._symbol_ids[0]].action
+        self._discrete = DiscreteActions(first) if self.action_mode == "discrete" else None
+        self._has_keyed_actions = self._settings.is_keyed and not self.flatten_actions
+        wallet = stack._simulator.blueprint.equity if stack else 0.0
+        self._starts = Starts(self._feed, self._settings, self.episode_steps, wallet, self.reject_penalty)
+        if stack:
+            warn_of_coarse_ticks(self._settings, self._feed)
+
+    def _prepare(self, simulator: Simulator) -> Blueprint:
+        simulator.list_instruments(self._settings.instruments())
+        simulator.adopt_funding(self._feed.funding)
+        blueprint = simulator.blueprint
+        profile = (
+            blueprint.profile.model_copy(update={"always_maker": True})
+            if self.is_maker
+            else blueprint.profile
+        )
+        simulator.revise(profile=profile, has_book=blueprint.has_book or self._feed.has_book)
+        return simulator.blueprint
+
+    def _policy_parts(self) -> tuple[PolicySettings, Mapping[int, Any]]:
+        return self._settings, self._builders
+
+    def _read_continuous(self, action: Any, batch: tuple[int, ...] = ()) -> NDArray[np.float64]:
+        if self._has_keyed_actions:
+            return keyed_action(action, self._symbol_ids, batch)
+        return continuous_action(action, len(self._symbol_ids), batch)
+
+    def _new_action_space(self) -> spaces.Space[Any]:
+        if self._discrete:
+            space: spaces.Space[Any] = spaces.Discrete(3)
+            setattr(space, DISCRETE_QTY_ATTRIBUTE, self.qty)
+            return space
+        rules = {str(i): self._settings.symbols[i].action for i in self._symbol_ids}
+        if self._has_keyed_actions:
+            return spaces.Dict({key: action_box([rule]) for key, rule in rules.items()})
+        return action_box(list(rules.values()))
+
+
+def action_box(rules: list[ActionSettings]) -> spaces.Box:
+    low = [(-1, -rule.max_price_offset_ticks, 0) for rule in rules]
+    high = [(1, rule.max_price_offset_ticks, max(Tif)) for rule in rules]
+    return spaces.Box(np.array(low, np.float32).ravel(), np.array(high, np.float32).ravel())
+
+
+def space_like(observation: Observation) -> spaces.Space[Any]:
+    if isinstance(observation, Mapping):
+        return spaces.Dict({key: space_like(part) for key, part in observation.items()})
+    largest = float(np.finfo(np.float32).max)  # Gymnasium's checker objects to infinite bounds
+    return spaces.Box(-largest, largest, np.shape(observation), np.float32)
+
+
+def _sources(
+    tape: TapeLike | None, tapes: Mapping[int, TapeLike] | None, symbol_id: int
+) -> dict[int, TapeLike]:
+    if tape is not None and tapes is None:
+        tapes = {symbol_id: tape}
+    elif tape is not None or not isinstance(tapes, Mapping) or not tapes:
+        raise InputError("give either tape=, or tapes= as a dict of tapes by symbol id")
+    ids = (int(key) if isinstance(key, str) and key.isdecimal() else key for key in tapes)
+    return {
+        whole_number(i, "a symbol id", 0, MAX_SYMBOL_ID): t for i, t in zip(ids, tapes.values(), strict=True)
+    }
+
+
+def _check_names(options: Mapping[str, Any]) -> None:
+    known = [field.name for field in dataclasses.fields(EnvOptions)]
+    for name in options.keys() - known:
+        near = difflib.get_close_matches(name, known, n=1)
+        raise InputError(f"unknown env option '{name}'" + (f" (did you mean '{near[0]}'?)" if near else ""))

@@ -1,0 +1,207 @@
+"""One episode at a time, against the simulated venue or with ideal fills."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any, Self
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from gymnasium.error import ResetNeeded
+from numpy.typing import NDArray
+
+from tapewise.replay.tape import TapeLike
+from tapewise.strategies.actions import warn_of_clipping
+from tapewise.strategies.engine.calls import observe
+from tapewise.strategies.engine.decoding import ACTION_WIDTH
+from tapewise.strategies.observer import Observation
+from tapewise.strategies.settings import PolicySettings
+from tapewise.training.engine.calls import step_ideal, step_one
+from tapewise.training.engine.episode import Episode
+from tapewise.training.envs.info import (
+    FIGURES_STRUCT,
+    IDEAL_KEYS,
+    Info,
+    custom_reward,
+    figures_table,
+    info_of,
+)
+from tapewise.training.envs.setup import EnvSetup, space_like
+from tapewise.venue.errors import InputError
+from tapewise.venue.stack import VenueStack
+from tapewise.venue.units import SCALE
+
+
+class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
+    """It takes the options of `EnvOptions`, and keeps each as an attribute."""
+
+    metadata = {"render_modes": ["ansi"], "render_fps": 30}  # noqa: RUF012  (Gymnasium's own form)
+
+    def __init__(
+        self,
+        trades: TapeLike | None = None,
+        *,
+        venue_stack: VenueStack | None = None,
+        tape: TapeLike | None = None,
+        tapes: Mapping[int, TapeLike] | None = None,
+        render_mode: str | None = None,
+        **options: Any,
+    ) -> None:
+        if trades is not None and tape is not None:
+            raise InputError("trades= and tape= are two names for one thing: give one")
+        super().__init__(venue_stack, tape if trades is None else trades, tapes, options)
+        self.venue_stack, self.render_mode = venue_stack, render_mode
+        self.action_space = self._new_action_space()
+        self.action_space.seed(self.seed)
+        self._simulator = venue_stack._simulator if venue_stack else None
+        self._blueprint = self._prepare(self._simulator) if self._simulator else None
+        self._episode = Episode(self._starts.template.memory.copy())
+        self._trader = self._episode.trader
+        self._figures = figures_table(1)
+        self._figures_row: Any = self._figures.raw_rows()
+        self._hold = np.full(ACTION_WIDTH * len(self._symbol_ids), math.nan)
+        self._box_shape = None if self._discrete or self._has_keyed_actions else self._hold.shape
+        self._observation_space: spaces.Space[Any] | None = None
+        self._stock: NDArray[np.float32] | None = None
+        self._last_total_pnl = 0.0
+        self._has_reset = self._is_running = False
+        self._last_info: Info = {}
+        self._claim = object()
+
+    @classmethod
+    def from_tape(cls, path: TapeLike, **options: Any) -> Self:
+        """Ideal fills: no spread, fee or latency."""
+        return cls(path, **options)
+
+    @classmethod
+    def from_venue_stack(
+        cls,
+        venue_stack: VenueStack,
+        *,
+        tape: TapeLike | None = None,
+        tapes: Mapping[int, TapeLike] | None = None,
+        **options: Any,
+    ) -> Self:
+        """The env drives this very stack, and resets it."""
+        return cls(venue_stack=venue_stack, tape=tape, tapes=tapes, **options)
+
+    @property
+    def observation_space(self) -> spaces.Space[Any]:
+        # Found at first use, since a subclass's `_observation` may need all of its `__init__` to have run.
+        if self._observation_space is None:
+            if self._overrides_observation() and not self._has_reset:
+                self._restart(self._starts.template.memory, 0)
+            self._observation_space = space_like(self._observation())
+        return self._observation_space
+
+    @observation_space.setter
+    def observation_space(self, space: spaces.Space[Any]) -> None:
+        self._observation_space = space
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, Info]:
+        seed = self.seed if seed is None and not self._has_reset else seed
+        super().reset(seed=seed)
+        if seed is not None:
+            self.action_space.seed(seed)
+        self._restart(*self._starts.draw(self.np_random))
+        self._has_reset = self._is_running = True
+        return self._observation(), self._last_info
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, Info]:
+        simulator = self._simulator
+        if not self._is_running or (simulator is not None and simulator.driver is not self._claim):
+            self._make_ready()
+        if type(action) is np.ndarray and action.shape == self._box_shape and action.dtype.kind == "f":
+            numbers = action.astype(np.float64)
+        else:
+            numbers = self._discrete.one(action) if self._discrete else self._read_continuous(action)
+        change, reward, terminated, truncated = self._advance(numbers)[:4]
+        info = self._last_info
+        self._is_running = not (terminated or truncated)
+        if self.reward_fn is not None:
+            reward = custom_reward(self.reward_fn, self, info, change, self.reject_penalty)
+        self._last_total_pnl = info["realized_pnl"] + info["unrealized_pnl"]
+        if info.get("action_clipped"):
+            warn_of_clipping()
+        return self._observation(), reward, terminated, truncated, info
+
+    def render(self) -> Any:
+        info = self._last_info
+        if not info:
+            return "not started"
+        equity = f"  equity {info['equity_at_mark']:,.2f}" if self._simulator else ""
+        position = info.get("positions", info["position"])
+        market = f"step {info['step']}  price {info['price']}"
+        return f"{market}  position {position}  pnl {self._last_total_pnl:+,.2f}{equity}"
+
+    def _observation(self) -> Observation:
+        """Override it for training alone. Only an `observation_builder` carries over to a policy."""
+        stock, self._stock = self._stock, None
+        if stock is None:
+            stock = np.empty(self._observer.width, np.float32)
+            observe(self._trader, stock)
+        return self._observer.present(stock, self._trader)
+
+    def _restart(self, memory: NDArray[np.int64], start: int) -> None:
+        if self._simulator:
+            if self._simulator.blueprint is not self._blueprint:
+                self._blueprint = self._prepare(self._simulator)
+            self._simulator.reset()
+            self._simulator.driver = self._claim
+        self._episode.memory[:] = memory
+        self._episode.start = start
+        self._observer.reset()
+        self._last_total_pnl = 0.0
+        self._advance(self._hold)
+
+    def _advance(self, action: NDArray[np.float64]) -> tuple[Any, ...]:
+        episode, events, observer, simulator = (
+            self._episode,
+            self._feed.events,
+            self._observer,
+            self._simulator,
+        )
+        seen = max(episode.cursor, episode.start) if observer.custom else 0
+        self._stock = stock = np.empty(observer.width, np.float32)
+        if simulator is None:
+            step_ideal(episode, events, float(action[0]), stock, self._figures)
+        else:
+            while not step_one(simulator.venue, episode, events, action, stock, self._figures):
+                simulator.store_fills()
+        if observer.custom:
+            observer.show_trades(events[seen : episode.cursor])
+        figures = FIGURES_STRUCT.unpack_from(self._figures_row)
+        self._last_info = info = info_of(figures)
+        if simulator is None:
+            self._last_info = {key: info[key] for key in IDEAL_KEYS}
+        elif observer.is_keyed:
+            info["positions"] = {i: simulator.market(i).position.qty / SCALE for i in self._symbol_ids}
+        return figures
+
+    def _make_ready(self) -> None:
+        if not self._has_reset:
+            self.reset()
+        elif not self._is_running:
+            raise ResetNeeded("the episode has ended: call reset() before step()")
+        else:
+            raise ResetNeeded(
+                "this env's stack has been reset or taken over since its episode began. "
+                "Give each env and broker its own: stack.copy()"
+            )
+
+    def _overrides_observation(self) -> bool:
+        return type(self)._observation is not FloxTradingEnv._observation
+
+    def _policy_parts(self) -> tuple[PolicySettings, Mapping[int, Any]]:
+        if self._overrides_observation():
+            raise InputError(
+                f"{type(self).__name__} overrides _observation(), which a policy cannot repeat: "
+                "move that code into an observation_builder"
+            )
+        return super()._policy_parts()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._figures_row = self._figures.raw_rows()  # a copy of a view is no longer a view

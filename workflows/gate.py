@@ -1,0 +1,156 @@
+"""Runs a policy through the env, and through the bus, Runner and PaperBroker, and measures what was lost."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import uvloop
+
+from tapewise.replay.arrays import in_batches
+from tapewise.replay.rules import instruments_of
+from tapewise.replay.source import Progress, no_progress
+from tapewise.replay.synth import synthesize
+from tapewise.replay.tape import Tape
+from tapewise.service.pump import run_on_bus
+from tapewise.service.session import PaperSession
+from tapewise.service.tally import NO_FILLS_DIGEST, chain_fill
+from tapewise.strategies.builtin import quantity_worth
+from tapewise.strategies.policy import Model, policy_from_env
+from tapewise.training.envs.single import FloxTradingEnv
+from tapewise.training.scores import sharpe
+from tapewise.venue.errors import InputError
+from tapewise.venue.messages import Report
+from tapewise.venue.stack import VenueStack
+from tapewise.venue.units import SCALE
+from tapewise.workflows.probes import Probe, fixed_probes
+
+_SYNTHETIC_TRADES, _SYNTHETIC_SEED = 20_000, 7
+_SHARE_OF_EQUITY = 0.1
+
+
+@dataclass(frozen=True)
+class Side:
+    start: float
+    end: float
+    return_pct: float
+    sharpe: float
+    fills: int
+    fills_digest: str
+    observations_hash: str
+
+
+class _Witness:
+    """Stands before a model, and notes what it is shown and what the account is worth at each decision."""
+
+    def __init__(self, model: Model, stack: VenueStack, decisions: float = np.inf) -> None:
+        self.values: list[float] = []
+        self._model, self._stack, self._decisions = model, stack, decisions
+        self._hash = hashlib.sha256()
+        self._start = self._value()
+
+    def predict(self, observation: Any, /, *, deterministic: bool = True) -> tuple[Any, Any]:
+        # The env ends on the last trade, where the service decides once more, to no effect.
+        if len(self.values) < self._decisions:
+            self.values.append(self._value())
+            for part in observation.values() if isinstance(observation, dict) else [observation]:
+                self._hash.update(part.tobytes())
+        return self._model.predict(observation, deterministic=deterministic)
+
+    def side(self) -> Side:
+        fills = [Report(*row) for row in self._stack._simulator.fill_rows().tolist()]
+        start, end = self._start, self._value()
+        return Side(
+            start,
+            end,
+            return_pct=100 * (end / start - 1),
+            sharpe=sharpe(np.diff([*self.values, end])),
+            fills=len(fills),
+            fills_digest=reduce(chain_fill, fills, NO_FILLS_DIGEST).hex(),
+            observations_hash=self._hash.hexdigest(),
+        )
+
+    def _value(self) -> float:
+        return self._stack._simulator.equity_at_mark()
+
+
+def run_gate(
+    new_stack: Callable[[], VenueStack],
+    new_paper_stack: Callable[[], VenueStack],
+    tape: Tape | None = None,
+    max_decay: float = 0.0,
+    progress: Progress = no_progress,
+) -> dict[str, Any]:
+    if not 0 <= max_decay < np.inf:
+        raise InputError(f"the cap on decay must be a finite number of 0 or more, not {max_decay}")
+    tape = tape or synthesize(trades=_SYNTHETIC_TRADES, seed=_SYNTHETIC_SEED, symbols=2)
+    traded = np.unique(tape.trades["symbol_id"]).tolist()
+    if not traded:
+        raise InputError("the tape has no trades")
+    probes = fixed_probes(traded)
+    runs: list[dict[str, Any]] = []
+    for done, probe in enumerate(probes):
+        progress(done, len(probes))
+        env = _env_for(probe, tape, new_stack())
+        runs.append({"policy": probe.name} | compare(env, probe.model, tape, new_paper_stack(), max_decay))
+    return {
+        "passed": not any(run["faults"] for run in runs),
+        "decay": max(run["decay"] for run in runs),
+        "max_decay": max_decay,
+        "fills": sum(run["paper"]["fills"] for run in runs),
+        "runs": runs,
+    }
+
+
+def compare(
+    env: FloxTradingEnv, model: Model, tape: Tape, paper_stack: VenueStack, max_decay: float
+) -> dict[str, Any]:
+    """Up to the tape's last trade, or the env's first liquidation."""
+    assert env.venue_stack is not None
+    observation, _ = env.reset()
+    in_env, is_over = _Witness(model, env.venue_stack), False
+    while not is_over:
+        observation, _, terminated, truncated, _ = env.step(in_env.predict(observation)[0])
+        is_over = terminated or truncated
+
+    on_paper = _Witness(model, paper_stack, decisions=len(in_env.values))
+    session = PaperSession(tape, env._settings.instruments(), policy_from_env(on_paper, env), paper_stack)
+    uvloop.run(run_on_bus(session.runner, in_batches(tape.events[: env._episode.cursor]), session.bus))
+
+    trained, traded = in_env.side(), on_paper.side()
+    lost = decay(trained.end - trained.start, traded.end - traded.start)
+    faults = list(_faults(trained, traded, lost, max_decay))
+    return {"decay": lost, "faults": faults, "env": asdict(trained), "paper": asdict(traded)}
+
+
+def decay(env_gain: float, paper_gain: float) -> float:
+    return 0.0 if env_gain == paper_gain else abs(env_gain - paper_gain) / max(abs(env_gain), abs(paper_gain))
+
+
+def _faults(trained: Side, traded: Side, lost: float, max_decay: float) -> Iterator[str]:
+    if not (trained.fills and traded.fills):
+        yield "no order filled, so the run proves nothing"
+    if lost > max_decay:
+        yield f"decay {lost:.3g} is over the cap of {max_decay:g}"
+    if max_decay == 0 and trained.fills_digest != traded.fills_digest:
+        yield "the fills differ"
+    if max_decay == 0 and trained.observations_hash != traded.observations_hash:
+        yield "the observations differ"
+
+
+def _env_for(probe: Probe, tape: Tape, stack: VenueStack) -> FloxTradingEnv:
+    listed = [i for i in instruments_of(tape, stack.profile) if i.symbol_id in probe.symbol_ids]
+    budget, sizes = _SHARE_OF_EQUITY * stack.account().equity(), {}
+    for instrument in listed:
+        first = tape.trades[(tape.trades["symbol_id"] == instrument.symbol_id).argmax()]
+        sizes[instrument.symbol_id] = quantity_worth(budget, int(first["price"]) / SCALE, instrument.lot_size)
+    rules: dict[str, Any] = {
+        rule: {i.symbol_id: getattr(i, rule) for i in listed}
+        for rule in ("tick_size", "lot_size", "min_notional")
+    }
+    tapes: dict[str, Any] = {"tape": tape, "symbol_id": probe.symbol_ids[0]}
+    if len(listed) > 1:
+        tapes = {"tapes": dict.fromkeys(sizes, tape)}
+    return FloxTradingEnv.from_venue_stack(stack, max_position=sizes, **tapes, **rules, **probe.options)
