@@ -8,6 +8,9 @@ from tapewise.strategies.seat import Seat
 from tapewise.strategies.views import Signal
 from tapewise.venue.messages import Report, Request, Status, is_final
 
+# A cancel that meets an order in the act of filling gets no answer of its own.
+_MAX_UNANSWERED_CANCELS = 10_000
+
 
 class OrderRouter:
     def __init__(self, sink: Callable[[Signal], object], broker: Broker | None) -> None:
@@ -30,6 +33,8 @@ class OrderRouter:
             self._owners[order_id], seat.open_orders[order_id] = seat, request
         else:
             self._cancelers[order_id] = seat
+            if len(self._cancelers) > _MAX_UNANSWERED_CANCELS:
+                del self._cancelers[next(iter(self._cancelers))]
         self._sink(Signal(request))
 
     def deliver(self, reports: Iterable[Report], seats: Iterable[Seat]) -> None:

@@ -1,6 +1,8 @@
 """`tapewise run` and `tapewise demo`"""
 
+import sys
 from collections.abc import Iterator, Mapping
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -45,9 +47,10 @@ def run(
         log_level=log_level,
         log_format=log_format,
     )
-    session = open_session(settings)
-    with progress("Trading") as update:
-        summary = run_session(session, settings, update)
+    with redirect_stdout(sys.stderr):  # a strategy may print, and stdout is for the result
+        session = open_session(settings)
+        with progress("Trading") as update:
+            summary = run_session(session, settings, update)
     _show(f"Paper run of {settings.strategy} on {settings.tape}", summary, as_json)
 
 
