@@ -57,6 +57,19 @@ class Reason(IntEnum):
     NO_LIQUIDITY = 12
     LIQUIDATION = 13
     UNKNOWN_SYMBOL = 14
+    # From a real exchange.
+    VENUE_REFUSED = 15
+    NEVER_ARRIVED = 16
+    # From the risk gate.
+    MAX_ORDER_NOTIONAL = 17
+    MAX_POSITION = 18
+    MAX_NOTIONAL = 19
+    MAX_ORDERS_PER_MINUTE = 20
+    MAX_PRICE_DISTANCE = 21
+    STALE_DATA = 22
+    ONLY_REDUCING = 23
+    IN_DOUBT = 24
+    HALTED = 25
 
 
 class Event(NamedTuple):

@@ -1,0 +1,1 @@
+"""What a live run has sent and been told, kept so that no crash loses it."""

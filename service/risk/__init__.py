@@ -1,0 +1,1 @@
+"""The gate that every order passes on its way to a broker."""
