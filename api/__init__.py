@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 if _TYPE_CHECKING:
     from tapewise.replay.synth import synthesize as synthesize
     from tapewise.replay.tape import Tape as Tape
+    from tapewise.service.live.broker import CcxtBroker as CcxtBroker
     from tapewise.service.paper import PaperBroker as PaperBroker
+    from tapewise.service.risk.limits import RiskLimits as RiskLimits
     from tapewise.service.runner import Runner as Runner
     from tapewise.strategies.builtin import Hold as Hold
     from tapewise.strategies.builtin import MarketMaker as MarketMaker
@@ -25,12 +27,14 @@ if _TYPE_CHECKING:
     from tapewise.venue.stack import VenueStack as VenueStack
 
 _HOMES = {
+    "CcxtBroker": "service.live.broker",
     "Hold": "strategies.builtin",
     "InputError": "venue.errors",
     "MarketMaker": "strategies.builtin",
     "Momentum": "strategies.builtin",
     "OrderEvent": "strategies.views",
     "PaperBroker": "service.paper",
+    "RiskLimits": "service.risk.limits",
     "RunError": "venue.errors",
     "Runner": "service.runner",
     "Signal": "strategies.views",

@@ -1,18 +1,45 @@
 """What a Runner needs of a broker."""
 
+import warnings
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 
+from tapewise.service.risk.gate import RiskGate
+from tapewise.service.risk.standing import RiskState
+from tapewise.service.routing import OrderRouter
+from tapewise.strategies.seat import Seat
+from tapewise.strategies.strategy import Strategy
 from tapewise.strategies.views import Signal
 from tapewise.venue.errors import RunError
 from tapewise.venue.events import Events
 from tapewise.venue.instruments import SymbolRegistry
-from tapewise.venue.messages import Event, Report, Request
+from tapewise.venue.messages import Event, Reason, Report, Request, Status
 
 
 class Broker(ABC):
     def __init__(self, registry: SymbolRegistry) -> None:
         self.registry = registry
+        self._risk: RiskGate | None = None
         self._is_attached = False
+        self._deliver_reports: Callable[[], None] = lambda: None
+        self._traded: set[int] = set()
+
+    @property
+    def risk_state(self) -> str:
+        """`running`, `reduce_only` or `halted`."""
+        return str(self._risk.standing.state if self._risk else RiskState.RUNNING)
+
+    @property
+    def risk_reason(self) -> str | None:
+        """Why no order may add risk just now, or None."""
+        if self._risk is None:
+            return None
+        return "; ".join([*self._risk.standing.why.splitlines(), *self._risk.doubts.values()]) or None
+
+    def resume(self) -> None:
+        """Accept what `risk_reason` says, and lift the halt or the reduce-only state."""
+        if self._risk:
+            self._risk.resume()
 
     def on_signal(self, signal: Signal) -> None:
         if not self._is_attached:
@@ -20,12 +47,35 @@ class Broker(ABC):
                 "this broker is attached to no Runner, so nobody would hear of its fills. "
                 "Give the Runner the broker itself, or its on_signal: Runner(registry, broker.on_signal)"
             )
-        self._send(signal._request)
+        request = signal._request
+        verdict = self._risk.admit(request) if self._risk and request.side else request
+        if isinstance(verdict, Reason):
+            self._refuse(request, verdict)
+        else:
+            self._send(verdict)
 
-    def _attach(self) -> None:
+    def _attach(self, deliver_reports: Callable[[], None]) -> None:
         if self._is_attached:
             raise RunError("this broker already serves a Runner: make a new broker for a new run")
-        self._is_attached = True
+        self._is_attached, self._deliver_reports = True, deliver_reports
+
+    def _seat(self, strategy: Strategy, router: OrderRouter) -> Seat:
+        instruments = [self.registry[symbol_id] for symbol_id in sorted(strategy.symbols)]
+        for instrument in instruments:
+            if instrument.symbol_id in self._traded:
+                warnings.warn(
+                    f"two strategies trade {instrument.name}: each sees only its own fills, but the account "
+                    "nets them, and a live broker refuses this",
+                    RuntimeWarning,
+                    stacklevel=3,
+                )
+        self._traded.update(strategy.symbols)
+        return strategy._take_seat(instruments, router, self._wallet())
+
+    def _watch(self, risk: RiskGate, event: Event) -> None:
+        risk.on_event(event)
+        for cancel in risk.withdrawals():
+            self._send(cancel)
 
     @abstractmethod
     def _sync_symbols(self) -> None:
@@ -38,6 +88,9 @@ class Broker(ABC):
     def _send(self, request: Request) -> None: ...
 
     @abstractmethod
+    def _refuse(self, request: Request, reason: Reason) -> None: ...
+
+    @abstractmethod
     def _show_event(self, event: Event) -> bool:
         """Return whether reports are waiting."""
 
@@ -47,3 +100,9 @@ class Broker(ABC):
 
     @abstractmethod
     def _take_reports(self) -> list[Report]: ...
+
+
+def refusal_of(request: Request, reason: Reason, ts_ns: int, wallet: float) -> Report:
+    order_id, symbol_id, side, price, qty, _, _ = request
+    status = Status.REJECTED if side else Status.CANCEL_REJECTED
+    return Report(status, ts_ns, order_id, symbol_id, side, price, 0, qty, False, reason, 0.0, wallet)

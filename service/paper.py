@@ -1,13 +1,16 @@
 """A broker whose orders go to the simulated venue: the very one that the env trains against."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from tapewise.service.broker import Broker
+from tapewise.service.broker import Broker, refusal_of
+from tapewise.service.risk.gate import RiskGate
+from tapewise.service.risk.limits import RiskLimits
 from tapewise.venue.engine.calls import show_event, show_events
 from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.events import Events, Kind
 from tapewise.venue.instruments import SymbolRegistry
-from tapewise.venue.messages import Event, Report, Request
+from tapewise.venue.messages import Event, Reason, Report, Request
 from tapewise.venue.stack import VenueStack
 
 _TRADE = Kind.TRADE.value
@@ -16,16 +19,24 @@ _TRADE = Kind.TRADE.value
 class PaperBroker(Broker):
     """It takes the stack over and resets it, so a stack that an env has trained on starts afresh."""
 
-    def __init__(self, registry: SymbolRegistry, stack: VenueStack | None = None) -> None:
+    def __init__(
+        self,
+        registry: SymbolRegistry,
+        stack: VenueStack | None = None,
+        *,
+        limits: RiskLimits | Mapping[str, Any] | None = None,
+    ) -> None:
         super().__init__(registry)
         if not isinstance(stack, VenueStack | None):
             raise InputError(f"the stack must be a VenueStack, not {type(stack).__name__}")
         self.stack = stack or VenueStack.binance_um_futures(1, 10_000.0)
         self._simulator = self.stack._simulator
-        self._sync_symbols()
         self._claim = object()
         self._simulator.reset()
         self._simulator.driver = self._claim
+        if limits is not None:
+            self._risk = RiskGate(RiskLimits._checked(limits), self._wallet())
+        self._sync_symbols()
 
     def fills_list(self) -> list[dict[str, Any]]:
         """Every fill since the reset."""
@@ -33,12 +44,20 @@ class PaperBroker(Broker):
 
     def _sync_symbols(self) -> None:
         self._simulator.list_instruments(self.registry)
+        if self._risk:
+            self._risk.list_instruments(self.registry)
 
     def _wallet(self) -> float:
         return self._simulator.venue.account.wallet
 
     def _send(self, request: Request) -> None:
         self._simulator.send(request)
+
+    def _refuse(self, request: Request, reason: Reason) -> None:
+        assert self._risk
+        # With the wallet as last reported, since the venue's own may be ahead of what the trader can know.
+        refusal = refusal_of(request, reason, self._simulator.venue.now_ns, self._risk.exposure.wallet)
+        self._simulator.reports.append(refusal)
 
     def _show_event(self, event: Event) -> bool:
         simulator = self._simulator
@@ -60,6 +79,9 @@ class PaperBroker(Broker):
 
     def _take_reports(self) -> list[Report]:
         reports, self._simulator.reports = self._simulator.reports, []
+        if self._risk:
+            for report in reports:
+                self._risk.on_report(report)
         return reports
 
     def _make_ready(self) -> None:

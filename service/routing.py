@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 
-from tapewise.service.broker import Broker
 from tapewise.service.tally import Tally
 from tapewise.strategies.seat import Seat
 from tapewise.strategies.views import Signal
@@ -13,10 +12,10 @@ _MAX_UNANSWERED_CANCELS = 10_000
 
 
 class OrderRouter:
-    def __init__(self, sink: Callable[[Signal], object], broker: Broker | None) -> None:
+    def __init__(self, sink: Callable[[Signal], object], has_reports: bool) -> None:
         self.next_order_id = 1
         self.tally = Tally()
-        self._sink, self._has_reports = sink, broker is not None
+        self._sink, self._has_reports = sink, has_reports
         self._owners: dict[int, Seat] = {}
         self._cancelers: dict[int, Seat] = {}  # a cancel can be refused after its order has ended
 
@@ -30,12 +29,15 @@ class OrderRouter:
         if not self._has_reports:
             _note_without_reports(seat, request)
         elif request.side:
-            self._owners[order_id], seat.open_orders[order_id] = seat, request
+            self.adopt(seat, request)
         else:
             self._cancelers[order_id] = seat
             if len(self._cancelers) > _MAX_UNANSWERED_CANCELS:
                 del self._cancelers[next(iter(self._cancelers))]
         self._sink(Signal(request))
+
+    def adopt(self, seat: Seat, order: Request) -> None:
+        self._owners[order.order_id], seat.open_orders[order.order_id] = seat, order
 
     def deliver(self, reports: Iterable[Report], seats: Iterable[Seat]) -> None:
         for report in reports:

@@ -34,8 +34,8 @@ class Runner:
         if self._broker:
             if self._broker.registry is not registry:
                 raise InputError("the Runner and its broker need the same registry")
-            self._broker._attach()
-        self._router = OrderRouter(sink, self._broker)
+            self._broker._attach(self._deliver_reports)
+        self._router = OrderRouter(sink, has_reports=self._broker is not None)
         self._tally = self._router.tally
         self._strategies: list[Strategy] = []
         self._seats: list[Seat] = []
@@ -51,7 +51,10 @@ class Runner:
         if any(strategy is hosted for hosted in self._strategies):
             raise InputError(f"this {name} is in the Runner already")
         instruments = [self.registry[symbol_id] for symbol_id in sorted(strategy.symbols)]
-        seat = strategy._take_seat(instruments, self._router, self._broker._wallet() if self._broker else 0.0)
+        if self._broker:
+            seat = self._broker._seat(strategy, self._router)
+        else:
+            seat = strategy._take_seat(instruments, self._router, 0.0)
         self._strategies.append(strategy)
         self._seats.append(seat)
         for instrument in instruments:
@@ -115,7 +118,12 @@ class Runner:
         self._require_running()
         events = np.ascontiguousarray(events)
         is_trade = events["kind"] == Kind.TRADE.value
-        places = np.flatnonzero(is_trade | (events["more"] == 0) if self._shows_book_updates else is_trade)
+        is_shown = is_trade | (events["more"] == 0) if self._shows_book_updates else is_trade
+        risk = self._broker._risk if self._broker else None
+        if risk and len(events):
+            is_shown = is_shown | (events["kind"] == Kind.MARK.value)
+            risk.received_ns = int(events["recv_ts_ns"][0])
+        places = np.flatnonzero(is_shown)
         chosen = events[places]
         shown = 0
         for place, event in zip(
@@ -136,10 +144,18 @@ class Runner:
 
     def _show(self, event: Event) -> None:
         broker = self._broker
-        if broker is not None and broker._show_event(event):
-            self._router.deliver(broker._take_reports(), self._seats)
+        if broker is not None:
+            if broker._risk is not None:
+                broker._watch(broker._risk, event)
+            if broker._show_event(event):
+                self._router.deliver(broker._take_reports(), self._seats)
         for seat in self._seats_by_symbol.get(event[1], ()):
             seat.on_event(event)
+
+    def _deliver_reports(self) -> None:
+        """Between events: a live venue's reports do not wait for the market."""
+        if self._is_running and self._broker:
+            self._router.deliver(self._broker._take_reports(), self._seats)
 
     def _show_quietly(self, events: Events, start: int, stop: int) -> None:
         seen = start

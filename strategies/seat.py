@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from tapewise.strategies.engine.calls import see_event, see_report
-from tapewise.strategies.engine.state import Trader
+from tapewise.strategies.engine.state import Trader, desk_index
 from tapewise.strategies.views import OrderEvent, SymbolContext, Trade, order_event
 from tapewise.venue.events import Kind
 from tapewise.venue.instruments import Instrument
@@ -36,6 +36,11 @@ class Seat:
         self.contexts = {instrument.symbol_id: SymbolContext(desk, instrument) for desk, instrument in desks}
         self.open_orders: dict[int, Request] = {}
         self.is_decision = False
+
+    def restore(self, symbol_id: int, qty: int, entry_price: float, wallet: float) -> None:
+        """A position that no report told of: an earlier run's, or the venue's correction."""
+        position = self.trader.desks[desk_index(self.trader, symbol_id)].position
+        position.qty, position.entry_price, self.trader.wallet = qty, entry_price, wallet
 
     def on_event(self, event: Event) -> None:
         self.is_decision = see_event(self.trader, event)

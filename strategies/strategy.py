@@ -9,7 +9,7 @@ from tapewise.strategies.settings import ObservationSettings, PolicySettings, Sy
 from tapewise.strategies.views import OrderEvent, Signal, SymbolContext, Trade
 from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.instruments import Instrument
-from tapewise.venue.messages import MAX_SYMBOL_ID, cancel_request, order_request
+from tapewise.venue.messages import MAX_SYMBOL_ID, Request, cancel_request, order_request
 from tapewise.venue.units import whole_number
 
 
@@ -96,6 +96,14 @@ class Strategy:
         trader.wallet = trader.opening_wallet = wallet
         self._seat = Seat(self, trader, instruments, router)
         return self._seat
+
+    def _fit_to_venue(self, listed: Sequence[Instrument]) -> Sequence[Instrument]:
+        """From a live venue's rules, those that the strategy will trade by."""
+        return listed
+
+    def _adopt_order(self, order: Request) -> bool:
+        """A working order of an earlier run. Return False to have it cancelled."""
+        return True
 
     def _new_trader(self, instruments: Sequence[Instrument]) -> Trader:
         lenses = {i.symbol_id: ObservationSettings(tick_size=i.tick_size or 1e-8) for i in instruments}

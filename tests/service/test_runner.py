@@ -86,7 +86,8 @@ def test_each_strategy_hears_of_its_own_orders_and_all_hear_of_funding():
         Diary([lambda s: s.emit_limit_buy(1, 99.995, 1)]),
     )
     runner, _ = paper(buyer)
-    runner.add_strategy(bystander)
+    with pytest.warns(RuntimeWarning, match="two strategies"):
+        runner.add_strategy(bystander)
     feed(runner, [*trades([100, 100]), (T0 + 8 * 3600 * SECOND, 100, 1, 0)])
     assert [(e.order_id, e.status) for e in buyer.events] == [(1, "accepted"), (1, "filled"), (0, "funding")]
     assert [(e.order_id, e.reject_reason) for e in bystander.events] == [(2, "tick_size"), (0, None)]

@@ -1,0 +1,98 @@
+"""The journal's rows. `market` is the venue's own name for a symbol; prices and quantities are in 1e-8."""
+
+from dataclasses import dataclass
+from enum import StrEnum, auto
+
+from tapewise.service.journal.lifecycle import WORKING, State, Step
+from tapewise.venue.messages import MARKET_PRICE, Reason, Request, Tif
+
+
+@dataclass
+class Order:
+    client_id: str
+    order_id: int
+    market: str
+    side: int
+    price: int
+    qty: int
+    tif: int
+    reduce_only: bool
+    created_ns: int
+    state: str = State.SENDING
+    venue_id: str | None = None
+    filled: int = 0
+
+    @property
+    def is_working(self) -> bool:
+        return self.state in WORKING
+
+    @property
+    def can_rest(self) -> bool:
+        return self.price != MARKET_PRICE and self.tif != Tif.IOC
+
+    def remainder(self, symbol_id: int) -> Request:
+        left = self.qty - self.filled
+        return Request(
+            self.order_id, symbol_id, self.side, self.price, left, self.tif, bool(self.reduce_only)
+        )
+
+
+class EntryKind(StrEnum):
+    FILL = auto()
+    LIQUIDATION = auto()  # any fill that the venue forced
+    FUNDING = auto()
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Something that moved the position or the wallet. Its market and id tell it from every other."""
+
+    market: str
+    entry_id: str
+    kind: str
+    ts_ns: int
+    paid: float
+    currency: str
+    side: int = 0
+    price: int = 0
+    qty: int = 0
+    is_maker: bool = False
+    venue_id: str | None = None  # the order's
+    client_id: str | None = None
+
+
+@dataclass
+class Holding:
+    market: str
+    since_ns: int  # entries up to this time are older than the journal
+    cursor: str | None  # how far the venue's list of fills has been read
+    qty: int = 0
+    entry_price: float = 0.0
+
+
+@dataclass
+class Account:
+    venue: str
+    currency: str
+    wallet: float | None = None
+    first_order_id: int = 0  # of the latest start
+
+
+@dataclass(frozen=True)
+class Note:
+    ts_ns: int
+    text: str
+
+
+@dataclass(frozen=True)
+class OrderNews:
+    """What a venue says of an order. It is not stored."""
+
+    market: str
+    client_id: str
+    venue_id: str
+    step: Step
+    filled: int = 0
+    ts_ns: int = 0
+    reason: Reason = Reason.NONE
+    is_forced: bool = False  # the venue made it, to liquidate or deleverage

@@ -1,0 +1,147 @@
+"""The journal on disk: one SQLite file with one writer. A save is atomic, and durable once it returns."""
+
+import fcntl
+import os
+import sqlite3
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+
+from tapewise.service.journal.lifecycle import WORKING
+from tapewise.service.journal.records import Account, Entry, Holding, Note, Order
+from tapewise.service.risk.standing import Standing
+from tapewise.venue.errors import InputError, RunError
+
+FORMAT_VERSION = 1
+FILE_NAME = "journal.sqlite"
+_APPLICATION_ID = int.from_bytes(b"TPWJ")
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE orders (
+    client_id TEXT PRIMARY KEY, order_id INTEGER, market TEXT, side INTEGER, price INTEGER, qty INTEGER,
+    tif INTEGER, reduce_only INTEGER, created_ns INTEGER, state TEXT, venue_id TEXT, filled INTEGER
+);
+CREATE INDEX orders_by_venue_id ON orders (market, venue_id);
+CREATE TABLE entries (
+    market TEXT, entry_id TEXT, kind TEXT, ts_ns INTEGER, paid REAL, currency TEXT, side INTEGER,
+    price INTEGER, qty INTEGER, is_maker INTEGER, venue_id TEXT, client_id TEXT,
+    PRIMARY KEY (market, entry_id)
+);
+CREATE TABLE holdings (market TEXT PRIMARY KEY, since_ns INTEGER, cursor TEXT, qty INTEGER, entry_price REAL);
+CREATE TABLE account (venue TEXT PRIMARY KEY, currency TEXT, wallet REAL, first_order_id INTEGER);
+CREATE TABLE standing (
+    state TEXT, why TEXT, number INTEGER, ends_with_day INTEGER, day INTEGER, day_equity REAL,
+    peak_equity REAL, only_row INTEGER PRIMARY KEY DEFAULT 1
+) WITHOUT ROWID;
+CREATE TABLE notes (ts_ns INTEGER, text TEXT);
+PRAGMA application_id = {_APPLICATION_ID};
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+
+Row: TypeAlias = Order | Entry | Holding | Account | Standing | Note
+R = TypeVar("R", bound=Row)
+_TABLES: dict[type, str] = {
+    Order: "orders",
+    Entry: "entries",
+    Holding: "holdings",
+    Account: "account",
+    Standing: "standing",
+    Note: "notes",
+}
+
+
+class Journal:
+    """With no folder it lives in memory, and ends with the process."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self.name = str(folder / FILE_NAME) if folder else ":memory:"
+        self.on_failure: Callable[[str], None] = lambda why: None
+        # What the disk refused. It goes with the next save, so the file never holds half of a change.
+        self._unsaved: dict[int, Row] = {}
+        with ExitStack() as opened:
+            try:
+                if folder:
+                    _lock(folder, opened)
+                self._db = sqlite3.connect(self.name)
+                opened.callback(self._db.close)
+                self._prepare()
+            except (OSError, sqlite3.OperationalError) as error:
+                cause = getattr(error, "strerror", error)
+                raise InputError(f"cannot keep a journal in {folder}: {cause}") from None
+            except sqlite3.DatabaseError as error:
+                raise InputError(f"{self.name} is damaged, or is no journal: {error}") from None
+            self.close = opened.pop_all().close
+
+    def save(self, *rows: Row) -> bool:
+        """Return whether the rows are on disk."""
+        was_sound = not self._unsaved
+        self._unsaved.update((id(row), row) for row in rows)
+        try:
+            with self._db:
+                for row in self._unsaved.values():
+                    values = vars(row)
+                    columns, marks = ", ".join(values), ", ".join("?" * len(values))
+                    self._db.execute(
+                        f"INSERT OR REPLACE INTO {_TABLES[type(row)]} ({columns}) VALUES ({marks})",
+                        tuple(values.values()),
+                    )
+        except sqlite3.Error as error:
+            if was_sound:
+                self.on_failure(f"cannot write {self.name}: {error}")
+            return False
+        self._unsaved.clear()
+        return True
+
+    def find(self, kind: type[R], **key: Any) -> R | None:
+        for row in self._unsaved.values():
+            if isinstance(row, kind) and key.items() <= vars(row).items():
+                return row
+        where = " AND ".join(f"{column} = ?" for column in key) or "1"
+        return next(iter(self.select(kind, where, *key.values())), None)
+
+    def select(self, kind: type[R], where: str = "1", *values: Any) -> list[R]:
+        columns = ", ".join(kind.__dataclass_fields__)
+        rows = self._db.execute(f"SELECT {columns} FROM {_TABLES[kind]} WHERE {where}", values)
+        make: Callable[..., R] = kind
+        return [make(*row) for row in rows]
+
+    def working_orders(self) -> list[Order]:
+        return self.select(Order, f"state IN ({', '.join('?' * len(WORKING))}) ORDER BY order_id", *WORKING)
+
+    def last_order_id(self) -> int:
+        return int(self._db.execute("SELECT coalesce(max(order_id), 0) FROM orders").fetchone()[0])
+
+    def _prepare(self) -> None:
+        application, version, tables = (
+            self._db.execute(query).fetchone()[0]
+            for query in (
+                "PRAGMA application_id",
+                "PRAGMA user_version",
+                "SELECT count(*) FROM sqlite_master",
+            )
+        )
+        if tables and application != _APPLICATION_ID:
+            raise InputError(f"{self.name} is a database, but no journal: choose another state folder")
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{self.name} has format {version}, newer than this tapewise's {FORMAT_VERSION}: upgrade it"
+            )
+        self._db.execute("PRAGMA journal_mode = WAL")
+        self._db.execute("PRAGMA synchronous = FULL")
+        self._db.execute("PRAGMA fullfsync = ON")  # on macOS, a plain fsync stops at the drive's cache
+        if not tables:
+            self._db.executescript(_SCHEMA)
+
+
+def _lock(folder: Path, opened: ExitStack) -> None:
+    """The system frees it when the process dies, however that happens. Readers need no lock."""
+    with suppress(FileExistsError):
+        folder.mkdir(mode=0o700, parents=True)
+    handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    opened.callback(os.close, handle)
+    try:
+        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise RunError(f"another run is trading from {folder}: stop it first") from None

@@ -1,0 +1,240 @@
+"""A broker whose orders go to a real exchange."""
+
+import asyncio
+import os
+import time
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Any, Self
+
+import structlog
+
+from tapewise.service.broker import Broker
+from tapewise.service.journal.records import Entry, EntryKind, Order
+from tapewise.service.journal.store import Journal
+from tapewise.service.live.binance import Binance
+from tapewise.service.live.bybit import Bybit
+from tapewise.service.live.connection import Connection
+from tapewise.service.live.gateway import Gateway, Market
+from tapewise.service.live.timing import Timing
+from tapewise.service.live.unified import Unified
+from tapewise.service.live.wire import KeyRefused
+from tapewise.service.risk.limits import RiskLimits
+from tapewise.service.routing import OrderRouter
+from tapewise.strategies.seat import Seat
+from tapewise.strategies.strategy import Strategy
+from tapewise.venue.errors import InputError, RunError
+from tapewise.venue.events import Events
+from tapewise.venue.instruments import SymbolRegistry
+from tapewise.venue.messages import Event, Reason, Report, Request, Status, fill_dict
+
+GATEWAYS: dict[str, type[Gateway]] = {"binanceusdm": Binance, "bybit": Bybit}
+_log = structlog.get_logger()
+
+
+class CcxtBroker(Broker):
+    """Use it in `async with`. Entering reconciles with the venue; leaving cancels its working orders.
+
+    `state` is the journal's folder; without one, a restart knows nothing of this run. docs/live.md has more.
+    """
+
+    def __init__(
+        self,
+        exchange: Any,
+        registry: SymbolRegistry,
+        *,
+        state: str | os.PathLike[str] | None = None,
+        limits: RiskLimits | Mapping[str, Any] | None = None,
+        allow_untested: bool = False,
+    ) -> None:
+        super().__init__(registry)
+        self._gateway = gateway_for(exchange, allow_untested)
+        self._folder = None if state is None else Path(state).expanduser()
+        self._limits, self._timing = RiskLimits._checked(limits), Timing()
+        self._connection: Connection | None = None
+        self._resources = AsyncExitStack()
+        self._reports: list[Report] = []
+        self._seats: dict[int, Seat] = {}
+        self._was_corrected = self._is_flush_due = self._is_open = False
+        self._failure: BaseException | None = None  # what a strategy raised while no caller was there to hear
+        self._has_failed = asyncio.Event()
+
+    async def __aenter__(self) -> Self:
+        if self._connection:
+            raise RunError("this broker has been used: make a new one for a new run")
+        if not self.registry.symbol_count():
+            raise InputError("the registry is empty: add the symbols before entering the broker")
+        async with AsyncExitStack() as resources:
+            journal = Journal(self._folder)
+            resources.callback(journal.close)
+            resources.enter_context(self._gateway.wire.installed())
+            parts = self._gateway, await self._greet(), journal, self._limits, self._timing
+            self._connection = connection = Connection(*parts, self._publish, self._note_correction)
+            self._risk = connection.risk
+            resources.push_async_callback(connection.stop)
+            await connection.start()
+            self._resources, self._is_open = resources.pop_all(), True
+        return self
+
+    async def __aexit__(self, kind: object, *_: object) -> None:
+        self._is_open = False
+        await self._resources.aclose()
+        if kind is None:
+            self._raise_failure()
+
+    def fills_list(self) -> list[dict[str, Any]]:
+        """Every fill in the journal, those of earlier runs too. A fill of no order of ours has order id 0."""
+        connection, fills = self._opened(), []
+        journal, ledger = connection.journal, connection.ledger
+        for entry in journal.select(Entry, "kind != ? ORDER BY rowid", EntryKind.FUNDING):
+            if entry.market in ledger.symbol_ids:
+                order = journal.find(Order, client_id=entry.client_id)
+                report = ledger.report_of_entry(entry, Status.FILL, order.order_id if order else 0)
+                fills.append(fill_dict(report))
+        return fills
+
+    async def _greet(self) -> list[Market]:
+        gateway, deadline = self._gateway, time.monotonic() + self._timing.start_s
+        while True:
+            try:
+                await gateway.set_clock()
+                markets = await gateway.load_markets(list(self.registry))
+                is_hedged = await gateway.is_hedged([market.name for market in markets])
+                break
+            except InputError:
+                raise
+            except KeyRefused as refusal:
+                raise InputError(
+                    f"{gateway.identity} refuses the API key: check it, its secret, its futures permission "
+                    f"and its allowed addresses ({refusal})"
+                ) from None
+            except Exception as error:
+                why = gateway.wire.describe(error)
+            if time.monotonic() > deadline:
+                raise RunError(f"cannot reach {gateway.identity}: {why}")
+            _log.warning("cannot reach the venue: trying again", why=why)
+            await asyncio.sleep(self._timing.retry_s)
+        if is_hedged:
+            raise InputError(f"the account on {gateway.identity} is in hedge mode: switch it to one-way mode")
+        if len({market.name for market in markets}) < len(markets):
+            raise InputError("the registry lists one market under two names")
+        return markets
+
+    def _seat(self, strategy: Strategy, router: OrderRouter) -> Seat:
+        connection, symbol_ids = self._opened(), sorted(strategy.symbols)
+        instruments = [connection.markets[self._listed(symbol_id)].instrument for symbol_id in symbol_ids]
+        for instrument in instruments:
+            if rival := self._seats.get(instrument.symbol_id):
+                raise InputError(
+                    f"{type(rival.hooks).__name__} trades {instrument.name} already. The venue keeps one "
+                    "position a symbol, so give a second strategy an account of its own"
+                )
+        ledger = connection.ledger
+        seat = strategy._take_seat(strategy._fit_to_venue(instruments), router, ledger.wallet)
+        self._seats |= dict.fromkeys(symbol_ids, seat)
+        router.next_order_id = max(router.next_order_id, ledger.account.first_order_id)
+        # The strategy starts from the ledger as it stands, which has these reports in it.
+        for report in self._reports:
+            if report.symbol_id in symbol_ids:
+                router.tally.add_report(report)
+        self._reports = [report for report in self._reports if report.symbol_id not in symbol_ids]
+        self._restore_positions(symbol_ids)
+        for order in list(ledger.working.values()):
+            if (symbol_id := ledger.symbol_ids[order.market]) in symbol_ids:
+                request = order.remainder(symbol_id)
+                router.adopt(seat, request)
+                if not strategy._adopt_order(request):
+                    connection.desk.cancel(order)
+        return seat
+
+    def _sync_symbols(self) -> None:
+        for instrument in self.registry:
+            self._listed(instrument.symbol_id)
+
+    def _wallet(self) -> float:
+        return self._opened().ledger.wallet
+
+    def _send(self, request: Request) -> None:
+        self._opened().send(request)
+
+    def _refuse(self, request: Request, reason: Reason) -> None:
+        self._opened().refuse(request, reason)
+
+    def _show_event(self, event: Event) -> bool:
+        self._raise_failure()
+        if self._was_corrected:
+            self._flush()
+        return bool(self._reports)
+
+    def _show_events(self, events: Events, start: int, stop: int) -> int:
+        return start if self._reports else stop
+
+    def _take_reports(self) -> list[Report]:
+        reports, self._reports = self._reports, []
+        return reports
+
+    def _publish(self, report: Report) -> None:
+        self._reports.append(report)
+        self._flush_soon()
+
+    def _note_correction(self) -> None:
+        self._was_corrected = True
+        self._flush_soon()
+
+    def _flush_soon(self) -> None:
+        """A quiet market must not hold reports back. Nor may a hook run in the midst of the ledger's work."""
+        if not self._is_flush_due:
+            self._is_flush_due = True
+            asyncio.get_running_loop().call_soon(self._flush)
+
+    def _flush(self) -> None:
+        self._is_flush_due = False
+        if self._failure or not self._is_open:
+            return
+        try:
+            self._deliver_reports()
+        except Exception as error:
+            self._failure = error
+            self._has_failed.set()
+        if self._was_corrected and not self._reports:
+            self._was_corrected = False
+            self._restore_positions(list(self._seats))
+        self._opened().withdraw()
+
+    def _restore_positions(self, symbol_ids: list[int]) -> None:
+        connection = self._opened()
+        for symbol_id in symbol_ids:
+            holding = connection.ledger.holdings[connection.markets[symbol_id].name]
+            self._seats[symbol_id].restore(
+                symbol_id, holding.qty, holding.entry_price, connection.ledger.wallet
+            )
+
+    def _raise_failure(self) -> None:
+        if self._failure:
+            raise self._failure
+
+    def _listed(self, symbol_id: int) -> int:
+        if symbol_id not in self._opened().markets:
+            raise InputError(
+                f"add {self.registry[symbol_id].name} to the registry before entering the broker"
+            )
+        return symbol_id
+
+    def _opened(self) -> Connection:
+        if not (self._is_open and self._connection):
+            raise RunError("the broker is not open: use it inside `async with CcxtBroker(...) as broker:`")
+        return self._connection
+
+
+def gateway_for(exchange: Any, allow_untested: bool) -> Gateway:
+    if not asyncio.iscoroutinefunction(getattr(exchange, "fetch2", None)):
+        raise InputError("the exchange must be an object of ccxt.pro, such as ccxt.pro.binanceusdm({...})")
+    if exchange.id not in GATEWAYS and not allow_untested:
+        raise InputError(
+            f"trading on {exchange.id} is untested; {' and '.join(GATEWAYS)} are tested. "
+            "To trade there all the same, set allow_untested"
+        )
+    if not exchange.check_required_credentials(False):
+        raise InputError(f"the {exchange.id} object lacks its API key, secret or password")
+    return GATEWAYS.get(exchange.id, Unified)(exchange)

@@ -1,0 +1,207 @@
+"""A live account from start to stop. Every start is a recovery."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import structlog
+
+from tapewise.service.broker import refusal_of
+from tapewise.service.journal.ledger import Ledger
+from tapewise.service.journal.records import Account, Holding, Note, Order
+from tapewise.service.journal.store import Journal
+from tapewise.service.live.audit import Audit
+from tapewise.service.live.desk import OrderDesk
+from tapewise.service.live.gateway import Gateway, Market
+from tapewise.service.live.keeper import Keeper
+from tapewise.service.live.limiter import Call
+from tapewise.service.live.reconciler import Reconciler
+from tapewise.service.live.tasks import Tasks
+from tapewise.service.live.timing import Timing
+from tapewise.service.risk.gate import MINUTE_NS, RiskGate
+from tapewise.service.risk.limits import RiskLimits
+from tapewise.service.risk.standing import RiskState, Standing
+from tapewise.venue.errors import InputError, RunError
+from tapewise.venue.instruments import step_units
+from tapewise.venue.messages import Reason, Report, Request, Status, cancel_request, is_final
+
+# Each start opens a new block of ids, because those that the risk gate refused are not in the journal.
+_ID_BLOCK = 1_000_000
+_POLL_S = 0.01
+_log = structlog.get_logger()
+
+
+class Connection:
+    def __init__(
+        self,
+        gateway: Gateway,
+        markets: Sequence[Market],
+        journal: Journal,
+        limits: RiskLimits,
+        timing: Timing,
+        publish: Callable[[Report], None],
+        on_corrected: Callable[[], None],
+    ) -> None:
+        self.markets = {market.instrument.symbol_id: market for market in markets}
+        self.gateway, self.journal = gateway, journal
+        self._timing, self._publish, self._on_corrected = timing, publish, on_corrected
+        # Random, so that not even a journal restored from a backup can repeat a client id.
+        self._client_prefix = f"tw{secrets.token_hex(5)}"
+        self._cancels_to_answer: set[int] = set()
+        self._tasks = Tasks(self._on_crash)
+
+        account = _opened_account(journal, gateway.identity, markets)
+        self.risk = risk = RiskGate(
+            limits, account.wallet or 0.0, journal.find(Standing), self._save_standing
+        )
+        risk.clock = time.time_ns
+        risk.list_instruments(market.instrument for market in markets)
+        recent = journal.select(Order, "created_ns > ? ORDER BY order_id", time.time_ns() - MINUTE_NS)
+        risk.sent_ns.extend(order.created_ns for order in recent)
+        journal.on_failure = lambda why: risk.halt(f"{why}. No order goes out unless it is on disk")
+
+        symbol_ids = {market.name: symbol_id for symbol_id, market in self.markets.items()}
+        self.ledger = ledger = Ledger(journal, account, symbol_ids, self._on_report, risk.halt)
+        self.desk = OrderDesk(gateway, ledger, self._tasks)
+        audit = Audit(gateway, ledger, risk, timing, self._correct)
+        self.reconciler = Reconciler(gateway, ledger, self.desk, audit, timing)
+        self.keeper = Keeper(gateway, ledger, self.desk, self.reconciler, risk, timing)
+        risk.exposure.working = {i: o.remainder(symbol_ids[o.market]) for i, o in ledger.working.items()}
+        self._correct()
+
+    async def start(self) -> None:
+        if self.risk.standing.state != RiskState.RUNNING:
+            self.risk.announce()
+        self.keeper.start(self._tasks)
+        try:
+            await asyncio.wait_for(self.keeper.has_reconciled.wait(), self._timing.start_s)
+        except TimeoutError:
+            why = self.keeper.last_failure or "it does not answer"
+            raise RunError(f"cannot reconcile with {self.gateway.identity}: {why}") from None
+        self._tasks.start(self._keep_watch())
+
+    async def stop(self) -> None:
+        """Nobody will watch our orders, so they are cancelled. Positions stay."""
+        try:
+            if self.keeper.has_reconciled.is_set():
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._wind_down(), self._timing.stop_s)
+        finally:
+            await self._tasks.stop()
+            self.journal.save(self.risk.standing)
+        if self.ledger.working:
+            ids = [order.client_id for order in self.ledger.working.values()]
+            _log.error("orders may still be working: check the venue, or start again", client_ids=ids)
+            return
+        for market in self.ledger.symbol_ids:
+            with suppress(Exception):  # left armed, it finds nothing of ours to cancel
+                await asyncio.wait_for(self.keeper.set_switch(market, 0), self._timing.stop_s)
+
+    def send(self, request: Request) -> None:
+        if not request.side:
+            self._cancel(request)
+        elif reason := self._fault_of(request):
+            self.refuse(request, reason)
+        else:
+            order_id, symbol_id, *terms = request
+            client_id, market = f"{self._client_prefix}{order_id}", self.markets[symbol_id].name
+            self.desk.place(Order(client_id, order_id, market, *terms, time.time_ns()))  # type: ignore[arg-type, call-arg]
+
+    def refuse(self, request: Request, reason: Reason) -> None:
+        self._on_report(refusal_of(request, reason, time.time_ns(), self.ledger.wallet))
+
+    def withdraw(self) -> None:
+        for request in self.risk.withdrawals():
+            if order := self.ledger.working.get(request.order_id):
+                self.desk.cancel(order)
+
+    def _fault_of(self, request: Request) -> Reason:
+        """An amount is sent as it is, or not at all: rounding it would trade what nobody asked for."""
+        rules = self.markets[request.symbol_id].instrument
+        if request.price % step_units(rules.tick_size, "tick_size"):
+            return Reason.TICK_SIZE
+        if request.qty % step_units(rules.lot_size, "lot_size"):
+            return Reason.LOT_SIZE
+        return Reason.NONE if self.gateway.wire.limiter.try_take(Call.ORDER) else Reason.RATE_LIMIT
+
+    def _cancel(self, request: Request) -> None:
+        if order := self.ledger.working.get(request.order_id):
+            self._cancels_to_answer.add(order.order_id)
+            self.desk.cancel(order)
+        else:
+            self.refuse(request, Reason.UNKNOWN_ORDER)
+
+    def _on_report(self, report: Report) -> None:
+        self.risk.on_report(report)
+        self._publish(report)
+        if is_final(report):
+            self.desk.forget(report.order_id)
+            if report.order_id in self._cancels_to_answer:
+                self._cancels_to_answer.remove(report.order_id)
+                if report.status != Status.CANCELED:
+                    self.refuse(cancel_request(report.order_id, report.symbol_id), Reason.UNKNOWN_ORDER)
+
+    def _correct(self) -> None:
+        exposure = self.risk.exposure
+        exposure.wallet = self.ledger.wallet
+        for market, holding in self.ledger.holdings.items():
+            stake = exposure.stakes[self.ledger.symbol_ids[market]]
+            stake.qty, stake.entry_price = holding.qty, holding.entry_price
+        self._on_corrected()
+
+    def _save_standing(self) -> None:
+        standing = self.risk.standing
+        self.journal.save(
+            standing, Note(time.time_ns(), f"{standing.state} {standing.number}: {standing.why}")
+        )
+
+    async def _keep_watch(self) -> None:
+        """For a silent market, where no event prompts the gate."""
+        saved = None
+        while True:
+            self.withdraw()
+            if saved != (marks := (self.risk.standing.day_equity, self.risk.standing.peak_equity)):
+                saved = marks
+                self.journal.save(self.risk.standing)
+            await asyncio.sleep(self._timing.retry_s)
+
+    async def _wind_down(self) -> None:
+        while self.desk.placing:  # noqa: ASYNC110
+            await asyncio.sleep(_POLL_S)
+        for order in list(self.ledger.working.values()):
+            if order.can_rest:
+                self.desk.cancel(order)
+        while self.ledger.working:  # noqa: ASYNC110
+            await asyncio.sleep(_POLL_S)
+        while not await self.keeper.reconcile():  # noqa: ASYNC110
+            await asyncio.sleep(self._timing.retry_s)
+
+    def _on_crash(self, error: BaseException) -> None:
+        self.risk.halt(f"a fault in tapewise, which needs a restart: {self.gateway.wire.describe(error)}")
+        self.risk.doubt("crash", "part of the broker has stopped")
+
+
+def _opened_account(journal: Journal, venue: str, markets: Sequence[Market]) -> Account:
+    currency, *others = sorted({market.currency for market in markets})
+    if others:
+        raise InputError(f"the symbols settle in {currency} and in {others[0]}: one run trades one wallet")
+    account = journal.find(Account) or Account(venue, currency)
+    if (account.venue, account.currency) != (venue, currency):
+        raise InputError(
+            f"{journal.name} is the journal of {account.currency} on {account.venue}, "
+            f"not of {currency} on {venue}: choose another state folder"
+        )
+    at_stake = {h.market for h in journal.select(Holding, "qty")} | {
+        o.market for o in journal.working_orders()
+    }
+    if left_out := at_stake - {market.name for market in markets}:
+        raise InputError(
+            f"{journal.name} has a position or orders in {min(left_out)}, so this run must list it too"
+        )
+    last_id = max(account.first_order_id, journal.last_order_id())
+    account.first_order_id = -(-last_id // _ID_BLOCK) * _ID_BLOCK + 1
+    if not journal.save(account):
+        raise RunError(f"cannot write {journal.name}: is the disk full?")
+    return account

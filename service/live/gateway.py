@@ -1,0 +1,132 @@
+"""What the broker needs of one venue."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Protocol
+from urllib.parse import urlsplit
+
+from tapewise.service.journal.records import Entry, Order, OrderNews
+from tapewise.service.live.limiter import RateLimiter
+from tapewise.service.live.wire import Codes, Wire, units
+from tapewise.venue.errors import InputError
+from tapewise.venue.instruments import Instrument
+from tapewise.venue.units import SCALE
+
+_DEFAULT_RECEIVE_WINDOW_MS = 60_000
+
+
+@dataclass(frozen=True)
+class Market:
+    name: str  # the venue's own
+    currency: str
+    instrument: Instrument  # with the venue's rules
+
+
+class VenuePosition(NamedTuple):
+    qty: int = 0
+    entry_price: float = 0.0
+
+
+class Listener(Protocol):
+    def on_connected(self) -> None: ...
+    def on_news(self, news: OrderNews | Entry) -> None: ...
+    def on_unread_news(self) -> None:
+        """Something has happened that only a query can tell."""
+
+
+class Gateway(ABC):
+    """Each call raises `Refused` or `OutcomeUnknown`. A reply of the wrong shape raises what it will."""
+
+    codes: ClassVar[Codes]
+    has_dead_mans_switch = False
+    is_tested = True
+
+    def __init__(self, exchange: Any) -> None:
+        self.exchange = exchange
+        self.wire = Wire(exchange, self.codes, self._new_limiter())
+
+    @property
+    def identity(self) -> str:
+        """It tells a demo host from the real one."""
+        return f"{self.exchange.id} at {urlsplit(self.exchange.implode_hostname(self._rest_url())).hostname}"
+
+    @property
+    def receive_window_s(self) -> float:
+        """For how long after it was signed the venue may still act on a request."""
+        return float(self.exchange.options.get("recvWindow", _DEFAULT_RECEIVE_WINDOW_MS)) / 1000
+
+    async def load_markets(self, instruments: Sequence[Instrument]) -> list[Market]:
+        self.exchange.options["fetchCurrencies"] = False  # it needs the spot wallet's permissions
+        self.exchange.has["fetchCurrencies"] = False
+        await self.wire.attempt(lambda: self.exchange.load_markets(reload=not self.exchange.markets))
+        return [self._market_of(instrument) for instrument in instruments]
+
+    async def set_clock(self) -> None:
+        await self.wire.attempt(self.exchange.load_time_difference)
+
+    async def funding(self, market: str) -> list[Entry]:
+        """Recent payments, where `fills` leaves them out."""
+        return []
+
+    async def cancel_all_after(self, market: str, seconds: float) -> None:
+        """0 disarms it."""
+        raise NotImplementedError
+
+    @abstractmethod
+    async def is_hedged(self, markets: Sequence[str]) -> bool: ...
+
+    @abstractmethod
+    async def place(self, order: Order) -> OrderNews: ...
+
+    @abstractmethod
+    async def cancel(self, order: Order) -> OrderNews | None: ...
+
+    @abstractmethod
+    async def find(self, market: str, client_id: str | None, venue_id: str | None) -> OrderNews | None:
+        """By the client id if there is one. None means that the venue shows no such order just now."""
+
+    @abstractmethod
+    async def open_orders(self, market: str) -> list[OrderNews]: ...
+
+    @abstractmethod
+    async def fills(self, market: str, cursor: str | None) -> tuple[list[Entry], str | None]:
+        """Oldest first, and the next cursor. With no cursor, the latest. Some may be repeats."""
+
+    @abstractmethod
+    async def positions(self, markets: Sequence[str]) -> dict[str, VenuePosition]: ...
+
+    @abstractmethod
+    async def wallet(self, currency: str) -> float:
+        """Without unrealised PnL."""
+
+    @abstractmethod
+    async def listen(self, listener: Listener, upkeep_s: float) -> None:
+        """Relay the account's stream until the connection ends."""
+
+    @abstractmethod
+    def _new_limiter(self) -> RateLimiter: ...
+
+    @abstractmethod
+    def _rest_url(self) -> str: ...
+
+    def _market_of(self, instrument: Instrument) -> Market:
+        exchange, name = self.exchange, str(instrument.name).upper()
+        perpetuals = [m for m in exchange.markets.values() if m["swap"] and m["linear"]]
+        market = next((m for m in perpetuals if name in (m["symbol"], m["id"].upper())), None)
+        if market is None:
+            raise InputError(
+                f"{exchange.id} lists no linear perpetual {instrument.name!r}: name one as BTC/USDT:USDT"
+            )
+        if market["active"] is False:
+            raise InputError(f"{instrument.name} is not trading on {exchange.id}")
+        tick, contracts = units(market["precision"]["price"]), market["precision"]["amount"]
+        if not tick:
+            raise InputError(f"the tick of {instrument.name} is finer than 1e-8, which tapewise cannot count")
+        lot, minimum = units(contracts * (market["contractSize"] or 1)), market["limits"]["cost"]["min"]
+        rules = tick / SCALE, lot / SCALE, minimum
+        return Market(
+            market["id"],
+            market["settle"],
+            Instrument(instrument.symbol_id, *rules, instrument.name, exchange.id),
+        )

@@ -1,0 +1,175 @@
+"""The chores of a live account: its stream, reconciling, the clock and the dead-man's switch."""
+
+import asyncio
+import random
+import time
+
+import structlog
+
+from tapewise.service.journal.ledger import Ledger
+from tapewise.service.journal.records import Entry, OrderNews
+from tapewise.service.live.desk import OrderDesk
+from tapewise.service.live.gateway import Gateway
+from tapewise.service.live.reconciler import Reconciler
+from tapewise.service.live.tasks import Tasks, until_one_ends, wait_for
+from tapewise.service.live.timing import Timing
+from tapewise.service.live.wire import Refused
+from tapewise.service.risk.gate import RiskGate
+
+_STREAM, _RECONCILING = "stream", "reconciling"
+_FAILURES_ALLOWED = 2
+_RENEWALS_PER_COUNTDOWN = 4
+_log = structlog.get_logger()
+
+
+class Keeper:
+    def __init__(
+        self,
+        gateway: Gateway,
+        ledger: Ledger,
+        desk: OrderDesk,
+        reconciler: Reconciler,
+        risk: RiskGate,
+        timing: Timing,
+    ) -> None:
+        self.has_reconciled = asyncio.Event()
+        self.last_failure = ""
+        self.is_due = asyncio.Event()
+        self.reconciling = asyncio.Lock()
+        self._gateway, self._ledger, self._desk, self._reconciler = gateway, ledger, desk, reconciler
+        self._risk, self._timing = risk, timing
+        self._connections = self._connection = 0  # the latter is 0 while the stream is down
+        self._heard = self._failures = 0
+        self._silent_at: tuple[int, int] | None = None
+        self._is_mute = asyncio.Event()
+        self._armed: set[str] = set()
+        risk.doubts[_STREAM] = "the account's stream is not yet connected"
+
+    def start(self, tasks: Tasks) -> None:
+        for chore in (self._keep_stream, self._keep_reconciling, self._keep_clock):
+            tasks.start(chore())
+        if self._gateway.has_dead_mans_switch:
+            tasks.start(self._keep_switch())
+
+    def on_connected(self) -> None:
+        self._connection = self._connections = self._connections + 1
+        self.on_unread_news()  # nothing is replayed, so every new connection follows a gap
+
+    def on_news(self, news: OrderNews | Entry) -> None:
+        self._heard += 1
+        if isinstance(news, Entry):
+            self._ledger.book(news)
+        else:
+            self._ledger.hear(news)
+
+    def on_unread_news(self) -> None:
+        self._heard += 1
+        self._reconciler.is_funding_due = True
+        self.is_due.set()
+
+    def unsettled(self) -> set[int]:
+        ledger = self._ledger
+        return {i for i, order in ledger.working.items() if ledger.is_unsettled(order)} | self._desk.unwanted
+
+    async def reconcile(self) -> bool:
+        """Return whether the pass was completed."""
+        async with self.reconciling:
+            connection, heard, found = self._connection, self._heard, self._reconciler.fills_found
+            try:
+                await self._reconciler.reconcile()
+            except Exception as error:
+                self._note_failure("cannot reconcile with the venue", error)
+                self._reconciler.is_funding_due = True
+                self._failures += 1
+                if self._failures > _FAILURES_ALLOWED:
+                    self._risk.doubt(_RECONCILING, "the venue does not answer queries")
+                return False
+            self._failures = 0
+            self._risk.doubt(_RECONCILING, None)
+            if connection and connection == self._connection:
+                if _STREAM not in self._risk.doubts and self._reconciler.fills_found > found:
+                    self._silent_at = connection, heard
+                self._risk.doubt(_STREAM, None)
+                self.has_reconciled.set()
+            return True
+
+    async def set_switch(self, market: str, seconds: float) -> None:
+        if seconds or market in self._armed:
+            self._armed.add(market)  # first, as a call that gets no answer may have armed it
+            await self._gateway.cancel_all_after(market, seconds)
+            if not seconds:
+                self._armed.remove(market)
+
+    async def _keep_stream(self) -> None:
+        timing, delay_s = self._timing, 0.0
+        while True:
+            began = time.monotonic()
+            try:
+                await until_one_ends(self._gateway.listen(self, timing.upkeep_s), self._notice_silence())
+                why = "the venue closed it"
+            except Exception as error:
+                why = self.last_failure = self._gateway.wire.describe(error)
+            self._connection = 0
+            self._risk.doubt(_STREAM, f"the account's stream is down: {why}")
+            was_steady = time.monotonic() - began > timing.max_backoff_s
+            delay_s = 0.0 if was_steady else min(max(2 * delay_s, timing.retry_s / 4), timing.max_backoff_s)
+            await asyncio.sleep(delay_s * random.uniform(0.5, 1.0))
+
+    async def _notice_silence(self) -> None:
+        self._is_mute.clear()
+        await self._is_mute.wait()
+        raise Refused("it stayed silent while orders filled")
+
+    async def _keep_reconciling(self) -> None:
+        """News that is due gets one interval to come by itself."""
+        timing, awaited, last = self._timing, set[int](), time.monotonic()
+        while True:
+            was_asked = await wait_for(self.is_due, timing.retry_s)
+            if (
+                not was_asked
+                and self._silent_at == (self._connection, self._heard)
+                and self._gateway.is_tested
+            ):
+                self._is_mute.set()
+            is_overdue = bool(awaited & self.unsettled()) or time.monotonic() - last >= timing.reconcile_s
+            if was_asked or is_overdue or self._failures or self._risk.doubts:
+                await self.reconcile()
+                last = time.monotonic()
+            awaited = self.unsettled() - self._desk.placing.keys()
+
+    async def _keep_clock(self) -> None:
+        while True:
+            await wait_for(self._gateway.wire.clock_was_refused, self._timing.upkeep_s)
+            try:
+                await self._gateway.set_clock()
+            except Exception as error:
+                self._note_failure("cannot read the venue's clock", error)
+
+    async def _keep_switch(self) -> None:
+        """It cancels every order of a symbol, so it stands down while some are not ours."""
+        await self.has_reconciled.wait()
+        timing, armed_at, spared = self._timing, dict[str, float](), set[str]()
+        self._armed.update(market for market, ids in self._reconciler.foreign.items() if ids)  # by a past run
+        while True:
+            for market, foreign in self._reconciler.foreign.items():
+                age_s = time.monotonic() - armed_at.get(market, -timing.dead_man_s)
+                try:
+                    if foreign:
+                        armed_at.pop(market, None)
+                        await self.set_switch(market, 0)
+                        if market not in spared:
+                            spared.add(market)
+                            _log.warning(
+                                "the dead-man's switch is off, to spare others' orders", symbol=market
+                            )
+                    elif age_s >= timing.dead_man_s / _RENEWALS_PER_COUNTDOWN:
+                        await self.set_switch(market, timing.dead_man_s)
+                        armed_at[market] = time.monotonic()
+                        spared.discard(market)
+                except Exception as error:
+                    self._note_failure("cannot set the dead-man's switch", error)
+            await asyncio.sleep(timing.retry_s)
+
+    def _note_failure(self, what: str, error: Exception) -> None:
+        self.last_failure = self._gateway.wire.describe(error)
+        _log.warning(what, why=self.last_failure)

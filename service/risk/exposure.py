@@ -1,0 +1,88 @@
+"""What an account holds, and what its working orders could make it hold."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Protocol, cast
+
+from tapewise.venue.engine.position import Position, apply_fill, notional, unrealized_pnl
+from tapewise.venue.messages import BUY, SELL, Report, Request, is_fill, is_final
+from tapewise.venue.units import SCALE
+
+
+class Held(Protocol):
+    qty: int
+    entry_price: float
+
+
+def add_fill(held: Held, side: int, price: int, qty: int) -> float:
+    """The engine's rule, on a plain object. Return the PnL that the fill realises."""
+    return apply_fill(cast(Position, held), side, price, qty)
+
+
+@dataclass(slots=True)
+class Stake:
+    """One symbol."""
+
+    qty: int = 0
+    entry_price: float = 0.0
+    price: int = 0  # the latest trade or mark; 0 before the first
+    seen_ns: int = 0
+
+
+class Exposure:
+    """An order counts from the moment that it is let through until its final report."""
+
+    def __init__(self, wallet: float) -> None:
+        self.wallet = wallet
+        self.stakes: defaultdict[int, Stake] = defaultdict(Stake)
+        self.working: dict[int, Request] = {}  # each with the quantity that is left
+
+    def add_report(self, report: Report) -> None:
+        self.wallet = report.wallet
+        if is_fill(report):
+            add_fill(self.stakes[report.symbol_id], report.side, report.price, report.qty)
+        if is_final(report):
+            self.working.pop(report.order_id, None)
+        elif is_fill(report) and (order := self.working.get(report.order_id)):
+            self.working[report.order_id] = order._replace(qty=report.leaves)
+
+    def reach(self, symbol_id: int, side: int) -> int:
+        """The position toward `side` if every order on that side filled. Below 0, it is still opposite."""
+        return side * self.stakes[symbol_id].qty + sum(o.qty for o in self._orders(symbol_id, side))
+
+    def worst_notional(self, new_order: Request) -> float:
+        """Over all symbols, each at the larger of its two reaches."""
+        total = 0.0
+        for symbol_id in list(self.stakes):
+            stake, sizes = self.stakes[symbol_id], []
+            for side in (BUY, SELL):
+                is_new = (symbol_id, side) == (new_order.symbol_id, new_order.side)
+                sizes.append(self.reach(symbol_id, side) + is_new * new_order.qty)
+            limits = (o.price for o in (new_order, *self.working.values()) if o.symbol_id == symbol_id)
+            price = max(stake.price or round(stake.entry_price * SCALE), max(limits, default=0))
+            total += notional(price, max(sizes))
+        return total
+
+    def equity(self) -> float | None:
+        """None while a position has no price."""
+        equity = self.wallet
+        for stake in self.stakes.values():
+            if stake.qty:
+                if not stake.price:
+                    return None
+                equity += unrealized_pnl(cast(Position, stake), stake.price)
+        return equity
+
+    def adding_risk(self, symbol_id: int) -> Iterator[Request]:
+        """The working orders that could do more than close the position. The oldest keep their place."""
+        for side in (BUY, SELL):
+            reach = side * self.stakes[symbol_id].qty
+            for order in self._orders(symbol_id, side):
+                if reach + order.qty > 0:
+                    yield order
+                else:
+                    reach += order.qty
+
+    def _orders(self, symbol_id: int, side: int) -> Iterator[Request]:
+        return (o for o in self.working.values() if o.symbol_id == symbol_id and o.side == side)

@@ -1,0 +1,158 @@
+"""Lets an order through, cuts it down to what closes the position, or refuses it."""
+
+import math
+from collections import deque
+from collections.abc import Callable, Iterable
+
+import structlog
+
+from tapewise.service.risk.exposure import Exposure
+from tapewise.service.risk.limits import RiskLimits
+from tapewise.service.risk.standing import RiskState, Standing
+from tapewise.venue.engine.position import notional
+from tapewise.venue.events import Kind
+from tapewise.venue.instruments import Instrument
+from tapewise.venue.messages import Event, Reason, Report, Request, Status, cancel_request, is_final
+from tapewise.venue.units import SECOND_NS
+
+MINUTE_NS = 60 * SECOND_NS
+_PRICED = Kind.TRADE.value, Kind.MARK.value
+_BPS = 10_000
+_log = structlog.get_logger()
+
+
+class RiskGate:
+    def __init__(
+        self,
+        limits: RiskLimits,
+        wallet: float,
+        standing: Standing | None = None,
+        on_change: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.limits, self.exposure, self.standing = limits, Exposure(wallet), standing or Standing()
+        self.clock: Callable[[], int] | None = None  # None on a tape, where the events tell the time
+        self.received_ns = 0  # when the events now being shown came in from a feed; 0 means just now
+        self.doubts: dict[str, str] = {}  # by subject. While there is one, no order may add risk
+        self.sent_ns: deque[int] = deque(maxlen=limits.max_orders_per_minute or 0)
+        self._on_change = on_change
+        self._max_positions: dict[int, int] = {}
+        self._max_age_ns = (limits.max_data_age_seconds or math.inf) * SECOND_NS
+        self._event_ns = 0
+        self._withdrawn: set[int] = set()
+
+    def list_instruments(self, instruments: Iterable[Instrument]) -> None:
+        self._max_positions = {i.symbol_id: self.limits._position_units(i) for i in instruments}
+
+    def admit(self, request: Request) -> Request | Reason:
+        """What is returned counts as working until its final report."""
+        if self.standing.state == RiskState.HALTED:
+            return Reason.HALTED
+        if restraint := self._restraint(request.symbol_id):
+            closable = -self.exposure.reach(request.symbol_id, request.side)
+            if closable <= 0:
+                return restraint
+            # The flag makes the venue hold to this too, in case our position is wrong.
+            request = request._replace(qty=min(request.qty, closable), reduce_only=True)
+        if reason := self._limit_passed(request):
+            return reason
+        self.exposure.working[request.order_id] = request
+        self.sent_ns.append(self._now())
+        return request
+
+    def on_event(self, event: Event) -> None:
+        ts_ns, symbol_id, kind, _, price, _, _ = event
+        self._event_ns = max(self._event_ns, ts_ns)
+        now_ns, stake = self._now(), self.exposure.stakes[symbol_id]
+        stake.seen_ns = (self.clock and self.received_ns) or now_ns
+        if kind in _PRICED:
+            stake.price = price
+            self._weigh(now_ns)
+
+    def on_report(self, report: Report) -> None:
+        self.exposure.add_report(report)
+        if is_final(report) or report.status == Status.CANCEL_REJECTED:
+            self._withdrawn.discard(report.order_id)
+        if report.status == Status.LIQUIDATION and self.standing.state != RiskState.HALTED:
+            self.halt("the venue liquidated the account")
+        elif report.qty:
+            self._weigh(self._now())
+
+    def withdrawals(self) -> list[Request]:
+        """Cancels for the working orders that may no longer stand. Each is given once."""
+        state, working = self.standing.state, self.exposure.working
+        if not working or (state == RiskState.RUNNING and self._max_age_ns == math.inf):
+            return []
+        unwanted = list(working.values())
+        if state != RiskState.HALTED:
+            symbol_ids = dict.fromkeys(order.symbol_id for order in unwanted)
+            restrained = (i for i in symbol_ids if state == RiskState.REDUCE_ONLY or self._is_stale(i))
+            unwanted = [order for i in restrained for order in self.exposure.adding_risk(i)]
+        fresh = [order for order in unwanted if order.order_id not in self._withdrawn]
+        self._withdrawn.update(order.order_id for order in fresh)
+        return [cancel_request(order.order_id, order.symbol_id) for order in fresh]
+
+    def halt(self, why: str) -> None:
+        self.standing.halt(why)
+        self._changed()
+
+    def resume(self) -> None:
+        if self.standing.state != RiskState.RUNNING:
+            self.standing.lift()
+            self._changed()
+
+    def doubt(self, subject: str, why: str | None) -> None:
+        """None ends the doubt."""
+        if why is None:
+            if self.doubts.pop(subject, None) and not self.doubts:
+                _log.info("in step with the venue: orders may add risk again")
+        elif self.doubts.get(subject) != why:
+            self.doubts[subject] = why
+            _log.warning("in doubt: no order may add risk", why=why)
+
+    def _restraint(self, symbol_id: int) -> Reason:
+        if self.standing.state == RiskState.REDUCE_ONLY:
+            return Reason.ONLY_REDUCING
+        if self.doubts:
+            return Reason.IN_DOUBT
+        return Reason.STALE_DATA if self._is_stale(symbol_id) else Reason.NONE
+
+    def _limit_passed(self, order: Request) -> Reason:
+        limits, exposure, price = self.limits, self.exposure, self.exposure.stakes[order.symbol_id].price
+        if not price and (limits.max_order_notional or limits.max_notional or limits.max_price_distance_bps):
+            return Reason.STALE_DATA
+        if notional(max(price, order.price), order.qty) > (limits.max_order_notional or math.inf):
+            return Reason.MAX_ORDER_NOTIONAL
+        most_bps = limits.max_price_distance_bps
+        if most_bps and order.price and abs(order.price - price) * _BPS > most_bps * price:
+            return Reason.MAX_PRICE_DISTANCE
+        if len(self.sent_ns) == limits.max_orders_per_minute and self._now() - self.sent_ns[0] < MINUTE_NS:
+            return Reason.MAX_ORDERS_PER_MINUTE
+        reach = exposure.reach(order.symbol_id, order.side) + order.qty
+        if reach > self._max_positions[order.symbol_id]:
+            return Reason.MAX_POSITION
+        if reach > 0 and limits.max_notional and exposure.worst_notional(order) > limits.max_notional:
+            return Reason.MAX_NOTIONAL
+        return Reason.NONE
+
+    def _is_stale(self, symbol_id: int) -> bool:
+        return self._now() - self.exposure.stakes[symbol_id].seen_ns > self._max_age_ns
+
+    def _weigh(self, now_ns: int) -> None:
+        equity = self.exposure.equity()
+        if equity is not None and self.standing.weigh(equity, now_ns, self.limits):
+            self._changed()
+
+    def _now(self) -> int:
+        return self.clock() if self.clock else self._event_ns
+
+    def _changed(self) -> None:
+        self._on_change()
+        self.announce()
+
+    def announce(self) -> None:
+        standing = self.standing
+        if standing.state == RiskState.RUNNING:
+            _log.info("trading resumes")
+        else:
+            event = "trading is halted" if standing.state == RiskState.HALTED else "orders may only reduce"
+            _log.error(event, why=standing.why.replace("\n", "; "), restriction=standing.number)
