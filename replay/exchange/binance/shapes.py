@@ -1,0 +1,149 @@
+"""Orders and fills in Binance's words."""
+
+from tapewise.replay.exchange.listing import MARGIN_ASSET
+from tapewise.replay.exchange.records import Fill, Order
+from tapewise.replay.exchange.wire import Json, Refusal, decimal, money, ms
+from tapewise.venue.messages import BUY, Reason, Tif
+
+TIFS = {"GTC": Tif.GTC, "IOC": Tif.IOC, "GTX": Tif.POST_ONLY}
+_TIF_NAMES = {tif: name for name, tif in TIFS.items()}
+_EXPIRY_CODES = {Reason.NO_LIQUIDITY: "2", Reason.REDUCE_ONLY: "4", Reason.LIQUIDATION: "5"}
+_REFUSALS = {
+    Reason.OUTAGE: (-1008, "Server is currently overloaded with other requests.", 503),
+    Reason.RATE_LIMIT: (-1015, "Too many new orders.", 429),
+    Reason.TOO_MANY_ORDERS: (-2025, "Reach max open order limit.", 400),
+    Reason.DUPLICATE_ORDER_ID: (-4116, "ClientOrderId is duplicated.", 400),
+    Reason.UNKNOWN_ORDER: (-2011, "Unknown order sent.", 400),
+    Reason.TICK_SIZE: (-4014, "Price not increased by tick size.", 400),
+    Reason.LOT_SIZE: (-1111, "Precision is over the maximum defined for this asset.", 400),
+    Reason.MIN_NOTIONAL: (
+        -4164,
+        "Order's notional is below the minimum (unless you choose reduce only).",
+        400,
+    ),
+    Reason.REDUCE_ONLY: (-2022, "ReduceOnly Order is rejected.", 400),
+    Reason.INSUFFICIENT_MARGIN: (-2019, "Margin is insufficient.", 400),
+    Reason.POST_ONLY_WOULD_CROSS: (-5022, "The Post Only order could not be executed as maker.", 400),
+}
+
+
+def refusal_for(reason: Reason) -> Refusal:
+    return Refusal(*_REFUSALS[reason])
+
+
+def client_id(order: Order) -> str:
+    """An order that was sent without one gets the venue's."""
+    prefix = "autoclose-" if order.is_foreign else "auto"
+    return order.client_id or f"{prefix}{order.order_id}"
+
+
+def status(order: Order) -> str:
+    if not order.is_done:
+        return "PARTIALLY_FILLED" if order.filled else "NEW"
+    was_liquidated = order.state == "canceled" and order.reason == Reason.LIQUIDATION
+    return "EXPIRED" if was_liquidated else order.state.upper()
+
+
+def order_reply(order: Order) -> Json:
+    kind = "MARKET" if order.is_market else "LIMIT"
+    return {
+        "orderId": order.order_id,
+        "symbol": order.symbol,
+        "status": status(order),
+        "clientOrderId": client_id(order),
+        "price": decimal(order.price),
+        "avgPrice": money(order.average_price),
+        "origQty": decimal(order.qty),
+        "executedQty": decimal(order.filled),
+        "cumQuote": money(order.filled_value),
+        "timeInForce": _TIF_NAMES[order.tif],
+        "type": kind,
+        "origType": kind,
+        "reduceOnly": order.reduce_only,
+        "closePosition": False,
+        "side": _side(order),
+        "positionSide": "BOTH",
+        "stopPrice": "0",
+        "workingType": "CONTRACT_PRICE",
+        "time": ms(order.created_ns),
+        "updateTime": ms(order.updated_ns),
+    }
+
+
+def user_trade(fill: Fill) -> Json:
+    return {
+        "symbol": fill.symbol,
+        "id": fill.fill_id,
+        "orderId": fill.order.order_id,
+        "side": _side(fill.order),
+        "price": decimal(fill.price),
+        "qty": decimal(fill.qty),
+        "realizedPnl": money(fill.realized),
+        "quoteQty": money(fill.value),
+        "commission": money(fill.fee),
+        "commissionAsset": fill.fee_asset,
+        "time": ms(fill.ts_ns),
+        "positionSide": "BOTH",
+        "buyer": fill.side == BUY,
+        "maker": fill.is_maker,
+    }
+
+
+def order_event(order: Order, fill: Fill | None) -> Json:
+    reply, is_liquidation = order_reply(order), fill is not None and fill.kind == "liquidation"
+    update = {
+        "s": order.symbol,
+        "c": reply["clientOrderId"],
+        "S": reply["side"],
+        "o": "LIQUIDATION" if is_liquidation else reply["type"],
+        "f": reply["timeInForce"],
+        "q": reply["origQty"],
+        "p": reply["price"],
+        "ap": reply["avgPrice"],
+        "sp": "0",
+        "x": "TRADE" if fill else reply["status"],
+        "X": reply["status"],
+        "i": order.order_id,
+        "l": decimal(fill.qty if fill else 0),
+        "z": reply["executedQty"],
+        "L": decimal(fill.price if fill else 0),
+        "n": money(fill.fee if fill else 0),
+        "N": fill.fee_asset if fill else MARGIN_ASSET,
+        "T": reply["updateTime"],
+        "t": fill.fill_id if fill else 0,
+        "m": bool(fill and fill.is_maker),
+        "R": order.reduce_only,
+        "wt": "CONTRACT_PRICE",
+        "ot": reply["type"],
+        "ps": "BOTH",
+        "cp": False,
+        "rp": money(fill.realized if fill else 0),
+        "er": _EXPIRY_CODES.get(order.reason, "0") if reply["status"] == "EXPIRED" else "0",
+    }
+    if order.state == "rejected":
+        update["r"] = str(refusal_for(order.reason).code)
+    return {"e": "ORDER_TRADE_UPDATE", "E": update["T"], "T": update["T"], "o": update}
+
+
+def account_event(fill: Fill, unrealized: float) -> Json:
+    """For funding in cross margin, Binance sends the balance and no position."""
+    is_funding, wallet = fill.kind == "funding", money(fill.wallet)
+    position = {
+        "s": fill.symbol,
+        "pa": decimal(fill.holding.qty),
+        "ep": money(fill.holding.entry_price),
+        "up": money(unrealized),
+        "mt": "cross",
+        "iw": "0",
+        "ps": "BOTH",
+    }
+    update = {
+        "m": "FUNDING_FEE" if is_funding else "ORDER",
+        "B": [{"a": MARGIN_ASSET, "wb": wallet, "cw": wallet, "bc": money(-fill.fee if is_funding else 0)}],
+        "P": [] if is_funding else [position],
+    }
+    return {"e": "ACCOUNT_UPDATE", "E": ms(fill.ts_ns), "T": ms(fill.ts_ns), "a": update}
+
+
+def _side(order: Order) -> str:
+    return "BUY" if order.side == BUY else "SELL"

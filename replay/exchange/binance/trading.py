@@ -1,0 +1,170 @@
+"""Binance's endpoints for orders and fills."""
+
+import re
+from collections.abc import Iterable
+from typing import TypeVar
+
+from tapewise.replay.exchange.binance import shapes
+from tapewise.replay.exchange.gateway import Call, Gateway, Route
+from tapewise.replay.exchange.records import Order
+from tapewise.replay.exchange.wire import DAY_MS, Json, Refusal, ms
+from tapewise.venue.messages import BUY, MARKET_PRICE, SELL, Reason, Tif
+from tapewise.venue.units import DAY_NS
+
+T = TypeVar("T")
+MAX_OPEN_ORDERS = 200
+_CLIENT_ID = re.compile(r"[.A-Z:/a-z0-9_-]{1,36}")
+_ALGO_TYPES = ("STOP", "STOP_MARKET", "TAKE_PROFIT", "TAKE_PROFIT_MARKET", "TRAILING_STOP_MARKET")
+
+
+class Trading:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway, self._site, self._ledger = gateway, gateway.site, gateway.ledger
+
+    def routes(self) -> list[Route]:
+        return [
+            Route("POST", "/fapi/v1/order", self._place, "signed", "order", 0),
+            Route("DELETE", "/fapi/v1/order", self._cancel, "signed", "cancel"),
+            Route("DELETE", "/fapi/v1/allOpenOrders", self._cancel_all, "signed", "cancel"),
+            Route("POST", "/fapi/v1/countdownCancelAll", self._count_down, "signed", weight=10),
+            Route("GET", "/fapi/v1/order", self._query, "signed"),
+            Route(
+                "GET",
+                "/fapi/v1/openOrders",
+                self._open,
+                "signed",
+                weight=lambda p: 1 if "symbol" in p else 40,
+            ),
+            Route("GET", "/fapi/v1/openAlgoOrders", lambda call: [], "signed"),
+            Route("GET", "/fapi/v1/allOrders", self._all, "signed", weight=5),
+            Route("GET", "/fapi/v1/userTrades", self._fills, "signed", weight=5),
+        ]
+
+    async def _place(self, call: Call) -> Json:
+        order = self._read_order(call)
+        wants_result = call.parameters.choice("newOrderRespType", ("ACK", "RESULT"), "ACK") == "RESULT"
+        working = [each for each in self._ledger.working.values() if each.symbol == order.symbol]
+        if order.client_id and any(each.client_id == order.client_id for each in working):
+            raise shapes.refusal_for(Reason.DUPLICATE_ORDER_ID)  # only among open orders
+        if len(working) >= MAX_OPEN_ORDERS:
+            raise shapes.refusal_for(Reason.TOO_MANY_ORDERS)
+        self._gateway.place(call, order)
+        awaits_end = wants_result and (order.is_market or order.tif == Tif.IOC)
+        try:
+            await self._site.player.outcome(
+                lambda: order.is_done or (order.state == "open" and not awaits_end)
+            )
+        finally:
+            order.was_acknowledged = order.exists
+        if not order.was_acknowledged:
+            raise shapes.refusal_for(order.reason)
+        acknowledgement = {"status": "NEW", "executedQty": "0", "cumQuote": "0", "avgPrice": "0"}
+        return shapes.order_reply(order) | ({} if wants_result else acknowledgement)
+
+    def _read_order(self, call: Call) -> Order:
+        given, listing = call.parameters, self._gateway.listing(call)
+        if given.text("side") not in ("BUY", "SELL"):
+            raise Refusal(-1117, "Invalid side.")
+        if given.text("type") in _ALGO_TYPES:
+            raise Refusal(-4120, "Order type not supported for this endpoint.")
+        if given["type"] not in ("MARKET", "LIMIT"):
+            raise Refusal(-1116, "Invalid orderType.")
+        if self._site.is_hedged or given.get("positionSide", "BOTH") != "BOTH":
+            raise Refusal(-4061, "Order's position side does not match user's setting.")
+        client_id = given.get("newClientOrderId", "")
+        if client_id and not _CLIENT_ID.fullmatch(client_id):
+            raise Refusal(-4015, "Client order id is not valid.")
+        price, tif = MARKET_PRICE, Tif.GTC
+        if given["type"] == "LIMIT":
+            if given.text("timeInForce") not in shapes.TIFS:
+                raise Refusal(-1115, "Invalid timeInForce.")
+            price, tif = given.units("price"), shapes.TIFS[given["timeInForce"]]
+        elif needless := given.keys() & {"price", "timeInForce"}:
+            raise Refusal(-1106, f"Parameter '{min(needless)}' sent when not required.")
+        side = BUY if given["side"] == "BUY" else SELL
+        return Order(
+            client_id, listing.name, side, price, given.units("quantity"), tif, given.flag("reduceOnly")
+        )
+
+    async def _cancel(self, call: Call) -> Json:
+        order = self._find(call)
+        if order is None or order.is_done:
+            raise shapes.refusal_for(Reason.UNKNOWN_ORDER)
+        self._gateway.cancel(call, order)
+        await self._site.player.outcome(lambda: order.is_done or order.cancel_refusal)
+        if order.cancel_refusal or (order.is_done and order.state != "canceled"):
+            raise shapes.refusal_for(order.cancel_refusal or Reason.UNKNOWN_ORDER)
+        return shapes.order_reply(order)
+
+    async def _cancel_all(self, call: Call) -> Json:
+        orders = self._site.floor.cancel_all(self._gateway.listing(call).name)
+        await self._site.player.outcome(lambda: all(order.is_done for order in orders))
+        return {"code": 200, "msg": "The operation of cancel all open order is done."}
+
+    def _count_down(self, call: Call) -> Json:
+        symbol = self._gateway.listing(call).name
+        countdown_ms = call.parameters.integer("countdownTime", most=365 * DAY_MS)
+        timer = f"countdown {symbol}"
+        self._site.cancel_timer(timer)
+        if countdown_ms:
+            self._site.set_timer(timer, countdown_ms / 1_000, lambda: self._site.floor.cancel_all(symbol))
+        return {"symbol": symbol, "countdownTime": str(countdown_ms)}
+
+    def _query(self, call: Call) -> Json:
+        order = self._find(call)
+        if order is None:
+            raise Refusal(-2013, "Order does not exist.")
+        return shapes.order_reply(order)
+
+    def _find(self, call: Call) -> Order | None:
+        given, symbol = call.parameters, self._gateway.listing(call).name
+        if "orderId" in given:
+            order = self._ledger.orders.get(given.integer("orderId"))
+        else:
+            order = self._ledger.latest_with(given.text("origClientOrderId"))
+        return next(iter(self._remembered([order], symbol)), None)
+
+    def _remembered(self, orders: Iterable[Order | None], symbol: str) -> list[Order]:
+        """An order that ended with no fill is forgotten after three days."""
+        since_ns = self._site.floor.now_ns - 3 * DAY_NS
+        found = self._ledger.visible(orders, symbol)
+        return [order for order in found if order.filled or not order.is_done or order.created_ns > since_ns]
+
+    def _open(self, call: Call) -> list[Json]:
+        symbol = self._gateway.listing(call).name if "symbol" in call.parameters else None
+        return [
+            shapes.order_reply(each) for each in self._ledger.visible(self._ledger.working.values(), symbol)
+        ]
+
+    def _all(self, call: Call) -> list[Json]:
+        orders = self._remembered(self._ledger.orders.values(), self._gateway.listing(call).name)
+        rows = ((order.order_id, order.created_ns, order) for order in orders)
+        return [shapes.order_reply(order) for order in page(call, rows, "orderId", self._site.floor.now_ns)]
+
+    def _fills(self, call: Call) -> list[Json]:
+        symbol, order_id = self._gateway.listing(call).name, call.parameters.integer("orderId", 0)
+        rows = (
+            (fill.fill_id, fill.ts_ns, fill)
+            for fill in self._ledger.fills
+            if fill.symbol == symbol and fill.kind != "funding" and order_id in (0, fill.order.order_id)
+        )
+        return [shapes.user_trade(fill) for fill in page(call, rows, "fromId", self._site.floor.now_ns)]
+
+
+def page(
+    call: Call, rows: Iterable[tuple[int, int, T]], id_name: str, now_ns: int, span_ms: int = 7 * DAY_MS
+) -> list[T]:
+    """Of (id, time, item) rows: the first from an id or a start time on, or else the latest. Oldest first."""
+    given = call.parameters
+    limit = given.integer("limit", 500, 1, 1_000)
+    if id_name in given:
+        if id_name == "fromId" and given.keys() & {"startTime", "endTime"}:
+            raise Refusal(-1128, "Combination of optional parameters invalid.")
+        first_id = given.integer(id_name)
+        return [item for row_id, _, item in rows if row_id >= first_id][:limit]
+    start_ms = given.integer("startTime", given.integer("endTime", ms(now_ns)) - span_ms)
+    end_ms = given.integer("endTime", start_ms + span_ms if "startTime" in given else 2**62)
+    if "endTime" in given and end_ms - start_ms > span_ms:
+        raise Refusal(-1127, "The interval between startTime and endTime is too long.")
+    found = [item for _, ts_ns, item in rows if start_ms <= ms(ts_ns) <= end_ms]
+    return found[:limit] if "startTime" in given else found[-limit:]

@@ -1,0 +1,1 @@
+"""Bybit linear contracts, as they look on the wire."""

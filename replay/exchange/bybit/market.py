@@ -1,0 +1,167 @@
+"""Bybit's public endpoints."""
+
+from itertools import islice
+
+from tapewise.replay.exchange.bybit.gateway import linear, listed
+from tapewise.replay.exchange.bybit.shapes import uuid
+from tapewise.replay.exchange.figures import candles, last_day, margin_tiers
+from tapewise.replay.exchange.floor import Floor
+from tapewise.replay.exchange.gateway import Call, Gateway, Route
+from tapewise.replay.exchange.listing import MARGIN_ASSET, Listing, Print
+from tapewise.replay.exchange.wire import Json, decimal, levels, money, ms
+from tapewise.venue.units import MAX_AMOUNT
+
+_INTERVAL_MINUTES = {str(count): count for count in (1, 3, 5, 15, 30, 60, 120, 240, 360, 720)} | {"D": 1_440}
+
+
+class MarketData:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway, self._site, self._floor = gateway, gateway.site, gateway.floor
+
+    def routes(self) -> list[Route]:
+        return [
+            Route("GET", "/v5/market/time", self._time),
+            Route("GET", "/v5/market/instruments-info", self._instruments),
+            Route("GET", "/v5/market/risk-limit", self._risk_limits),
+            Route("GET", "/v5/market/funding/history", self._funding_history),
+            Route("GET", "/v5/market/orderbook", self._book, "market"),
+            Route("GET", "/v5/market/recent-trade", self._trades, "market"),
+            Route("GET", "/v5/market/kline", self._candles, "market"),
+            Route("GET", "/v5/market/tickers", self._tickers, "market"),
+        ]
+
+    def _time(self, call: Call) -> Json:
+        now_ms = self._site.server_ms()
+        return {"timeSecond": str(now_ms // 1_000), "timeNano": f"{now_ms}000000"}
+
+    def _instruments(self, call: Call) -> Json:
+        category = call.parameters.choice("category", ("linear", "inverse", "spot", "option"))
+        is_ours = category == "linear" and call.parameters.get("status", "Trading") == "Trading"
+        rows = [self._rules(listing) for listing in self._gateway.listings(call)] if is_ours else []
+        return listed(rows) | {"category": category}
+
+    def _rules(self, listing: Listing) -> Json:
+        tick, lot, most = decimal(listing.tick), decimal(listing.lot), money(MAX_AMOUNT)
+        max_leverage = money(margin_tiers(self._floor, listing)[0].leverage)
+        return {
+            "symbol": listing.name,
+            "contractType": "LinearPerpetual",
+            "status": "Trading",
+            "baseCoin": listing.base,
+            "quoteCoin": MARGIN_ASSET,
+            "settleCoin": MARGIN_ASSET,
+            "launchTime": str(ms(self._floor.cursor.first_ns)),
+            "deliveryTime": "0",
+            "priceScale": str(len(tick.partition(".")[2])),
+            "leverageFilter": {"minLeverage": "1", "maxLeverage": max_leverage, "leverageStep": "0.01"},
+            "priceFilter": {"minPrice": tick, "maxPrice": most, "tickSize": tick},
+            "lotSizeFilter": {
+                "maxOrderQty": most,
+                "maxMktOrderQty": most,
+                "minOrderQty": lot,
+                "qtyStep": lot,
+                "minNotionalValue": money(listing.min_notional),
+            },
+            "unifiedMarginTrade": True,
+            "fundingInterval": round(self._floor.profile.funding_interval_hours * 60),
+        }
+
+    def _risk_limits(self, call: Call) -> Json:
+        return listed(
+            [
+                {
+                    "id": tier.number,
+                    "symbol": listing.name,
+                    "riskLimitValue": money(tier.cap),
+                    "maintenanceMargin": money(tier.maintenance_rate),
+                    "initialMargin": money(1 / tier.leverage),
+                    "isLowestRisk": int(tier.number == 1),
+                    "maxLeverage": money(tier.leverage),
+                    "mmDeduction": money(tier.discount),
+                }
+                for listing in self._gateway.listings(call)
+                for tier in margin_tiers(self._floor, listing)
+            ]
+        )
+
+    def _funding_history(self, call: Call) -> Json:
+        listing, given = self._listing(call), call.parameters
+        first_ms, last_ms = given.integer("startTime", 0), given.integer("endTime", 2**62)
+        rows = [
+            {"symbol": listing.name, "fundingRate": money(rate), "fundingRateTimestamp": str(ms(ts_ns))}
+            for ts_ns, rate in reversed(self._floor.funding_history(listing))
+            if first_ms <= ms(ts_ns) <= last_ms
+        ]
+        return listed(rows[: given.integer("limit", 200, 1, 200)])
+
+    def _book(self, call: Call) -> Json:
+        listing = self._listing(call)
+        bids, asks = listing.top(call.parameters.integer("limit", 25, 1, 1_000))
+        stamps = {"ts": ms(self._floor.now_ns), "u": listing.book_version, "seq": listing.book_version}
+        return {"s": listing.name, "b": levels(bids), "a": levels(asks), **stamps}
+
+    def _trades(self, call: Call) -> Json:
+        """Only the latest thousand, newest first."""
+        listing = self._listing(call)
+        return listed(
+            [
+                {
+                    "execId": print_id(listing, trade),
+                    "symbol": listing.name,
+                    "price": decimal(trade.price),
+                    "size": decimal(trade.qty),
+                    "side": "Buy" if trade.is_buy else "Sell",
+                    "time": str(ms(trade.ts_ns)),
+                    "isBlockTrade": False,
+                    "seq": str(trade.trade_id),
+                }
+                for trade in islice(reversed(listing.prints), call.parameters.integer("limit", 500, 1, 1_000))
+            ]
+        )
+
+    def _candles(self, call: Call) -> Json:
+        listing, given = self._listing(call), call.parameters
+        width_ms = _INTERVAL_MINUTES[given.choice("interval", _INTERVAL_MINUTES)] * 60_000
+        first_ms, last_ms = given.integer("start", 0), given.integer("end", 2**62)
+        rows = [
+            [str(candle.start_ms), *map(decimal, candle[1:6]), money(candle.turnover)]
+            for candle in reversed(candles(listing, width_ms))
+            if first_ms <= candle.start_ms <= last_ms
+        ]
+        return listed(rows[: given.integer("limit", 200, 1, 1_000)]) | {"symbol": listing.name}
+
+    def _tickers(self, call: Call) -> Json:
+        linear(call)
+        return listed([full_ticker(self._floor, listing) for listing in self._gateway.listings(call)])
+
+    def _listing(self, call: Call) -> Listing:
+        linear(call)
+        return self._gateway.listing(call)
+
+
+def print_id(listing: Listing, trade: Print) -> str:
+    return uuid(trade.trade_id, series=2 + listing.symbol_id)
+
+
+def ticker(floor: Floor, listing: Listing) -> Json:
+    market, (bid, ask) = floor.market(listing), listing.touch()
+    touch = zip(("bid1Price", "bid1Size", "ask1Price", "ask1Size"), map(decimal, bid + ask), strict=True)
+    return dict(touch) | {
+        "lastPrice": decimal(listing.last_price),
+        "markPrice": decimal(market.mark),
+        "indexPrice": decimal(market.mark),
+        "fundingRate": money(market.funding.next_rate),
+        "nextFundingTime": str(ms(market.funding.next_ns)),
+    }
+
+
+def full_ticker(floor: Floor, listing: Listing) -> Json:
+    day = last_day(floor, listing)
+    return ticker(floor, listing) | {
+        "symbol": listing.name,
+        "prevPrice24h": decimal(day.open),
+        "highPrice24h": decimal(day.high),
+        "lowPrice24h": decimal(day.low),
+        "volume24h": decimal(day.volume),
+        "turnover24h": money(day.turnover),
+    }

@@ -1,0 +1,180 @@
+"""Orders, fills, positions and the wallet in Bybit's words. A query and a stream use the same rows."""
+
+from tapewise.replay.exchange.figures import account_figures, position_figures
+from tapewise.replay.exchange.floor import Floor
+from tapewise.replay.exchange.ledger import FEE_ASSET, FEE_ASSET_PRICE
+from tapewise.replay.exchange.listing import MARGIN_ASSET, Listing
+from tapewise.replay.exchange.records import Fill, Order
+from tapewise.replay.exchange.wire import Json, Refusal, decimal, money, ms
+from tapewise.venue.messages import BUY, Reason, Tif
+
+TIFS = {"GTC": Tif.GTC, "IOC": Tif.IOC, "PostOnly": Tif.POST_ONLY}
+EXECUTION_TYPES = {"trade": "Trade", "liquidation": "BustTrade", "funding": "Funding"}
+_TIF_NAMES = {tif: name for name, tif in TIFS.items()}
+_SCRAMBLER = 0x9E3779B97F4A7C15F39CC0605CEDC835
+_REFUSALS = {
+    Reason.OUTAGE: (10016, "Service is restarting."),
+    Reason.RATE_LIMIT: (10006, "Too many visits!"),
+    Reason.TOO_MANY_ORDERS: (110020, "Not allowed to have more than 500 active orders."),
+    Reason.DUPLICATE_ORDER_ID: (110072, "OrderLinkedID is duplicate"),
+    Reason.UNKNOWN_ORDER: (110001, "order not exists or too late to cancel"),
+    Reason.TICK_SIZE: (10001, "Price invalid"),
+    Reason.LOT_SIZE: (10001, "Qty invalid"),
+    Reason.MIN_NOTIONAL: (110094, "Order does not meet minimum order value"),
+    Reason.REDUCE_ONLY: (110017, "current position is zero, cannot fix reduce-only order qty"),
+    Reason.INSUFFICIENT_MARGIN: (110007, "ab not enough for new order"),
+}
+_REJECT_REASONS = {
+    Reason.POST_ONLY_WOULD_CROSS: "EC_PostOnlyWillTakeLiquidity",
+    Reason.NO_LIQUIDITY: "EC_NoImmediateQtyToFill",
+}
+_CANCEL_TYPES = {
+    Reason.NONE: "CancelByUser",
+    Reason.REDUCE_ONLY: "CancelByReduceOnly",
+    Reason.LIQUIDATION: "CancelAllBeforeLiq",
+}
+
+
+def refusal_for(reason: Reason) -> Refusal:
+    return Refusal(*_REFUSALS[reason])
+
+
+def uuid(number: int, series: int = 0) -> str:
+    """Bybit's ids are UUIDs, in no order. An odd multiplier scrambles the numbers without a clash."""
+    digits = f"{(series << 64 | number) * _SCRAMBLER % 2**128:032x}"
+    return "-".join((digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:]))
+
+
+def order_number(text: str) -> int:
+    """The number that `uuid` made this from; 0 if it is no UUID."""
+    try:
+        return int(text.replace("-", ""), 16) * pow(_SCRAMBLER, -1, 2**128) % 2**128
+    except ValueError:
+        return 0
+
+
+def status(order: Order) -> str:
+    """A post-only order that would cross is not refused, but cancelled."""
+    if not order.is_done:
+        return "PartiallyFilled" if order.filled else "New"
+    if order.state == "rejected" and order.reason != Reason.POST_ONLY_WOULD_CROSS:
+        return "Rejected"
+    return "Filled" if order.state == "filled" else "Cancelled"
+
+
+def order_row(order: Order) -> Json:
+    state = status(order)
+    return _terms(order) | {
+        "price": decimal(order.price),
+        "qty": decimal(order.qty),
+        "positionIdx": 0,
+        "orderStatus": state,
+        "createType": "CreateByLiq" if order.is_foreign and not order.client_id else "CreateByUser",
+        "cancelType": _CANCEL_TYPES.get(order.reason, "UNKNOWN") if state == "Cancelled" else "UNKNOWN",
+        "rejectReason": _REJECT_REASONS.get(
+            order.reason, "EC_Others" if state == "Rejected" else "EC_NoError"
+        ),
+        "avgPrice": money(order.average_price) if order.filled else "",
+        "leavesQty": decimal(0 if order.is_done else order.qty - order.filled),
+        "cumExecQty": decimal(order.filled),
+        "cumExecValue": money(order.filled_value),
+        "cumExecFee": money(order.fees),
+        "timeInForce": "IOC" if order.is_market else _TIF_NAMES[order.tif],
+        "reduceOnly": order.reduce_only,
+        "triggerPrice": "",
+        "createdTime": str(ms(order.created_ns)),
+        "updatedTime": str(ms(order.updated_ns)),
+    }
+
+
+def execution_row(fill: Fill) -> Json:
+    order, is_funding = fill.order, fill.kind == "funding"
+    fee_value = fill.fee * (FEE_ASSET_PRICE if fill.fee_asset == FEE_ASSET else 1)
+    return _terms(order) | {
+        **({"orderType": "UNKNOWN"} if is_funding else {}),
+        "orderPrice": decimal(order.price),
+        "orderQty": decimal(order.qty),
+        "leavesQty": decimal(fill.leaves),
+        "execId": uuid(fill.fill_id, series=1),
+        "execType": EXECUTION_TYPES[fill.kind],
+        "execPrice": decimal(fill.price),
+        "execQty": decimal(fill.qty),
+        "execValue": money(fill.value),
+        "execFee": money(fill.fee),
+        "execPnl": money(fill.realized),
+        "feeCurrency": fill.fee_asset,
+        "feeRate": money(fee_value / fill.value),
+        "execTime": str(ms(fill.ts_ns)),
+        "isMaker": fill.is_maker,
+        "seq": fill.fill_id,
+    }
+
+
+def position_row(floor: Floor, listing: Listing, index: int = 0) -> Json:
+    """`index` is 0 in one-way mode, and in hedge mode 1 for the long side and 2 for the short."""
+    position = position_figures(floor, listing)
+    qty = (position.qty, max(position.qty, 0), min(position.qty, 0))[index]
+    return {
+        "category": "linear",
+        "positionIdx": index,
+        "symbol": listing.name,
+        "side": "" if qty == 0 else "Buy" if qty > 0 else "Sell",
+        "size": decimal(abs(qty)),
+        "avgPrice": money(position.entry_price),
+        "entryPrice": money(position.entry_price),
+        "positionValue": money(abs(position.notional)),
+        "tradeMode": 0,
+        "positionStatus": "Normal",
+        "leverage": money(position.leverage),
+        "markPrice": decimal(position.mark),
+        "liqPrice": money(position.liquidation_price) if position.liquidation_price else "",
+        "positionIM": money(position.position_margin),
+        "positionMM": money(position.maintenance_margin),
+        "unrealisedPnl": money(position.unrealized),
+        "createdTime": str(ms(floor.cursor.first_ns)),
+        "updatedTime": str(ms(floor.now_ns)),
+    }
+
+
+def wallet_row(floor: Floor) -> Json:
+    account = account_figures(floor)
+    unused = dict.fromkeys(
+        ("unrealisedPnl", "totalOrderIM", "totalPositionIM", "locked", "borrowAmount"), "0"
+    )
+    coins = [
+        unused
+        | {
+            "coin": MARGIN_ASSET,
+            "equity": money(account.equity),
+            "walletBalance": money(account.wallet),
+            "unrealisedPnl": money(account.unrealized),
+            "totalOrderIM": money(account.order_margin),
+            "totalPositionIM": money(account.position_margin),
+            "totalPositionMM": money(account.maintenance_margin),
+        }
+    ]
+    if balance := floor.ledger.fee_asset_balance:
+        coins.append(unused | {"coin": FEE_ASSET, "equity": money(balance), "walletBalance": money(balance)})
+    return {
+        "accountType": "UNIFIED",
+        "totalEquity": money(account.equity),
+        "totalWalletBalance": money(account.wallet),
+        "totalMarginBalance": money(account.equity),
+        "totalAvailableBalance": money(account.available),
+        "totalPerpUPL": money(account.unrealized),
+        "totalInitialMargin": money(account.initial_margin),
+        "totalMaintenanceMargin": money(account.maintenance_margin),
+        "coin": coins,
+    }
+
+
+def _terms(order: Order) -> Json:
+    return {
+        "category": "linear",
+        "symbol": order.symbol,
+        "orderId": uuid(order.order_id),
+        "orderLinkId": order.client_id,
+        "side": "Buy" if order.side == BUY else "Sell",
+        "orderType": "Market" if order.is_market else "Limit",
+        "stopOrderType": "",
+    }

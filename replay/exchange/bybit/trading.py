@@ -1,0 +1,160 @@
+"""Bybit's endpoints for orders and fills."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from tapewise.replay.exchange.bybit import shapes
+from tapewise.replay.exchange.bybit.gateway import linear, listed
+from tapewise.replay.exchange.gateway import Call, Gateway, Route
+from tapewise.replay.exchange.records import Order
+from tapewise.replay.exchange.wire import DAY_MS, BadParameter, Json, Refusal, ms
+from tapewise.venue.messages import BUY, MARKET_PRICE, SELL, Reason, Tif
+from tapewise.venue.units import DAY_NS
+
+T = TypeVar("T")
+_MAX_OPEN_ORDERS = _RECENT_CLOSED_ORDERS = 500
+_CLIENT_ID = re.compile(r"[A-Za-z0-9_-]{0,36}")
+_SPAN_MS = 7 * DAY_MS
+
+
+class Trading:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway, self._site, self._ledger = gateway, gateway.site, gateway.ledger
+
+    def routes(self) -> list[Route]:
+        return [
+            Route("POST", "/v5/order/create", self._place, "signed", "order"),
+            Route("POST", "/v5/order/cancel", self._cancel, "signed", "cancel"),
+            Route("POST", "/v5/order/cancel-all", self._cancel_all, "signed", "cancel"),
+            Route("GET", "/v5/order/realtime", self._recent, "signed"),
+            Route("GET", "/v5/order/history", self._history, "signed"),
+            Route("GET", "/v5/execution/list", self._fills, "signed"),
+        ]
+
+    async def _place(self, call: Call) -> Json:
+        """The reply only acknowledges. What became of the order comes on the stream."""
+        order = self._read_order(call)
+        earlier = self._ledger.latest_with(order.client_id)
+        if earlier and earlier.exists:
+            raise shapes.refusal_for(Reason.DUPLICATE_ORDER_ID)
+        if sum(each.symbol == order.symbol for each in self._ledger.working.values()) >= _MAX_OPEN_ORDERS:
+            raise shapes.refusal_for(Reason.TOO_MANY_ORDERS)
+        self._gateway.place(call, order)
+        try:
+            await self._site.player.outcome(lambda: order.state != "in_transit")
+        finally:
+            order.was_acknowledged = order.exists
+        if not order.was_acknowledged:
+            raise shapes.refusal_for(order.reason)
+        return _ids(order)
+
+    def _read_order(self, call: Call) -> Order:
+        linear(call)
+        given, listing = call.parameters, self._gateway.listing(call)
+        if self._site.is_hedged or given.integer("positionIdx", 0):
+            raise Refusal(10001, "position idx not match position mode")
+        client_id = given.get("orderLinkId", "")
+        if not _CLIENT_ID.fullmatch(client_id):
+            raise BadParameter("orderLinkId")
+        if unsupported := given.keys() & {"triggerPrice", "stopLoss", "takeProfit"}:
+            raise BadParameter(min(unsupported))
+        side = BUY if given.choice("side", ("Buy", "Sell")) == "Buy" else SELL
+        price, tif = MARKET_PRICE, Tif.GTC
+        if given.choice("orderType", ("Market", "Limit")) == "Limit":
+            price, tif = given.units("price"), shapes.TIFS[given.choice("timeInForce", shapes.TIFS, "GTC")]
+        order = Order(client_id, listing.name, side, price, given.units("qty"), tif, given.flag("reduceOnly"))
+        order.is_canceled_if_crossing = True
+        return order
+
+    async def _cancel(self, call: Call) -> Json:
+        self._gateway.listing(call)
+        if not call.parameters.keys() & {"orderId", "orderLinkId"}:
+            raise BadParameter("orderId")
+        order = next(iter(self._matching(call, ())), None)
+        if order is None or order.is_done:
+            raise shapes.refusal_for(Reason.UNKNOWN_ORDER)
+        self._gateway.cancel(call, order)
+        await self._site.player.outcome(lambda: order.is_done or order.cancel_refusal)
+        if order.cancel_refusal:
+            raise shapes.refusal_for(order.cancel_refusal)
+        return _ids(order)
+
+    async def _cancel_all(self, call: Call) -> Json:
+        orders = self._site.floor.cancel_all(self._symbol(call))
+        await self._site.player.outcome(lambda: all(order.is_done for order in orders))
+        return {"list": [_ids(order) for order in orders], "success": "1"}
+
+    def _recent(self, call: Call) -> Json:
+        """Open orders. Asked for by id, or with openOnly=1, also the last 500 that have closed."""
+        given = call.parameters
+        if not given.keys() & {"symbol", "baseCoin", "settleCoin", "orderId", "orderLinkId"}:
+            raise BadParameter("symbol or settleCoin")
+        closed = self._ledger.recently_ended(_RECENT_CLOSED_ORDERS)
+        wanted = closed if given.integer("openOnly", 0) else list(self._ledger.working.values())
+        orders = [order for order in self._matching(call, wanted) if not order.is_done or order in closed]
+        if given.get("orderFilter", "Order") != "Order":
+            orders = []
+        return page(call, ((order.order_id, order) for order in orders), shapes.order_row, 20, 50)
+
+    def _history(self, call: Call) -> Json:
+        """Closed orders. One that ended with no fill is kept for a day."""
+        in_span, status = self._span(call), call.parameters.get("orderStatus")
+        since_ns = self._site.floor.now_ns - DAY_NS
+        rows = (
+            (order.order_id, order)
+            for order in self._matching(call, self._ledger.orders.values())
+            if order.is_done and (order.filled or order.updated_ns > since_ns)
+            if in_span(order.created_ns) and status in (None, shapes.status(order))
+        )
+        return page(call, rows, shapes.order_row, 20, 50)
+
+    def _fills(self, call: Call) -> Json:
+        given, symbol, in_span = call.parameters, self._symbol(call), self._span(call)
+        rows = (
+            (fill.fill_id, fill)
+            for fill in self._ledger.fills
+            if symbol in (None, fill.symbol) and in_span(fill.ts_ns)
+            if given.get("execType") in (None, shapes.EXECUTION_TYPES[fill.kind])
+            if given.get("orderLinkId") in (None, fill.order.client_id)
+            if "orderId" not in given or given["orderId"] == shapes.uuid(fill.order.order_id)
+        )
+        return page(call, rows, shapes.execution_row, 50, 100)
+
+    def _symbol(self, call: Call) -> str | None:
+        linear(call)
+        return self._gateway.listing(call).name if call.parameters.get("symbol") else None
+
+    def _matching(self, call: Call, otherwise: Iterable[Order]) -> list[Order]:
+        """The order whose id the call gives, if it gives one."""
+        given = call.parameters
+        orders: Iterable[Order | None] = otherwise
+        if given.get("orderId"):
+            orders = [self._ledger.orders.get(shapes.order_number(given["orderId"]))]
+        elif given.get("orderLinkId"):
+            orders = [self._ledger.latest_with(given["orderLinkId"])]
+        return list(self._ledger.visible(orders, self._symbol(call)))
+
+    def _span(self, call: Call) -> Callable[[int], bool]:
+        given = call.parameters
+        start_ms = given.integer(
+            "startTime", given.integer("endTime", ms(self._site.floor.now_ns)) - _SPAN_MS
+        )
+        end_ms = given.integer("endTime", start_ms + _SPAN_MS if "startTime" in given else 2**62)
+        if "endTime" in given and end_ms - start_ms > _SPAN_MS:
+            raise Refusal(10001, "The time range between startTime and endTime cannot exceed 7 days.")
+        return lambda ts_ns: start_ms <= ms(ts_ns) <= end_ms
+
+
+def page(
+    call: Call, rows: Iterable[tuple[int, T]], shape: Callable[[T], Json], usual: int, most: int
+) -> Json:
+    """Of (id, item) rows, newest first. The last page is the one that comes empty."""
+    limit = min(call.parameters.integer("limit", usual, least=1), most)
+    before = call.parameters.integer("cursor", 2**62)
+    found = sorted((row for row in rows if row[0] < before), key=lambda row: -row[0])[:limit]
+    return listed([shape(item) for _, item in found], str(found[-1][0]) if found else "")
+
+
+def _ids(order: Order) -> Json:
+    return {"orderId": shapes.uuid(order.order_id), "orderLinkId": order.client_id}

@@ -1,0 +1,191 @@
+"""What real venues do to their clients: scripted by name, or drawn from a seed."""
+
+import asyncio
+import random
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, TypeAlias
+
+from pydantic import Field
+
+from tapewise.replay.exchange.records import Order
+from tapewise.replay.exchange.site import Site
+from tapewise.venue.engine.funding import settle_funding
+from tapewise.venue.engine.liquidation import _liquidate
+from tapewise.venue.errors import InputError
+from tapewise.venue.events import Kind
+from tapewise.venue.messages import BUY, SELL, Event
+from tapewise.venue.units import MAX_AMOUNT, SCALE, to_units
+from tapewise.venue.validation import Settings, explained
+
+RequestKind: TypeAlias = Literal["order", "cancel", "query"]
+_MAX_ARMED, _MAX_LOGGED = 64, 10_000
+
+# Each fault's options, with their defaults. One with `on` waits for a request of that kind.
+_NEXT_ORDER = {"on": "order", "times": 1}
+FAULTS: dict[str, dict[str, Any]] = {
+    "reply_503": _NEXT_ORDER,
+    "reply_timeout": _NEXT_ORDER | {"seconds": 15},
+    "reply_cut": _NEXT_ORDER,
+    "reply_empty": _NEXT_ORDER,
+    "reply_reset": _NEXT_ORDER,
+    "request_lost": _NEXT_ORDER,
+    "request_late": _NEXT_ORDER | {"seconds": 1},
+    "event_before_reply": _NEXT_ORDER,
+    "not_found": _NEXT_ORDER | {"seconds": 1},
+    "cancel_race": {"on": "cancel", "times": 1},
+    "rate_limit": {"on": "any", "times": 1, "seconds": 1},
+    "private_down": {"seconds": 1},
+    "public_down": {"seconds": 1},
+    "listen_key_expiry": {"silent": False},
+    "silent_subscription": {"times": 1},
+    "stream_stall": {},
+    "burst": {"rows": 20_000},
+    "repeat": {"times": 10},
+    "bad_print": {"symbol": None},
+    "clock_drift": {"seconds": 30},
+    "liquidation": {},
+    "funding": {},
+    "fee_currency": {"times": 1},
+    "hedge_mode": {"enabled": True},
+    "foreign_order": {"symbol": None, "side": "buy", "price": None, "qty": None},
+}
+_RARE = {"liquidation": 0.1, "hedge_mode": 0.1, "foreign_order": 0.5, "stream_stall": 0.3}
+
+
+class Fault(Settings):
+    name: str
+    on: RequestKind | Literal["any"] | None = None
+    times: int = Field(default=1, ge=1, le=10**6)
+    seconds: float = Field(default=0, ge=-86_400, le=86_400)
+    rows: int = Field(default=0, ge=0, le=100_000)
+    silent: bool = False
+    enabled: bool = True
+    symbol: str | None = None
+    side: Literal["buy", "sell"] = "buy"
+    price: float | None = Field(default=None, ge=1 / SCALE, le=MAX_AMOUNT)
+    qty: float | None = Field(default=None, ge=1 / SCALE, le=MAX_AMOUNT)
+
+
+class Faults:
+    def __init__(self, site: Site) -> None:
+        self.log: deque[str] = deque(maxlen=_MAX_LOGGED)  # those that have struck
+        self.calls_while_limited = 0
+        self.limited_until = 0.0
+        self.on_strike: Callable[[str], object] = lambda name: None
+        self.stream_expirers: list[Callable[[bool], None]] = []
+        self._site = site
+        self._armed: dict[int, tuple[Fault, int]] = {}
+        self._drawing: asyncio.Task[None] | None = None
+
+    def inject(self, name: str, /, **options: Any) -> None:
+        if name not in FAULTS:
+            raise InputError(f"unknown fault {name!r}: choose from {', '.join(FAULTS)}")
+        if unknown := options.keys() - FAULTS[name].keys():
+            known = ", ".join(FAULTS[name]) or "none"
+            raise InputError(f"fault {name} has no option {min(unknown)!r}; its options: {known}")
+        with explained(Fault, f"fault {name}"):
+            fault = Fault(name=name, **FAULTS[name] | options)
+        if "on" not in FAULTS[name]:
+            self._strike(fault)
+            self._note(name)
+        else:
+            self._armed[id(fault)] = fault, fault.times
+            if len(self._armed) > _MAX_ARMED:
+                del self._armed[next(iter(self._armed))]
+
+    def take(self, kind: RequestKind) -> Fault | None:
+        """The oldest fault that waits for such a request."""
+        for key, (fault, left) in self._armed.items():
+            if fault.on in (kind, "any"):
+                self._armed[key] = fault, left - 1
+                if left == 1:
+                    del self._armed[key]
+                self._note(fault.name)
+                return fault
+        return None
+
+    def start_random(self, seed: int, every_s: float = 0.5, names: Iterable[str] | None = None) -> None:
+        """The seed fixes the faults, their options and their times; not which request each one meets."""
+        self.stop_random()
+        self._drawing = asyncio.create_task(self._draw(random.Random(seed), every_s, list(names or FAULTS)))
+
+    def stop_random(self) -> None:
+        if self._drawing:
+            self._drawing.cancel()
+
+    def clear(self) -> None:
+        """End every fault that can be ended."""
+        site = self._site
+        self.stop_random()
+        self._armed.clear()
+        self.limited_until = site.clock_offset_s = 0.0
+        site.is_hedged = False
+        site.floor.ledger.fills_to_pay_in_fee_asset = 0
+        site.hub.recover()
+
+    async def _draw(self, chance: random.Random, every_s: float, names: list[str]) -> None:
+        while True:
+            await asyncio.sleep(chance.expovariate(1 / every_s))
+            name = chance.choices(names, [_RARE.get(name, 1.0) for name in names])[0]
+            options: dict[str, Any] = {}
+            if name.startswith(("reply_", "request_")):
+                options["on"] = chance.choices(["order", "cancel", "query"], [3, 1, 1])[0]
+            elif name == "burst":
+                options["rows"] = chance.randint(50, 500)
+            elif name == "clock_drift":
+                options["seconds"] = chance.choice([-20, -3, 0, 0, 20])
+            elif name == "hedge_mode":
+                self._site.set_timer(name, 2.0, lambda: setattr(self._site, "is_hedged", False))
+            self.inject(name, **options)
+
+    def _note(self, name: str) -> None:
+        self.log.append(name)
+        self.on_strike(name)
+
+    def _strike(self, fault: Fault) -> None:
+        site, floor, hub = self._site, self._site.floor, self._site.hub
+        match fault.name:
+            case "private_down" | "public_down":
+                hub.take_down(private=fault.name == "private_down", seconds=fault.seconds)
+            case "listen_key_expiry":
+                for expire in self.stream_expirers:
+                    expire(fault.silent)
+            case "silent_subscription":
+                hub.subscriptions_to_ignore += fault.times
+            case "stream_stall":
+                for peer in hub.peers:
+                    peer.is_mute = not peer.is_private
+            case "burst":
+                site.player.skip(fault.rows)
+            case "repeat":
+                hub.messages_to_repeat += fault.times
+            case "bad_print":
+                listing = floor.listing(fault.symbol)
+                floor.announce(listing, Event(floor.now_ns, listing.symbol_id, Kind.TRADE, 0, 0, 0, 0))
+            case "clock_drift":
+                site.clock_offset_s = fault.seconds
+            case "liquidation" if floor.has_position:
+                _liquidate(floor.venue)
+            case "funding":
+                for market in floor.venue.markets:
+                    market.funding.next_ns = floor.venue.next_funding_ns = floor.venue.now_ns
+                settle_funding(floor.venue, floor.venue.now_ns)
+            case "fee_currency":
+                floor.ledger.fills_to_pay_in_fee_asset += fault.times
+                floor.ledger.fee_asset_balance = floor.ledger.fee_asset_balance or 10.0
+            case "hedge_mode":
+                site.is_hedged = fault.enabled
+            case "foreign_order":
+                floor.place(self._foreign_order(fault))
+        floor.take_reports()
+
+    def _foreign_order(self, fault: Fault) -> Order:
+        """By default it rests a fifth away from the last price, at the smallest size allowed."""
+        listing, side = self._site.floor.listing(fault.symbol), BUY if fault.side == "buy" else SELL
+        far = max(listing.last_price * (5 - side) // 5 // listing.tick, 1) * listing.tick
+        price = to_units(fault.price, "price") if fault.price else far
+        smallest = (int(listing.min_notional * SCALE * SCALE / price) // listing.lot + 1) * listing.lot
+        qty = to_units(fault.qty or min(smallest / SCALE, MAX_AMOUNT), "qty")
+        client_id = f"web_{len(self._site.floor.ledger.orders)}"
+        return Order(client_id, listing.name, side, price, qty, is_foreign=True)

@@ -1,0 +1,139 @@
+"""The account and market figures that queries ask for, by the simulated venue's own formulas."""
+
+from typing import NamedTuple
+
+from tapewise.replay.exchange.floor import Floor
+from tapewise.replay.exchange.listing import Listing, Print
+from tapewise.replay.source import UNITS
+from tapewise.venue.engine import margin
+from tapewise.venue.engine.position import notional, unrealized_pnl
+from tapewise.venue.messages import BUY
+from tapewise.venue.units import DAY_NS, MS_NS
+
+
+class PositionFigures(NamedTuple):
+    qty: int
+    entry_price: float
+    mark: int
+    notional: float  # signed
+    unrealized: float
+    leverage: float
+    position_margin: float
+    order_margin: float
+    maintenance_margin: float
+    liquidation_price: float
+
+
+class AccountFigures(NamedTuple):
+    wallet: float
+    unrealized: float
+    position_margin: float
+    order_margin: float
+    maintenance_margin: float
+
+    @property
+    def equity(self) -> float:
+        return self.wallet + self.unrealized
+
+    @property
+    def initial_margin(self) -> float:
+        return self.position_margin + self.order_margin
+
+    @property
+    def available(self) -> float:
+        return max(self.equity - self.initial_margin, 0.0)
+
+
+class MarginTier(NamedTuple):
+    number: int
+    floor: float
+    cap: float
+    maintenance_rate: float
+    discount: float
+    leverage: float
+
+
+class Candle(NamedTuple):
+    start_ms: int
+    open: int
+    high: int
+    low: int
+    close: int
+    volume: int
+    turnover: float
+    trades: int
+
+
+def position_figures(floor: Floor, listing: Listing) -> PositionFigures:
+    market = floor.market(listing)
+    qty, mark = market.position.qty, market.mark
+    longest = shortest = qty
+    for order in floor.ledger.working.values():
+        if order.symbol == listing.name and not order.reduce_only:
+            if order.side == BUY:
+                longest += order.qty - order.filled
+            else:
+                shortest -= order.qty - order.filled
+    exposure, held = notional(mark, max(abs(longest), abs(shortest))), notional(mark, abs(qty))
+    leverage = margin.bracket_for(market, exposure).leverage
+    return PositionFigures(
+        qty=qty,
+        entry_price=market.position.entry_price,
+        mark=mark,
+        notional=notional(mark, qty),
+        unrealized=unrealized_pnl(market.position, mark),
+        leverage=leverage,
+        position_margin=held / leverage,
+        order_margin=(exposure - held) / leverage,
+        maintenance_margin=margin.maintenance_margin(market),
+        liquidation_price=margin.liquidation_price(floor.venue, market),
+    )
+
+
+def account_figures(floor: Floor) -> AccountFigures:
+    positions = [position_figures(floor, listing) for listing in floor.listings.values()]
+    totals = (sum(getattr(each, name) for each in positions) for name in AccountFigures._fields[1:])
+    return AccountFigures(floor.venue.account.wallet, *totals)
+
+
+def margin_tiers(floor: Floor, listing: Listing) -> list[MarginTier]:
+    tiers: list[MarginTier] = []
+    for stated, bracket in zip(floor.brackets(listing), floor.market(listing).brackets, strict=False):
+        span = tiers[-1].cap if tiers else 0.0, stated.max_notional
+        rates = bracket.maintenance_rate, bracket.maintenance_discount
+        tiers.append(MarginTier(len(tiers) + 1, *span, *rates, stated.max_leverage))
+    return tiers
+
+
+def set_leverage(floor: Floor, listing: Listing, leverage: float) -> None:
+    brackets = floor.market(listing).brackets
+    for index, tier in enumerate(margin_tiers(floor, listing)):
+        brackets[index] = brackets[index]._replace(leverage=min(leverage, tier.leverage))
+
+
+def fee_rates(floor: Floor) -> tuple[float, float]:
+    """The maker's and the taker's."""
+    tier = floor.venue.fees.tiers[floor.venue.fees.tier]
+    return tier.maker_rate, tier.taker_rate
+
+
+def candles(listing: Listing, width_ms: int) -> list[Candle]:
+    """Of the prints that are remembered, oldest first. A period without one has no candle."""
+    periods: dict[int, list[Print]] = {}
+    for trade in listing.prints:
+        if trade.price:
+            periods.setdefault(trade.ts_ns // MS_NS // width_ms * width_ms, []).append(trade)
+    return [_candle(start_ms, trades) for start_ms, trades in periods.items()]
+
+
+def last_day(floor: Floor, listing: Listing) -> Candle:
+    since_ns = floor.now_ns - DAY_NS
+    trades = [trade for trade in listing.prints if trade.price and trade.ts_ns >= since_ns]
+    return _candle(since_ns // MS_NS, trades)
+
+
+def _candle(start_ms: int, trades: list[Print]) -> Candle:
+    prices = [trade.price for trade in trades] or [0]
+    volume = sum(trade.qty for trade in trades)
+    turnover = sum(trade.price * trade.qty for trade in trades) / UNITS**2
+    return Candle(start_ms, prices[0], max(prices), min(prices), prices[-1], volume, turnover, len(trades))

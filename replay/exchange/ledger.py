@@ -1,0 +1,159 @@
+"""Turns the simulated venue's reports into the orders and fills that an exchange remembers."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import count, islice
+from types import SimpleNamespace
+from typing import Any, Literal
+
+from tapewise.replay.exchange.listing import MARGIN_ASSET, Listing
+from tapewise.replay.exchange.records import Fill, Holding, Order, State
+from tapewise.venue.engine.fees import round_money
+from tapewise.venue.engine.position import apply_fill
+from tapewise.venue.messages import BUY, SELL, Reason, Report, Status, Tif
+from tapewise.venue.simulator import Simulator
+
+MAX_RECORDS = 200_000
+FEE_ASSET, FEE_ASSET_PRICE = "BNB", 600.0
+_STATES: dict[int, State] = {
+    Status.ACCEPTED: "open",
+    Status.CANCELED: "canceled",
+    Status.EXPIRED: "expired",
+    Status.REJECTED: "rejected",
+}
+
+
+class Ledger:
+    def __init__(self, simulator: Simulator, listings: Iterable[Listing]) -> None:
+        self.orders: dict[int, Order] = {}
+        self.working: dict[int, Order] = {}
+        self.fills: deque[Fill] = deque(maxlen=MAX_RECORDS)
+        self.listeners: list[Callable[[Order, Fill | None], None]] = []
+        self.reports_published = 0
+        self.fee_asset_balance = 0.0
+        self.fills_to_pay_in_fee_asset = 0
+        self._simulator = simulator
+        self._names = {listing.symbol_id: listing.name for listing in listings}
+        self._holdings = dict.fromkeys(self._names.values(), Holding())
+        self._by_client_id: dict[str, Order] = {}
+        self._ended: deque[Order] = deque()
+        self._order_ids, self._fill_ids = count(1_000_001), count(1)
+        self._refunded = 0.0
+
+    def admit(self, order: Order, ts_ns: int) -> Order:
+        order.order_id, order.created_ns, order.updated_ns = next(self._order_ids), ts_ns, ts_ns
+        self.orders[order.order_id] = self.working[order.order_id] = order
+        if order.client_id:
+            self._by_client_id[order.client_id] = order
+        return order
+
+    def latest_with(self, client_id: str) -> Order | None:
+        return self._by_client_id.get(client_id)
+
+    def visible(self, orders: Iterable[Order | None], symbol: str | None) -> Iterator[Order]:
+        """Those that a query finds."""
+        now = time.monotonic()
+        for order in orders:
+            if order and order.exists and symbol in (None, order.symbol) and order.hidden_until <= now:
+                yield order
+
+    def recently_ended(self, most: int) -> list[Order]:
+        return list(islice(reversed(self._ended), most))
+
+    def take_reports(self) -> None:
+        simulator = self._simulator
+        reports, simulator.reports = simulator.reports, []
+        simulator.forget_fills()
+        self._refunded = 0.0
+        for report in reports:
+            if report.order_id:
+                self._on_order_report(self.orders.get(report.order_id), report)
+            elif report.symbol_id in self._names and report.qty:
+                self._on_account_report(report)
+
+    def _on_order_report(self, order: Order | None, report: Report) -> None:
+        if order is None:
+            return
+        if report.status == Status.CANCEL_REJECTED:
+            order.cancel_refusal = Reason(report.reason)
+        elif report.status == Status.FILL:
+            self._publish(order, self._fill("trade", order, report))
+        else:
+            order.reason, order.updated_ns = Reason(report.reason), report.ts_ns
+            order.state = _STATES[report.status]
+            self._publish(order, None)
+
+    def _on_account_report(self, report: Report) -> None:
+        symbol = self._names[report.symbol_id]
+        if report.status == Status.LIQUIDATION:
+            order = Order("", symbol, report.side, report.price, report.qty, Tif.IOC, is_foreign=True)
+            self.admit(order, report.ts_ns).reason = Reason.LIQUIDATION
+            self._publish(order, self._fill("liquidation", order, report))
+        else:
+            order = Order("", symbol, BUY if report.qty > 0 else SELL, 0, 0, order_id=next(self._order_ids))
+            self._publish(order, self._record("funding", order, report, report.paid, MARGIN_ASSET, 0.0))
+
+    def _fill(self, kind: Literal["trade", "liquidation"], order: Order, report: Report) -> Fill:
+        position: Any = SimpleNamespace(**self._holdings[order.symbol]._asdict())
+        realized = apply_fill(position, report.side, report.price, report.qty)
+        self._holdings[order.symbol] = Holding(position.qty, position.entry_price)
+        fee, asset = report.paid, MARGIN_ASSET
+        if kind == "trade" and self.fills_to_pay_in_fee_asset:
+            fee, asset = self._pay_in_fee_asset(fee), FEE_ASSET
+        fill = self._record(kind, order, report, fee, asset, realized)
+        order.filled += fill.qty
+        order.filled_value += fill.value
+        order.fees += report.paid
+        order.state, order.updated_ns = "open" if report.leaves else "filled", report.ts_ns
+        return fill
+
+    def _pay_in_fee_asset(self, fee: float) -> float:
+        self.fills_to_pay_in_fee_asset -= 1
+        self._simulator.venue.account.wallet += fee
+        self._refunded += fee  # the reports already collected do not know
+        paid = round_money(fee / FEE_ASSET_PRICE)
+        self.fee_asset_balance -= paid
+        return paid
+
+    def _record(
+        self,
+        kind: Literal["trade", "liquidation", "funding"],
+        order: Order,
+        report: Report,
+        fee: float,
+        asset: str,
+        realized: float,
+    ) -> Fill:
+        fill = Fill(
+            fill_id=next(self._fill_ids),
+            kind=kind,
+            order=order,
+            ts_ns=report.ts_ns,
+            price=report.price,
+            qty=abs(report.qty),
+            fee=fee,
+            fee_asset=asset,
+            is_maker=bool(report.is_maker),
+            realized=realized,
+            leaves=report.leaves,
+            holding=self._holdings[order.symbol],
+            wallet=report.wallet + self._refunded,
+        )
+        self.fills.append(fill)
+        return fill
+
+    def _publish(self, order: Order, fill: Fill | None) -> None:
+        if order.is_done and self.working.pop(order.order_id, None):
+            self._retire(order)
+        if order.exists:
+            self.reports_published += 1
+            for listener in self.listeners:
+                listener(order, fill)
+
+    def _retire(self, order: Order) -> None:
+        self._ended.append(order)
+        if len(self._ended) > MAX_RECORDS:
+            oldest = self.orders.pop(self._ended.popleft().order_id)
+            if self._by_client_id.get(oldest.client_id) is oldest:
+                del self._by_client_id[oldest.client_id]

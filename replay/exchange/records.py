@@ -1,0 +1,88 @@
+"""The venue's own record of orders and fills. Amounts are in units of 1e-8, and money is in currency."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+from tapewise.replay.exchange.listing import MARGIN_ASSET
+from tapewise.replay.source import UNITS
+from tapewise.venue.messages import MARKET_PRICE, Reason, Tif
+
+State: TypeAlias = Literal["in_transit", "open", "filled", "canceled", "expired", "rejected"]
+
+
+@dataclass(eq=False)
+class Order:
+    client_id: str
+    symbol: str
+    side: int
+    price: int
+    qty: int
+    tif: Tif = Tif.GTC
+    reduce_only: bool = False
+    is_foreign: bool = False
+    order_id: int = 0
+    state: State = "in_transit"
+    reason: Reason = Reason.NONE
+    created_ns: int = 0
+    updated_ns: int = 0
+    filled: int = 0
+    filled_value: float = 0.0
+    fees: float = 0.0
+    cancel_refusal: Reason | None = None
+    was_acknowledged: bool = False  # its sender has been told that it was placed
+    is_canceled_if_crossing: bool = False  # how Bybit refuses a post-only order
+    hidden_until: float = 0.0  # on the monotonic clock: no query finds it before then
+
+    @property
+    def is_market(self) -> bool:
+        return self.price == MARKET_PRICE
+
+    @property
+    def is_done(self) -> bool:
+        return self.state not in ("in_transit", "open")
+
+    @property
+    def exists(self) -> bool:
+        """An order that is refused in the reply itself leaves no trace in any stream or query."""
+        was_canceled = self.is_canceled_if_crossing and self.reason == Reason.POST_ONLY_WOULD_CROSS
+        return self.state != "rejected" or self.was_acknowledged or was_canceled
+
+    @property
+    def average_price(self) -> float:
+        return self.filled_value * UNITS / self.filled if self.filled else 0.0
+
+
+class Holding(NamedTuple):
+    qty: int = 0
+    entry_price: float = 0.0
+
+
+@dataclass(frozen=True)
+class Fill:
+    """Funding is kept as a fill too: its quantity is the position's size, and its fee the payment."""
+
+    fill_id: int
+    kind: Literal["trade", "liquidation", "funding"]
+    order: Order
+    ts_ns: int
+    price: int
+    qty: int
+    fee: float
+    is_maker: bool
+    realized: float
+    leaves: int
+    holding: Holding  # after the fill, as is the wallet
+    wallet: float
+    fee_asset: str = MARGIN_ASSET
+
+    @property
+    def symbol(self) -> str:
+        return self.order.symbol
+
+    @property
+    def side(self) -> int:
+        return self.order.side
+
+    @property
+    def value(self) -> float:
+        return self.price / UNITS * self.qty / UNITS

@@ -1,0 +1,183 @@
+"""A tape, served as an exchange."""
+
+import asyncio
+import os
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+from aiohttp import web
+
+from tapewise.replay.exchange.binance.mount import mount_binance
+from tapewise.replay.exchange.bybit.mount import mount_bybit
+from tapewise.replay.exchange.control import Control
+from tapewise.replay.exchange.faults import Faults
+from tapewise.replay.exchange.floor import Floor
+from tapewise.replay.exchange.player import Player
+from tapewise.replay.exchange.records import Fill, Order
+from tapewise.replay.exchange.site import Site
+from tapewise.replay.exchange.sockets import Hub
+from tapewise.replay.rules import instruments_of
+from tapewise.replay.tape import Tape, TapeLike
+from tapewise.venue.errors import InputError, RunError
+from tapewise.venue.events import EVENT, Events
+from tapewise.venue.instruments import Instrument
+from tapewise.venue.messages import Event
+from tapewise.venue.stack import VenueStack
+from tapewise.venue.units import positive_units, time_ns, whole_number
+
+MAX_REQUEST_BYTES = 64 << 10
+
+
+class LocalExchange:
+    """Enter it with `async with`. It starts paused, and takes the stack over. docs/serve.md has the rest."""
+
+    def __init__(
+        self,
+        tape: TapeLike,
+        stack: VenueStack | None = None,
+        *,
+        instruments: Iterable[Instrument] | None = None,
+        host: str = "127.0.0.1",
+        port: int = 0,
+        api_key: str | None = None,
+        api_secret: str | None = None,
+        rate_limits: bool = True,
+        listen_key_ttl_s: float = 3_600.0,
+    ) -> None:
+        if (api_key is None) != (api_secret is None) or "" in (api_key, api_secret):
+            raise InputError("give both an API key and its secret, or neither to accept any")
+        self.url = ""
+        self.stack = stack or VenueStack.binance_um_futures()
+        self._address = host, whole_number(port, "the port", 0, 65_535)
+        tape = Tape.open(tape)
+        self._floor = Floor(tape, self.stack, instruments or instruments_of(tape, self.stack.profile))
+        self._player = Player(self._floor)
+        self._site = Site(self._floor, self._player, Hub(), api_key, api_secret, rate_limits)
+        self.faults = Faults(self._site)
+        app = web.Application(client_max_size=MAX_REQUEST_BYTES)
+        self._gateways = (
+            mount_binance(app, self._site, self.faults, listen_key_ttl_s),
+            mount_bybit(app, self._site, self.faults),
+        )
+        self._control = Control(self._site, self.faults, tape)
+        self._control.mount(app)
+        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.05, auto_decompress=False)
+
+    async def __aenter__(self) -> Self:
+        host, port = self._address
+        await self._runner.setup()
+        try:
+            await web.TCPSite(self._runner, host, port).start()
+        except (OSError, UnicodeError) as error:
+            await self._runner.cleanup()
+            number = getattr(error, "errno", None) or 0
+            cause = os.strerror(number) if number > 0 else "there is no such host"
+            raise RunError(
+                f"cannot listen on {host}:{port}: {cause}. Choose another --port or --host"
+            ) from None
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._runner.addresses[0][1]}"
+        self._playing = asyncio.create_task(self._player.run())
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self._playing.cancel()
+        self.faults.stop_random()
+        for gateway in self._gateways:
+            gateway.close()
+        for peer in self._site.hub.peers:
+            peer.cut()
+        await self._runner.cleanup()
+        self._site.cancel_timers()
+        await asyncio.wait([self._playing])
+        if not self._playing.cancelled():
+            self._playing.result()  # the tape broke off
+
+    @property
+    def symbols(self) -> list[str]:
+        return list(self._floor.listings)
+
+    @property
+    def now_ns(self) -> int:
+        """The tape's clock."""
+        return self._floor.now_ns
+
+    @property
+    def has_ended(self) -> bool:
+        return self._player.has_ended
+
+    @property
+    def looping(self) -> bool:
+        return self._floor.cursor.looping
+
+    @looping.setter
+    def looping(self, value: bool) -> None:
+        self._floor.cursor.looping = value
+
+    @property
+    def reports_published(self) -> int:
+        return self._floor.ledger.reports_published
+
+    @property
+    def requests(self) -> list[str]:
+        """The latest 10,000, such as "POST /fapi/v1/order"."""
+        return list(self._site.requests)
+
+    @property
+    def orders(self) -> list[Order]:
+        """Every order that reached the venue, refused ones included."""
+        return list(self._floor.ledger.orders.values())
+
+    @property
+    def fills(self) -> list[Fill]:
+        return list(self._floor.ledger.fills)
+
+    def positions(self) -> dict[str, float]:
+        return self._floor.positions()
+
+    def balances(self) -> dict[str, float]:
+        return self._floor.balances()
+
+    def status(self) -> dict[str, Any]:
+        return self._control.status()
+
+    def play(self, speed: float | None = None, *, await_client: bool = False) -> None:
+        """With `await_client`, the tape starts once somebody asks for market data or sends an order."""
+        self._player.play(speed, await_client=await_client)
+
+    def pause(self) -> None:
+        self._player.pause()
+
+    def seek(self, ts_ns: int) -> None:
+        self._player.seek(time_ns(ts_ns))
+
+    def step(self, count: int = 1) -> Events:
+        """Release the next trade, mark or whole book update, and return its rows: none at the tape's end."""
+        released = [row for _ in range(count) for row in self._floor.release()]
+        events = np.zeros(len(released), EVENT)
+        for name, column in zip(Event._fields, zip(*released, strict=True), strict=False):
+            events[name] = column
+        return events
+
+    def trade(self, price: float, qty: float, is_buy: bool = True, symbol: str | None = None) -> None:
+        """Print a trade that is on no tape. It comes after every request in transit."""
+        units = positive_units(price, "a price"), positive_units(qty, "a quantity")
+        self._floor.print_trade(self._floor.listing(symbol), *units, is_buy)
+
+    def take_in(self) -> None:
+        """Handle the requests that arrive before the next row. Each new request does so too."""
+        self._floor.take_in()
+
+    def inject(self, fault: str, **options: Any) -> None:
+        self.faults.inject(fault, **options)
+
+    async def delivered(self) -> None:
+        """Wait until every websocket client has read all that was sent to it."""
+        await self._site.hub.delivered()
+
+    async def ended(self) -> None:
+        """Wait for the tape's end. Raises if it is damaged."""
+        while not self._playing.done() and not self.has_ended:
+            await asyncio.wait([self._playing], timeout=0.02)
+        if self._playing.done():
+            self._playing.result()

@@ -1,0 +1,1 @@
+"""Market data from an exchange, through ccxt.pro, onto the bus or a tape."""

@@ -1,0 +1,53 @@
+"""The local exchange on a free loopback port, and real ccxt.pro clients pointed at it."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+import numpy as np
+
+from tapewise.replay.exchange.server import LocalExchange
+from tapewise.replay.tape import Tape, TapeSymbol
+from tapewise.service.feed.clients import new_client
+from tapewise.venue.stack import VenueStack
+
+from support.markets import trades
+
+KEY, SECRET = "test-key", "test-secret"
+VENUES = ("binanceusdm", "bybit")
+PRESETS = {"binanceusdm": "binance_um_futures", "bybit": "bybit_linear"}
+BTC = "BTC/USDT:USDT"
+
+
+def btc_tape(prices=(50_000,) * 100, **options):
+    """Trades a second apart, with Binance's tick and lot."""
+    events = np.array(Tape.open(trades(prices, **options)).events)
+    return Tape.from_events(events, [TapeSymbol(1, "BTCUSDT", 0.1, 0.001)])
+
+
+@asynccontextmanager
+async def client_of(exchange, venue="binanceusdm", **config):
+    settings = {"apiKey": KEY, "secret": SECRET, "enableRateLimit": False, "timeout_on_exit": 0}
+    client = new_client(venue, url=exchange.url, config=settings | config)
+    try:
+        yield client
+    finally:
+        await client.close()
+
+
+@asynccontextmanager
+async def local_exchange(tape=None, venue="binanceusdm", stack=None, **options):
+    """A paused exchange with that venue's fees and limits, and a client whose markets are loaded."""
+    stack = stack or VenueStack.from_venue(PRESETS[venue])
+    tape = btc_tape() if tape is None else tape
+    async with (
+        LocalExchange(tape, stack, api_key=KEY, api_secret=SECRET, **options) as exchange,
+        client_of(exchange, venue) as client,
+    ):
+        await client.load_markets()
+        yield exchange, client
+
+
+async def until(condition, patience_s=30):
+    async with asyncio.timeout(patience_s):
+        while not condition():  # noqa: ASYNC110
+            await asyncio.sleep(0.005)
