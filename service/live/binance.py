@@ -1,6 +1,7 @@
 """Binance USD-M futures."""
 
 import asyncio
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
@@ -49,6 +50,7 @@ _REFUSALS = dict.fromkeys((*_BAD_PARAMETERS, *_OUT_OF_BOUNDS), Reason.VENUE_REFU
     -4164: Reason.MIN_NOTIONAL,
     -5022: Reason.POST_ONLY_WOULD_CROSS,
 }
+_REFUSALS_BY_TEXT = {str(code): reason for code, reason in _REFUSALS.items()}
 
 
 class Binance(Gateway):
@@ -85,11 +87,11 @@ class Binance(Gateway):
             newOrderRespType="RESULT",
             **terms,
         )
-        return _order_news(reply)
+        return _answer(reply)
 
     async def cancel(self, order: Order) -> OrderNews:
         which = {"symbol": order.market, "origClientOrderId": order.client_id}
-        return _order_news(await self.wire.call("fapiPrivateDeleteOrder", Call.CANCEL, **which))
+        return _answer(await self.wire.call("fapiPrivateDeleteOrder", Call.CANCEL, **which))
 
     async def find(self, market: str, client_id: str | None, venue_id: str | None) -> OrderNews | None:
         which = {"origClientOrderId": client_id} if client_id else {"orderId": venue_id}
@@ -174,9 +176,21 @@ def _relay(message: Any, listener: Listener) -> None:
         o = message["o"]
         if units(o["l"]):
             listener.on_news(_streamed_fill(o))
-        listener.on_news(_news(o["s"], o["c"], o["i"], o["X"], o["f"], o["z"], o["T"]))
-    elif message.get("e") == "ACCOUNT_UPDATE" and message["a"]["m"] != "ORDER":
-        listener.on_unread_news()  # funding comes with neither an id nor, in cross margin, a symbol
+        news = _news(o["s"], o["c"], o["i"], o["X"], o["f"], o["z"], o["T"])
+        if news.step == Step.REJECT and str(o.get("r")) in _REFUSALS_BY_TEXT:
+            news = dataclasses.replace(news, reason=_REFUSALS_BY_TEXT[str(o["r"])])
+        listener.on_news(news)
+    elif message.get("e") == "ACCOUNT_UPDATE":
+        if message["a"]["m"] == "FUNDING_FEE":
+            listener.on_funding()  # it comes with neither an id nor, in cross margin, a symbol
+        elif message["a"]["m"] != "ORDER":
+            listener.on_unread_news()
+
+
+def _answer(reply: Any) -> OrderNews:
+    """A NEW in a reply can still end in a rejection, so the stream says when an order is accepted."""
+    news = _order_news(reply)
+    return dataclasses.replace(news, step=Step.ACKNOWLEDGE) if reply["status"] == "NEW" else news
 
 
 def _order_news(row: Any) -> OrderNews:

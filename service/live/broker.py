@@ -94,6 +94,12 @@ class CcxtBroker(Broker):
                 fills.append(fill_dict(report))
         return fills
 
+    @property
+    def _is_busy(self) -> bool:
+        """Whether a call to the venue, or a report to a strategy, is under way."""
+        desk, keeper = self._opened().desk, self._opened().keeper
+        return bool(desk.placing or desk.canceling or keeper.is_busy or self._is_flush_due)
+
     async def _greet(self) -> list[Market]:
         gateway, deadline = self._gateway, time.monotonic() + self._timing.start_s
         while True:

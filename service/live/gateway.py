@@ -31,8 +31,11 @@ class VenuePosition(NamedTuple):
 class Listener(Protocol):
     def on_connected(self) -> None: ...
     def on_news(self, news: OrderNews | Entry) -> None: ...
+    def on_funding(self) -> None:
+        """Funding has been paid, and only a query can tell more."""
+
     def on_unread_news(self) -> None:
-        """Something has happened that only a query can tell."""
+        """Anything may have happened."""
 
 
 class Gateway(ABC):

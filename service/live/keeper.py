@@ -34,8 +34,8 @@ class Keeper:
     ) -> None:
         self.has_reconciled = asyncio.Event()
         self.last_failure = ""
-        self.is_due = asyncio.Event()
-        self.reconciling = asyncio.Lock()
+        self._is_due, self._funding_came = asyncio.Event(), asyncio.Event()
+        self._querying = asyncio.Lock()
         self._gateway, self._ledger, self._desk, self._reconciler = gateway, ledger, desk, reconciler
         self._risk, self._timing = risk, timing
         self._connections = self._connection = 0  # the latter is 0 while the stream is down
@@ -43,10 +43,13 @@ class Keeper:
         self._silent_at: tuple[int, int] | None = None
         self._is_mute = asyncio.Event()
         self._armed: set[str] = set()
-        risk.doubts[_STREAM] = "the account's stream is not yet connected"
+
+    @property
+    def is_busy(self) -> bool:
+        return self._is_due.is_set() or self._funding_came.is_set() or self._querying.locked()
 
     def start(self, tasks: Tasks) -> None:
-        for chore in (self._keep_stream, self._keep_reconciling, self._keep_clock):
+        for chore in (self._keep_stream, self._keep_reconciling, self._keep_funding, self._keep_clock):
             tasks.start(chore())
         if self._gateway.has_dead_mans_switch:
             tasks.start(self._keep_switch())
@@ -62,10 +65,14 @@ class Keeper:
         else:
             self._ledger.hear(news)
 
+    def on_funding(self) -> None:
+        self._heard += 1
+        self._funding_came.set()
+
     def on_unread_news(self) -> None:
         self._heard += 1
         self._reconciler.is_funding_due = True
-        self.is_due.set()
+        self._is_due.set()
 
     def unsettled(self) -> set[int]:
         ledger = self._ledger
@@ -73,7 +80,7 @@ class Keeper:
 
     async def reconcile(self) -> bool:
         """Return whether the pass was completed."""
-        async with self.reconciling:
+        async with self._querying:
             connection, heard, found = self._connection, self._heard, self._reconciler.fills_found
             try:
                 await self._reconciler.reconcile()
@@ -124,7 +131,7 @@ class Keeper:
         """News that is due gets one interval to come by itself."""
         timing, awaited, last = self._timing, set[int](), time.monotonic()
         while True:
-            was_asked = await wait_for(self.is_due, timing.retry_s)
+            was_asked = await wait_for(self._is_due, timing.retry_s)
             if (
                 not was_asked
                 and self._silent_at == (self._connection, self._heard)
@@ -136,6 +143,17 @@ class Keeper:
                 await self.reconcile()
                 last = time.monotonic()
             awaited = self.unsettled() - self._desk.placing.keys()
+
+    async def _keep_funding(self) -> None:
+        await self.has_reconciled.wait()
+        while await self._funding_came.wait():
+            async with self._querying:
+                self._funding_came.clear()
+                try:
+                    await self._reconciler.read_funding()
+                except Exception as error:
+                    self._note_failure("cannot read the funding payment", error)
+                    self.on_unread_news()
 
     async def _keep_clock(self) -> None:
         while True:

@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Sequence
 from enum import Enum, auto
 
-_SHARE_KEPT_FOR_CANCELS = 0.2
 _POLL_S = 0.05
 
 
@@ -14,6 +13,10 @@ class Call(Enum):
     ORDER = auto()
     CANCEL = auto()
     QUERY = auto()
+
+
+# Of the shared budget. Queries cannot starve orders, and neither can starve cancels.
+_SHARES = {Call.QUERY: 0.7, Call.ORDER: 0.8, Call.CANCEL: 1.0}
 
 
 class Budget:
@@ -54,8 +57,7 @@ class RateLimiter:
             await asyncio.sleep(max(self._paused_until - time.monotonic(), _POLL_S))
 
     def try_take(self, call: Call, weight: int = 1) -> bool:
-        share = 1.0 if call is Call.CANCEL else 1 - _SHARE_KEPT_FOR_CANCELS
-        own = self._own[call]
+        share, own = _SHARES[call], self._own[call]
         if self.is_paused or not self._shared.has_room(weight, share) or not all(b.has_room(1) for b in own):
             return False
         self._shared.spend(weight)

@@ -46,12 +46,18 @@ class Reconciler:
             missing += await self._read_orders(market)
             await self._read_fills(market)
         if self.is_funding_due or not self._audit.explains_wallet(reading):
-            await self._read_funding()
+            await self.read_funding()
         self._give_up_on(missing)
         for order in list(ledger.working.values()):
             if order.order_id in self._desk.unwanted and order.state != State.ENDING:
                 self._desk.cancel(order)
         self._audit.judge(reading)
+
+    async def read_funding(self) -> None:
+        self.is_funding_due = False  # first, so that news which comes meanwhile is not forgotten
+        for market in self._ledger.symbol_ids:
+            for payment in await self._gateway.funding(market):
+                self._ledger.book(payment)
 
     async def _open_books(self, markets: list[str]) -> None:
         """What happened before the journal knew a market is no business of ours."""
@@ -63,7 +69,7 @@ class Reconciler:
         await self._audit.adopt_opening(holdings)
 
     async def _read_orders(self, market: str) -> list[Order]:
-        """Return the working orders that the venue does not show."""
+        """Return the working orders that the venue does not show, or whose fills it does not."""
         ledger, foreign = self._ledger, set()
         due = {i: o for i, o in ledger.working.items() if o.market == market and i not in self._desk.placing}
         for news in await self._gateway.open_orders(market):
@@ -79,13 +85,10 @@ class Reconciler:
         self.foreign[market] = foreign
 
         missing = []
-        for order in due.values():
-            if not order.is_working:
-                continue
-            if order.state != State.ENDING and (
-                found := await self._gateway.find(market, order.client_id, order.venue_id)
-            ):
+        for order in filter(lambda order: order.is_working, due.values()):
+            if found := await self._gateway.find(market, order.client_id, order.venue_id):
                 ledger.hear(found)
+            if found and order.state != State.ENDING:
                 self._searches.pop(order.order_id, None)
             else:
                 missing.append(order)
@@ -117,12 +120,6 @@ class Reconciler:
             return dataclasses.replace(fill, client_id=news.client_id, kind=kind)
         may_be_ours = any(o.market == market and o.venue_id is None for o in ledger.working.values())
         return None if may_be_ours else fill
-
-    async def _read_funding(self) -> None:
-        self.is_funding_due = False  # first, so that news which comes meanwhile is not forgotten
-        for market in self._ledger.symbol_ids:
-            for payment in await self._gateway.funding(market):
-                self._ledger.book(payment)
 
     def _give_up_on(self, missing: list[Order]) -> None:
         """A miss counts only once the request is too old to be accepted, and only when repeated."""

@@ -1,0 +1,111 @@
+"""What every broker must do alike: on paper, and through ccxt on each venue."""
+
+import pytest
+
+import tapewise as tw
+
+from support.exchange import VENUES
+from support.live import PRICE, PaperRig, btc_registry, stage_of, venue_stack
+
+LIMITS = {"max_position": 10}
+
+
+@pytest.fixture(params=["paper", *VENUES])
+async def rig(request, tmp_path):
+    if request.param == "paper":
+        rig = PaperRig(tw.PaperBroker(btc_registry(), venue_stack(), limits=LIMITS))
+        for _ in range(2):
+            await rig.trade()
+        yield rig
+    else:
+        async with stage_of(request.param, tmp_path) as stage, stage.rig(limits=LIMITS) as rig:
+            await rig.trade()
+            yield rig
+            await rig.reconcile()
+            await rig.assert_in_step()
+
+
+async def test_a_market_order_fills_as_a_taker_and_a_flip_moves_the_entry_price(rig):
+    hand = rig.hand
+    buy = hand.emit_market_buy(1, 0.3 - 0.1)
+    await rig.trade(PRICE + 10)
+    sell = hand.emit_market_sell(1, 0.3)
+    await rig.trade(PRICE + 20, is_buy=False)
+    assert hand.story(buy) == hand.story(sell) == ["accepted", "filled"]
+    assert (hand.ctx.position, rig.position(), hand.ctx.entry_price) == (-0.1, -0.1, PRICE + 20)
+    fills = [{key: fill[key] for key in fill if key != "timestamp_ns"} for fill in rig.broker.fills_list()]
+    taker = {"symbol": 1, "is_maker": False}
+    assert fills == [
+        taker | {"order_id": 1, "side": "buy", "price": PRICE + 10, "quantity": 0.2, "fee": 5.001},
+        taker | {"order_id": 2, "side": "sell", "price": PRICE + 20, "quantity": 0.3, "fee": 7.503},
+    ]
+
+
+@pytest.mark.parametrize("tif", ["gtc", "post_only"])
+async def test_a_resting_order_fills_as_a_maker_at_its_own_price(rig, tif):
+    order = rig.hand.emit_limit_sell(1, PRICE + 100.1, 0.01, tif)
+    await rig.trade()
+    assert (rig.hand.story(order), len(rig.hand.open_orders())) == (["accepted"], 1)
+    await rig.trade(PRICE + 200)
+    fill = rig.hand.events[-1]
+    assert (fill.status, fill.fill_price, fill.is_maker, fill.fee) == (
+        "filled",
+        PRICE + 100.1,
+        True,
+        0.1002002,
+    )
+    assert (rig.hand.open_orders(), rig.position()) == ([], -0.01)
+
+
+async def test_a_cancel_ends_the_rest_of_a_partly_filled_order(rig):
+    await rig.trade(qty=0.001)
+    order = rig.hand.emit_limit_buy(1, PRICE - 10, 3)
+    await rig.trade(qty=0.001)
+    while not rig.hand.ctx.position:  # until the queue ahead is gone
+        await rig.trade(PRICE - 10, 2.5, is_buy=False)
+    rig.hand.emit_cancel_all()
+    await rig.trade()
+    assert rig.hand.story(order) == ["accepted", "partially_filled", "canceled"]
+    assert rig.hand.events[-1].remaining_qty == pytest.approx(3 - rig.position())
+    assert rig.hand.ctx.position == rig.position()
+
+
+async def test_a_cancel_sent_with_its_order_ends_it(rig):
+    order = rig.hand.emit_limit_buy(1, PRICE - 100, 0.01)
+    rig.hand.emit_cancel(order)
+    await rig.trade()
+    assert rig.hand.story(order) == ["accepted", "canceled"]
+
+
+async def test_an_ioc_takes_what_it_can_and_never_rests(rig):
+    misses, hits = (rig.hand.emit_limit_buy(1, PRICE + reach, 0.01, "ioc") for reach in (-100, 100))
+    await rig.trade()
+    assert rig.hand.story(misses) == ["accepted", "expired: no_liquidity"]
+    assert (rig.hand.story(hits), rig.hand.open_orders()) == (["accepted", "filled"], [])
+
+
+async def test_a_reduce_only_order_stops_at_flat(rig):
+    rig.hand.emit_market_buy(1, 0.01)
+    await rig.trade()
+    order = rig.hand.emit_market_sell(1, 0.03, reduce_only=True)
+    await rig.trade()
+    assert rig.hand.story(order) == ["accepted", "partially_filled", "expired: reduce_only"]
+    assert rig.hand.ctx.position == rig.position() == 0
+
+
+async def test_each_refusal_has_its_reason_and_leaves_nothing_behind(rig):
+    hand = rig.hand
+    orders = {
+        "post_only_would_cross": hand.emit_limit_buy(1, PRICE + 100, 0.01, "post_only"),
+        "tick_size": hand.emit_limit_buy(1, PRICE - 100.05, 0.01),
+        "lot_size": hand.emit_market_buy(1, 0.0105),
+        "min_notional": hand.emit_limit_buy(1, PRICE - 100, 0.001),
+        "reduce_only": hand.emit_market_sell(1, 0.01, reduce_only=True),
+        "insufficient_margin": hand.emit_market_buy(1, 9),
+        "max_position": hand.emit_market_sell(1, 11),
+    }
+    await rig.trade()
+    assert {why: hand.story(order) for why, order in orders.items()} == {
+        why: [f"rejected: {why}"] for why in orders
+    }
+    assert (hand.open_orders(), rig.broker._risk.exposure.working, rig.position()) == ([], {}, 0)

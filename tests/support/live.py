@@ -1,0 +1,134 @@
+"""One way to drive a strategy by hand, whichever broker is behind it. Live, that is the local exchange."""
+
+import asyncio
+import sqlite3
+from contextlib import AsyncExitStack, asynccontextmanager, closing
+from dataclasses import replace
+
+import tapewise as tw
+from tapewise.replay.exchange.server import LocalExchange
+from tapewise.service.journal.store import FILE_NAME
+from tapewise.service.live.timing import Timing
+
+from support.exchange import BTC, KEY, PRESETS, SECRET, btc_tape, client_of, until
+from support.markets import SECOND, T0
+
+PRICE = 50_000.0
+# Quick to look again, but slow to conclude anything, so that a slow machine changes no outcome.
+PATIENT = Timing(reconcile_s=600, retry_s=0.05, lag_s=600, vanish_s=600, max_backoff_s=0.2, stop_s=5)
+
+
+class Hand(tw.Strategy):
+    def __init__(self, symbols=(1,)):
+        super().__init__(symbols)
+        self.events = []
+
+    def on_order_update(self, ctx, event):
+        self.events.append(event)
+
+    @property
+    def ctx(self):
+        return self._seat.contexts[1]
+
+    def story(self, order_id):
+        return [
+            f"{event.status}: {event.reject_reason}" if event.reject_reason else event.status
+            for event in self.events
+            if event.order_id == order_id
+        ]
+
+
+def btc_registry():
+    registry = tw.SymbolRegistry()
+    registry.add_symbol("test", BTC, 0.1, 0.001, 50)
+    return registry
+
+
+def venue_stack(venue="binanceusdm", equity=10_000.0):
+    rules = {"rate_limits": [], "min_notional": {"default": 50}, "taker_fee_bps": 5, "maker_fee_bps": 2}
+    return tw.VenueStack.from_venue(PRESETS[venue], 1, equity, **rules)
+
+
+class Rig:
+    def __init__(self, broker, strategy=None):
+        self.broker, self.hand = broker, strategy or Hand()
+        self.runner = tw.Runner(broker.registry, broker.on_signal)
+        self.runner.add_strategy(self.hand)
+        self.runner.start()
+
+
+class PaperRig(Rig):
+    now_ns = T0
+
+    async def trade(self, price=PRICE, qty=10.0, is_buy=True):
+        self.now_ns += SECOND
+        self.runner.on_trade(1, price, qty, is_buy, self.now_ns)
+
+    def position(self):
+        return self.broker.stack.account().position(1)
+
+
+class LiveRig(Rig):
+    def __init__(self, broker, exchange, strategy):
+        super().__init__(broker, strategy)
+        self.exchange, self.connection = exchange, broker._connection
+
+    async def trade(self, price=PRICE, qty=10.0, is_buy=True):
+        await self.settle()
+        self.exchange.trade(price, qty, is_buy)
+        await self.settle()
+        self.runner.on_trade(1, price, qty, is_buy, self.exchange.now_ns)
+
+    async def settle(self):
+        for _ in range(2):
+            await until(lambda: not (self.connection.desk.placing or self.connection.desk.canceling))
+            await self.exchange.delivered()
+        await asyncio.sleep(0)
+
+    async def hear(self, order_id, *story):
+        """Wait for these reports, with no market event to help them along."""
+        await until(lambda: len(self.hand.story(order_id)) >= len(story))
+        assert self.hand.story(order_id) == list(story)
+
+    async def reconcile(self):
+        while not await self.connection.keeper.reconcile():  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+        await asyncio.sleep(0)
+
+    def position(self):
+        return self.exchange.positions()["BTCUSDT"]
+
+    async def assert_in_step(self):
+        await until(lambda: self.broker.risk_reason is None)
+        assert self.hand.ctx.position == self.position()
+        assert abs(self.connection.ledger.wallet - self.exchange.balances()["USDT"]) < 1e-6
+
+
+class Stage:
+    """A local exchange that stands still until a test prints a trade, and a state folder."""
+
+    def __init__(self, exchange, venue, folder):
+        self.exchange, self.venue, self.folder = exchange, venue, folder
+
+    @asynccontextmanager
+    async def rig(self, strategy=None, *, client=None, timing=None, **options):
+        async with AsyncExitStack() as resources:
+            client = await resources.enter_async_context(client_of(self.exchange, self.venue, **client or {}))
+            broker = tw.CcxtBroker(client, btc_registry(), **{"state": self.folder} | options)
+            broker._timing = replace(PATIENT, **timing or {})
+            rig = LiveRig(await resources.enter_async_context(broker), self.exchange, strategy)
+            rig.client = client
+            yield rig
+
+
+@asynccontextmanager
+async def stage_of(venue, folder, equity=10_000.0, **options):
+    keys = {"api_key": KEY, "api_secret": SECRET, "rate_limits": False}
+    async with LocalExchange(btc_tape([PRICE]), venue_stack(venue, equity), **keys, **options) as exchange:
+        exchange.step()
+        yield Stage(exchange, venue, folder)
+
+
+def journal_rows(folder, query):
+    with closing(sqlite3.connect(folder / FILE_NAME)) as db:
+        return db.execute(query).fetchall()
