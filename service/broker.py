@@ -82,6 +82,10 @@ class Broker(ABC):
         """The registry may have grown."""
 
     @abstractmethod
+    def _forget_fills(self) -> None:
+        """So that a long run does not grow."""
+
+    @abstractmethod
     def _wallet(self) -> float: ...
 
     @abstractmethod

@@ -47,6 +47,9 @@ class PaperBroker(Broker):
         if self._risk:
             self._risk.list_instruments(self.registry)
 
+    def _forget_fills(self) -> None:
+        self._simulator.forget_fills()
+
     def _wallet(self) -> float:
         return self._simulator.venue.account.wallet
 

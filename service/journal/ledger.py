@@ -121,7 +121,7 @@ class Ledger:
             status, ts_ns, order.order_id, symbol_id, side, price, 0, left, False, reason, 0.0, wallet
         )
 
-    def report_of_entry(self, entry: Entry, status: Status, order_id: int = 0, left: int = 0) -> Report:
+    def _report_of_entry(self, entry: Entry, status: Status, order_id: int = 0, left: int = 0) -> Report:
         deal = self.symbol_ids[entry.market], entry.side, entry.price, entry.qty, left, bool(entry.is_maker)
         reason = Reason.LIQUIDATION if entry.kind == EntryKind.LIQUIDATION else Reason.NONE
         return Report(status, entry.ts_ns, order_id, *deal, reason, self._paid(entry), self.wallet)
@@ -130,7 +130,7 @@ class Ledger:
         self.account.wallet = self.wallet - self._paid(entry)
         self.funding += self._paid(entry)
         self.journal.save(entry, self.account)
-        self.publish(self.report_of_entry(entry, Status.FUNDING))
+        self.publish(self._report_of_entry(entry, Status.FUNDING))
 
     def _book_fill(self, entry: Entry) -> None:
         holding, order = (
@@ -169,13 +169,13 @@ class Ledger:
         if order is not None and is_awaited:
             self._retire(order)
             self.publish(
-                self.report_of_entry(entry, Status.FILL, order.order_id, max(order.qty - order.filled, 0))
+                self._report_of_entry(entry, Status.FILL, order.order_id, max(order.qty - order.filled, 0))
             )
             self._conclude(order)
         else:
             # To a strategy a liquidation means flat, so a partial one is a fill of no order.
             status = Status.LIQUIDATION if is_forced and not holding.qty else Status.FILL
-            self.publish(self.report_of_entry(entry, status))
+            self.publish(self._report_of_entry(entry, status))
 
     def _paid(self, entry: Entry) -> float:
         """A fee in another currency leaves this wallet alone."""

@@ -148,7 +148,7 @@ class Binance(Gateway):
                 await self.wire.call("fapiPrivatePutListenKey")
 
         async def relay() -> None:
-            async with self.wire.socket(self.exchange.get_private_ws_url("linear", key)) as socket:
+            async with self.wire.socket(f"{self._stream_url()}?listenKey={key}") as socket:
                 listener.on_connected()
                 async for message in messages(socket):
                     if message.get("e") == "listenKeyExpired":
@@ -166,6 +166,9 @@ class Binance(Gateway):
 
     def _new_limiter(self) -> RateLimiter:
         return RateLimiter(Budget(2400, 60), orders=[Budget(300, 10), Budget(1200, 60)])
+
+    def _stream_url(self) -> str:
+        return str(self.exchange.get_ws_url("linear", "private"))
 
     def _rest_url(self) -> str:
         return str(self.exchange.urls["api"]["fapiPrivate"])

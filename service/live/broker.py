@@ -11,7 +11,6 @@ from typing import Any, Self
 import structlog
 
 from tapewise.service.broker import Broker
-from tapewise.service.journal.records import Entry, EntryKind, Order
 from tapewise.service.journal.store import Journal
 from tapewise.service.live.binance import Binance
 from tapewise.service.live.bybit import Bybit
@@ -27,7 +26,7 @@ from tapewise.strategies.strategy import Strategy
 from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.events import Events
 from tapewise.venue.instruments import SymbolRegistry
-from tapewise.venue.messages import Event, Reason, Report, Request, Status, fill_dict
+from tapewise.venue.messages import Event, Reason, Report, Request, fill_dict, is_fill
 
 GATEWAYS: dict[str, type[Gateway]] = {"binanceusdm": Binance, "bybit": Bybit}
 _log = structlog.get_logger()
@@ -55,6 +54,7 @@ class CcxtBroker(Broker):
         self._connection: Connection | None = None
         self._resources = AsyncExitStack()
         self._reports: list[Report] = []
+        self._fills: list[Report] = []
         self._seats: dict[int, Seat] = {}
         self._was_corrected = self._is_flush_due = self._is_open = False
         self._failure: BaseException | None = None  # what a strategy raised while no caller was there to hear
@@ -84,15 +84,8 @@ class CcxtBroker(Broker):
             self._raise_failure()
 
     def fills_list(self) -> list[dict[str, Any]]:
-        """Every fill in the journal, those of earlier runs too. A fill of no order of ours has order id 0."""
-        connection, fills = self._opened(), []
-        journal, ledger = connection.journal, connection.ledger
-        for entry in journal.select(Entry, "kind != ? ORDER BY rowid", EntryKind.FUNDING):
-            if entry.market in ledger.symbol_ids:
-                order = journal.find(Order, client_id=entry.client_id)
-                report = ledger.report_of_entry(entry, Status.FILL, order.order_id if order else 0)
-                fills.append(fill_dict(report))
-        return fills
+        """Every fill since entering. One that belongs to no order of ours has order id 0."""
+        return [fill_dict(fill) for fill in self._fills]
 
     @property
     def _is_busy(self) -> bool:
@@ -158,6 +151,9 @@ class CcxtBroker(Broker):
         for instrument in self.registry:
             self._listed(instrument.symbol_id)
 
+    def _forget_fills(self) -> None:
+        self._fills.clear()
+
     def _wallet(self) -> float:
         return self._opened().ledger.wallet
 
@@ -182,6 +178,8 @@ class CcxtBroker(Broker):
 
     def _publish(self, report: Report) -> None:
         self._reports.append(report)
+        if is_fill(report):
+            self._fills.append(report)
         self._flush_soon()
 
     def _note_correction(self) -> None:

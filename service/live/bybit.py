@@ -118,7 +118,6 @@ class Bybit(Gateway):
 
     async def listen(self, listener: Listener, upkeep_s: float) -> None:
         exchange = self.exchange
-        url = exchange.implode_hostname(exchange.urls["api"]["ws"]["private"]["contract"])
 
         async def ping() -> None:
             while True:
@@ -139,7 +138,10 @@ class Bybit(Gateway):
                         if row.get("category", "linear") == "linear":  # spot has the same symbols
                             listener.on_news(_order_news(row) if topic == "order" else _entry(row))
 
-        async with self.wire.socket(url) as socket, asyncio.timeout(exchange.timeout / 1000) as deadline:
+        async with (
+            self.wire.socket(self._stream_url()) as socket,
+            asyncio.timeout(exchange.timeout / 1000) as deadline,
+        ):
             expires = exchange.nonce() + _AUTH_LIFE_MS
             proof = hmac.new(exchange.secret.encode(), f"GET/realtime{expires}".encode(), hashlib.sha256)
             await socket.send_json({"op": "auth", "args": [exchange.apiKey, expires, proof.hexdigest()]})
@@ -160,6 +162,9 @@ class Bybit(Gateway):
 
     def _new_limiter(self) -> RateLimiter:
         return RateLimiter(Budget(600, 5), orders=[Budget(10, 1)], cancels=[Budget(10, 1)])
+
+    def _stream_url(self) -> str:
+        return str(self.exchange.implode_hostname(self.exchange.urls["api"]["ws"]["private"]["contract"]))
 
     def _rest_url(self) -> str:
         return str(self.exchange.urls["api"]["private"])

@@ -94,7 +94,8 @@ class Keeper:
             self._failures = 0
             self._risk.doubt(_RECONCILING, None)
             if connection and connection == self._connection:
-                if _STREAM not in self._risk.doubts and self._reconciler.fills_found > found:
+                was_listening = self.has_reconciled.is_set() and _STREAM not in self._risk.doubts
+                if was_listening and self._reconciler.fills_found > found:
                     self._silent_at = connection, heard
                 self._risk.doubt(_STREAM, None)
                 self.has_reconciled.set()
