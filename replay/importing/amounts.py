@@ -24,7 +24,7 @@ def price_units(prices: Floats, intake: Intake, refuse: Refuse) -> Ints:
     units, error = _rounded(prices)
     too_fine = (error > _WORST_PRICE_ROUNDING * prices) & (prices <= MAX_VALUE)
     refuse(too_fine, f"needs more than the 8 decimals that a tape holds. {_RESCALE}")
-    intake.notes.count("rounded {} prices to 8 decimals", _beyond_noise(error, prices))
+    intake.notes.count("rounded {} price{s} to 8 decimals", _beyond_noise(error, prices))
     return units
 
 
@@ -33,7 +33,7 @@ def qty_units(sizes: Floats, intake: Intake, refuse: Refuse) -> Ints:
     refuse(sizes < 0, "is negative")
     refuse(sizes > MAX_VALUE, f"is above 9.2e10, the most that a tape holds. {_RESCALE}")
     units, error = _rounded(sizes)
-    intake.notes.count("rounded {} quantities to 8 decimals", _beyond_noise(error, sizes))
+    intake.notes.count("rounded {} size{s} to 8 decimals", _beyond_noise(error, sizes))
     return np.maximum(units, sizes > 0)  # zero would remove a level or drop a trade
 
 

@@ -59,7 +59,7 @@ def read_changes(table: Cells) -> None:
         rows["side"] = _coded(cells, "side", _BOOK_SIDES, "is neither bid nor ask")
         is_snapshot = _coded(cells, "is_snapshot", _IS_SNAPSHOT, "is neither true nor false") == 1
         cells.intake.notes.count(
-            "left out {} levels with a price of zero", (cells.good & (prices == 0)).sum()
+            "left out {} level{s} with a price of zero", (cells.good & (prices == 0)).sum()
         )
         keep = cells.good & (rows["price"] > 0)
         rows = join([unfinished, _with_clears(where(rows, keep), is_snapshot[keep], in_snapshot)])

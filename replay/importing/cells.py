@@ -48,7 +48,7 @@ class Cells:
             self._chunk, self.good = chunk, np.ones(len(chunk), np.bool_)
             yield self
             self.intake.notes.count(
-                "left out {} rows that could not be read", (~self.good).sum(), caution=True
+                "left out {} row{s} that could not be read", (~self.good).sum(), caution=True
             )
 
     def __contains__(self, role: str) -> bool:

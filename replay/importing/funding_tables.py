@@ -25,7 +25,7 @@ def read_funding(table: Cells) -> None:
         times = rows["ts_ns"][cells.good]
         late_ns = times % _MINUTE_NS
         late_ns[late_ns > _LATE_STAMP_NS] = 0
-        cells.intake.notes.count("moved {} late funding times back to the minute", (late_ns > 0).sum())
+        cells.intake.notes.count("moved {} late funding time{s} back to the minute", (late_ns > 0).sum())
         times -= late_ns
         if cells.clocks["time"].assumed_utc:
             _check_schedule(cells.table.name, times)

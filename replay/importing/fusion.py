@@ -28,9 +28,11 @@ def fuse(batches: Iterator[Events], notes: Notes) -> Iterator[Events]:
     for batch in batches:
         yield in_tape_order(join([books.setdefault(i, _Book()).apply(rows) for i, rows in by_symbol(batch)]))
     totals = sum((book.state for book in books.values()), np.zeros(8, np.int64)).tolist()
-    notes.count("removed {} book levels that a newer price on the other side had crossed", totals[_UNCROSSED])
-    notes.count("left out {} quotes whose bid was not below their ask", totals[_BAD_QUOTES], caution=True)
-    notes.count("left out {} quotes that came after a newer one of the same time", totals[_STALE_QUOTES])
+    notes.count(
+        "removed {} book level{s} that a newer price on the other side had crossed", totals[_UNCROSSED]
+    )
+    notes.count("left out {} quote{s} whose bid was not below the ask", totals[_BAD_QUOTES], caution=True)
+    notes.count("left out {} quote{s} that came after a newer one of the same time", totals[_STALE_QUOTES])
 
 
 class _Book:

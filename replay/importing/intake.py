@@ -84,8 +84,8 @@ class Intake:
     def add_trades(self, trades: Events, prints: Prints | None) -> None:
         priced = where(trades, trades["price"] > 0)
         kept = where(priced, priced["qty"] > 0)
-        self.notes.count("left out {} prints with a price of zero", len(trades) - len(priced))
-        self.notes.count("left out {} prints with a quantity of zero", len(priced) - len(kept))
+        self.notes.count("left out {} print{s} with a price of zero", len(trades) - len(priced))
+        self.notes.count("left out {} print{s} with a quantity of zero", len(priced) - len(kept))
         if not len(kept):
             return
         sideless = kept["side"] == UNKNOWN_SIDE

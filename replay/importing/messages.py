@@ -52,7 +52,7 @@ class MessageLog:
             pending.is_aggregated = aggregated
         if pending.is_aggregated != aggregated:
             self.leave_out(
-                f"{'aggregated' if aggregated else 'raw'} prints that repeat the other trade stream"
+                f"{'aggregated' if aggregated else 'raw'} print{{s}} repeating the other trade stream"
             )
             return
         self._latest_ns = max(self._latest_ns, ts_ns)
@@ -71,7 +71,7 @@ class MessageLog:
         message.line, message.received_ns = self.line, self.received_ns
         self._latest_ns = max(self._latest_ns, message.ts_ns)
         if not message.ts_ns:
-            self._intake.notes.count("{} book messages have no exchange time, and took their neighbours'", 1)
+            self._intake.notes.count("gave a neighbour's time to {} book message{s} with none", 1)
             message.ts_ns = self._latest_ns if message.kind == QUOTE else 0
         if symbol is None:  # a snapshot from the REST API does not say what it is of
             if len(self._symbols) > 1:

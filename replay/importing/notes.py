@@ -23,7 +23,7 @@ class Notes:
             note.files[self.file] = None
 
     def count(self, text: str, count: float, *, caution: bool = False) -> None:
-        """Adds to the total that stands for `{}` in the text."""
+        """Adds to the total that stands for `{}` in the text. `{s}` ends a plural."""
         if count:
             self.say(text, caution=caution)
             self._notes[text].count += Decimal(str(count))
@@ -34,7 +34,11 @@ class Notes:
         for text, note in self._notes.items():
             files = list(note.files) if several or only_cautions else []
             about = f"{files[0]} and {len(files) - 1:,} more" if len(files) > 2 else " and ".join(files)
-            line = text.replace("{}", f"{note.count.normalize():,f}") if note.count else text
+            line = _counted(text, note.count) if note.count else text
             if note.is_caution or not only_cautions:
                 lines.append(f"{about}: {line}" if about else line)
         return tuple(lines)
+
+
+def _counted(text: str, count: Decimal) -> str:
+    return text.replace("{}", f"{count.normalize():,f}").replace("{s}", "" if count == 1 else "s")

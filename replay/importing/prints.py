@@ -26,7 +26,7 @@ def without_repeats(batches: Iterator[Events], notes: Notes) -> Iterator[Events]
                 "files overlap in time and lack trade ids, so a trade in both counts twice", caution=True
             )
         kept = where(batch, is_first | has_no_id)
-        notes.count("left out {} trades that more than one file holds", len(batch) - len(kept))
+        notes.count("left out {} trade{s} that more than one file holds", len(batch) - len(kept))
         yield kept
 
 
@@ -60,5 +60,5 @@ def aggregated(batches: Iterator[Events], notes: Notes) -> Iterator[Events]:
         merged = batch.take(starts)
         merged["qty"] = np.add.reduceat(batch["qty"], starts)
         merged["recv_ts_ns"] = np.maximum.reduceat(batch["recv_ts_ns"], starts)
-        notes.count("aggregating merged {} prints into their neighbours", len(batch) - len(merged))
+        notes.count("aggregating merged {} print{s} into the one before", len(batch) - len(merged))
         yield merged

@@ -45,7 +45,7 @@ def read_document(document: Document, intake: Intake) -> None:
     if clock.assumed_utc:
         intake.notes.say("times name no zone and are read as UTC: --timezone gives another", caution=True)
     for kind, count in table.left_out.items():
-        intake.notes.count(f"left out {{}} lines of {kind}", count, caution=kind == "remarks")
+        intake.notes.count(f"left out {{}} line{{s}} of {kind}", count, caution=kind == "remarks")
 
 
 def read_tape(path: Path, intake: Intake) -> None:

@@ -56,7 +56,7 @@ def _bad_line(error: Exception, line: str, log: MessageLog, intake: Intake) -> N
             f"it lacks the field {error}" if isinstance(error, KeyError) else "it is cut short or damaged"
         )
         raise log.fault(f"{reason}. --skip-bad-rows leaves such lines out")
-    intake.notes.count("left out {} lines that could not be read", 1, caution=True)
+    intake.notes.count("left out {} line{s} that could not be read", 1, caution=True)
 
 
 def _received_ns(text: str) -> int:
@@ -87,7 +87,7 @@ def _read_binance(message: dict[str, Any], log: MessageLog) -> None:
         ts_ns = _in_ns(time) if time else 0
         if event in ("trade", "aggTrade"):
             if item.get("X") in _OFF_BOOK_PRINTS:
-                log.leave_out(f"{_OFF_BOOK_PRINTS[item['X']]} prints, which never met the book")
+                log.leave_out(f"{_OFF_BOOK_PRINTS[item['X']]} print{{s}}, which never met the book")
                 continue
             trade_id = item["t" if event == "trade" else "a"]
             log.trade(symbol, _in_ns(time), item["p"], item["q"], item["m"], trade_id, event == "aggTrade")
@@ -108,7 +108,7 @@ def _read_binance(message: dict[str, Any], log: MessageLog) -> None:
             if item.get("r") and item.get("T"):
                 log.funding(symbol, _in_ns(item["T"]), item["r"])
         else:
-            log.leave_out("messages that are not trades, books or marks")
+            log.leave_out("message{s} of other streams")
             continue
         log.venue = "binance"
 
@@ -130,4 +130,4 @@ def _read_bybit(message: dict[str, Any], log: MessageLog) -> None:
                 item["s"], _in_ns(item["T"]), item["p"], item["v"], item["S"] == "Sell", trade_id, False
             )
     else:
-        log.leave_out("messages that are not trades, books or marks")
+        log.leave_out("message{s} of other streams")

@@ -69,7 +69,7 @@ class Sequencer:
 
     def _accepts(self, message: BookMessage) -> bool:
         if message.update_id < self._last_id:
-            self._notes.count("left out {} book messages that came too late to be placed", 1, caution=True)
+            self._notes.count("left out {} book message{s} that came too late to be placed", 1, caution=True)
             return False
         if message.kind == Kind.CLEAR:
             self._has_depth, self._last_diff_id = True, 0
@@ -78,7 +78,7 @@ class Sequencer:
                 message.ts_ns = self._last_ns or later
         elif message.kind == Kind.LEVEL:
             if not self._has_depth and self._snapshots_waiting:
-                self._notes.count("left out {} depth changes from before the first snapshot", 1)
+                self._notes.count("left out {} depth change{s} from before the first snapshot", 1)
                 return False
             if not self._has_depth:
                 self._notes.say(
@@ -88,7 +88,7 @@ class Sequencer:
                 if message.update_id == self._last_diff_id:
                     return False  # the same diff again
                 self._notes.count(
-                    "the depth stream has {} gaps, after which levels may be stale", 1, caution=True
+                    "the depth stream has {} gap{s}, after which levels may be stale", 1, caution=True
                 )
             self._has_depth, self._last_diff_id = True, message.update_id
         return True

@@ -77,7 +77,9 @@ def _met_the_book(cells: Cells) -> NDArray[np.bool_]:
         words, index = cells.words("print_type")
         for word, kind in _OFF_BOOK_PRINTS.items():
             is_such = np.array([each == word for each in words])[index]
-            cells.intake.notes.count(f"left out {{}} {kind} prints, which never met the book", is_such.sum())
+            cells.intake.notes.count(
+                f"left out {{}} {kind} print{{s}}, which never met the book", is_such.sum()
+            )
             met &= ~is_such
     return met
 

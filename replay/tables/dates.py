@@ -1,5 +1,6 @@
 """Dates and times written as text: ISO 8601, and the spellings of spreadsheets and people."""
 
+import re
 from typing import Literal, TypeAlias
 
 import polars as pl
@@ -10,7 +11,7 @@ from tapewise.venue.errors import InputError
 DateOrder: TypeAlias = Literal["dmy", "mdy"]
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-_ISO_FORMATS = [f"%Y-%m-%d{gap}%H:%M:%S%.f{zone}" for gap in "T " for zone in ("", "Z", "+00:00")]
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?P<gap>[TD ])\d\d:\d\d:\d\d(\.\d+)?(?P<zone>Z| UTC|[-+][01]\d:?[0-5]\d|)")
 _YEAR_LAST = r"^\s*(\d\d?)([-/.]) ?(\d\d?)[-/.] ?(?:\d{4}|\d\d)\b"
 _CLOCK = (
     r"(?:(?:[td_]|,? +(?:at )?)(?<hour>\d\d?)[:.]?(?<minute>\d\d)"
@@ -38,20 +39,27 @@ def find_date_order(text: pl.Series) -> DateOrder | None:
 
 def parse_dates(text: pl.Series, order: DateOrder | None) -> tuple[pl.Series, pl.Series]:
     """The time on the wall clock, and its offset from UTC in nanoseconds if the text gives one."""
-    # Nanoseconds wrap around outside these years.
-    if text.is_between(pl.lit("1700"), pl.lit("2200")).all():
-        for iso in _ISO_FORMATS:
-            if text.head(1).str.to_datetime(iso, strict=False).null_count():
-                continue
-            moments = text.str.to_datetime(iso, time_unit="ns", strict=False, cache=False)
-            if moments.null_count() == text.null_count():
-                offset = None if iso.endswith("f") else 0
-                return moments.dt.replace_time_zone(None), pl.repeat(
-                    offset, len(text), dtype=pl.Int64, eager=True
-                )
-    parts = _year_first(text, order).str.extract_groups(_MOMENT).struct.unnest()
-    parsed = parts.select(moment=_wall_clock(), offset=_offset_ns())
+    if (iso := _parse_iso(text)) is not None:
+        return iso
+    parsed = _parts(text, order).select(moment=_wall_clock(), offset=_offset_ns())
     return parsed["moment"], parsed["offset"]
+
+
+def _parse_iso(text: pl.Series) -> tuple[pl.Series, pl.Series] | None:
+    """Several times faster, for a column in which every cell has the first one's form and zone."""
+    first = _ISO.fullmatch(text[0] or "") if len(text) else None
+    if first is None or not text.is_between(pl.lit("1700"), pl.lit("2200")).all():  # else nanoseconds wrap
+        return None
+    form = f"%Y-%m-%d{first['gap']}%H:%M:%S%.f{first['zone']}"
+    moments = text.str.to_datetime(form, time_unit="ns", strict=False, cache=False)
+    if moments.null_count() > text.null_count():
+        return None
+    offset = _parts(text.head(1), None).select(_offset_ns()).item()
+    return moments.dt.replace_time_zone(None), pl.repeat(offset, len(text), dtype=pl.Int64, eager=True)
+
+
+def _parts(text: pl.Series, order: DateOrder | None) -> pl.DataFrame:
+    return _year_first(text, order).str.extract_groups(_MOMENT).struct.unnest()
 
 
 def _year_first(text: pl.Series, order: DateOrder | None) -> pl.Series:

@@ -113,7 +113,7 @@ def _parse(document: Document, shape: _Shape, columns: list[str]) -> Iterator[pl
                     f"{document.name}, line {long[PLACE][0]}: it has more than the {len(columns)} cells of "
                     f"the other lines. A value that contains {shape.separator!r} needs quotation marks"
                 )
-        line += block.count("\n")
+        line += block.count("\n") if '"' in block else len(chunk)
         yield chunk.drop(_SURPLUS)
 
 
@@ -127,7 +127,7 @@ def _check_last_line(name: str, block: str, separator: str, first_line: int) -> 
 
 def _whole_rows(text: io.TextIOWrapper, name: str) -> str:
     parts = [text.read(_CHUNK_CHARACTERS)]
-    in_quotes, room = parts[0].count('"') % 2, _MAX_LINE_CHARACTERS
+    in_quotes, room = '"' in parts[0] and parts[0].count('"') % 2, _MAX_LINE_CHARACTERS
     while rest := text.readline(room):
         parts.append(rest)
         in_quotes, room = (in_quotes + rest.count('"')) % 2, room - len(rest)
