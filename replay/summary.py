@@ -13,6 +13,10 @@ from tapewise.venue.events import Events, Kind
 
 _SAMPLE_ROWS = 20_000
 _TRADES_THAT_SHOW_A_TICK = 100
+_OLD_SCALE_HINT = (
+    ". Some flox tapes with such sides also count in 1e-6, which makes prices and quantities 100 times "
+    "too small: then add --price-scale 100 --qty-scale 100"
+)
 
 
 @dataclass
@@ -91,7 +95,7 @@ class Summary:
     def doubts(self, symbols: Mapping[int, TapeSymbol]) -> list[str]:
         return [
             f"{symbol.name or f'symbol {symbol_id}'}: taker buys go with falling prices, so the sides look "
-            "reversed. `tape import --flip-sides` turns them round"
+            f"reversed. `tape import --flip-sides` turns them round{'' if symbol.name else _OLD_SCALE_HINT}"
             for symbol_id, symbol in symbols.items()
             if self._of(symbol_id).sides_look_reversed()
         ]

@@ -9,13 +9,16 @@ import typer
 from tapewise.cli.output import JsonFlag, progress, say
 from tapewise.cli.tape_import import import_and_save
 from tapewise.cli.tape_output import CompressFlag, OutArgument, OverwriteFlag, prepare
+from tapewise.venue.errors import InputError
 
 
 def _day(text: str) -> Any:
     return typer.Option(formats=["%Y-%m-%d"], metavar="YYYY-MM-DD", help=text)
 
 
-_Symbols = Annotated[list[str], typer.Argument(metavar="SYMBOL...", help="Such as BTCUSDT or BTCUSD_PERP.")]
+_Symbols = Annotated[
+    list[str] | None, typer.Argument(metavar="SYMBOL", help="Such as BTCUSDT or BTCUSD_PERP.")
+]
 _Market = Annotated[str, typer.Option(help="um (USD-M futures), cm (COIN-M futures) or spot.")]
 _Data = Annotated[
     str, typer.Option(metavar="KINDS", help="trades or aggTrades, bookTicker, fundingRate; commas between.")
@@ -29,7 +32,8 @@ _BaseUrl = Annotated[
 
 
 def download(
-    symbols: _Symbols,
+    symbols: _Symbols = None,
+    *,
     out: OutArgument,
     start: Annotated[datetime, _day("The first day, in UTC.")],
     end: Annotated[datetime | None, _day("The last day, which is included. Without it, one day.")] = None,
@@ -46,6 +50,10 @@ def download(
 
     from tapewise.replay import download as archive
 
+    if not symbols:
+        raise InputError(
+            f"name the folder to write after the symbols, as in: tapewise tape download {out} my-tape"
+        )
     kinds = [kind.strip() for kind in data.split(",")]
     paths = archive.archive_paths(symbols, start.date(), (end or start).date(), market, kinds)
     prepare(out, overwrite)

@@ -7,6 +7,7 @@ import typer
 
 from tapewise.cli.output import JsonFlag, progress
 from tapewise.cli.tape_output import CompressFlag, OutArgument, OverwriteFlag, prepare, save_and_show
+from tapewise.venue.errors import InputError
 
 _READING, _SYMBOLS = "Where a file is ambiguous", "Symbols and units"
 
@@ -16,7 +17,7 @@ def _option(panel: str, metavar: str, text: str) -> Any:
 
 
 _Sources = Annotated[
-    list[Path], typer.Argument(metavar="SOURCE...", help="Files, folders of files, or tapes.")
+    list[Path] | None, typer.Argument(metavar="SOURCE", help="Files, folders of files, or tapes.")
 ]
 _Columns = Annotated[
     str | None,
@@ -65,7 +66,8 @@ _Aggregate = Annotated[
 
 
 def import_(
-    sources: _Sources,
+    sources: _Sources = None,
+    *,
     out: OutArgument,
     columns: _Columns = None,
     time_unit: _TimeUnit = None,
@@ -97,6 +99,10 @@ def import_(
 
     from tapewise.replay.importing.options import ImportOptions
 
+    if not sources:
+        raise InputError(
+            f"name the folder to write after the files, as in: tapewise tape import {out} my-tape"
+        )
     options = {field.name: given[field.name] for field in fields(ImportOptions)}
     import_and_save(sources, out, options, compress, overwrite, as_json)
 

@@ -113,7 +113,7 @@ def _finished(intake: Intake) -> Spool:
     if any(a[0] == b[0] and b[1] <= a[2] for a, b in pairwise(sorted(intake.trade_spans))):
         passes.append(lambda batches: prints.without_repeats(batches, notes))
     if intake.sideless_trades:
-        note = "the side of {} trade{s} is missing, so it is inferred: a rise in price is a buy, and a fall a sell"
+        note = "the side of {} trade{s} is inferred: a rise in price is a buy, and a fall a sell"
         notes.count(note, intake.sideless_trades, caution=True)
         passes.append(prints.with_inferred_sides)
     if intake.options.aggregate:

@@ -105,7 +105,7 @@ def _headerless(table: Table) -> Layout | None:
 
 
 def _shape_of(cell: str) -> str:
-    number = to_floats(pl.Series([cell]))[0] or to_floats(pl.Series([cell]), ",")[0]
+    number = to_floats(pl.Series([cell])).fill_null(to_floats(pl.Series([cell]), ","))[0]
     if number is not None:
         return "T" if number >= 1e12 else "S" if 1e9 <= number < 1e10 else "n"
     return "b" if cell.lower() in ("true", "false") else "s" if cell.lower() in _SIDE_WORDS else "x"

@@ -1,7 +1,6 @@
 """Handing each source to the reader for its kind."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +13,7 @@ from tapewise.replay.importing.cells import Cells
 from tapewise.replay.importing.intake import Intake
 from tapewise.replay.importing.layouts import Content, recognise
 from tapewise.replay.importing.recordings import is_recording, read_recording
-from tapewise.replay.source import UNITS
+from tapewise.replay.source import UNITS, TapeSymbol
 from tapewise.replay.tables.documents import Document
 from tapewise.replay.tables.reading import read_table
 from tapewise.replay.tape import Tape
@@ -41,7 +40,8 @@ def read_document(document: Document, intake: Intake) -> None:
     cells = Cells(table, layout, intake)
     _TABLE_READERS[layout.content](cells)
     clock = cells.clocks["time"]
-    intake.notes.say(f"times are {' and '.join(sorted(clock.forms))}")
+    zone = f", in {clock.timezone} where they name no zone" if clock.used_timezone else ""
+    intake.notes.say(f"times are {' and '.join(sorted(clock.forms))}{zone}")
     if clock.assumed_utc:
         intake.notes.say("times name no zone and are read as UTC: --timezone gives another", caution=True)
     for kind, count in table.left_out.items():
@@ -57,9 +57,9 @@ def read_tape(path: Path, intake: Intake) -> None:
     for old_id, symbol in tape.symbols.items():
         stand_in = f"symbol {old_id}" if len(tape.symbols) > 1 else None
         ids[old_id] = new_id = intake.symbol_id(symbol.name or stand_in)
-        if not is_rescaled:
-            steps = {"tick_size": symbol.tick_size, "lot_size": symbol.lot_size}
-            intake.symbols[new_id] = replace(intake.symbols[new_id], **steps)  # type: ignore[arg-type]
+        name = intake.symbols[new_id].name
+        steps = (None, None) if is_rescaled else (symbol.tick_size, symbol.lot_size)
+        intake.symbols[new_id] = TapeSymbol(new_id, None if name == stand_in else name, *steps)
     for note in tape.notes:
         intake.notes.say(note)
     intake.exchanges.update(filter(None, [tape.exchange]))

@@ -11,7 +11,10 @@ from tapewise.venue.errors import InputError
 DateOrder: TypeAlias = Literal["dmy", "mdy"]
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-_ISO = re.compile(r"\d{4}-\d\d-\d\d(?P<gap>[TD ])\d\d:\d\d:\d\d(\.\d+)?(?P<zone>Z| UTC|[-+][01]\d:?[0-5]\d|)")
+_ISO = re.compile(
+    r"\d{4}-\d\d-\d\d(?P<gap>[TD ])\d\d:\d\d:\d\d(\.(?P<decimals>\d+))?(?P<zone>Z| UTC|[-+][01]\d:?[0-5]\d|)"
+)
+_DECIMALS = {3: ".%3f", 6: ".%6f", 9: ".%9f"}
 _YEAR_LAST = r"^\s*(\d\d?)([-/.]) ?(\d\d?)[-/.] ?(?:\d{4}|\d\d)\b"
 _CLOCK = (
     r"(?:(?:[td_]|,? +(?:at )?)(?<hour>\d\d?)[:.]?(?<minute>\d\d)"
@@ -50,12 +53,16 @@ def _parse_iso(text: pl.Series) -> tuple[pl.Series, pl.Series] | None:
     first = _ISO.fullmatch(text[0] or "") if len(text) else None
     if first is None or not text.is_between(pl.lit("1700"), pl.lit("2200")).all():  # else nanoseconds wrap
         return None
-    form = f"%Y-%m-%d{first['gap']}%H:%M:%S%.f{first['zone']}"
-    moments = text.str.to_datetime(form, time_unit="ns", strict=False, cache=False)
-    if moments.null_count() > text.null_count():
-        return None
-    offset = _parts(text.head(1), None).select(_offset_ns()).item()
-    return moments.dt.replace_time_zone(None), pl.repeat(offset, len(text), dtype=pl.Int64, eager=True)
+    # polars is quickest when it is told the number of decimals.
+    for decimals in (_DECIMALS.get(len(first["decimals"] or ""), ""), "%.f"):
+        form = f"%Y-%m-%d{first['gap']}%H:%M:%S{decimals}{first['zone']}"
+        moments = text.str.to_datetime(form, time_unit="ns", strict=False, cache=False)
+        if moments.null_count() == text.null_count():
+            offset = _parts(text.head(1), None).select(_offset_ns()).item()
+            return moments.dt.replace_time_zone(None), pl.repeat(
+                offset, len(text), dtype=pl.Int64, eager=True
+            )
+    return None
 
 
 def _parts(text: pl.Series, order: DateOrder | None) -> pl.DataFrame:

@@ -33,6 +33,7 @@ class TimeReader:
     decimal: DecimalMark = "."
     forms: set[str] = field(default_factory=set, init=False)  # how the times were written, in words
     assumed_utc: bool = field(default=False, init=False)
+    used_timezone: bool = field(default=False, init=False)
     _is_count: bool | None = field(default=None, init=False)
 
     def read(self, column: pl.Series) -> pl.Series:
@@ -114,7 +115,7 @@ class TimeReader:
         )
 
     def _from_wall_clock(self, wall_ns: pl.Series) -> pl.Series:
-        self.assumed_utc = self.timezone is None
+        self.assumed_utc, self.used_timezone = self.timezone is None, self.timezone is not None
         offset_ns = _fixed_offset_ns(self.timezone or "UTC")
         if offset_ns is not None:
             return wall_ns - offset_ns

@@ -102,3 +102,7 @@ def test_a_damaged_tape_gives_its_file_and_offset(tmp_path, command, code):
         segment.write_bytes(damaged)
         (message,) = refusal("tape", command, tmp_path / "tape", code=code).splitlines()
         assert message.startswith(f"error: {segment} is damaged at byte {cause}")
+
+
+def test_a_forgotten_out_is_pointed_out():
+    assert "tape import a.csv my-tape" in refusal("tape", "import", "a.csv")

@@ -216,3 +216,11 @@ def test_funding_in_local_time_needs_its_zone(tmp_path):
     with pytest.raises(InputError, match=r"--timezone \+02:00"):
         imported(path)
     assert imported(path, timezone="+02:00").funding["ts_ns"][0] == MIDNIGHT_MS * 10**6
+
+
+def test_bybit_trades_in_a_recording_with_iso_receive_times(tmp_path):
+    trade = {"T": T0_MS + 2, "s": "ETHUSDT", "S": "Sell", "v": "1", "p": "10", "i": "a-b"}
+    line = json.dumps({"topic": "publicTrade.ETHUSDT", "data": [trade]})
+    tape = imported(write(tmp_path / "a", f"2024-06-20T16:13:20.005Z {line}\n"))
+    assert trades_of(tape) == [(2, 10, 1, SELL)]
+    assert tape.trades["recv_ts_ns"][0] == T0_NS + 5_000_000

@@ -97,6 +97,12 @@ def test_spellings_of_one_time(text):
     assert TimeReader().read(pl.Series([text, None])).to_list() == [T0_NS, None]
 
 
+def test_rows_may_differ_in_their_decimals_and_zones():
+    for last, later_ns in (("20.123456", 123_456_000), ("20", 0), ("20.000-01:00", 3_600 * 10**9)):
+        times = TimeReader().read(pl.Series(["2024-06-20T16:13:20.250", f"2024-06-20T16:13:{last}"]))
+        assert times.to_list() == [T0_NS + 250_000_000, T0_NS + later_ns]
+
+
 def test_fractions_of_a_second_are_exact():
     for text in ("1718900000.123456789", "2024-06-20T16:13:20.123456789Z", "20.06.2024 16:13:20,123456789"):
         assert TimeReader().read(pl.Series([text]))[0] == T0_NS + 123_456_789
