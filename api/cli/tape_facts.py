@@ -1,5 +1,6 @@
 """A tape's figures, for people or as JSON."""
 
+import sys
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -13,7 +14,7 @@ def show(title: str, info: Mapping[str, Any], as_json: bool) -> None:
     if as_json:
         print_json(info)
     else:
-        print_facts(title, ((name, _printable(value)) for name, value in _facts(info)))
+        print_facts(_printable(title), ((name, _printable(value)) for name, value in _facts(info)))
 
 
 def _facts(info: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
@@ -60,5 +61,7 @@ def _number(value: float) -> str:
 
 
 def _printable(text: str) -> str:
-    """Names come from files, and must not be able to steer the terminal."""
-    return "".join(character if character.isprintable() else "?" for character in text)
+    """Names come from files, and must neither steer the terminal nor exceed its encoding."""
+    text = "".join(character if character.isprintable() else "?" for character in text)
+    encoding = sys.stdout.encoding or "utf-8"
+    return text.encode(encoding, errors="replace").decode(encoding)

@@ -106,3 +106,9 @@ def test_a_damaged_tape_gives_its_file_and_offset(tmp_path, command, code):
 
 def test_a_forgotten_out_is_pointed_out():
     assert "tape import a.csv my-tape" in refusal("tape", "import", "a.csv")
+
+
+def test_names_that_the_terminal_cannot_show_do_not_stop_the_report(tmp_path):
+    source = write(tmp_path / "é.csv", PLAIN_CSV.replace("price", "price/价格"))
+    done = tapewise("tape", "info", source, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert "'price/??'" in done.stdout
