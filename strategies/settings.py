@@ -69,6 +69,7 @@ class ActionSettings(_Scale):
         rules.max_position = positive_units(self.max_position, "max_position")
         rules.tick = positive_units(self.tick_size, "tick_size")
         rules.lot = step_units(self.lot_size, "lot_size")
+        rules.max_lots, rules.max_whole_lots = rules.max_position / rules.lot, rules.max_position // rules.lot
         rules.max_offset = self.max_price_offset_ticks
         rules.min_notional = self.min_notional or 0.0
         rules.uses_book_mid = self.reference_price == "mid"

@@ -35,9 +35,7 @@ def is_in_range(rules: Rules, share: float, offset: float, tif: float) -> bool:
 @kernel
 def decode(rules: Rules, share: float, offset: float, tif: float, mid: int, position: int) -> Intent:
     """The action must be finite."""
-    most_lots = rules.max_position // rules.lot
-    lots = _nearest(share * rules.max_position / rules.lot, -most_lots, most_lots)
-    target = lots * rules.lot
+    target = _nearest(share * rules.max_lots, -rules.max_whole_lots, rules.max_whole_lots) * rules.lot
     side = BUY if target > position else SELL
     ticks = _nearest(offset, -rules.max_offset, rules.max_offset)
     price = _limit_price(mid + side * ticks * rules.tick, side, rules.tick) if ticks else MARKET_PRICE

@@ -3,7 +3,7 @@
 import math
 
 from tapewise.strategies.engine.state import Desk, Statistics
-from tapewise.venue.compiler import Float32s, kernel
+from tapewise.venue.compiler import Float32s, called_kernel, kernel
 from tapewise.venue.engine.book import Ladder
 from tapewise.venue.engine.market_data import MarketData, touch
 from tapewise.venue.engine.prints import estimated_spread
@@ -29,7 +29,7 @@ _TYPICAL_GAIN_BPS = 20.0
 _FUNDING_INTERVAL_NS = 8 * 3_600 * SECOND_NS
 
 
-@kernel
+@called_kernel
 def add_trade(statistics: Statistics, data: MarketData, event: Event) -> None:
     side = side_of(event)
     # Taking half the spread off each print keeps the bid-ask bounce out of the returns.
@@ -48,7 +48,7 @@ def add_trade(statistics: Statistics, data: MarketData, event: Event) -> None:
         horizon.qty = horizon.qty * kept + event.qty
 
 
-@kernel
+@called_kernel
 def write_features(desk: Desk, out: Float32s, at: int) -> int:
     """Return the place after the last."""
     statistics, data, position = desk.statistics, desk.data, desk.position

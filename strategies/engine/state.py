@@ -16,6 +16,8 @@ class Rules(Record):
     max_position: int
     tick: int
     lot: int
+    max_lots: float
+    max_whole_lots: int
     max_offset: int
     min_notional: float
     uses_book_mid: bool

@@ -5,9 +5,20 @@ from tapewise.training.engine.episode import Episode, Figures
 from tapewise.training.engine.ideal_step import run_ideal_step
 from tapewise.training.engine.venue_step import finish_step, run_step
 from tapewise.training.engine.warming import warm_trader
-from tapewise.venue.compiler import Float32Grid, Float32s, Float64Grid, Float64s, Int64s, Table, compiled
+from tapewise.venue.compiler import (
+    Float32Grid,
+    Float32s,
+    Float64Grid,
+    Float64s,
+    Int64s,
+    Table,
+    compiled,
+    prefetch,
+)
 from tapewise.venue.engine.state import Venue
 from tapewise.venue.events import Events
+
+_LOOKAHEAD, _WORDS_FETCHED = 2, 16
 
 
 @compiled
@@ -31,14 +42,21 @@ def step_many(
     actions: Float64Grid,
     out: Float32Grid,
     figures: Table[Figures],
-) -> None:
-    """For venues that keep no fills, and so never stop to be drained."""
+) -> tuple[bool, bool]:
+    """For venues that keep no fills. Return whether any episode ended, and whether any action was clipped."""
+    has_ended = was_clipped = False
     for place in range(len(chosen)):
+        if place + _LOOKAHEAD < len(chosen):
+            # Each env reads another part of the tape, which the processor cannot foresee.
+            prefetch(events[episodes[chosen[place + _LOOKAHEAD]].cursor :], _WORDS_FETCHED)
         index = chosen[place]
         venue, episode = venues[index], episodes[index]
         run_step(venue, episode, events, actions[index])
-        figures[index] = finish_step(venue, episode)
+        figures[index] = result = finish_step(venue, episode)
         write_observation(episode.trader, out[index])
+        has_ended |= result.terminated or result.truncated
+        was_clipped |= result.action_clipped
+    return has_ended, was_clipped
 
 
 @compiled

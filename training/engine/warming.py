@@ -4,14 +4,14 @@ from tapewise.strategies.engine.observation import restart_window
 from tapewise.strategies.engine.state import desk_index
 from tapewise.strategies.engine.trader import show_desk
 from tapewise.training.engine.episode import Episode
-from tapewise.venue.compiler import assign, kernel
+from tapewise.venue.compiler import assign, called_kernel, kernel
 from tapewise.venue.engine.book import Ladder
 from tapewise.venue.engine.state import NOT_FOUND, Venue, market_index
 from tapewise.venue.events import Events
 from tapewise.venue.messages import event_at
 
 
-@kernel
+@called_kernel
 def warm_trader(episode: Episode, events: Events) -> None:
     trader = episode.trader
     while episode.cursor < episode.start:
@@ -24,7 +24,7 @@ def warm_trader(episode: Episode, events: Events) -> None:
         restart_window(trader.desks[index].window)
 
 
-@kernel
+@called_kernel
 def warm_venue(venue: Venue, episode: Episode) -> None:
     """Before any order, the venue knows of the market just what the trader does."""
     for index in range(len(episode.trader.desks)):

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ def figures_table(rows: int) -> Table[Figures]:
 
 def info_of(figures: tuple[Any, ...], name_reason: Callable[[Any], Any] = REASON_NAMES.__getitem__) -> Info:
     """`figures` has the fields of `Figures`."""
-    *_, ts_ns, symbol_id, price, position, realized, unrealized, step = figures[:11]
+    ts_ns, symbol_id, price, position, realized, unrealized, step = figures[4:11]
     equity, equity_at_mark, fee_tier, liquidations, open_orders, reason, was_clipped = figures[11:]
     return {
         "ts_ns": ts_ns,
@@ -60,13 +61,18 @@ def info_of(figures: tuple[Any, ...], name_reason: Callable[[Any], Any] = REASON
 
 
 def batched_info_of(rows: NDArray[np.void]) -> Info:
-    return info_of(tuple(rows[name] for name in Figures._fields), _REASONS.__getitem__)
+    return info_of(tuple(rows[name] for name in Figures._fields), _REASONS.take)
 
 
 def with_masks(info: Info, mask: NDArray[np.bool_]) -> Info:
     """Gymnasium's vector wrappers expect `_key` beside each key, saying which envs have it."""
-    nested = {key: with_masks(value, mask) for key, value in info.items() if isinstance(value, dict)}
-    return info | nested | {f"_{key}": mask for key in info}
+    nested = {key: with_masks(value, mask) for key, value in info.items() if type(value) is dict}
+    return info | nested | dict.fromkeys(_mask_keys(*info), mask)
+
+
+@cache
+def _mask_keys(*keys: object) -> list[str]:
+    return [f"_{key}" for key in keys]
 
 
 def custom_reward(

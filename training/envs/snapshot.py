@@ -12,6 +12,8 @@ class Snapshot(NamedTuple):
     observations: Any
     figures: NDArray[np.void]
     positions: dict[int, NDArray[np.float64]]  # with several symbols
+    has_ended: bool
+    was_clipped: bool
 
     def info(self, index: int) -> Info:
         info = info_of(self.figures[index].item())

@@ -138,20 +138,19 @@ class FloxVectorEnv(EnvSetup, VectorEnv[Any, Any, Any]):
         stock = np.empty((count, self._observer.width), np.float32)
         stepped = self._advance(self._all, numbers, stock)
         figures = stepped.figures
-        rewards, ended = figures["reward"].copy(), figures["terminated"] | figures["truncated"]
+        rewards = figures["reward"].copy()
+        ended = (
+            figures["terminated"] | figures["truncated"] if stepped.has_ended else np.zeros(count, np.bool_)
+        )
         for index, member in enumerate(self._members):
             assert self.reward_fn is not None
             info, change = stepped.info(index), float(figures["change"][index])
             rewards[index] = custom_reward(self.reward_fn, member, info, change, self.reject_penalty)
             member._last_total_pnl = info["realized_pnl"] + info["unrealized_pnl"]
-        if figures["action_clipped"].any():
+        if stepped.was_clipped:
             warn_of_clipping()
-        return (
-            stepped,
-            rewards,
-            ended,
-            self._restart(np.flatnonzero(ended), stock.copy()) if ended.any() else stepped,
-        )
+        current = self._restart(np.flatnonzero(ended), stock.copy()) if stepped.has_ended else stepped
+        return stepped, rewards, ended, current
 
     def _restart(self, chosen: NDArray[np.int64], stock: NDArray[np.float32]) -> Snapshot:
         self._venues.raw_rows()[chosen] = self._pristine.memory
@@ -172,12 +171,12 @@ class FloxVectorEnv(EnvSetup, VectorEnv[Any, Any, Any]):
         events = self._feed.events
         watched = {i: self._episodes[i] for i in chosen.tolist()} if self._observers else {}
         seen = {index: max(episode.cursor, episode.start) for index, episode in watched.items()}
-        step_many(self._venues, self._episodes, events, chosen, actions, stock, self._figures)
+        flags = step_many(self._venues, self._episodes, events, chosen, actions, stock, self._figures)
         for index, episode in watched.items():
             self._observers[index].show_trades(events[seen[index] : episode.cursor])
             self._built[index] = self._observers[index].present(stock[index], episode.trader)
         figures = self._figures.raw_rows().copy().view(FIGURES_ROW).ravel()
-        return Snapshot(self._present(stock), figures, self._positions())
+        return Snapshot(self._present(stock), figures, self._positions(), *flags)
 
     def _present(self, stock: NDArray[np.float32]) -> Any:
         parts, built = self._observer.parts, list(self._built.values())

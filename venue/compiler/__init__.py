@@ -6,10 +6,11 @@ from tapewise.venue.compiler.functions import (
     Float64Grid,
     Float64s,
     Int64s,
+    called_kernel,
     compiled,
     kernel,
 )
-from tapewise.venue.compiler.records import Record, Table, assign, clear, copy_state, move_rows
+from tapewise.venue.compiler.records import Record, Table, assign, clear, copy_state, move_rows, prefetch
 
 __all__ = [
     "Float32Grid",
@@ -20,9 +21,11 @@ __all__ = [
     "Record",
     "Table",
     "assign",
+    "called_kernel",
     "clear",
     "compiled",
     "copy_state",
     "kernel",
     "move_rows",
+    "prefetch",
 ]

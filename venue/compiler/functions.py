@@ -38,6 +38,11 @@ _loading = threading.Lock()
 
 def kernel(function: F) -> F:
     """Compiled when compiled code calls it; plain Python when Python does."""
+    return typing.cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def called_kernel(function: F) -> F:
+    """A kernel that is not copied into each caller, as it is large and rare or has many callers."""
     return typing.cast(F, register_jitable(**_OPTIONS)(function))
 
 

@@ -22,6 +22,7 @@ from numba.extending import (
 )
 
 from tapewise.venue.compiler.records import (
+    TABLE_HEADER_WORDS,
     WORD_BYTES,
     Record,
     assign,
@@ -29,10 +30,12 @@ from tapewise.venue.compiler.records import (
     fields_of,
     is_table,
     move_rows,
+    prefetch,
     words_of,
 )
 
 _WORD = ir.IntType(64)
+_CACHE_LINE_WORDS = 8
 
 
 class RecordType(types.Type):  # type: ignore[misc]
@@ -90,8 +93,16 @@ def _store(context: Any, builder: Any, pointer: Any, kind: Any, value: Any, valu
         builder.store(context.cast(builder, value, value_type, types.int64), pointer)
 
 
+def _header(builder: Any, table: Any) -> list[Any]:
+    """It never changes. Told so, LLVM need not read it again after every store."""
+    words = [builder.load(_word_at(builder, table, word)) for word in range(TABLE_HEADER_WORDS)]
+    for word in words:
+        word.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return words
+
+
 def _row_pointer(context: Any, builder: Any, table: Any, row: Any, index: Any) -> Any:
-    distance, count, stride = (builder.load(_word_at(builder, table, word)) for word in range(3))
+    distance, count, stride = _header(builder, table)
     if config.BOUNDSCHECK:
         with cgutils.if_unlikely(builder, builder.icmp_unsigned(">=", index, count)):
             context.call_conv.return_user_exc(builder, IndexError, (f"outside a table of {row.__name__}",))
@@ -137,7 +148,7 @@ def _type_len(table: Any) -> Any:
 
 
 def _count_rows(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return builder.load(_word_at(builder, args[0], 1))
+    return _header(builder, args[0])[1]
 
 
 def _type_get_row(table: Any, index: Any) -> Any:
@@ -173,12 +184,22 @@ def _type_move_rows(table: Any, source: Any, target: Any, count: Any) -> Any:
 
 def _move_rows(context: Any, builder: Any, signature: Any, args: Any) -> None:
     table, source, target, count = args
-    distance, _, stride = (builder.load(_word_at(builder, table, word)) for word in range(3))
+    distance, _, stride = _header(builder, table)
     source, target = (
         _word_at(builder, table, builder.add(distance, builder.mul(i, stride))) for i in (source, target)
     )
     with builder.if_then(builder.icmp_signed(">", count, _WORD(0))):
         cgutils.raw_memmove(builder, target, source, builder.mul(count, stride), WORD_BYTES)
+
+
+def _prefetch(context: Any, builder: Any, signature: Any, args: Any) -> None:
+    array, words = context.make_array(signature.args[0])(context, builder, args[0]), args[1]
+    place = builder.bitcast(array.data, _WORD.as_pointer())
+    flag = ir.IntType(32)
+    shape = ir.FunctionType(ir.VoidType(), [place.type, flag, flag, flag])
+    fetch = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+    with cgutils.for_range_slice(builder, _WORD(0), words, _WORD(_CACHE_LINE_WORDS)) as (word, _):
+        builder.call(fetch, [_word_at(builder, place, word), flag(0), flag(3), flag(1)])  # read, keep, data
 
 
 def _implement(function: Any, typer: Any, generate: Callable[..., Any], *argument_types: Any) -> None:
@@ -198,3 +219,6 @@ _implement(operator.setitem, _type_set_row, _set_row, TableType, types.Integer, 
 _implement(assign, lambda target, source: types.none(target, target), _assign, RecordType, RecordType)
 _implement(move_rows, _type_move_rows, _move_rows, TableType, types.Integer, types.Integer, types.Integer)
 _implement(clear, lambda record: types.none, _clear, RecordType)
+_implement(
+    prefetch, lambda array, words: types.none(array, types.int64), _prefetch, types.Array, types.Integer
+)

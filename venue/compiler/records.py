@@ -144,6 +144,10 @@ def move_rows(table: Table[T], source: int, target: int, count: int) -> None:
     rows[target : target + count] = rows[source : source + count]
 
 
+def prefetch(array: NDArray[Any], words: int) -> None:
+    """In compiled code, start fetching an array's first words into the processor's cache."""
+
+
 def copy_state(source: Any, target: Any) -> None:
     """Copy a record or table into one whose tables may have other sizes, as far as they reach."""
     if isinstance(source, Record):

@@ -1,6 +1,6 @@
 """Why the venue refuses a request."""
 
-from tapewise.venue.compiler import kernel
+from tapewise.venue.compiler import called_kernel, kernel
 from tapewise.venue.engine.margin import has_initial_margin
 from tapewise.venue.engine.position import notional
 from tapewise.venue.engine.state import NOT_FOUND, Market, Order, Venue, order_index
@@ -36,7 +36,7 @@ def form_refusal(venue: Venue, market: Market, request: Request) -> Reason:
         return Reason.TOO_MANY_ORDERS
     if request.price % market.data.tick:
         return Reason.TICK_SIZE
-    if request.qty <= 0 or request.qty % market.lot:
+    if request.qty <= 0 or (market.lot > 1 and request.qty % market.lot):
         return Reason.LOT_SIZE
     if request.reduce_only and market.position.qty * request.side >= 0:
         return Reason.REDUCE_ONLY
@@ -45,10 +45,10 @@ def form_refusal(venue: Venue, market: Market, request: Request) -> Reason:
 
 @kernel
 def meets_minimum(price: int, qty: int, min_notional: float) -> bool:
-    return notional(price, qty) + _ROUNDING_ALLOWANCE >= min_notional
+    return min_notional == 0 or notional(price, qty) + _ROUNDING_ALLOWANCE >= min_notional
 
 
-@kernel
+@called_kernel
 def value_refusal(venue: Venue, market: Market, order: Order, market_price: int) -> Reason:
     price = market_price if order.price == MARKET_PRICE else order.price
     if not order.reduce_only and not meets_minimum(price, order.leaves, market.min_notional):

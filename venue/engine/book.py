@@ -1,6 +1,6 @@
 """An order book by price level."""
 
-from tapewise.venue.compiler import Record, Table, kernel, move_rows
+from tapewise.venue.compiler import Record, Table, called_kernel, kernel, move_rows
 from tapewise.venue.messages import BUY
 
 BOOK_DEPTH = 1024
@@ -61,7 +61,7 @@ def size_at(ladder: Ladder, rank: int) -> int:
     return 0 if place else UNKNOWN_SIZE
 
 
-@kernel
+@called_kernel
 def set_level(ladder: Ladder, rank: int, size: int) -> None:
     place = place_of(ladder, rank)
     if place < ladder.depth and ladder.ranks[place] == rank:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tapewise.venue.compiler import kernel
+from tapewise.venue.compiler import called_kernel, kernel
 from tapewise.venue.engine.state import Fees
 from tapewise.venue.units import DAY_NS, SCALE
 
@@ -47,7 +47,7 @@ def charge_fee(fees: Fees, notional: float, is_maker: bool) -> float:
     return fee
 
 
-@kernel
+@called_kernel
 def start_day(fees: Fees, ts_ns: int) -> None:
     day = ts_ns // DAY_NS
     fees.volume = volume_on(fees, day)

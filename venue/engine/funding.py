@@ -1,6 +1,6 @@
 """Funding: on position times mark, for every period crossed."""
 
-from tapewise.venue.compiler import kernel
+from tapewise.venue.compiler import called_kernel, kernel
 from tapewise.venue.engine.fees import round_money
 from tapewise.venue.engine.position import notional
 from tapewise.venue.engine.reports import publish
@@ -31,7 +31,7 @@ def schedule_after(funding: Funding, model: Model, after_ns: int) -> None:
         funding.next_ns, funding.next_rate = scheduled_ns, model.funding_rate
 
 
-@kernel
+@called_kernel
 def settle_funding(venue: Venue, until_ns: int) -> None:
     settled_ns = venue.next_funding_ns
     while venue.next_funding_ns <= until_ns:

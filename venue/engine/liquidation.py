@@ -1,6 +1,6 @@
 """Closing an account that has fallen to its maintenance margin."""
 
-from tapewise.venue.compiler import kernel
+from tapewise.venue.compiler import called_kernel, kernel
 from tapewise.venue.engine.fees import round_money
 from tapewise.venue.engine.margin import margin_surplus, total_notional, total_unrealized_pnl
 from tapewise.venue.engine.position import apply_fill, notional
@@ -17,7 +17,7 @@ def check_liquidation(venue: Venue) -> None:
         _liquidate(venue)
 
 
-@kernel
+@called_kernel
 def _liquidate(venue: Venue) -> None:
     account = venue.account
     account.liquidations += 1

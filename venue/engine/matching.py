@@ -2,7 +2,7 @@
 
 import math
 
-from tapewise.venue.compiler import assign, kernel
+from tapewise.venue.compiler import assign, called_kernel, kernel
 from tapewise.venue.engine.admission import value_refusal
 from tapewise.venue.engine.book import ladder_of, set_level
 from tapewise.venue.engine.fees import charge_fee
@@ -20,7 +20,7 @@ def accepts_price(order: Order, price: int) -> bool:
     return order.price == MARKET_PRICE or order.side * (order.price - price) >= 0
 
 
-@kernel
+@called_kernel
 def walk_book(venue: Venue, market: Market, order: Order) -> None:
     """What we take is gone until that level next updates."""
     ladder = ladder_of(market.data.book, -order.side)
@@ -120,7 +120,7 @@ def _fillable(market: Market, order: Order, offered: int) -> int:
     return qty - qty % market.lot if qty > 0 else 0
 
 
-@kernel
+@called_kernel
 def _fill(venue: Venue, market: Market, order: Order, price: int, offered: int, is_maker: bool) -> int:
     """Fill up to `offered`, and return how much that was."""
     account, qty = venue.account, _fillable(market, order, offered)

@@ -32,4 +32,4 @@ def unrealized_pnl(position: Position, price: int) -> float:
 @kernel
 def notional(price: int, qty: int) -> float:
     # The product of two amounts overflows int64, so convert first.
-    return (price / SCALE) * (qty / SCALE)
+    return float(price) * float(qty) / (SCALE * SCALE)

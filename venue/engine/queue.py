@@ -1,6 +1,6 @@
 """How much size stands ahead of a resting order. The venue fills by it, and the trader estimates by it."""
 
-from tapewise.venue.compiler import Record, kernel
+from tapewise.venue.compiler import Record, called_kernel, kernel
 from tapewise.venue.engine.book import UNKNOWN_SIZE, ladder_of, size_at
 from tapewise.venue.engine.market_data import MarketData
 
@@ -34,7 +34,7 @@ def pass_print(queue: Queue, qty: int) -> int:
     return beyond
 
 
-@kernel
+@called_kernel
 def follow_level(queue: Queue, data: MarketData, side: int, price: int, power: float) -> None:
     """After a book update. The cautious model takes every cancel to be behind us."""
     size = size_at(ladder_of(data.book, side), side * price) if data.has_book else UNKNOWN_SIZE
