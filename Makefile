@@ -7,7 +7,7 @@ LAYERS := api workflows service training strategies replay venue
 INPUTS := $(shell { find $(LAYERS) -type f -not -path '*/__pycache__/*' | sort | xargs ls -i; cat pyproject.toml; } | cksum | cut -d' ' -f1)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --config-settings editable_mode=strict -e
 
-.PHONY: demo test lint bench clean
+.PHONY: demo demo-bundle test lint bench clean
 
 demo: $(VENV)/.base-$(INPUTS)
 	@$(BIN)/tapewise demo
@@ -21,6 +21,11 @@ lint: $(VENV)/.dev-$(INPUTS)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+demo-bundle: $(VENV)/.dev-$(INPUTS)
+	rm -rf build/demo-tape
+	$(BIN)/tapewise tape synth build/demo-tape --trades 500000 --seed 1 --signal 0.3
+	$(BIN)/tapewise train --tape build/demo-tape --out workflows/demo.bundle
 
 bench: $(VENV)/.bench-$(INPUTS)
 	$(BIN)/python benchmarks/envs.py

@@ -7,6 +7,8 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _TYPE_CHECKING:
+    from tapewise.replay.importing.assemble import import_files as import_files
+    from tapewise.replay.source import TapeSymbol as TapeSymbol
     from tapewise.replay.synth import synthesize as synthesize
     from tapewise.replay.tape import Tape as Tape
     from tapewise.service.paper import PaperBroker as PaperBroker
@@ -14,6 +16,7 @@ if _TYPE_CHECKING:
     from tapewise.strategies.builtin import Hold as Hold
     from tapewise.strategies.builtin import MarketMaker as MarketMaker
     from tapewise.strategies.builtin import Momentum as Momentum
+    from tapewise.strategies.bundles.bundle import Bundle as Bundle
     from tapewise.strategies.strategy import Strategy as Strategy
     from tapewise.strategies.views import OrderEvent as OrderEvent
     from tapewise.strategies.views import Signal as Signal
@@ -25,6 +28,7 @@ if _TYPE_CHECKING:
     from tapewise.venue.stack import VenueStack as VenueStack
 
 _HOMES = {
+    "Bundle": "strategies.bundles.bundle",
     "Hold": "strategies.builtin",
     "InputError": "venue.errors",
     "MarketMaker": "strategies.builtin",
@@ -38,8 +42,10 @@ _HOMES = {
     "SymbolContext": "strategies.views",
     "SymbolRegistry": "venue.instruments",
     "Tape": "replay.tape",
+    "TapeSymbol": "replay.source",
     "Trade": "strategies.views",
     "VenueStack": "venue.stack",
+    "import_files": "replay.importing.assemble",
     "synthesize": "replay.synth",
 }
 

@@ -3,17 +3,23 @@
 import gymnasium as _gymnasium
 
 from tapewise.strategies.action_decoder import ActionDecoder
+from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.observation_builder import ObservationBuilder, RestingOrder
 from tapewise.strategies.policy import make_rl_policy, policy_from_env
 from tapewise.training.envs.single import FloxTradingEnv
 from tapewise.training.envs.vector import FloxVectorEnv
+from tapewise.training.learning.bundling import make_bundle
+from tapewise.training.walk_forward import WalkForwardRL
 
 __all__ = [
     "ActionDecoder",
+    "Bundle",
     "FloxTradingEnv",
     "FloxVectorEnv",
     "ObservationBuilder",
     "RestingOrder",
+    "WalkForwardRL",
+    "make_bundle",
     "make_rl_policy",
     "policy_from_env",
 ]

@@ -35,6 +35,8 @@ _MARKETS = (
 )
 _MAX_TRADES = 1_000_000_000
 _START_MS = 1_767_254_370_000  # 2026-01-01 07:59:30 UTC, half a minute before a funding time
+# Each seed starts a week before the last, so that a test tape does not overlap a training tape.
+_WEEK_MS, _WEEKS = 7 * 86_400_000, 300
 _PERPETUAL = 1
 
 # A taker's order makes two prints on average, which share its millisecond.
@@ -86,7 +88,8 @@ def _read(trades: int, seed: int, signal: float, symbols: int, book: bool) -> It
 def _symbol_events(symbol_id: int, trades: int, seed: int, signal: float, book: bool) -> Iterator[Events]:
     market = _MARKETS[symbol_id - 1]
     flow_rng, trend_rng, book_rng = np.random.default_rng([seed, symbol_id]).spawn(3)
-    flow = _OrderFlow(market, flow_rng, _Trend(trend_rng), signal)
+    start_ms = _START_MS - seed % _WEEKS * _WEEK_MS
+    flow = _OrderFlow(market, flow_rng, _Trend(trend_rng, start_ms), signal, start_ms)
     depth = SyntheticBook(book_rng, flow.tick, flow.lot, flow.median_lots)
     made = 0
     while made < trades:
@@ -101,9 +104,9 @@ def _symbol_events(symbol_id: int, trades: int, seed: int, signal: float, book: 
 class _Trend:
     """A zigzag through time with slope +1 or -1. It turns on alternate sides of zero, so nets to zero."""
 
-    def __init__(self, rng: np.random.Generator) -> None:
+    def __init__(self, rng: np.random.Generator, start_ms: int) -> None:
         self._rng = rng
-        self._turn_ms, self._height = [float(_START_MS)], [0.0]
+        self._turn_ms, self._height = [float(start_ms)], [0.0]
         self._direction = int(rng.choice([-1, 1]))
 
     def at(self, times_ms: NDArray[np.int64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -119,13 +122,15 @@ class _Trend:
 
 
 class _OrderFlow:
-    def __init__(self, market: _Market, rng: np.random.Generator, trend: _Trend, signal: float) -> None:
+    def __init__(
+        self, market: _Market, rng: np.random.Generator, trend: _Trend, signal: float, start_ms: int
+    ) -> None:
         self._rng, self._trend, self._signal = rng, trend, signal
         self.tick, self.lot = round(market.tick_size * UNITS), round(market.lot_size * UNITS)
         self.median_lots = _MEDIAN_PRINT_NOTIONAL / market.price / market.lot_size
         self._start_ticks = market.price / market.tick_size
         self._shocks = rng.standard_normal(len(_ACTIVITY_MEMORY) - 1)
-        self._now_ms, self._log_return = _START_MS, 0.0
+        self._now_ms, self._log_return = start_ms, 0.0
 
     def next_chunk(self) -> tuple[Events, NDArray[np.int64]]:
         """The prints of the next orders, and the best bid and ask that each print's order met."""

@@ -14,6 +14,7 @@ from pydantic_settings import (
 
 from tapewise.service.bus import DEFAULT_MAX_QUEUE_EVENTS
 from tapewise.venue.errors import InputError
+from tapewise.venue.profile import VenueProfile
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.validation import explained, read_toml
 
@@ -26,8 +27,14 @@ class VenueConfig(BaseModel):
     preset: str = "binance_um_futures"  # or a TOML profile
     equity: float = Field(default=10_000.0, gt=0)
 
-    def new_stack(self) -> VenueStack:
-        return VenueStack.from_venue(self.preset, 1, self.equity, **self.model_extra or {})
+    def new_stack(self, trained_on: VenueStack | None = None) -> VenueStack:
+        """For a bundle, what is not stated here is as it was in training."""
+        stated, overrides = self.model_fields_set, self.model_extra or {}
+        equity = trained_on.account().equity() if trained_on and "equity" not in stated else self.equity
+        if trained_on is None or "preset" in stated:
+            return VenueStack.from_venue(self.preset, 1, equity, **overrides)
+        with explained(VenueProfile, "venue"):
+            return VenueStack(VenueProfile.model_validate(dict(trained_on.profile) | overrides), 1, equity)
 
 
 class RunConfig(BaseSettings):
@@ -39,6 +46,8 @@ class RunConfig(BaseSettings):
 
     tape: Path | None = None
     strategy: str | None = None
+    policy: Path | None = None
+    allow_mismatch: bool = False
     params: dict[str, Any] = Field(default_factory=dict)
     venue: VenueConfig = VenueConfig()
     speed: float | None = Field(default=None, gt=0)
@@ -52,6 +61,10 @@ class RunConfig(BaseSettings):
 def load_config(path: Path | None = None, **flags: Any) -> RunConfig:
     """A flag that is None was not given."""
     from_file = _with_full_paths(read_toml(path), path.parent) if path else {}
+
+    for flag, rival in (("strategy", "policy"), ("policy", "strategy")):
+        if flags.get(flag) is not None:
+            from_file.pop(rival, None)
 
     class Layered(RunConfig):
         @classmethod
@@ -76,8 +89,9 @@ def _with_full_paths(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Paths in a file count from its folder, so that it works from anywhere."""
     if isinstance(settings.get("venue"), str):
         settings["venue"] = {"preset": settings["venue"]}
-    if isinstance(settings.get("tape"), str):
-        settings["tape"] = folder / Path(settings["tape"]).expanduser()
+    for key in ("tape", "policy"):
+        if isinstance(settings.get(key), str):
+            settings[key] = folder / Path(settings[key]).expanduser()
     venue = settings.get("venue")
     if isinstance(venue, dict) and str(venue.get("preset")).lower().endswith(".toml"):
         venue["preset"] = str(folder / Path(venue["preset"]).expanduser())

@@ -12,14 +12,18 @@ import uvloop
 from tapewise.replay.rules import instruments_of
 from tapewise.replay.source import Progress, no_progress
 from tapewise.replay.tape import Tape
+from tapewise.service.bus import DEFAULT_MAX_QUEUE_EVENTS
 from tapewise.service.config import RunConfig
 from tapewise.service.loading import load_strategy
 from tapewise.service.logs import configure_logs
 from tapewise.service.session import PaperSession
+from tapewise.strategies.bundles.bundle import Bundle
+from tapewise.strategies.bundles.fitting import fit_to_tape, instruments_of_bundle
 from tapewise.strategies.engine import calls as trader_calls
 from tapewise.venue.compiler.functions import load_all
 from tapewise.venue.engine import calls as venue_calls
 from tapewise.venue.errors import InputError
+from tapewise.venue.stack import VenueStack
 
 _HEARTBEAT_S = 10.0
 _log = structlog.get_logger()
@@ -28,14 +32,27 @@ _log = structlog.get_logger()
 def open_session(config: RunConfig) -> PaperSession:
     if config.tape is None:
         raise InputError("no tape to run on: pass --tape, or set `tape` in the config file")
+    if config.policy is not None:
+        if config.strategy is not None:
+            raise InputError("give a strategy or a policy, not both")
+        bundle, tape = Bundle.load(config.policy), Tape.open(config.tape)
+        stack = config.venue.new_stack(bundle.stack())
+        bundle = fit_to_tape(bundle, tape, stack.profile, config.allow_mismatch)
+        return bundle_session(bundle, tape, stack, config.max_queue_events)
     if config.strategy is None:
         raise InputError(
-            "no strategy to run: pass --strategy (try momentum), or set `strategy` in the config file"
+            "no strategy to run: pass --strategy (try momentum) or --policy, or set one in a config file"
         )
     stack, tape = config.venue.new_stack(), Tape.open(config.tape)
     instruments = instruments_of(tape, stack.profile)
     strategy = load_strategy(config.strategy, [i.symbol_id for i in instruments], config.params)
     return PaperSession(tape, instruments, strategy, stack, config.max_queue_events)
+
+
+def bundle_session(
+    bundle: Bundle, tape: Tape, stack: VenueStack, max_queue_events: int = DEFAULT_MAX_QUEUE_EVENTS
+) -> PaperSession:
+    return PaperSession(tape, instruments_of_bundle(bundle), bundle.policy(), stack, max_queue_events)
 
 
 def run_session(session: PaperSession, config: RunConfig, progress: Progress = no_progress) -> dict[str, Any]:

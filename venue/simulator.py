@@ -20,7 +20,7 @@ from tapewise.venue.messages import Report, Request, fill_dict
 from tapewise.venue.units import SECOND_NS, time_ns
 
 _MIN_FUNDING_GAP_NS = 60 * SECOND_NS
-_REPORT_ROW = np.dtype(
+REPORT_ROW = np.dtype(
     [(name, "f8" if kind is float else "i8") for name, kind in Report.__annotations__.items()]
 )
 
@@ -107,7 +107,7 @@ class Simulator:
     def fill_rows(self) -> NDArray[np.void]:
         """Every fill since the reset, with the fields of a Report."""
         self.store_fills()
-        return np.concatenate([np.empty(0, np.int64), *self._fills], axis=None).view(_REPORT_ROW)
+        return np.concatenate([np.empty(0, np.int64), *self._fills], axis=None).view(REPORT_ROW)
 
     def fills(self) -> list[dict[str, Any]]:
         return [fill_dict(Report(*row)) for row in self.fill_rows().tolist()]

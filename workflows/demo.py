@@ -1,12 +1,17 @@
-"""A first paper run that needs no file, key or network."""
+"""A first run that needs no file, key, network or torch. `make demo-bundle` rebuilds its bundle."""
 
-from tapewise.replay.rules import instruments_of
+from importlib import resources
+
 from tapewise.replay.synth import synthesize
-from tapewise.service.session import PaperSession
-from tapewise.strategies.builtin import Momentum
-from tapewise.venue.stack import VenueStack
+from tapewise.replay.tape import Tape
+from tapewise.strategies.bundles.bundle import Bundle
 
 
-def demo_session() -> PaperSession:
-    tape, stack = synthesize(trades=100_000, seed=1), VenueStack.binance_um_futures()
-    return PaperSession(tape, instruments_of(tape, stack.profile), Momentum([1]), stack)
+def demo_bundle() -> Bundle:
+    with resources.as_file(resources.files(__package__) / "demo.bundle") as path:
+        return Bundle.load(path)
+
+
+def demo_tape() -> Tape:
+    """Like the bundle's training tape, but of another seed."""
+    return synthesize(trades=30_000, seed=2, signal=0.3)

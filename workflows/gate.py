@@ -10,22 +10,22 @@ import numpy as np
 import uvloop
 
 from tapewise.replay.arrays import in_batches
-from tapewise.replay.rules import instruments_of
 from tapewise.replay.source import Progress, no_progress
 from tapewise.replay.synth import synthesize
 from tapewise.replay.tape import Tape
 from tapewise.service.pump import run_on_bus
 from tapewise.service.session import PaperSession
 from tapewise.service.tally import NO_FILLS_DIGEST, chain_fill
-from tapewise.strategies.builtin import quantity_worth
+from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.policy import Model, policy_from_env
+from tapewise.training.envs.rebuilding import env_for_bundle, rule_options, tape_options
 from tapewise.training.envs.single import FloxTradingEnv
-from tapewise.training.scores import sharpe
+from tapewise.training.evaluation.scores import sharpe
 from tapewise.venue.errors import InputError
 from tapewise.venue.messages import Report
 from tapewise.venue.stack import VenueStack
-from tapewise.venue.units import SCALE
 from tapewise.workflows.probes import Probe, fixed_probes
+from tapewise.workflows.stand_in import stand_in_tape
 
 _SYNTHETIC_TRADES, _SYNTHETIC_SEED = 20_000, 7
 _SHARE_OF_EQUITY = 0.1
@@ -82,19 +82,17 @@ def run_gate(
     tape: Tape | None = None,
     max_decay: float = 0.0,
     progress: Progress = no_progress,
+    bundle: Bundle | None = None,
 ) -> dict[str, Any]:
+    """A bundle must already have the tape's symbol ids."""
     if not 0 <= max_decay < np.inf:
         raise InputError(f"the cap on decay must be a finite number of 0 or more, not {max_decay}")
-    tape = tape or synthesize(trades=_SYNTHETIC_TRADES, seed=_SYNTHETIC_SEED, symbols=2)
-    traded = np.unique(tape.trades["symbol_id"]).tolist()
-    if not traded:
-        raise InputError("the tape has no trades")
-    probes = fixed_probes(traded)
+    tape = tape or gate_tape(bundle)
+    trials = list(gate_trials(tape, new_stack, bundle))
     runs: list[dict[str, Any]] = []
-    for done, probe in enumerate(probes):
-        progress(done, len(probes))
-        env = _env_for(probe, tape, new_stack())
-        runs.append({"policy": probe.name} | compare(env, probe.model, tape, new_paper_stack(), max_decay))
+    for done, (name, env, model) in enumerate(trials):
+        progress(done, len(trials))
+        runs.append({"policy": name} | compare(env, model, tape, new_paper_stack(), max_decay))
     return {
         "passed": not any(run["faults"] for run in runs),
         "decay": max(run["decay"] for run in runs),
@@ -102,6 +100,26 @@ def run_gate(
         "fills": sum(run["paper"]["fills"] for run in runs),
         "runs": runs,
     }
+
+
+def gate_tape(bundle: Bundle | None = None) -> Tape:
+    """For a bundle, one with trends for it to act on, at prices and sizes that suit it."""
+    if bundle is None:
+        return synthesize(trades=_SYNTHETIC_TRADES, seed=_SYNTHETIC_SEED, symbols=2)
+    return stand_in_tape(bundle, _SYNTHETIC_TRADES, _SYNTHETIC_SEED)
+
+
+def gate_trials(
+    tape: Tape, new_stack: Callable[[], VenueStack], bundle: Bundle | None
+) -> Iterator[tuple[str, FloxTradingEnv, Model]]:
+    if bundle:
+        yield "bundle", env_for_bundle(bundle, tape, new_stack()), bundle
+        return
+    traded = np.unique(tape.trades["symbol_id"]).tolist()
+    if not traded:
+        raise InputError("the tape has no trades")
+    for probe in fixed_probes(traded):
+        yield probe.name, _env_for(probe, tape, new_stack()), probe.model
 
 
 def compare(
@@ -141,16 +159,6 @@ def _faults(trained: Side, traded: Side, lost: float, max_decay: float) -> Itera
 
 
 def _env_for(probe: Probe, tape: Tape, stack: VenueStack) -> FloxTradingEnv:
-    listed = [i for i in instruments_of(tape, stack.profile) if i.symbol_id in probe.symbol_ids]
-    budget, sizes = _SHARE_OF_EQUITY * stack.account().equity(), {}
-    for instrument in listed:
-        first = tape.trades[(tape.trades["symbol_id"] == instrument.symbol_id).argmax()]
-        sizes[instrument.symbol_id] = quantity_worth(budget, int(first["price"]) / SCALE, instrument.lot_size)
-    rules: dict[str, Any] = {
-        rule: {i.symbol_id: getattr(i, rule) for i in listed}
-        for rule in ("tick_size", "lot_size", "min_notional")
-    }
-    tapes: dict[str, Any] = {"tape": tape, "symbol_id": probe.symbol_ids[0]}
-    if len(listed) > 1:
-        tapes = {"tapes": dict.fromkeys(sizes, tape)}
-    return FloxTradingEnv.from_venue_stack(stack, max_position=sizes, **tapes, **rules, **probe.options)
+    rules = rule_options(tape, probe.symbol_ids, stack.profile, _SHARE_OF_EQUITY * stack.account().equity())
+    source = tape_options(tape, probe.symbol_ids, is_keyed=len(probe.symbol_ids) > 1)
+    return FloxTradingEnv.from_venue_stack(stack, **source | rules | probe.options)

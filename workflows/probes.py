@@ -42,7 +42,14 @@ def fixed_probes(symbol_ids: Sequence[int]) -> list[Probe]:
         Probe("mixed", _Rule(lambda observation: _scramble(observation, 16)), first, shape),
     ]
     if len(symbol_ids) > 1:
-        probes.append(Probe("two symbols", _Rule(_scramble_each), symbol_ids[:2], shape | stationary))
+        probes.append(
+            Probe(
+                "two symbols",
+                _Rule(_scramble_each),
+                symbol_ids[:2],
+                shape | stationary | {"flatten_actions": False},
+            )
+        )
     return probes
 
 

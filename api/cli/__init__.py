@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from tapewise.cli import gate, run, tape
+from tapewise.cli import demo, evaluate, gate, run, tape, train, walk_forward
 from tapewise.cli.output import say
 from tapewise.venue.errors import InputError, RunError
 
@@ -15,7 +15,10 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command()(run.demo)
+app.command()(demo.demo)
+app.command()(train.train)
+app.command()(evaluate.evaluate)
+app.command()(walk_forward.walk_forward)
 app.command()(run.run)
 app.command()(gate.gate)
 app.add_typer(tape.app, name="tape")

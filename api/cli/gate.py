@@ -7,19 +7,21 @@ from typing import Annotated, Any
 
 import typer
 
+from tapewise.cli.options import MismatchFlag, PolicyOption, TapeOption, VenueOption
 from tapewise.cli.output import JsonFlag, print_json, print_table, progress, say
-from tapewise.cli.run import TapeOption, VenueOption
 
 _ARTIFACT = Path("artifacts", "gate.json")
 
 
 def gate(
     tape: TapeOption = None,
+    policy: PolicyOption = None,
     max_decay: Annotated[float, typer.Option(help="At 0, fills and observations must match too.")] = 0.0,
     venue: VenueOption = None,
     paper_venue: Annotated[
         str | None, typer.Option(help="Another venue for the paper side, to see what the difference costs.")
     ] = None,
+    allow_mismatch: MismatchFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Check that the paper service gives the fills that the training env gave.
@@ -27,13 +29,20 @@ def gate(
     Without --tape it runs on a synthetic tape, and saves its figures in artifacts/gate.json.
     """
     from tapewise.replay.tape import Tape
+    from tapewise.strategies.bundles.bundle import Bundle
+    from tapewise.strategies.bundles.fitting import fit_to_tape
     from tapewise.venue.stack import VenueStack
-    from tapewise.workflows.gate import run_gate
+    from tapewise.workflows.gate import gate_tape, run_gate
 
-    stack = VenueStack.from_venue(venue or "binance_um_futures")
-    paper_stack = VenueStack.from_venue(paper_venue) if paper_venue else stack
+    bundle = Bundle.load(policy) if policy else None
+    stack = bundle.stack() if bundle else VenueStack.binance_um_futures()
+    equity = stack.account().equity()
+    stack = VenueStack.from_venue(venue, 1, equity) if venue else stack
+    paper_stack = VenueStack.from_venue(paper_venue, 1, equity) if paper_venue else stack
+    events = Tape.open(tape) if tape else gate_tape(bundle)
+    bundle = fit_to_tape(bundle, events, stack.profile, allow_mismatch) if bundle else None
     with progress("Comparing") as update:
-        result = run_gate(stack.copy, paper_stack.copy, Tape.open(tape) if tape else None, max_decay, update)
+        result = run_gate(stack.copy, paper_stack.copy, events, max_decay, update, bundle)
     if as_json:
         print_json(result)
     else:

@@ -1,4 +1,4 @@
-"""`tapewise run` and `tapewise demo`"""
+"""`tapewise run`"""
 
 import sys
 from collections.abc import Iterator, Mapping
@@ -8,12 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
+from tapewise.cli.options import EquityOption, MismatchFlag, PolicyOption, TapeOption, VenueOption
 from tapewise.cli.output import JsonFlag, print_facts, print_json, progress
-
-TapeOption = Annotated[Path | None, typer.Option(help="A tape, or any file that `tape import` reads.")]
-VenueOption = Annotated[
-    str | None, typer.Option(help="A preset or a TOML profile.", show_default="binance_um_futures")
-]
 
 
 def run(
@@ -22,8 +18,10 @@ def run(
     strategy: Annotated[
         str | None, typer.Option(help="hold, momentum, market-maker or module:Class.")
     ] = None,
+    policy: PolicyOption = None,
     venue: VenueOption = None,
-    equity: Annotated[float | None, typer.Option(help="The opening balance.", show_default="10000")] = None,
+    equity: EquityOption = None,
+    allow_mismatch: MismatchFlag = False,
     speed: Annotated[
         float | None, typer.Option(help="A multiple of real time.", show_default="flat out")
     ] = None,
@@ -32,7 +30,7 @@ def run(
     log_format: Annotated[str | None, typer.Option(help="text or json.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Paper-trade a strategy on a tape."""
+    """Paper-trade a strategy or a bundle on a tape."""
     from tapewise.service.config import load_config
     from tapewise.service.daemon import open_session, run_session
 
@@ -41,6 +39,8 @@ def run(
         config,
         tape=tape,
         strategy=strategy,
+        policy=policy,
+        allow_mismatch=allow_mismatch or None,
         venue=account or None,
         speed=speed,
         port=port,
@@ -51,21 +51,10 @@ def run(
         session = open_session(settings)
         with progress("Trading") as update:
             summary = run_session(session, settings, update)
-    _show(f"Paper run of {settings.strategy} on {settings.tape}", summary, as_json)
+    show_run(f"Paper run of {settings.strategy or settings.policy} on {settings.tape}", summary, as_json)
 
 
-def demo(as_json: JsonFlag = False) -> None:
-    """Paper-trade on a synthetic tape. It needs no file, key or network."""
-    from tapewise.service.config import RunConfig
-    from tapewise.service.daemon import run_session
-    from tapewise.workflows.demo import demo_session
-
-    with progress("Trading") as update:
-        summary = run_session(demo_session(), RunConfig.model_construct(), update)
-    _show("Paper run of momentum on a synthetic tape, which proves nothing about profit", summary, as_json)
-
-
-def _show(title: str, summary: Mapping[str, Any], as_json: bool) -> None:
+def show_run(title: str, summary: Mapping[str, Any], as_json: bool) -> None:
     if as_json:
         print_json(summary)
     else:

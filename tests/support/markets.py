@@ -61,7 +61,7 @@ def feed(runner, tape, symbol=1):
 
 
 def play(env, actions, **reset):
-    """The observations from the reset on, and each step's reward and info, until the actions or episode end."""
+    """The observations from the reset on, and each step's reward and info, until either ends."""
     observations, rewards, infos = [env.reset(**reset)[0]], [], []
     for action in actions:
         observation, reward, terminated, truncated, info = env.step(action)

@@ -130,7 +130,8 @@ def test_the_generated_cases_reach_every_part_of_the_venue():
         reached.update({"maker" if fill["is_maker"] else "taker" for fill in fills_of(env)})
         reached["liquidation"] += infos[-1]["liquidation_outcome"]["liquidations_count"]
         reached["funding"] += env.venue_stack.funding().total_paid() != 0
-    wanted = "maker taker liquidation funding rate_limit outage post_only_would_cross no_liquidity insufficient_margin"
+    wanted = "maker taker liquidation funding rate_limit outage no_liquidity insufficient_margin"
+    wanted += " post_only_would_cross"
     assert [name for name in wanted.split() if reached[name] < 3] == []
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from tapewise.replay.arrays import join
 from tapewise.replay.merge import in_tape_order
+from tapewise.replay.source import Prints
 from tapewise.replay.tape import Tape, TapeLike
 from tapewise.venue.errors import InputError
 from tapewise.venue.events import Events, Kind
@@ -22,6 +23,8 @@ class Feed:
     has_book: bool
     end: int  # just past the last trade
     first_prices: dict[int, int]
+    names: dict[int, str | None]
+    prints: Prints | None
 
     def trade_places(self) -> NDArray[np.intp]:
         return np.flatnonzero(_are_trades(self.events, self.symbol_ids))
@@ -56,7 +59,8 @@ def open_feed(sources: Mapping[int, TapeLike]) -> Feed:
         first_prices[symbol_id] = int(events["price"][is_own.argmax()])
     has_book = bool(((events["kind"] == Kind.LEVEL.value) | (events["kind"] == Kind.CLEAR.value)).any())
     end = len(events) - int(is_trade[::-1].argmax())
-    return Feed(events, list(tapes), funding, has_book, end, first_prices)
+    names = {i: (tape.symbols.get(i) or next(iter(tape.symbols.values()))).name for i, tape in tapes.items()}
+    return Feed(events, list(tapes), funding, has_book, end, first_prices, names, first.prints)
 
 
 def _are_trades(events: Events, symbol_ids: list[int]) -> NDArray[np.bool_]:

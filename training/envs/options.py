@@ -26,7 +26,7 @@ BySymbol: TypeAlias = float | Mapping[int, float]
 RewardFn: TypeAlias = Callable[[Any, dict[str, Any]], float]
 
 _COARSE_TICK_SHARE = 0.05
-_PER_SYMBOL = ("max_position", "tick_size", "lot_size", "min_notional")
+PER_SYMBOL = ("max_position", "tick_size", "lot_size", "min_notional")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -71,10 +71,10 @@ class EnvOptions:
         if self.n_open_slots is None:
             self.n_open_slots = DEFAULT_SLOTS if has_venue else 0
 
-        own = {name: one_each(getattr(self, name), symbol_ids, name) for name in _PER_SYMBOL}
+        own = {name: one_each(getattr(self, name), symbol_ids, name) for name in PER_SYMBOL}
         symbols = {}
         for symbol_id in symbol_ids:
-            values = vars(self) | {name: own[name][symbol_id] for name in _PER_SYMBOL}
+            values = vars(self) | {name: own[name][symbol_id] for name in PER_SYMBOL}
             values["qty"] = self.qty if self.action_mode == "discrete" else None
             action = ActionSettings.checked(**{name: values[name] for name in ActionSettings.model_fields})
             if isinstance(builder := builders.get(symbol_id), ObservationBuilder):

@@ -6,13 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from gymnasium import spaces
 
-from tapewise.venue.errors import InputError, RunError
+from tapewise.venue.errors import InputError, missing_extra
 
-try:
+with missing_extra("train", "as_sb3()"):
     from stable_baselines3.common.vec_env import VecEnv
     from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices
-except ModuleNotFoundError as error:
-    raise RunError(f'training needs {error.name}: run pip install ".[train]" in tapewise\'s folder') from None
 
 if TYPE_CHECKING:
     from tapewise.training.envs.vector import FloxVectorEnv

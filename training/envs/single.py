@@ -61,7 +61,7 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
         self._trader = self._episode.trader
         self._figures = figures_table(1)
         self._figures_row: Any = self._figures.raw_rows()
-        self._hold = np.full(ACTION_WIDTH * len(self._symbol_ids), math.nan)
+        self._hold = self._last_action = np.full(ACTION_WIDTH * len(self._symbol_ids), math.nan)
         self._box_shape = None if self._discrete or self._has_keyed_actions else self._hold.shape
         self._observation_space: spaces.Space[Any] | None = None
         self._stock: NDArray[np.float32] | None = None
@@ -164,6 +164,7 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
             self._simulator,
         )
         seen = max(episode.cursor, episode.start) if observer.custom else 0
+        self._last_action = action
         self._stock = stock = np.empty(observer.width, np.float32)
         if simulator is None:
             step_ideal(episode, events, float(action[0]), stock, self._figures)

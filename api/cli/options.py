@@ -1,0 +1,25 @@
+"""Flags that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+_TAPE = typer.Option(help="A tape, or any file that `tape import` reads.")
+
+TapeOption = Annotated[Path | None, _TAPE]
+RequiredTape = Annotated[Path, _TAPE]
+PolicyOption = Annotated[Path | None, typer.Option(help="A bundle, as `train` writes.")]
+VenueOption = Annotated[
+    str | None,
+    typer.Option(help="A preset or a TOML profile.", show_default="a bundle's own, or binance_um_futures"),
+]
+EquityOption = Annotated[float | None, typer.Option(help="The opening balance.", show_default="10000")]
+MismatchFlag = Annotated[
+    bool,
+    typer.Option("--allow-mismatch", help="Only warn when the market or venue differs from the bundle's."),
+]
+ReportOption = Annotated[Path | None, typer.Option(help="Write an HTML report to this file.")]
+TrialsOption = Annotated[
+    int, typer.Option(help="How many variants you have tried in all. It deflates the Sharpe ratio.")
+]

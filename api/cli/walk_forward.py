@@ -1,0 +1,84 @@
+"""`tapewise walk-forward`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tapewise.cli import train
+from tapewise.cli.options import EquityOption, ReportOption, RequiredTape, TrialsOption, VenueOption
+from tapewise.cli.output import JsonFlag, print_facts, print_json, print_table, progress, say
+
+TrainDays = Annotated[
+    float | None, typer.Option(help="The first training window.", show_default="half the tape")
+]
+TestDays = Annotated[
+    float | None, typer.Option(help="Each test window.", show_default="the rest, shared out")
+]
+Strategy = Annotated[str | None, typer.Option(help="Test this built-in or module:Class, and train nothing.")]
+WorkerCount = Annotated[int | None, typer.Option(help="Jobs at a time.", show_default="one a core")]
+RayAddress = Annotated[str | None, typer.Option(help="Run on this Ray cluster. `local` starts one.")]
+Folder = Annotated[Path | None, typer.Option(help="A folder in which to keep each job's bundle and result.")]
+
+
+def walk_forward(
+    tape: RequiredTape,
+    train_days: TrainDays = None,
+    test_days: TestDays = None,
+    folds: Annotated[int, typer.Option(help="How many test windows.")] = 4,
+    mode: Annotated[
+        str, typer.Option(help="anchored: training grows. sliding: it keeps its length.")
+    ] = "anchored",
+    strategy: Strategy = None,
+    seeds: Annotated[int, typer.Option(help="How many seeds to train each fold with.")] = 3,
+    seed: Annotated[int, typer.Option(help="The first of them.")] = 0,
+    steps: train.Steps = None,
+    algorithm: train.Algorithm = "ppo",
+    symbols: train.Symbols = None,
+    decision_interval: train.Interval = "2s",
+    decide_every: train.Every = None,
+    position_value: train.PositionValue = None,
+    max_offset_ticks: train.MaxOffset = 5,
+    validation_share: train.Validation = 0.2,
+    venue: VenueOption = None,
+    equity: EquityOption = None,
+    workers: WorkerCount = None,
+    ray: RayAddress = None,
+    out: Folder = None,
+    report: ReportOption = None,
+    trials: TrialsOption = 1,
+    as_json: JsonFlag = False,
+) -> None:
+    """Train and test on successive windows of a tape. Repeat the command to resume an interrupted sweep."""
+    recipe, stack = train.recipe_and_stack(locals())
+    from tapewise.replay.tape import Tape
+    from tapewise.training.report.page import check_report_path, write_report
+    from tapewise.training.report.wording import FOLD_HEADS, facts_of, fold_rows
+    from tapewise.training.walk_forward import default_windows, plan_folds
+    from tapewise.venue.units import whole_number
+    from tapewise.workflows.sweep.sweep import Sweep
+    from tapewise.workflows.sweep.workers import choose_workers
+
+    check_report_path(report)
+    trials, count = whole_number(trials, "--trials", 1, 10**9), whole_number(seeds, "--seeds", 1, 1_000)
+    pool, opened = choose_workers(ray, workers), Tape.open(tape)
+    planned = plan_folds(opened, *default_windows(opened, train_days, test_days, folds), folds, mode.lower())
+    sweep = Sweep(
+        opened, planned, stack, recipe, [seed] if strategy else list(range(seed, seed + count)), strategy
+    )
+    with progress("Walking forward") as update:
+        figures, first_seed = sweep.run(pool, out, trials, update)
+    title = f"Walk-forward of {strategy or recipe.algorithm} on {tape.name}"
+    if figures["resumed_jobs"]:
+        say(f"Kept {figures['resumed_jobs']} finished jobs from an earlier run")
+    if as_json:
+        print_json(figures)
+    else:
+        print_facts(title, facts_of(figures))
+        print()
+        print_table(FOLD_HEADS, fold_rows(figures), text_columns=2)
+    for warning in figures["warnings"]:
+        say(f"warning: {warning}")
+    if report:
+        write_report(report, title, figures, first_seed, opened)
+        say(f"Wrote {report}")

@@ -1,0 +1,153 @@
+"""A policy that is ready to trade."""
+
+import copy
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tapewise.strategies.bundles.manifest import FORMAT_VERSION, Manifest
+from tapewise.strategies.bundles.networks import load_network
+from tapewise.strategies.bundles.storage import Arrays, load_arrays, save_arrays
+from tapewise.strategies.engine.decoding import ACTION_WIDTH
+from tapewise.strategies.observer import ACCOUNT_KEY, one_each
+from tapewise.strategies.policy import RLPolicy
+from tapewise.venue.errors import InputError
+from tapewise.venue.stack import VenueStack
+from tapewise.venue.validation import explained
+
+_KIND = "bundle"
+_TOLERANCE = 1e-4  # ONNX Runtime's sums differ a little from one processor to another
+_FLOAT32 = np.dtype(np.float32)
+
+
+class Bundle:
+    """A model with every setting of its training. Make one with `tapewise train` or `make_bundle`."""
+
+    def __init__(self, manifest: Manifest, arrays: Arrays, observation_builder: Any = None) -> None:
+        self._manifest, self._arrays = manifest, dict(arrays)
+        self._given_builder = observation_builder
+        self._is_discrete = manifest.is_discrete
+        self._shape, self._action_width = (len(arrays["inputs"]),), len(arrays["outputs"])
+        self._keys = [*map(str, self.symbol_ids), ACCOUNT_KEY]
+        if self._action_width != ACTION_WIDTH * len(self.symbol_ids):
+            raise InputError(
+                f"the bundle has {self._action_width} outputs for {len(self.symbol_ids)} symbols"
+            )
+        self._forward = load_network(manifest, arrays)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], *, observation_builder: Any = None) -> Self:
+        """A bundle holds no code, so one trained with a builder of your own needs that builder again."""
+        header, arrays = load_arrays(Path(path).expanduser(), _KIND, FORMAT_VERSION)
+        with explained(Manifest, f"{path} is damaged"):
+            manifest = Manifest.model_validate(header)
+        needed, given = manifest.observation_builder, builder_name(observation_builder)
+        if needed != given:
+            raise InputError(
+                f"{path} was trained with the observation builder {needed or 'ObservationBuilder'}"
+                + (f", not {given}" if given else ": load it with Bundle.load(path, observation_builder=...)")
+            )
+        try:
+            bundle = cls(manifest, arrays, observation_builder)
+            replayed, recorded = bundle._outputs(arrays["check.inputs"]), arrays["check.outputs"]
+            is_same = replayed.shape == recorded.shape and np.allclose(
+                replayed, recorded, _TOLERANCE, _TOLERANCE
+            )
+        except (KeyError, TypeError) as error:
+            raise InputError(f"{path} is damaged: it lacks a valid {error}") from None
+        if not is_same:
+            raise InputError(f"{path} does not give here the actions that it gave when it was made")
+        return bundle
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """It replaces only another bundle."""
+        check_replaceable(Path(path).expanduser())
+        save_arrays(Path(path).expanduser(), _KIND, self._manifest.model_dump(mode="json"), self._arrays)
+
+    @property
+    def symbol_ids(self) -> list[int]:
+        return self._manifest.settings.symbol_ids
+
+    def info(self) -> dict[str, Any]:
+        """The settings, the venue profile and the training tape, as JSON values."""
+        return self._manifest.model_dump(mode="json")
+
+    def stack(self) -> VenueStack:
+        """A fresh account on the venue that it was trained on."""
+        return VenueStack(self._manifest.venue, 1, self._manifest.equity)
+
+    def policy(self, symbol_id: int | Sequence[int] | None = None) -> RLPolicy:
+        """A strategy for a Runner. `symbol_id` is the registry's, if it differs from training's."""
+        bundle = self if symbol_id is None else self._renumbered(np.ravel(symbol_id).tolist())
+        return RLPolicy(bundle, bundle._manifest.settings, bundle._builders())
+
+    def predict(self, observation: Any, /, *, deterministic: bool = True) -> tuple[Any, None]:
+        """Always deterministic. The action is in the env's own range; for several symbols, in one array."""
+        if not (
+            type(observation) is np.ndarray
+            and observation.dtype is _FLOAT32
+            and observation.flags.c_contiguous
+        ):
+            parts = (
+                [observation[key] for key in self._keys]
+                if isinstance(observation, Mapping)
+                else [observation]
+            )
+            observation = np.concatenate(parts, dtype=np.float32)
+        if observation.shape != self._shape:
+            raise InputError(f"the bundle takes observations of shape {self._shape}, not {observation.shape}")
+        action = np.empty(self._action_width)
+        self._forward(observation, action)
+        return action.argmax() if self._is_discrete else action, None
+
+    def _outputs(self, observations: NDArray[Any]) -> NDArray[np.float64]:
+        if observations.shape[1:] != self._shape:
+            raise InputError(f"the bundle's recorded observations do not have its shape, {self._shape}")
+        outputs = np.empty((len(observations), self._action_width))
+        for observation, out in zip(np.ascontiguousarray(observations, np.float32), outputs, strict=True):
+            self._forward(observation, out)
+        return outputs
+
+    def _builders(self) -> dict[int, Any]:
+        if self._given_builder is None:
+            return {}
+        return one_each(copy.deepcopy(self._given_builder), self.symbol_ids, "observation_builder")
+
+    def _renumbered(self, symbol_ids: Sequence[int]) -> Self:
+        if len(symbol_ids) != len(self.symbol_ids) or list(symbol_ids) != sorted(set(symbol_ids)):
+            raise InputError(
+                f"the bundle's symbols {self.symbol_ids} cannot become {list(symbol_ids)}: "
+                "it needs as many, in rising order"
+            )
+        manifest, pairs = self._manifest, list(zip(self.symbol_ids, symbol_ids, strict=True))
+        symbols = {new: manifest.settings.symbols[old] for old, new in pairs}
+        changes = {
+            "settings": manifest.settings.model_copy(update={"symbols": symbols}),
+            "symbol_names": {new: manifest.symbol_names.get(old) for old, new in pairs},
+            "first_prices": {new: manifest.first_prices[old] for old, new in pairs},
+        }
+        builders = self._builders()
+        renumbered = {new: builders[old] for old, new in pairs} if builders else None
+        return type(self)(manifest.model_copy(update=changes), self._arrays, renumbered)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._manifest, self._arrays, self._given_builder)
+
+
+def builder_name(builder: Any) -> str | None:
+    builders = builder.values() if isinstance(builder, Mapping) else [] if builder is None else [builder]
+    return ", ".join(sorted({type(one).__name__ for one in builders})) or None
+
+
+def check_replaceable(path: Path) -> None:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder, and a bundle is one file: choose another name")
+    if path.exists():
+        with path.open("rb") as file:
+            start = file.read(64)
+        if start and f"tapewise.{_KIND}".encode() not in start:
+            raise InputError(f"{path} exists and is not a bundle: choose another name")

@@ -1,0 +1,58 @@
+"""Envs that take their settings from a bundle, or from a tape and a venue."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from tapewise.replay.rules import instruments_of
+from tapewise.replay.tape import Tape
+from tapewise.strategies.builtin import quantity_worth
+from tapewise.strategies.bundles.bundle import Bundle
+from tapewise.strategies.observation_builder import ObservationBuilder
+from tapewise.training.envs.options import PER_SYMBOL
+from tapewise.training.envs.single import FloxTradingEnv
+from tapewise.venue.errors import InputError
+from tapewise.venue.profile import VenueProfile
+from tapewise.venue.stack import VenueStack
+from tapewise.venue.units import SCALE
+
+
+def tape_options(tape: Tape, symbol_ids: Sequence[int], is_keyed: bool) -> dict[str, Any]:
+    if is_keyed:
+        return {"tapes": dict.fromkeys(symbol_ids, tape), "flatten_actions": True}
+    return {"tape": tape, "symbol_id": symbol_ids[0]}
+
+
+def rule_options(
+    tape: Tape, symbol_ids: Sequence[int], profile: VenueProfile, notional: float
+) -> dict[str, Any]:
+    """The command line's rules, and a largest position that is worth `notional` at the first price."""
+    options: dict[str, Any] = {name: {} for name in PER_SYMBOL}
+    for instrument in (i for i in instruments_of(tape, profile) if i.symbol_id in symbol_ids):
+        prices = tape.trades["price"][tape.trades["symbol_id"] == instrument.symbol_id]
+        if not len(prices):
+            raise InputError(f"symbol {instrument.name} has no trades in this part of the tape")
+        size = quantity_worth(notional, int(prices[0]) / SCALE, instrument.lot_size)
+        for name in PER_SYMBOL:
+            options[name][instrument.symbol_id] = getattr(instrument, name, size)
+    return options
+
+
+def env_for_bundle(bundle: Bundle, tape: Tape, stack: VenueStack, **changes: Any) -> FloxTradingEnv:
+    settings, custom = bundle._manifest.settings, bundle._builders()
+    actions = {i: symbol.action for i, symbol in settings.symbols.items()}
+    first = actions[bundle.symbol_ids[0]]
+    stock = {i: ObservationBuilder(**dict(symbol.observation)) for i, symbol in settings.symbols.items()}
+    options: dict[str, Any] = {
+        name: {i: getattr(action, name) for i, action in actions.items()} for name in PER_SYMBOL
+    } | {
+        "observation_builder": custom or stock,
+        "n_open_slots": stock[bundle.symbol_ids[0]].n_open_slots,
+        "action_mode": "continuous" if first.qty is None else "discrete",
+        "qty": first.qty or first.max_position,
+        "max_price_offset_ticks": first.max_price_offset_ticks,
+        "reference_price": first.reference_price,
+        "decide_every": settings.decide_every,
+        "decision_interval": f"{settings.decision_interval_ns}ns" if settings.decision_interval_ns else None,
+    }
+    source = tape_options(tape, bundle.symbol_ids, settings.is_keyed)
+    return FloxTradingEnv.from_venue_stack(stack, **source, **options | changes)

@@ -1,0 +1,1 @@
+"""Judging a policy: scores, baselines, costs and a verdict."""

@@ -1,0 +1,69 @@
+"""What to train, with defaults that learn."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import Field
+
+from tapewise.replay.tape import Tape
+from tapewise.strategies.bundles.fitting import plain_name
+from tapewise.training.envs.rebuilding import rule_options
+from tapewise.venue.errors import InputError
+from tapewise.venue.stack import VenueStack
+from tapewise.venue.validation import Settings, explained
+
+_DEFAULT_STEPS = {"ppo": 1_000_000, "sac": 300_000, "dqn": 500_000}
+_SHARE_OF_EQUITY = 0.25
+
+
+class Recipe(Settings):
+    """docs/training.md explains each key."""
+
+    algorithm: Literal["ppo", "sac", "dqn"] = "ppo"
+    steps: int | None = Field(default=None, ge=1, le=10**11)
+    seed: int = Field(default=0, ge=0, lt=2**31)
+    symbols: tuple[str, ...] = ()  # names or ids; by default, all that trade
+    decision_interval: str = "2s"
+    decide_every: int | None = Field(default=None, ge=1)  # instead of the interval
+    position_value: float | None = Field(default=None, gt=0)
+    max_offset_ticks: int = Field(default=5, ge=0, le=1_000_000)
+    validation_share: float = Field(default=0.2, gt=0, lt=1)
+
+    @classmethod
+    def checked(cls, given: Mapping[str, Any]) -> Self:
+        """A None was not given."""
+        with explained(cls, "bad setting"):
+            return cls(**{name: value for name, value in given.items() if value is not None})
+
+    @property
+    def total_steps(self) -> int:
+        return self.steps or _DEFAULT_STEPS[self.algorithm]
+
+    def symbol_ids(self, tape: Tape) -> list[int]:
+        traded: list[int] = np.unique(tape.trades["symbol_id"]).tolist()
+        if not traded:
+            raise InputError("the tape has no trades")
+        known = {str(i): i for i in traded} | {plain_name(tape.symbols[i].name): i for i in traded}
+        for name in self.symbols:
+            if not plain_name(name) or plain_name(name) not in known:
+                listed = ", ".join(tape.symbols[i].name or str(i) for i in traded)
+                raise InputError(f"the tape has no trades of {name!r}; it has {listed}")
+        return sorted({known[plain_name(name)] for name in self.symbols}) or traded
+
+    def env_options(self, tape: Tape, symbol_ids: list[int], stack: VenueStack) -> dict[str, Any]:
+        """Only `tape` is looked at, so pass the training slice."""
+        value = self.position_value or _SHARE_OF_EQUITY * stack.account().equity() / len(symbol_ids)
+        options: dict[str, Any] = rule_options(tape, symbol_ids, stack.profile, value) | {
+            "features": "stationary",
+            "reference_price": "mid",
+            "max_price_offset_ticks": self.max_offset_ticks,
+            "decide_every": self.decide_every,
+            "decision_interval": None if self.decide_every else self.decision_interval,
+        }
+        if self.algorithm == "dqn":
+            if len(symbol_ids) > 1:
+                raise InputError("dqn trades one symbol: choose it with --symbol, or use ppo or sac")
+            size = options["max_position"][symbol_ids[0]]
+            options |= {"action_mode": "discrete", "qty": size, "n_open_slots": 0}
+        return options

@@ -1,0 +1,130 @@
+"""Trains on the earlier part of a tape, in rounds, and keeps the round that did best on the later part."""
+
+import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tapewise.replay.source import Progress, no_progress
+from tapewise.replay.tape import Tape
+from tapewise.strategies.bundles.bundle import Bundle
+from tapewise.strategies.bundles.manifest import TrainingTape
+from tapewise.training.envs.rebuilding import tape_options
+from tapewise.training.envs.single import FloxTradingEnv
+from tapewise.training.envs.vector import FloxVectorEnv
+from tapewise.training.evaluation.rollout import roll_out
+from tapewise.training.learning.bundling import make_bundle
+from tapewise.training.learning.checkpoints import Checkpoint
+from tapewise.training.learning.recipe import Recipe
+from tapewise.venue.errors import InputError, missing_extra
+from tapewise.venue.stack import VenueStack
+from tapewise.venue.units import duration_ns
+
+with missing_extra("train", "training"):
+    import torch
+
+    from tapewise.training.learning.learners import NUM_ENVS, Learner, steps_per_update
+    from tapewise.training.learning.scaled_env import ScaledEnv
+
+_MIN_TRADES = 20
+_MIN_ROUNDS, _MAX_ROUND_STEPS = 10, 1_000_000
+_EPISODE_STEPS = 256
+
+
+def train(
+    tape: Tape,
+    recipe: Recipe,
+    stack: VenueStack,
+    checkpoint_path: Path | None = None,
+    progress: Progress = no_progress,
+) -> tuple[Bundle, dict[str, Any]]:
+    """The bundle, and figures on how it came about. It goes on from the checkpoint if there is one."""
+    symbol_ids = recipe.symbol_ids(tape)
+    env, validation_env = _envs(tape, recipe, stack, symbol_ids)
+    seen = TrainingTape.of(tape.events, symbol_ids, tape.prints)
+    identity = recipe.model_dump(mode="json") | {"tape": seen.fingerprint, "equity": stack.account().equity()}
+    checkpoint = Checkpoint(identity | {"venue": stack.profile.model_dump(mode="json")})
+    if checkpoint_path and checkpoint_path.exists():
+        checkpoint.resume_from(checkpoint_path)
+    goals, returns = _round_goals(recipe), checkpoint.validation_returns
+
+    with _one_thread():
+        scaled = ScaledEnv(env, recipe.seed)
+        learner = Learner(recipe.algorithm, scaled, recipe.seed, goals[-1])
+        if checkpoint.learner:
+            learner.restore(checkpoint.learner)
+        resumed_at, began = learner.steps, time.perf_counter()
+        bundle = make_bundle(learner.model, validation_env, normalisation=scaled.normalisation)
+        for index in range(len(returns), len(goals)):
+            seed = int(np.random.default_rng([recipe.seed, index]).integers(2**31))
+            learner.learn_until(goals[index], seed, lambda: progress(learner.steps, goals[-1]))
+            bundle = make_bundle(learner.model, validation_env, normalisation=scaled.normalisation)
+            returns.append(roll_out(validation_env, bundle).return_pct)
+            if returns[-1] == max(returns):
+                checkpoint.best = bundle._arrays
+            if checkpoint_path:
+                checkpoint.learner = learner.state()
+                checkpoint.save(checkpoint_path)
+        seconds = time.perf_counter() - began
+
+    best = len(returns) - 1 - int(np.argmax(returns[::-1]))
+    facts: dict[str, Any] = {"algorithm": recipe.algorithm, "seed": recipe.seed, "steps": learner.steps}
+    facts |= {"selected_at_step": goals[best], "validation_return_pct": returns[best]}
+    manifest = bundle._manifest.model_copy(update={"tape": seen, "training": facts})
+    speed = {"seconds": seconds, "steps_per_second": (learner.steps - resumed_at) / seconds}
+    return Bundle(manifest, checkpoint.best), facts | speed | {
+        "resumed_at_step": resumed_at,
+        "validation": returns,
+    }
+
+
+def _envs(
+    tape: Tape, recipe: Recipe, stack: VenueStack, symbol_ids: list[int]
+) -> tuple[FloxVectorEnv, FloxTradingEnv]:
+    times = tape.trades["ts_ns"][np.isin(tape.trades["symbol_id"], symbol_ids)]
+    split_ns = int(times[int(len(times) * (1 - recipe.validation_share))])
+    counts = int((times < split_ns).sum()), int((times >= split_ns).sum())
+    if min(counts) < _MIN_TRADES:
+        raise InputError(
+            f"the tape is too short: it gives {counts[0]:,} trades to train on and {counts[1]:,} to "
+            f"validate on, and each part needs {_MIN_TRADES}"
+        )
+    earlier, later, is_keyed = tape.slice(None, split_ns), tape.slice(split_ns, None), len(symbol_ids) > 1
+    options = recipe.env_options(earlier, symbol_ids, stack)
+    decisions = counts[0] // (recipe.decide_every or 1)
+    if not recipe.decide_every:
+        interval_ns = duration_ns(recipe.decision_interval, "the decision interval")
+        decisions = len(np.unique(times[: counts[0]] // interval_ns))
+    env = FloxVectorEnv.from_venue_stack(
+        stack,
+        num_envs=NUM_ENVS[recipe.algorithm],
+        episode_steps=min(_EPISODE_STEPS, max(decisions // 2, 1)),
+        **tape_options(earlier, symbol_ids, is_keyed),
+        **options,
+    )
+    return env, FloxTradingEnv.from_venue_stack(
+        stack.copy(), **tape_options(later, symbol_ids, is_keyed), **options
+    )
+
+
+def _round_goals(recipe: Recipe) -> list[int]:
+    """The step count at the end of each round, in whole updates."""
+    size = steps_per_update(recipe.algorithm)
+    updates = math.ceil(recipe.total_steps / size)
+    rounds = min(max(_MIN_ROUNDS, recipe.total_steps // _MAX_ROUND_STEPS), updates)
+    return [size * (updates * (index + 1) // rounds) for index in range(rounds)]
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Sums then come out the same on any number of cores, and networks this small lose little."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

@@ -1,0 +1,1 @@
+"""Walk-forward over folds and seeds, in local processes or on Ray."""

@@ -1,0 +1,114 @@
+"""One fold with one seed. A job carries its own data, so that any process on any machine can do it."""
+
+from array import array
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tapewise.replay.rules import instruments_of
+from tapewise.replay.source import Prints, TapeSymbol
+from tapewise.replay.tape import Tape
+from tapewise.service.loading import load_strategy
+from tapewise.service.pump import blaming_strategy
+from tapewise.service.session import PaperSession
+from tapewise.strategies.bundles.bundle import Bundle
+from tapewise.strategies.strategy import Strategy
+from tapewise.strategies.views import SymbolContext, Trade
+from tapewise.training.evaluation.costs import turnover
+from tapewise.training.evaluation.judge import Evaluation, judge
+from tapewise.training.evaluation.rollout import Rollout
+from tapewise.training.learning.recipe import Recipe
+from tapewise.venue.events import Events
+from tapewise.venue.profile import VenueProfile
+from tapewise.venue.stack import VenueStack
+from tapewise.venue.units import SCALE
+
+
+@dataclass(frozen=True)
+class Window:
+    """A stretch of tape with nothing from outside it: even tick and lot are inferred from its own prints."""
+
+    events: Events
+    funding: NDArray[np.void]
+    names: dict[int, str | None]
+    prints: Prints | None
+
+    @classmethod
+    def of(cls, tape: Tape, start_ns: int, end_ns: int) -> "Window":
+        part = tape.slice(start_ns, end_ns)
+        return cls(
+            part.events, part.funding, {i: symbol.name for i, symbol in tape.symbols.items()}, tape.prints
+        )
+
+    def tape(self) -> Tape:
+        symbols = [TapeSymbol(symbol_id, name) for symbol_id, name in self.names.items()]
+        return Tape.from_events(self.events, symbols, self.funding, self.prints)
+
+
+@dataclass(frozen=True)
+class Job:
+    key: str
+    train: Window
+    test: Window
+    venue: VenueProfile
+    equity: float
+    recipe: Recipe
+    strategy: str | None  # run as it is, in place of a trained policy
+
+
+Outcome: TypeAlias = tuple[str, Evaluation, Bundle | None]
+
+
+def do(job: Job) -> Outcome:
+    stack, past = VenueStack(job.venue, 1, job.equity), job.train.tape()
+    if job.strategy:
+        return (
+            job.key,
+            _run_strategy(job.strategy, job.recipe.symbol_ids(past), past, job.test.tape(), stack),
+            None,
+        )
+    from tapewise.training.learning.train import train  # brings torch
+
+    bundle, _ = train(past, job.recipe, stack)
+    return job.key, judge(bundle, job.test.tape(), stack), bundle
+
+
+class _Bookkeeper(Strategy):
+    """Notes the account at each trade."""
+
+    def __init__(self, symbol_ids: list[int], stack: VenueStack) -> None:
+        super().__init__(symbol_ids)
+        self.times, self.equity, self._simulator = array("q"), array("d"), stack._simulator
+
+    def on_trade(self, ctx: SymbolContext, trade: Trade) -> None:
+        self.times.append(trade.timestamp_ns)
+        self.equity.append(self._simulator.equity_at_mark())
+
+
+def _run_strategy(name: str, symbol_ids: list[int], past: Tape, tape: Tape, stack: VenueStack) -> Evaluation:
+    instruments = [i for i in instruments_of(past, stack.profile) if i.symbol_id in symbol_ids]
+    runner = PaperSession(tape, instruments, load_strategy(name, symbol_ids, {}), stack).runner
+    runner.add_strategy(books := _Bookkeeper(symbol_ids, stack))
+    with blaming_strategy():
+        runner.start()
+        runner.replay(tape)
+        runner.stop()
+
+    times, equity, fills = np.asarray(books.times), np.asarray(books.equity), stack._simulator.fill_rows()
+    positions = np.stack([_positions(fills[fills["symbol_id"] == i], times[1:]) for i in symbol_ids], axis=1)
+    is_liquidated = stack.liquidation().liquidations_count() > 0
+    run = Rollout(times, equity, np.diff(equity), positions, np.empty((0, len(symbol_ids))), is_liquidated)
+    warnings = ["the account was liquidated"] * is_liquidated + ["no order filled"] * (len(fills) == 0)
+    figures: dict[str, Any] = run.scores() | {
+        "fills": len(fills),
+        "turnover": turnover(fills),
+        "warnings": warnings,
+    }
+    return Evaluation(figures, run, {}, fills, symbol_ids)
+
+
+def _positions(fills: NDArray[np.void], times: NDArray[np.int64]) -> NDArray[np.float64]:
+    held = np.append(0, np.cumsum(fills["side"] * fills["qty"])) / SCALE
+    return np.asarray(held[np.searchsorted(fills["ts_ns"], times, side="right")])

@@ -1,0 +1,132 @@
+"""Plans the jobs, has them done, and sums them up."""
+
+import hashlib
+import json
+import shutil
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from statistics import fmean
+from tempfile import mkdtemp
+from typing import Any
+
+import numpy as np
+import platformdirs
+
+from tapewise.replay.source import Progress, no_progress
+from tapewise.replay.tape import Tape
+from tapewise.strategies.bundles.manifest import TrainingTape
+from tapewise.training.evaluation.judge import Evaluation
+from tapewise.training.evaluation.scores import Floats, aggregate, deflated_sharpe, total_interval, verdict
+from tapewise.training.learning.recipe import Recipe
+from tapewise.training.walk_forward import Fold
+from tapewise.venue.stack import VenueStack
+from tapewise.workflows.sweep.jobs import Job, Window
+from tapewise.workflows.sweep.results import Results
+from tapewise.workflows.sweep.workers import Workers
+
+_SCORES = ("return_pct", "sharpe", "sharpe_annualised", "max_drawdown_pct", "total_reward", "steps", "fills")
+
+
+@dataclass(frozen=True)
+class Sweep:
+    tape: Tape
+    folds: Sequence[Fold]
+    stack: VenueStack
+    recipe: Recipe
+    seeds: Sequence[int]
+    strategy: str | None = None
+
+    def run(
+        self, workers: Workers, folder: Path | None = None, trials: int = 1, progress: Progress = no_progress
+    ) -> tuple[dict[str, Any], list[Evaluation]]:
+        """The figures, and the first seed's folds. With no folder, results wait in the user's cache."""
+        identity = self._identity()
+        place = folder or self._scratch_folder(identity)
+        results = Results(place, identity)
+        keys = [[self._key(index, seed) for index in range(len(self.folds))] for seed in self.seeds]
+        total = len(self.folds) * len(self.seeds)
+        done = resumed = sum(key in results for row in keys for key in row)
+        progress(done, total)
+        for outcome in workers(self._jobs_not_in(results)) if done < total else ():
+            results.add(*outcome)
+            progress(done := done + 1, total)
+        by_seed = [[results[key] for key in row] for row in keys]
+        if folder is None:
+            shutil.rmtree(place, ignore_errors=True)
+        return self._figures(by_seed, trials) | {"resumed_jobs": resumed}, by_seed[0]
+
+    def _jobs_not_in(self, results: Results) -> Iterator[Job]:
+        for index, fold in enumerate(self.folds):
+            seeds = [seed for seed in self.seeds if self._key(index, seed) not in results]
+            windows = [Window.of(self.tape, *fold[at : at + 2]) for at in range(2) if seeds]
+            for seed in seeds:
+                recipe, equity = self.recipe.model_copy(update={"seed": seed}), self.stack.account().equity()
+                yield Job(
+                    self._key(index, seed),
+                    windows[0],
+                    windows[1],
+                    self.stack.profile,
+                    equity,
+                    recipe,
+                    self.strategy,
+                )
+
+    def _figures(self, by_seed: Sequence[Sequence[Evaluation]], trials: int) -> dict[str, Any]:
+        by_fold, folds = list(zip(*by_seed, strict=True)), []
+        for index, (fold, evaluations) in enumerate(zip(self.folds, by_fold, strict=True)):
+            runs = [
+                evaluation.figures | {"fold": index, "seed": None if self.strategy else seed}
+                for seed, evaluation in zip(self.seeds, evaluations, strict=True)
+            ]
+            means = {
+                name: fmean(run[name] for run in runs) if runs[1:] else runs[0][name] for name in _SCORES
+            }
+            folds.append({"fold": index, **fold._asdict(), **means, "runs": runs})
+        rewards = np.concatenate([_mean([e.policy.rewards for e in evaluations]) for evaluations in by_fold])
+        percent = 100 / self.stack.account().equity()
+        interval = [percent * bound for bound in total_interval(rewards)]
+        tries = [np.concatenate([evaluation.policy.rewards for evaluation in row]) for row in by_seed]
+        warned = Counter(
+            text for row in by_seed for evaluation in row for text in evaluation.figures["warnings"]
+        )
+        return aggregate(folds) | {
+            "folds": folds,
+            "return_pct": percent * float(rewards.sum()),
+            "return_interval_pct": interval,
+            "verdict": verdict(interval, len(rewards)),
+            "deflation": deflated_sharpe(tries, trials * len(tries)),
+            "warnings": [
+                f"in {count} of {len(tries) * len(folds)} runs, {text}" for text, count in warned.items()
+            ],
+        }
+
+    def _identity(self) -> dict[str, Any]:
+        return {
+            "version": version("tapewise"),
+            "tape": TrainingTape.of(self.tape.events, list(self.tape.symbols), self.tape.prints).fingerprint,
+            "funding": hashlib.sha256(self.tape.funding.tobytes()).hexdigest(),
+            "folds": self.folds,
+            "recipe": self.recipe.model_dump(mode="json", exclude={"seed"}),
+            "strategy": self.strategy,
+            "equity": self.stack.account().equity(),
+            "venue": self.stack.profile.model_dump(mode="json"),
+        }
+
+    def _scratch_folder(self, identity: dict[str, Any]) -> Path:
+        if self.strategy:  # its code may have changed since, and it is quick to run again
+            return Path(mkdtemp(prefix="tapewise-"))
+        name = hashlib.sha256(json.dumps([identity, self.seeds]).encode()).hexdigest()[:16]
+        return platformdirs.user_cache_path("tapewise") / "sweeps" / name
+
+    def _key(self, fold: int, seed: int) -> str:
+        return f"fold-{fold}" if self.strategy else f"fold-{fold}-seed-{seed}"
+
+
+def _mean(rewards: Sequence[Floats]) -> Floats:
+    """A run that was liquidated is shorter, and earns nothing after its end."""
+    steps = max(map(len, rewards))
+    mean: Floats = np.mean([np.pad(own, (0, steps - len(own))) for own in rewards], axis=0)
+    return mean
