@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from tapewise.cli import demo, evaluate, gate, run, tape, train, walk_forward
+from tapewise.cli import demo, evaluate, gate, record, run, serve, tape, train, walk_forward
 from tapewise.cli.output import say
 from tapewise.venue.errors import InputError, RunError
 
@@ -21,6 +21,8 @@ app.command()(evaluate.evaluate)
 app.command()(walk_forward.walk_forward)
 app.command()(run.run)
 app.command()(gate.gate)
+app.command()(serve.serve)
+app.command()(record.record)
 app.add_typer(tape.app, name="tape")
 
 

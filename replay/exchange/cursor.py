@@ -1,4 +1,4 @@
-"""A place in a tape. It reads one batch at a time, floors times to milliseconds, and never goes back in time."""
+"""A place in a tape. It holds one batch, floors times to milliseconds, and never goes back in time."""
 
 from collections import deque
 from collections.abc import Iterator

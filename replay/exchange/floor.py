@@ -1,4 +1,4 @@
-"""The trading floor: tape rows and requests go into the simulated venue, and listeners hear what comes out."""
+"""Tape rows and requests go into the simulated venue, and listeners hear what comes out."""
 
 from collections.abc import Iterable, Sequence
 from typing import Protocol

@@ -144,7 +144,7 @@ class Ledger:
         return fill
 
     def _publish(self, order: Order, fill: Fill | None) -> None:
-        if order.is_done and self.working.pop(order.order_id, None):
+        if order.is_done and order.order_id in self.working:
             self._retire(order)
         if order.exists:
             self.reports_published += 1
@@ -152,7 +152,7 @@ class Ledger:
                 listener(order, fill)
 
     def _retire(self, order: Order) -> None:
-        self._ended.append(order)
+        self._ended.append(self.working.pop(order.order_id))
         if len(self._ended) > MAX_RECORDS:
             oldest = self.orders.pop(self._ended.popleft().order_id)
             if self._by_client_id.get(oldest.client_id) is oldest:

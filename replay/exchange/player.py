@@ -22,7 +22,7 @@ class Player:
         self.speed = 1.0
         self.is_playing = self.awaits_client = False
         self._floor = floor
-        self._anchor_ns, self._anchored_at = 0, 0.0
+        self._anchor_ns, self._anchored_at, self._pace = 0, 0.0, 1.0
         self._changed = asyncio.Event()
         self._waiters: dict[asyncio.Future[None], Callable[[], object]] = {}
 
@@ -62,13 +62,12 @@ class Player:
         if not self.is_playing or elapsed_s < 0:
             return False
         floor = self._floor
-        due_ns = self._anchor_ns + int(elapsed_s * self.speed * SECOND_NS)
+        due_ns = self._anchor_ns + int(elapsed_s * self._pace * SECOND_NS)
         for _ in range(_ROWS_PER_TURN):
             if floor.cursor.next_ns > min(due_ns, NEVER_NS - 1):
                 break
             floor.release()
-        if self.has_ended and self.speed > 1:  # else a fast tape's clock would run on for years
-            self.speed = 1.0
+        if self.has_ended and self._pace > 1:
             self._anchor(due_ns := floor.now_ns)
         floor.wait_until(due_ns)
         floor.take_in()
@@ -99,11 +98,13 @@ class Player:
     def _idle_s(self) -> float | None:
         if not self.is_playing:
             return None
-        ahead_s = (self._floor.cursor.next_ns - self._anchor_ns) / SECOND_NS / self.speed
+        ahead_s = (self._floor.cursor.next_ns - self._anchor_ns) / SECOND_NS / self._pace
         return min(max(self._anchored_at + ahead_s - time.monotonic(), _MIN_SLEEP_S), _MAX_SLEEP_S)
 
     def _anchor(self, ts_ns: int) -> None:
         self._anchor_ns, self._anchored_at = ts_ns, time.monotonic()
+        # Past the end, a fast tape's clock must not run on for years.
+        self._pace = min(self.speed, 1.0) if self.has_ended else self.speed
         self._changed.set()
 
     def _wake_waiters(self) -> None:

@@ -177,7 +177,14 @@ class LocalExchange:
 
     async def ended(self) -> None:
         """Wait for the tape's end. Raises if it is damaged."""
-        while not self._playing.done() and not self.has_ended:
+        await self._until(has_ended=True)
+
+    async def resumed(self) -> None:
+        """Wait until a seek or a loop gives the tape more to play."""
+        await self._until(has_ended=False)
+
+    async def _until(self, *, has_ended: bool) -> None:
+        while not self._playing.done() and self.has_ended != has_ended:
             await asyncio.wait([self._playing], timeout=0.02)
         if self._playing.done():
             self._playing.result()

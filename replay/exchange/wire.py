@@ -18,7 +18,7 @@ to_json = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class Refusal(Exception):
-    """An error reply: the venue's code and message, and the HTTP status if it is not the venue's usual one."""
+    """An error reply: the venue's code and message, and the HTTP status if it is not the usual one."""
 
     def __init__(
         self, code: int, message: str, status: int | None = None, headers: Mapping[str, str] | None = None

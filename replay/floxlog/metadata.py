@@ -5,6 +5,7 @@ them, the symbols' names and the funding history.
 """
 
 import json
+import os
 import zlib
 from dataclasses import replace
 from decimal import Decimal
@@ -32,8 +33,10 @@ class Contents(NamedTuple):
     marks: int
 
 
-def write_metadata(folder: Path, source: Source, contents: Contents) -> None:
-    facts: dict[str, object] = {"format": _FORMAT_VERSION, "prints": source.prints, **contents._asdict()}
+def write_metadata(folder: Path, source: Source, contents: Contents | None) -> None:
+    """A recording grows, so it states no contents, and its checksum leaves the funding out."""
+    facts: dict[str, object] = {"format": _FORMAT_VERSION, "prints": source.prints}
+    facts |= contents._asdict() if contents else {}
     for symbol_id, symbol in source.symbols.items():
         facts |= {f"tick_size.{symbol_id}": symbol.tick_size, f"lot_size.{symbol_id}": symbol.lot_size}
     facts |= {f"note.{number}": note for number, note in enumerate(source.notes, 1)}
@@ -42,15 +45,24 @@ def write_metadata(folder: Path, source: Source, contents: Contents) -> None:
     if len(source.funding):
         rows = (f"{ts_ns},{symbol_id},{rate!r}\n" for ts_ns, symbol_id, rate in source.funding.tolist())
         funding = "ts_ns,symbol_id,rate\n" + "".join(rows)
-        (folder / FUNDING_FILE).write_text(funding, encoding="utf-8")
+        _write_whole(folder / FUNDING_FILE, funding)
     names = {symbol_id: symbol.name or None for symbol_id, symbol in source.symbols.items()}
-    ours["checksum"] = _checksum(ours, names, funding)
+    ours["checksum"] = _checksum(ours, names, funding if contents else "")
     document = {
         "exchange": source.exchange or "",
         "symbols": [_flox_symbol(symbol) for symbol in source.symbols.values()],
         "custom": {_PREFIX + key: value for key, value in ours.items()},
     }
-    (folder / METADATA_FILE).write_text(json.dumps(document, indent=2) + "\n", encoding="utf-8")
+    _write_whole(folder / METADATA_FILE, json.dumps(document, indent=2) + "\n")
+
+
+def _write_whole(path: Path, text: str) -> None:
+    draft = path.with_name(f".{path.name}.draft")
+    with draft.open("w", encoding="utf-8") as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)
 
 
 def read_metadata(folder: Path, source: Source) -> tuple[Source, Contents | None]:
@@ -78,7 +90,8 @@ def _parse(path: Path, source: Source) -> tuple[Source, Contents | None]:
         raise InputError(f"{path} has tape format {ours['format']}, which is too new: upgrade tapewise")
     funding_path = path.with_name(FUNDING_FILE)
     funding = funding_path.read_text(encoding="utf-8") if funding_path.exists() else ""
-    if ours.pop("checksum") != _checksum(ours, names, funding):
+    is_recording = "segments" not in ours
+    if ours.pop("checksum") != _checksum(ours, names, "" if is_recording else funding):
         raise InputError(
             f"{path} fails its checksum: it or {FUNDING_FILE} was damaged, edited or removed. "
             "To change a name, tick or lot, use `tape import`"
@@ -87,7 +100,7 @@ def _parse(path: Path, source: Source) -> tuple[Source, Contents | None]:
     def number(key: str) -> float | None:
         return float(ours[key]) if key in ours else None
 
-    contents = Contents(*(int(ours[name]) for name in Contents._fields))
+    contents = None if is_recording else Contents(*(int(ours[name]) for name in Contents._fields))
     symbols = {
         i: TapeSymbol(i, n, number(f"tick_size.{i}"), number(f"lot_size.{i}")) for i, n in names.items()
     }
@@ -98,7 +111,7 @@ def _parse(path: Path, source: Source) -> tuple[Source, Contents | None]:
         funding=_parse_funding(funding),
         prints=ours.get("prints"),
         notes=tuple(value for key, value in ours.items() if key.startswith("note.")),
-        trade_count=contents.trades,
+        trade_count=contents.trades if contents else None,
     ), contents
 
 

@@ -1,4 +1,4 @@
-"""Making a ccxt.pro client, and pointing one at another address than its exchange's."""
+"""Making a ccxt.pro client, pointing it at another address, and looking its markets up."""
 
 import difflib
 import re
@@ -8,24 +8,33 @@ from urllib.parse import urlsplit
 
 import ccxt.pro
 
-from tapewise.venue.errors import InputError
+from tapewise.venue.errors import InputError, RunError
+from tapewise.venue.instruments import Instrument
 
 Client: TypeAlias = Any  # a ccxt.pro exchange
+# ccxt's usual limiter makes each call wait out the cost of the one before, however long ago that was.
+_DEFAULTS: dict[str, Any] = {"rateLimiterAlgorithm": "rollingWindow"}
 _ORIGIN = re.compile(r"^(http|ws)s?://[^/]*")
 
 
-def new_client(exchange: str, *, url: str | None = None, config: Mapping[str, Any] | None = None) -> Client:
+def new_client(
+    exchange: str, *, url: str | None = None, demo: bool = False, config: Mapping[str, Any] | None = None
+) -> Client:
     """`config` is ccxt's own. `url` replaces the exchange's hosts, with that of `tapewise serve`, say."""
     if exchange not in ccxt.pro.exchanges:
         near = difflib.get_close_matches(exchange.lower(), ccxt.pro.exchanges, n=1)
         hint = f"did you mean {near[0]!r}?" if near else "use a ccxt.pro id, such as binanceusdm or bybit"
         raise InputError(f"unknown exchange {exchange!r}: {hint}")
-    client = getattr(ccxt.pro, exchange)(dict(config or {}))
+    client = getattr(ccxt.pro, exchange)(_DEFAULTS | dict(config or {}))
+    if demo:
+        if not client.urls.keys() & {"demo", "demotrading"}:
+            raise InputError(f"ccxt knows no demo-trading host of {exchange}")
+        client.enable_demo_trading(True)
     return client if url is None else point_at(client, url)
 
 
 def point_at(client: Client, url: str) -> Client:
-    """Send all its REST and websocket traffic to `url`, under the same paths. Any other address is refused."""
+    """Send its REST and websocket traffic to `url`, under the same paths. Any other address is refused."""
     rest = _checked(url)
     bases = {"http": rest, "ws": "ws" + rest.removeprefix("http")}
 
@@ -50,6 +59,40 @@ def point_at(client: Client, url: str) -> Client:
     if hasattr(client, "get_exceptions_by_url"):  # ccxt chooses Binance's error classes by host name
         client.get_exceptions_by_url = lambda address, table: client.exceptions["linear"].get(table, {})
     return client
+
+
+async def load_market(client: Client, name: str) -> dict[str, Any]:
+    """By ccxt's symbol or the exchange's own, which means the linear market if a spot one shares it."""
+    try:
+        markets = await client.load_markets()
+    except (ccxt.BaseError, LookupError, TypeError, AttributeError) as error:
+        cause = f"{type(error).__name__}: {error}"[:200].partition("?")[0]
+        raise RunError(f"cannot load the markets of {client.id}: {cause}") from None
+    namesakes = [
+        market for market in markets.values() if name.upper() in (market["id"].upper(), market["symbol"])
+    ]
+    market: dict[str, Any] | None = markets.get(name) or max(
+        namesakes, key=lambda market: bool(market["linear"]), default=None
+    )
+    if market is None:
+        near = difflib.get_close_matches(name.upper(), markets, n=3, cutoff=0.4) or list(markets)[:3]
+        raise InputError(
+            f"{client.id} lists no {name!r}; it lists, for example, {', '.join(near) or 'nothing'}"
+        )
+    if market["inverse"] or market["option"]:
+        raise InputError(
+            f"{market['symbol']} is an inverse contract or an option, which tapewise does not handle"
+        )
+    return market
+
+
+def instrument_of(client: Client, symbol_id: int, market: Mapping[str, Any]) -> Instrument:
+    """Sizes are in the base asset, not in contracts."""
+    has_steps = client.precisionMode == ccxt.TICK_SIZE
+    tick, lot = (market["precision"].get(name) if has_steps else None for name in ("price", "amount"))
+    lot = lot and round(lot * (market.get("contractSize") or 1), 12)
+    tick, lot = (max(step, 1e-8) if step else None for step in (tick, lot))
+    return Instrument(symbol_id, tick, lot, market["limits"]["cost"]["min"], market["symbol"], client.id)
 
 
 def _checked(url: str) -> str:

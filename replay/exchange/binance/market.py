@@ -97,8 +97,10 @@ class MarketData:
         return {"lastUpdateId": listing.book_version, **times, "bids": levels(bids), "asks": levels(asks)}
 
     def _trades(self, call: Call) -> list[Json]:
-        rows = ((trade.trade_id, trade.ts_ns, trade) for trade in self._gateway.listing(call).prints)
-        return [aggregate_trade(trade) for trade in page(call, rows, "fromId", self._floor.now_ns, _HOUR_MS)]
+        listing = self._gateway.listing(call)
+        rows = ((trade.trade_id, trade.ts_ns, trade) for trade in listing.prints)
+        latest_ns = listing.prints[-1].ts_ns if listing.prints else 0
+        return [aggregate_trade(trade) for trade in page(call, rows, "fromId", latest_ns, _HOUR_MS)]
 
     def _candles(self, call: Call) -> list[list[object]]:
         given = call.parameters

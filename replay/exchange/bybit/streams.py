@@ -1,6 +1,7 @@
 """Bybit's websockets: the public one, and the private one with its disconnection protection."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from aiohttp import web
@@ -151,7 +152,9 @@ class UserStream:
                 _handle_common(site, peer, message)
 
     def _on_report(self, order: Order, fill: Fill | None) -> None:
-        rows = {"execution": lambda: shapes.execution_row(fill)} if fill else {}
+        rows: dict[str, Callable[[], Json]] = {}
+        if fill:
+            rows["execution"] = lambda: shapes.execution_row(fill)
         if fill is None or fill.kind != "funding":
             rows["order"] = lambda: shapes.order_row(order)
         if fill:

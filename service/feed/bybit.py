@@ -1,0 +1,74 @@
+"""Bybit's linear market streams."""
+
+from typing import Any
+
+from tapewise.service.feed.intake import Channel, Trade, checked_trade
+from tapewise.service.feed.lines import NamedLine, id_number
+from tapewise.service.feed.reader import TappingReader
+
+
+class BybitReader(TappingReader):
+    line_type = NamedLine
+
+    async def _subscribe(self) -> None:
+        self._versions: dict[str, int] = {}
+        self._tickers: dict[str, dict[str, Any]] = {market_id: {} for market_id in self.channels}
+        await super()._subscribe()
+
+    async def _watch(self, stream: str) -> None:
+        if stream == "trades":
+            await self.client.watch_trades_for_symbols(self.symbols)
+        elif stream == "book":
+            await self.client.watch_order_book_for_symbols(self.symbols)
+        else:
+            await self.client.watch_tickers(self.symbols)
+
+    def _take(self, message: dict[str, Any]) -> bool:
+        stream, *_, market_id = (message.get("topic") or ".").split(".")
+        if stream == "publicTrade":
+            self.channels[market_id].hear("trades")
+            line = self.lines[market_id]
+            for row in message["data"]:
+                line.offer(_trade(*map(row.get, ("i", "T", "p", "v", "S", "BT"))))
+        elif stream == "orderbook":
+            self._on_book(self.channels[market_id], message)
+        elif stream == "tickers":
+            self._on_ticker(self.channels[market_id], message)
+        elif message.get("op") == "subscribe" and message.get("success"):
+            self._acknowledgements.release()
+        else:
+            return False
+        return True
+
+    def _on_book(self, channel: Channel, message: dict[str, Any]) -> None:
+        channel.hear("book")
+        book, is_snapshot = message["data"], message["type"] == "snapshot"
+        version, last = int(book["u"]), self._versions.get(channel.market_id, -1)
+        if is_snapshot or version == last + 1:
+            time_ms = message.get("cts") or message["ts"]
+            channel.add_book(time_ms, version, book["b"], book["a"], is_snapshot=is_snapshot)
+            self._versions[channel.market_id] = version
+        elif version > last:
+            self.counts["book_gaps"] += 1
+            self.break_off(f"a gap in the book of {channel.symbol}")  # only subscribing brings a snapshot
+
+    def _on_ticker(self, channel: Channel, message: dict[str, Any]) -> None:
+        """A delta holds only what has changed."""
+        channel.hear("mark")
+        ticker = self._tickers[channel.market_id]
+        ticker |= message["data"]
+        channel.add_mark(message["ts"], ticker["markPrice"])
+        if ticker.get("fundingRate"):
+            channel.expect_funding(ticker["nextFundingTime"], ticker["fundingRate"])
+
+    async def _fetch_trades(self, channel: Channel, first_id: int | None) -> list[Trade]:
+        query = {"category": "linear", "symbol": channel.market_id, "limit": 1_000}
+        rows = (await self.client.publicGetV5MarketRecentTrade(query))["result"]["list"]
+        fields = ("execId", "time", "price", "size", "side", "isBlockTrade")
+        return [_trade(*map(row.get, fields)) for row in reversed(rows)]
+
+
+def _trade(name: Any, time_ms: Any, price: Any, qty: Any, side: Any, is_block: Any) -> Trade:
+    """A block trade is agreed away from the book, so it counts as a bad print."""
+    is_good = side in ("Buy", "Sell") and not is_block
+    return checked_trade(id_number(name), time_ms, price if is_good else 0, qty, side == "Sell")

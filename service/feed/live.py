@@ -1,0 +1,214 @@
+"""A live feed: it keeps a reader connected, watches the age of its data, and hands on its rows."""
+
+import asyncio
+import random
+import time
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Self
+
+import ccxt
+import numpy as np
+import structlog
+
+from tapewise.replay.source import Funding, Prints, TapeSymbol
+from tapewise.service.bus import EventBus
+from tapewise.service.feed.binance import BinanceReader
+from tapewise.service.feed.bybit import BybitReader
+from tapewise.service.feed.clients import Client, instrument_of, load_market
+from tapewise.service.feed.intake import Channel, Gap, Intake, OnFunding
+from tapewise.service.feed.reader import Reader, StreamBroken
+from tapewise.service.feed.unified import UnifiedReader
+from tapewise.service.feed.watchdog import Watchdog
+from tapewise.venue.errors import InputError, RunError
+from tapewise.venue.events import FUNDING, Events
+from tapewise.venue.instruments import Instrument
+
+MAX_SYMBOLS = 200
+MAX_BACKLOG_ROWS = 250_000
+_FIRST_BACKOFF_S, _MAX_BACKOFF_S = 0.1, 30.0
+_SUBSCRIBE_PATIENCE_S, _CLOSE_PATIENCE_S = 60.0, 2.0
+_KEEP_ALIVE_MS = 15_000  # with ccxt's own for Binance, a dead socket shows after some minutes
+_TICK_S = 0.1
+_log = structlog.get_logger()
+
+
+class Feed:
+    """Give it a ccxt.pro client of its own, and enter it with `async with`. docs/feeds.md has the rest."""
+
+    def __init__(
+        self,
+        client: Client,
+        symbols: Mapping[int, str],
+        *,
+        book: bool = False,
+        mark: bool = True,
+        prints: Prints | None = None,
+        max_age_s: float | None = 30.0,
+        on_funding: OnFunding | None = None,
+    ) -> None:
+        if not 1 <= len(symbols) <= MAX_SYMBOLS:
+            raise InputError(f"a feed takes from 1 to {MAX_SYMBOLS} symbols, not {len(symbols)}")
+        self.exchange: str = client.id
+        self.prints = prints
+        self.instruments: list[Instrument] = []
+        self._client, self._symbols = client, dict(symbols)
+        self._wanted = {"trades": True, "book": book, "mark": mark}
+        self._intake = Intake(on_funding)
+        self._channels: dict[int, Channel] = {}
+        self._watchdog = Watchdog(max_age_s)
+        self._subscribe_patience_s = _SUBSCRIBE_PATIENCE_S + 3 * len(symbols)  # each needs REST calls
+        self._is_ready = asyncio.Event()
+
+    async def load(self) -> Self:
+        """Look the symbols up, which fills `instruments`. Entering does it too."""
+        if not self._channels:
+            markets = {i: await load_market(self._client, name) for i, name in self._symbols.items()}
+            if len({market["id"] for market in markets.values()}) < len(markets):
+                raise InputError("a symbol is named twice")
+            self.instruments = [instrument_of(self._client, i, market) for i, market in markets.items()]
+            self._channels = {i: Channel(self._intake, i, market) for i, market in markets.items()}
+            self._reader = self._new_reader(list(markets.values()))
+        return self
+
+    def resume_after(self, trades: Events) -> None:
+        """Between `load` and entering: refill from each symbol's last trade among these."""
+        for symbol_id, trade_id, ts_ns in trades[["symbol_id", "id", "ts_ns"]].tolist():
+            line = self._reader.lines[self._channels[symbol_id].market_id]
+            line.last_id, line.last_ns = trade_id, ts_ns
+
+    async def __aenter__(self) -> Self:
+        await self.load()
+        self._began = time.monotonic()
+        self._running = asyncio.create_task(self._stay_connected())
+        try:
+            async with asyncio.timeout(self._subscribe_patience_s):
+                await self._wait_for(self._is_ready)
+        except BaseException as error:
+            await self.__aexit__()
+            if isinstance(error, TimeoutError):
+                raise RunError(f"cannot subscribe to the streams of {self.exchange}") from None
+            raise
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        self._running.cancel()
+        await asyncio.wait([self._running])
+        await self._hang_up()
+
+    @property
+    def counts(self) -> Counter[str]:
+        return self._intake.counts
+
+    @property
+    def gaps(self) -> list[Gap]:
+        """The latest hundred that could not be refilled."""
+        return list(self._intake.gaps)
+
+    @property
+    def funding(self) -> Funding:
+        """The settlements that have passed since the start, as FUNDING rows."""
+        return np.array(self._intake.settled, FUNDING)
+
+    @property
+    def is_connected(self) -> bool:
+        return self._is_ready.is_set()
+
+    def tape_symbols(self) -> dict[int, TapeSymbol]:
+        return {
+            i.symbol_id: TapeSymbol(i.symbol_id, i.name, i.tick_size, i.lot_size) for i in self.instruments
+        }
+
+    def age_s(self, symbol_id: int) -> float:
+        """Since a trade of that symbol was last received, or else since the start."""
+        return time.monotonic() - self._channels[symbol_id].heard_at.get("trades", self._began)
+
+    def drain(self) -> Events:
+        """The rows that have come since the last call, if any."""
+        return self._intake.take()
+
+    async def next_batch(self) -> Events:
+        await self._wait_for(self._intake.has_rows)
+        return self.drain()
+
+    async def publish_to(self, bus: EventBus) -> None:
+        """Until cancelled."""
+        while True:
+            await bus.publish(await self.next_batch())
+
+    def _new_reader(self, markets: list[dict[str, object]]) -> Reader:
+        client = self._client
+        are_linear = all(market["linear"] for market in markets)
+        wanted = self._wanted | {"mark": self._wanted["mark"] and are_linear}
+        offered: tuple[Prints | None, ...] = (None,)
+        kind: type[Reader] = UnifiedReader
+        if are_linear and client.id == "binanceusdm":
+            kind, offered = BinanceReader, ("aggregated", "raw")
+        elif are_linear and client.id == "bybit":
+            kind, offered = BybitReader, ("raw",)
+        if self.prints and self.prints not in offered:
+            raise InputError(f"the feed of {client.id} cannot promise {self.prints} prints: leave that unset")
+        self.prints = self.prints or offered[0]
+        client.options["ws"] = {"keepAlive": _KEEP_ALIVE_MS} | client.options.get("ws", {})
+        streams = [name for name, is_wanted in wanted.items() if is_wanted]
+        return kind(client, list(self._channels.values()), streams, self.prints)
+
+    async def _wait_for(self, event: asyncio.Event) -> None:
+        """Raises if the feed gives up first."""
+        if not event.is_set() and not self._running.done():
+            await event.wait()
+        if self._running.done():
+            self._running.result()
+
+    async def _stay_connected(self) -> None:
+        backoff_s = _FIRST_BACKOFF_S
+        try:
+            while True:
+                began = time.monotonic()
+                reason = await self._connect()
+                self._is_ready.clear()
+                self.counts["reconnects"] += 1
+                if time.monotonic() - began > _MAX_BACKOFF_S:
+                    backoff_s = _FIRST_BACKOFF_S
+                _log.warning("feed interrupted", reason=reason, retry_in_s=backoff_s)
+                await self._hang_up()
+                await asyncio.sleep(backoff_s * random.uniform(0.75, 1.25))
+                backoff_s = min(2 * backoff_s, _MAX_BACKOFF_S)
+                while len(self._intake.rows) > MAX_BACKLOG_ROWS // 2:  # noqa: ASYNC110
+                    await asyncio.sleep(_TICK_S)
+        finally:
+            self._is_ready.set()  # so that whoever waits hears why
+            self._intake.has_rows.set()
+
+    async def _connect(self) -> str:
+        """Return why the connection ended."""
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._reader.listen(self._is_ready.set))
+                tasks.create_task(self._watch_over())
+        except ExceptionGroup as group:
+            error: BaseException = group
+            while isinstance(error, ExceptionGroup):
+                error = error.exceptions[0]
+        if isinstance(error, ccxt.NotSupported | ccxt.AuthenticationError | ccxt.BadSymbol):
+            raise RunError(f"{self.exchange} gives no such feed: {error}")
+        return str(error) if isinstance(error, StreamBroken) else f"{type(error).__name__}: {error}"[:200]
+
+    async def _watch_over(self) -> None:
+        began = subscribed_at = time.monotonic()
+        while True:
+            await asyncio.sleep(_TICK_S)
+            self._reader.sweep()
+            held = sum(len(line.held or ()) for line in self._reader.lines.values())
+            if len(self._intake.rows) + held > MAX_BACKLOG_ROWS:
+                raise StreamBroken("its rows are not being taken")
+            if self.is_connected:
+                self._watchdog.check(self._channels.values(), self._reader.streams, subscribed_at)
+            elif (subscribed_at := time.monotonic()) - began > self._subscribe_patience_s:
+                raise StreamBroken("the subscription was not acknowledged")
+
+    async def _hang_up(self) -> None:
+        with suppress(TimeoutError, KeyError):
+            await asyncio.wait_for(self._client.close_ws_clients(), _CLOSE_PATIENCE_S)
+        self._client.clients = {}

@@ -1,0 +1,148 @@
+"""What reading any exchange's streams takes. A reader outlives its connections: `listen` is one."""
+
+import asyncio
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from functools import partial
+from typing import Any, ClassVar, TypeVar
+
+import ccxt
+import structlog
+
+from tapewise.replay.source import Prints
+from tapewise.service.feed.clients import Client
+from tapewise.service.feed.intake import Channel, Trade
+from tapewise.service.feed.lines import Line
+
+T = TypeVar("T")
+_ATTEMPTS, _RETRY_S, _MAX_PAUSE_S = 4, 0.25, 300.0
+_log = structlog.get_logger()
+
+
+class StreamBroken(Exception):
+    """Only a new connection can mend it."""
+
+
+class Reader(ABC):
+    line_type: ClassVar[type[Line]]
+
+    def __init__(
+        self, client: Client, channels: Sequence[Channel], streams: Sequence[str], prints: Prints | None
+    ) -> None:
+        self.client, self.streams, self.prints = client, list(streams), prints
+        self.channels = {channel.market_id: channel for channel in channels}
+        self.symbols = [channel.symbol for channel in channels]
+        self.lines = {
+            channel.market_id: self.line_type(channel, partial(self._fetch_patiently, channel))
+            for channel in channels
+        }
+        self.counts = channels[0].counts
+        self._tasks: asyncio.TaskGroup | None = None
+        self._paused_until = 0.0
+
+    async def listen(self, on_ready: Callable[[], None]) -> None:
+        """Subscribe, refill, and go on until something breaks."""
+        for line in self.lines.values():
+            await line.find_start()
+            line.hold()
+            line.on_gap = lambda line: self.spawn(line.refill())
+        try:
+            async with asyncio.TaskGroup() as self._tasks:
+                await self._subscribe()
+                on_ready()
+                await asyncio.Future()
+        finally:
+            self._tasks = None
+            for channel in self.channels.values():
+                channel.lose_book()
+
+    def spawn(self, work: Coroutine[Any, Any, object]) -> None:
+        try:
+            if self._tasks:
+                self._tasks.create_task(work)
+                return
+        except RuntimeError:  # the connection is being given up
+            pass
+        work.close()
+
+    def break_off(self, reason: str) -> None:
+        async def fail() -> None:
+            raise StreamBroken(reason)
+
+        self.spawn(fail())
+
+    def keep_watching(self, watch: Callable[[], Awaitable[T]], on_result: Callable[[T], object]) -> None:
+        async def loop() -> None:
+            while True:
+                try:
+                    result = await watch()
+                except asyncio.CancelledError:
+                    task = asyncio.current_task()
+                    if task and task.cancelling():
+                        raise
+                    raise StreamBroken("the socket was closed") from None  # which ccxt tells by a cancel
+                on_result(result)
+
+        self.spawn(loop())
+
+    async def ask(self, request: Callable[[], Awaitable[T]]) -> T | None:
+        """A REST call, tried a few times and never before the exchange's Retry-After."""
+        for attempt in range(_ATTEMPTS):
+            await asyncio.sleep(self._paused_until - time.monotonic())
+            try:
+                return await request()
+            except (ccxt.BaseError, LookupError, TypeError, ValueError) as error:
+                _log.debug("a feed request failed", error=type(error).__name__)
+                asked = str((self.client.last_response_headers or {}).get("Retry-After", ""))
+                pause_s = float(asked) if asked.isdecimal() else _RETRY_S * 2**attempt
+                self._paused_until = time.monotonic() + min(pause_s, _MAX_PAUSE_S)
+        return None
+
+    def sweep(self) -> None:  # noqa: B027
+        """Called several times a second."""
+
+    async def _fetch_patiently(self, channel: Channel, first_id: int | None) -> list[Trade] | None:
+        return await self.ask(partial(self._fetch_trades, channel, first_id))
+
+    @abstractmethod
+    async def _subscribe(self) -> None: ...
+
+    @abstractmethod
+    async def _fetch_trades(self, channel: Channel, first_id: int | None) -> list[Trade] | None: ...
+
+
+class TappingReader(Reader):
+    """Takes messages before ccxt parses them: its caches drop trades in a burst, and parsing is dear."""
+
+    def __init__(
+        self, client: Client, channels: Sequence[Channel], streams: Sequence[str], prints: Prints | None
+    ) -> None:
+        super().__init__(client, channels, streams, prints)
+        self._acknowledgements = asyncio.Semaphore(0)
+        self._pass_on = partial(type(client).handle_message, client)
+        client.handle_message = self._tap
+
+    async def _subscribe(self) -> None:
+        self._acknowledgements = asyncio.Semaphore(0)
+        for stream in self.streams:
+            # These calls never get a result. They hold the subscription, and raise when the socket fails.
+            self.keep_watching(partial(self._watch, stream), lambda result: None)
+        for _ in self.streams:
+            await self._acknowledgements.acquire()
+        await asyncio.gather(*(line.refill() for line in self.lines.values()))
+
+    def _tap(self, socket: Any, message: dict[str, Any]) -> None:
+        """It must not raise: that would end ccxt's reading of the socket, and tell nobody."""
+        try:
+            if self._tasks and not self._take(message):
+                self._pass_on(socket, message)
+        except (ccxt.BaseError, LookupError, TypeError, ValueError, AttributeError, OverflowError):
+            self.counts["bad_messages"] += 1
+
+    @abstractmethod
+    async def _watch(self, stream: str) -> None: ...
+
+    @abstractmethod
+    def _take(self, message: dict[str, Any]) -> bool:
+        """Return whether the message was ours to handle."""

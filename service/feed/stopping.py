@@ -1,0 +1,16 @@
+"""Running until the operator says stop."""
+
+import asyncio
+import signal
+from collections.abc import Coroutine
+from typing import Any
+
+
+async def until_signal(work: Coroutine[Any, Any, None]) -> None:
+    """SIGINT or SIGTERM cancels the work, once, and that counts as success."""
+    task = asyncio.create_task(work)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
+    await asyncio.wait([task])
+    if not task.cancelled():
+        task.result()
