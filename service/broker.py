@@ -3,6 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import Any
 
 from tapewise.service.risk.gate import RiskGate
 from tapewise.service.risk.standing import RiskState
@@ -80,6 +81,10 @@ class Broker(ABC):
     @abstractmethod
     def _sync_symbols(self) -> None:
         """The registry may have grown."""
+
+    @abstractmethod
+    def _figures(self) -> dict[str, Any]:
+        """The account's part of a run's summary."""
 
     @abstractmethod
     def _forget_fills(self) -> None:

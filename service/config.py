@@ -1,5 +1,6 @@
 """A run's settings. Flags override TAPEWISE_ environment variables, which override the TOML file."""
 
+from itertools import permutations
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,10 +14,11 @@ from pydantic_settings import (
 )
 
 from tapewise.service.bus import DEFAULT_MAX_QUEUE_EVENTS
+from tapewise.service.risk.limits import RiskLimits
 from tapewise.venue.errors import InputError
 from tapewise.venue.profile import VenueProfile
 from tapewise.venue.stack import VenueStack
-from tapewise.venue.validation import explained, read_toml
+from tapewise.venue.validation import Settings, explained, read_toml
 
 
 class VenueConfig(BaseModel):
@@ -37,6 +39,15 @@ class VenueConfig(BaseModel):
             return VenueStack(VenueProfile.model_validate(dict(trained_on.profile) | overrides), 1, equity)
 
 
+class ExchangeConfig(Settings):
+    name: str
+    symbols: tuple[str, ...] = ()  # by default, a bundle's
+    url: str | None = None
+    demo: bool = False
+    book: bool | None = None  # by default, whether a bundle was trained with one
+    allow_untested: bool = False
+
+
 class RunConfig(BaseSettings):
     """docs/service.md explains each key."""
 
@@ -45,6 +56,10 @@ class RunConfig(BaseSettings):
     )
 
     tape: Path | None = None
+    exchange: ExchangeConfig | None = None
+    record: Path | None = None
+    state: Path | None = None
+    limits: RiskLimits | None = None
     strategy: str | None = None
     policy: Path | None = None
     allow_mismatch: bool = False
@@ -62,7 +77,9 @@ def load_config(path: Path | None = None, **flags: Any) -> RunConfig:
     """A flag that is None was not given."""
     from_file = _with_full_paths(read_toml(path), path.parent) if path else {}
 
-    for flag, rival in (("strategy", "policy"), ("policy", "strategy")):
+    if _names_a_key(from_file):
+        raise InputError(f"{path} must hold no API key: set TAPEWISE_API_KEY and TAPEWISE_API_SECRET instead")
+    for flag, rival in (*permutations(("strategy", "policy")), *permutations(("tape", "exchange"))):
         if flags.get(flag) is not None:
             from_file.pop(rival, None)
 
@@ -85,11 +102,19 @@ def load_config(path: Path | None = None, **flags: Any) -> RunConfig:
         raise InputError(f"a TAPEWISE_ environment variable is not valid JSON: {error}") from None
 
 
+def _names_a_key(settings: dict[str, Any]) -> bool:
+    exchange = settings.get("exchange")
+    names = [*settings, *(exchange if isinstance(exchange, dict) else ())]
+    return any(name.lower().endswith(("key", "secret", "password")) for name in names)
+
+
 def _with_full_paths(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
     """Paths in a file count from its folder, so that it works from anywhere."""
     if isinstance(settings.get("venue"), str):
         settings["venue"] = {"preset": settings["venue"]}
-    for key in ("tape", "policy"):
+    if isinstance(settings.get("exchange"), str):
+        settings["exchange"] = {"name": settings["exchange"]}
+    for key in ("tape", "policy", "record", "state"):
         if isinstance(settings.get(key), str):
             settings[key] = folder / Path(settings[key]).expanduser()
     venue = settings.get("venue")

@@ -2,9 +2,20 @@
 
 import logging
 import sys
+from contextlib import suppress
 from typing import Any
 
 import structlog
+
+
+class _Stderr:
+    def msg(self, line: str) -> None:
+        # A full disk or a closed pipe must not break off the handling of an order.
+        with suppress(OSError):
+            # Looked up for each line, since a progress bar stands in for stderr while it shows.
+            print(line, file=sys.stderr, flush=True)
+
+    debug = info = warning = error = msg
 
 
 def configure_logs(level: str, log_format: str) -> None:
@@ -21,6 +32,5 @@ def configure_logs(level: str, log_format: str) -> None:
             renderer,
         ],
         wrapper_class=structlog.make_filtering_bound_logger(logging.getLevelNamesMapping()[level.upper()]),
-        # Looked up for each line, since a progress bar stands in for stderr while it shows.
-        logger_factory=lambda *_: structlog.PrintLogger(sys.stderr),
+        logger_factory=lambda *_: _Stderr(),
     )

@@ -9,13 +9,13 @@ from prometheus_client.aiohttp import make_aiohttp_handler
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from tapewise.service.session import PaperSession
+from tapewise.service.session import Session
 from tapewise.venue.errors import RunError
 from tapewise.venue.units import SECOND_NS
 
 
 class _SessionCollector(Collector):
-    def __init__(self, session: PaperSession) -> None:
+    def __init__(self, session: Session) -> None:
         self._session = session
 
     def collect(self) -> Iterator[Metric]:
@@ -51,7 +51,7 @@ class _SessionCollector(Collector):
 
 
 @asynccontextmanager
-async def serving_metrics(session: PaperSession, host: str, port: int) -> AsyncIterator[str]:
+async def serving_metrics(session: Session, host: str, port: int) -> AsyncIterator[str]:
     """Yields the URL. Port 0 takes a free one."""
     registry = CollectorRegistry()
     registry.register(_SessionCollector(session))

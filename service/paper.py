@@ -34,6 +34,7 @@ class PaperBroker(Broker):
         self._claim = object()
         self._simulator.reset()
         self._simulator.driver = self._claim
+        self._opening_equity = self._wallet()
         if limits is not None:
             self._risk = RiskGate(RiskLimits._checked(limits), self._wallet())
         self._sync_symbols()
@@ -46,6 +47,19 @@ class PaperBroker(Broker):
         self._simulator.list_instruments(self.registry)
         if self._risk:
             self._risk.list_instruments(self.registry)
+
+    def _figures(self) -> dict[str, Any]:
+        stack, account = self.stack, self.stack.account()
+        return {
+            "liquidations": stack.liquidation().liquidations_count(),
+            "fees": stack.fees().total_paid(),
+            "funding": stack.funding().total_paid(),
+            "opening_equity": self._opening_equity,
+            "equity": account.equity(),
+            "equity_at_mark": self._simulator.equity_at_mark(),
+            "positions": {i.name: account.position(i.symbol_id) for i in self.registry},
+            "last_ts_ns": self._simulator.venue.now_ns,
+        }
 
     def _forget_fills(self) -> None:
         self._simulator.forget_fills()

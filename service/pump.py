@@ -3,7 +3,7 @@
 import asyncio
 import time
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -25,11 +25,17 @@ async def run_on_bus(
     speed: float | None = None,
     on_progress: Callable[[], None] = lambda: None,
 ) -> None:
-    """Start the Runner, replay the batches to it, and stop it. A cancel takes effect between two events."""
+    await run_from(lambda: replay(batches, bus, speed), runner, bus, on_progress)
+
+
+async def run_from(
+    publish: Callable[[], Awaitable[None]], runner: Runner, bus: EventBus, on_progress: Callable[[], None]
+) -> None:
+    """Start the Runner, show it what is published, and stop it. A cancel takes effect between two events."""
 
     async def feed() -> None:
         try:
-            await replay(batches, bus, speed)
+            await publish()
         finally:
             await bus.close()
 
@@ -39,7 +45,7 @@ async def run_on_bus(
     feeding = asyncio.create_task(feed())
     try:
         await _pump(subscription, runner, on_progress)
-        await feeding  # raises if the tape broke off
+        await feeding  # raises if the source broke off
     finally:
         feeding.cancel()
         await asyncio.gather(feeding, return_exceptions=True)

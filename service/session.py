@@ -1,12 +1,16 @@
-"""One paper run: a tape, a strategy and the simulated venue, joined by the bus."""
+"""One run: a source of market events, a strategy and a broker, joined by the bus."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from contextlib import AsyncExitStack
 from typing import Any
 
 from tapewise.replay.tape import Tape
+from tapewise.service.broker import Broker
 from tapewise.service.bus import DEFAULT_MAX_QUEUE_EVENTS, EventBus
 from tapewise.service.paper import PaperBroker
 from tapewise.service.pump import run_on_bus
+from tapewise.service.risk.limits import RiskLimits
 from tapewise.service.runner import Runner
 from tapewise.strategies.strategy import Strategy
 from tapewise.venue.errors import InputError
@@ -14,37 +18,26 @@ from tapewise.venue.instruments import Instrument, SymbolRegistry
 from tapewise.venue.stack import VenueStack
 
 
-class PaperSession:
-    def __init__(
-        self,
-        tape: Tape,
-        instruments: Iterable[Instrument],
-        strategy: Strategy,
-        stack: VenueStack,
-        max_queue_events: int = DEFAULT_MAX_QUEUE_EVENTS,
-    ) -> None:
-        registry = SymbolRegistry()
-        for i in instruments:
-            name, tick = i.name or str(i.symbol_id), i.tick_size or 1e-8
-            registry.add_symbol(
-                stack.venue_name(), name, tick, i.lot_size, i.min_notional, symbol_id=i.symbol_id
-            )
-        self.tape, self.stack = tape, stack
-        self.bus = EventBus(max_queue_events)
-        self.broker = PaperBroker(registry, stack)
-        self.runner = Runner(registry, self.broker)
-        self.runner.add_strategy(strategy)
-        self.runner._adopt_funding(tape)
-        self.tally = self.runner._tally
-        self._opening_equity = stack.account().equity()
+class Session(ABC):
+    """`broker`, `runner` and `tally` exist once it is open."""
 
-    async def run(self, speed: float | None = None, on_progress: Callable[[], None] = lambda: None) -> None:
-        await run_on_bus(self.runner, self.tape.batches(), self.bus, speed=speed, on_progress=on_progress)
-        if not self.tally.trades:
-            raise InputError("the tape has no trades")
+    trade_count: int | None = None
+    venue_name: str
+
+    def __init__(self, max_queue_events: int) -> None:
+        self.bus = EventBus(max_queue_events)
+
+    async def open(self, resources: AsyncExitStack) -> None:  # noqa: B027  # a tape needs no opening
+        """What must be closed after the run goes on `resources`."""
+
+    @abstractmethod
+    async def run(
+        self, speed: float | None = None, on_progress: Callable[[], None] = lambda: None
+    ) -> None: ...
 
     def summary(self) -> dict[str, Any]:
-        stack, tally, account = self.stack, self.tally, self.stack.account()
+        tally, broker = self.tally, self.broker
+        risk = broker._risk
         return {
             "trades": tally.trades,
             "orders": tally.orders,
@@ -53,14 +46,45 @@ class PaperSession:
             "maker_fills": tally.maker_fills,
             "rejects": tally.rejects.total(),
             "reject_reasons": dict(tally.rejects),
-            "liquidations": stack.liquidation().liquidations_count(),
-            "fees": stack.fees().total_paid(),
-            "funding": stack.funding().total_paid(),
-            "opening_equity": self._opening_equity,
-            "equity": account.equity(),
-            "equity_at_mark": stack._simulator.equity_at_mark(),
-            "positions": {i.name: account.position(i.symbol_id) for i in self.runner.registry},
-            "last_ts_ns": stack._simulator.venue.now_ns,
+            **broker._figures(),
             "fills_digest": tally.fills_digest.hex(),
             "resumed_at_trade": 0,
+            "risk_state": broker.risk_state,
+            "risk_reason": broker.risk_reason,
+            "restriction": risk.standing.number if risk and risk.standing.why else None,
         }
+
+    def _host(self, broker: Broker, strategy: Strategy) -> None:
+        self.broker, self.runner = broker, Runner(broker.registry, broker)
+        self.tally = self.runner._tally
+        self.runner.add_strategy(strategy)
+
+
+class PaperSession(Session):
+    def __init__(
+        self,
+        tape: Tape,
+        instruments: Iterable[Instrument],
+        strategy: Strategy,
+        stack: VenueStack,
+        max_queue_events: int = DEFAULT_MAX_QUEUE_EVENTS,
+        limits: RiskLimits | None = None,
+    ) -> None:
+        super().__init__(max_queue_events)
+        self.tape, self.stack, self.venue_name = tape, stack, stack.venue_name()
+        self.trade_count = tape.trade_count
+        self._host(PaperBroker(registry_of(instruments, self.venue_name), stack, limits=limits), strategy)
+        self.runner._adopt_funding(tape)
+
+    async def run(self, speed: float | None = None, on_progress: Callable[[], None] = lambda: None) -> None:
+        await run_on_bus(self.runner, self.tape.batches(), self.bus, speed=speed, on_progress=on_progress)
+        if not self.tally.trades:
+            raise InputError("the tape has no trades")
+
+
+def registry_of(instruments: Iterable[Instrument], venue: str) -> SymbolRegistry:
+    registry = SymbolRegistry()
+    for i in instruments:
+        name, tick = i.name or str(i.symbol_id), i.tick_size or 1e-8
+        registry.add_symbol(venue, name, tick, i.lot_size, i.min_notional, symbol_id=i.symbol_id)
+    return registry

@@ -3,6 +3,7 @@
 import copy
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Protocol, SupportsIndex
 
 import numpy as np
@@ -12,6 +13,7 @@ from tapewise.strategies.action_decoder import ActionDecoder
 from tapewise.strategies.actions import DiscreteActions, continuous_action, keyed_action, warn_of_clipping
 from tapewise.strategies.engine.calls import act, observe, posted_request
 from tapewise.strategies.engine.state import Trader
+from tapewise.strategies.going_live import track_recovered, within_venue_rules
 from tapewise.strategies.observation_builder import ObservationBuilder
 from tapewise.strategies.observer import Observer, one_each
 from tapewise.strategies.settings import (
@@ -25,6 +27,7 @@ from tapewise.strategies.strategy import Strategy
 from tapewise.strategies.views import SymbolContext, Trade
 from tapewise.venue.errors import InputError
 from tapewise.venue.instruments import Instrument
+from tapewise.venue.messages import Request
 
 # An env notes the size of its discrete actions on its action space, which a trained model keeps.
 DISCRETE_QTY_ATTRIBUTE = "tapewise_qty"
@@ -79,6 +82,14 @@ class RLPolicy(Strategy):
         if action.size == 1 and not self._observer.is_keyed:
             return self._discrete.one(action.item())
         return continuous_action(action, len(self.symbols))
+
+    def _fit_to_venue(self, listed: Sequence[Instrument]) -> Sequence[Instrument]:
+        self._settings = within_venue_rules(self._settings, listed)
+        pairs = zip(self._settings.instruments(), listed, strict=True)
+        return [replace(own, name=venues.name, exchange=venues.exchange) for own, venues in pairs]
+
+    def _adopt_order(self, order: Request) -> bool:
+        return track_recovered(self._seated().trader, order)
 
     def _new_trader(self, instruments: Sequence[Instrument]) -> Trader:
         for own, listed in zip(self._settings.instruments(), instruments, strict=True):

@@ -42,7 +42,7 @@ class Side:
     observations_hash: str
 
 
-class _Witness:
+class Witness:
     """Stands before a model, and notes what it is shown and what the account is worth at each decision."""
 
     def __init__(self, model: Model, stack: VenueStack, decisions: float = np.inf) -> None:
@@ -59,8 +59,10 @@ class _Witness:
                 self._hash.update(part.tobytes())
         return self._model.predict(observation, deterministic=deterministic)
 
-    def side(self) -> Side:
-        fills = [Report(*row) for row in self._stack._simulator.fill_rows().tolist()]
+    def fills(self) -> list[Report]:
+        return [Report(*row) for row in self._stack._simulator.fill_rows().tolist()]
+
+    def side(self, fills: list[Report]) -> Side:
         start, end = self._start, self._value()
         return Side(
             start,
@@ -125,22 +127,28 @@ def gate_trials(
 def compare(
     env: FloxTradingEnv, model: Model, tape: Tape, paper_stack: VenueStack, max_decay: float
 ) -> dict[str, Any]:
+    in_env = play_env(env, model)
+    on_paper = Witness(model, paper_stack, decisions=len(in_env.values))
+    session = PaperSession(tape, env._settings.instruments(), policy_from_env(on_paper, env), paper_stack)
+    uvloop.run(run_on_bus(session.runner, in_batches(tape.events[: env._episode.cursor]), session.bus))
+    return verdict(in_env.side(in_env.fills()), on_paper.side(on_paper.fills()), max_decay, "paper")
+
+
+def play_env(env: FloxTradingEnv, model: Model) -> Witness:
     """Up to the tape's last trade, or the env's first liquidation."""
     assert env.venue_stack is not None
     observation, _ = env.reset()
-    in_env, is_over = _Witness(model, env.venue_stack), False
+    witness, is_over = Witness(model, env.venue_stack), False
     while not is_over:
-        observation, _, terminated, truncated, _ = env.step(in_env.predict(observation)[0])
+        observation, _, terminated, truncated, _ = env.step(witness.predict(observation)[0])
         is_over = terminated or truncated
+    return witness
 
-    on_paper = _Witness(model, paper_stack, decisions=len(in_env.values))
-    session = PaperSession(tape, env._settings.instruments(), policy_from_env(on_paper, env), paper_stack)
-    uvloop.run(run_on_bus(session.runner, in_batches(tape.events[: env._episode.cursor]), session.bus))
 
-    trained, traded = in_env.side(), on_paper.side()
+def verdict(trained: Side, traded: Side, max_decay: float, name: str) -> dict[str, Any]:
     lost = decay(trained.end - trained.start, traded.end - traded.start)
     faults = list(_faults(trained, traded, lost, max_decay))
-    return {"decay": lost, "faults": faults, "env": asdict(trained), "paper": asdict(traded)}
+    return {"decay": lost, "faults": faults, "env": asdict(trained), name: asdict(traded)}
 
 
 def decay(env_gain: float, paper_gain: float) -> float:

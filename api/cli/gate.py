@@ -1,7 +1,9 @@
 """`tapewise gate`"""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,6 +23,10 @@ def gate(
     paper_venue: Annotated[
         str | None, typer.Option(help="Another venue for the paper side, to see what the difference costs.")
     ] = None,
+    live: Annotated[
+        bool,
+        typer.Option("--live", help="Also trade through ccxt against the local exchange. It needs no key."),
+    ] = False,
     allow_mismatch: MismatchFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -43,6 +49,14 @@ def gate(
     bundle = fit_to_tape(bundle, events, stack.profile, allow_mismatch) if bundle else None
     with progress("Comparing") as update:
         result = run_gate(stack.copy, paper_stack.copy, events, max_decay, update, bundle)
+    if live:
+        from tapewise.service.logs import configure_logs
+        from tapewise.workflows.live_gate import run_live_gate
+
+        configure_logs("critical", "text")  # the table tells what happened, and no account is at stake
+        with progress("Trading through ccxt") as update:
+            outcome = run_live_gate(stack.copy, events if tape else None, max_decay, update, bundle)
+        result |= outcome | {"passed": result["passed"] and outcome["passed"]}
     if as_json:
         print_json(result)
     else:
@@ -54,20 +68,33 @@ def gate(
 
 
 def show_gate(result: Mapping[str, Any]) -> None:
+    _show_runs(result["runs"], "paper")
+    if "live_runs" in result:
+        print("\nThrough ccxt and the local exchange, with times in whole milliseconds")
+        _show_runs(result["live_runs"], "live")
+    verdict, decay, cap = "passed" if result["passed"] else "FAILED", result["decay"], result["max_decay"]
+    line = f"Gate {verdict}: decay {decay:.3g} (cap {cap:g}) over {result['fills']:,} fills"
+    if "live_runs" in result:
+        line += f", and live decay {result['live_decay']:.3g} over {result['live_fills']:,}"
+    print(line)
+
+
+def _show_runs(runs: Sequence[Mapping[str, Any]], traded: str) -> None:
+    def row(label: str, name: str, side: Mapping[str, Any], decay: str) -> tuple[str, ...]:
+        money = f"{side['start']:,.2f}", f"{side['end']:,.2f}", f"{side['return_pct']:+.2f}%"
+        return label, name, *money, f"{side['sharpe']:.4f}", f"{side['fills']:,}", decay
+
     rows = []
-    for run in result["runs"]:
-        for name, label, decay in (("env", run["policy"], ""), ("paper", "", f"{run['decay']:.3g}")):
-            side = run[name]
-            money = f"{side['start']:,.2f}", f"{side['end']:,.2f}", f"{side['return_pct']:+.2f}%"
-            rows.append((label, name, *money, f"{side['sharpe']:.4f}", f"{side['fills']:,}", decay))
+    for policy, group in groupby(runs, key=itemgetter("policy")):
+        alike = list(group)
+        rows.append(row(policy, "env", alike[0]["env"], ""))
+        rows += (row("", run.get("exchange", traded), run[traded], f"{run['decay']:.3g}") for run in alike)
     print_table(
         ("policy", "side", "start", "end", "return", "Sharpe", "fills", "decay"), rows, text_columns=2
     )
-    for run in result["runs"]:
+    for run in runs:
         for fault in run["faults"]:
-            print(f"{run['policy']}: {fault}")
-    verdict, decay, cap = "passed" if result["passed"] else "FAILED", result["decay"], result["max_decay"]
-    print(f"Gate {verdict}: decay {decay:.3g} (cap {cap:g}) over {result['fills']:,} fills")
+            print(f"{run['policy']}{' on ' + run['exchange'] if 'exchange' in run else ''}: {fault}")
 
 
 def _save(result: Mapping[str, Any]) -> None:

@@ -10,11 +10,21 @@ import typer
 
 from tapewise.cli.options import EquityOption, MismatchFlag, PolicyOption, TapeOption, VenueOption
 from tapewise.cli.output import JsonFlag, print_facts, print_json, progress
+from tapewise.venue.errors import InputError
 
 
 def run(
     config: Annotated[Path | None, typer.Argument(help="A TOML file of settings. Flags override it.")] = None,
     tape: TapeOption = None,
+    exchange: Annotated[
+        str | None, typer.Option(help="Run on this exchange's feed: a ccxt.pro id, such as binanceusdm.")
+    ] = None,
+    symbol: Annotated[
+        list[str] | None,
+        typer.Option(help="Such as BTC/USDT:USDT. Repeat it for more.", show_default="a bundle's"),
+    ] = None,
+    url: Annotated[str | None, typer.Option(help="Dial this instead, such as a `tapewise serve`.")] = None,
+    record: Annotated[Path | None, typer.Option(help="Record the feed to this tape.")] = None,
     strategy: Annotated[
         str | None, typer.Option(help="hold, momentum, market-maker or module:Class.")
     ] = None,
@@ -22,6 +32,16 @@ def run(
     venue: VenueOption = None,
     equity: EquityOption = None,
     allow_mismatch: MismatchFlag = False,
+    live: Annotated[
+        bool, typer.Option("--live", help="Send real orders. It needs --state and limits.")
+    ] = False,
+    state: Annotated[Path | None, typer.Option(help="The folder of a live run's journal.")] = None,
+    limit: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="A risk limit, such as max_position=0.05.")
+    ] = None,
+    accept: Annotated[
+        int | None, typer.Option(metavar="N", help="Lift the halt or loss limit that has this number.")
+    ] = None,
     speed: Annotated[
         float | None, typer.Option(help="A multiple of real time.", show_default="flat out")
     ] = None,
@@ -30,28 +50,46 @@ def run(
     log_format: Annotated[str | None, typer.Option(help="text or json.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Paper-trade a strategy or a bundle on a tape."""
+    """Trade a strategy or a bundle: on paper, on a tape or a feed; or with --live, on the exchange."""
     from tapewise.service.config import load_config
     from tapewise.service.daemon import open_session, run_session
 
-    account = {name: value for name, value in (("preset", venue), ("equity", equity)) if value is not None}
     settings = load_config(
         config,
         tape=tape,
         strategy=strategy,
         policy=policy,
         allow_mismatch=allow_mismatch or None,
-        venue=account or None,
+        venue=_given(preset=venue, equity=equity),
+        exchange=_given(name=exchange, symbols=symbol or None, url=url),
+        record=record,
+        state=state,
+        limits=dict(map(_key_and_value, limit)) if limit else None,
         speed=speed,
         port=port,
         log_level=log_level,
         log_format=log_format,
     )
     with redirect_stdout(sys.stderr):  # a strategy may print, and stdout is for the result
-        session = open_session(settings)
+        session = open_session(settings, live, accept)
         with progress("Trading") as update:
             summary = run_session(session, settings, update)
-    show_run(f"Paper run of {settings.strategy or settings.policy} on {settings.tape}", summary, as_json)
+    source = session.venue_name if live else settings.exchange.name if settings.exchange else settings.tape
+    title = f"{'Live' if live else 'Paper'} run of {settings.strategy or settings.policy} on {source}"
+    show_run(title, summary, as_json)
+    if summary.get("working_orders"):
+        raise typer.Exit(1)
+
+
+def _given(**flags: object) -> dict[str, object] | None:
+    return {name: value for name, value in flags.items() if value is not None} or None
+
+
+def _key_and_value(text: str) -> tuple[str, str]:
+    key, is_pair, value = text.partition("=")
+    if not is_pair:
+        raise InputError(f"--limit takes KEY=VALUE, such as max_position=0.05, not {text!r}")
+    return key.strip().replace("-", "_"), value
 
 
 def show_run(title: str, summary: Mapping[str, Any], as_json: bool) -> None:
@@ -63,7 +101,7 @@ def show_run(title: str, summary: Mapping[str, Any], as_json: bool) -> None:
 
 def _facts(run: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if run["stopped_by"]:
-        yield "stopped", f"by {run['stopped_by']}, before the end of the tape"
+        yield "stopped", f"by {run['stopped_by']}" + ("" if "feed" in run else ", before the end of the tape")
     yield "trades", f"{run['trades']:,} in {run['seconds']:.1f} s"
     yield "orders", f"{run['orders']:,}" + (f", and {run['cancels']:,} cancels" if run["cancels"] else "")
     yield "fills", f"{run['fills']:,}, of which {run['maker_fills']:,} as maker"
@@ -72,9 +110,11 @@ def _facts(run: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if run["liquidations"]:
         yield "liquidations", f"{run['liquidations']:,}"
     yield "fees paid", f"{run['fees']:,.2f}"
+    for currency, paid in run.get("other_fees", {}).items():
+        yield f"fees in {currency}", f"{paid:,.8f}"
     yield "funding paid", f"{run['funding']:,.2f}"
     start, end = run["opening_equity"], run["equity_at_mark"]
-    yield "equity", f"{start:,.2f} to {end:,.2f} ({end / start - 1:+.2%})"
+    yield "equity", f"{start:,.2f} to {end:,.2f}" + (f" ({end / start - 1:+.2%})" if start else "")
     held = [
         f"{qty:+,.8f}".rstrip("0").rstrip(".") + f" of {name}"
         for name, qty in run["positions"].items()
@@ -82,3 +122,11 @@ def _facts(run: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     ]
     yield "positions", ", ".join(held) or "flat"
     yield "fills digest", run["fills_digest"]
+    if run.get("foreign_orders"):
+        yield "others' orders", f"{run['foreign_orders']:,}, left alone"
+    if run.get("working_orders"):
+        yield "still working", f"{run['working_orders']:,} orders: check the exchange, or start again"
+    if run["restriction"]:
+        yield run["risk_state"].replace("_", "-"), run["risk_reason"]
+        if "working_orders" in run:
+            yield "to go on", f"check the account, then start with --accept {run['restriction']}"

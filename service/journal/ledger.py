@@ -38,6 +38,7 @@ class Ledger:
         self.working = {order.order_id: order for order in journal.working_orders()}
         self.fees: defaultdict[str, float] = defaultdict(float)  # since this start, by currency
         self.funding = 0.0
+        self.liquidations = 0
         self.on_booked: Callable[[], None] = lambda: None
         self._by_client_id = {order.client_id: order for order in self.working.values()}
         self._verdicts: dict[int, OrderNews] = {}  # of the orders that are ENDING
@@ -156,6 +157,7 @@ class Ledger:
         realized = add_fill(holding, entry.side, entry.price, entry.qty)
         self.account.wallet = self.wallet + (realized - self._paid(entry))
         self.fees[entry.currency] += entry.paid
+        self.liquidations += is_forced
         if order is None:
             self.journal.save(entry, holding, self.account)
         else:

@@ -68,7 +68,10 @@ class CcxtBroker(Broker):
         async with AsyncExitStack() as resources:
             journal = Journal(self._folder)
             resources.callback(journal.close)
-            resources.enter_context(self._gateway.wire.installed())
+            exchange = self._gateway.exchange
+            resources.callback(setattr, exchange, "enableRateLimit", exchange.enableRateLimit)
+            exchange.enableRateLimit = False
+            resources.enter_context(self._gateway.wire.pausing(exchange))
             parts = self._gateway, await self._greet(), journal, self._limits, self._timing
             self._connection = connection = Connection(*parts, self._publish, self._note_correction)
             self._risk = connection.risk
@@ -150,6 +153,10 @@ class CcxtBroker(Broker):
     def _sync_symbols(self) -> None:
         for instrument in self.registry:
             self._listed(instrument.symbol_id)
+
+    def _figures(self) -> dict[str, Any]:
+        assert self._connection
+        return self._connection.figures()
 
     def _forget_fills(self) -> None:
         self._fills.clear()

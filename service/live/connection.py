@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import Any
 
 import structlog
 
@@ -26,6 +27,7 @@ from tapewise.service.risk.standing import RiskState, Standing
 from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.instruments import step_units
 from tapewise.venue.messages import Reason, Report, Request, Status, cancel_request, is_final
+from tapewise.venue.units import SCALE
 
 # Each start opens a new block of ids, because those that the risk gate refused are not in the journal.
 _ID_BLOCK = 1_000_000
@@ -116,6 +118,26 @@ class Connection:
         for request in self.risk.withdrawals():
             if order := self.ledger.working.get(request.order_id):
                 self.desk.cancel(order)
+
+    def figures(self) -> dict[str, Any]:
+        """Fees, funding and liquidations count from this start, with what the recovery found."""
+        ledger, risk, fees = self.ledger, self.risk, dict(self.ledger.fees)
+        equity = ledger.wallet if (at_mark := risk.exposure.equity()) is None else at_mark
+        return {
+            "liquidations": ledger.liquidations,
+            "fees": fees.pop(ledger.account.currency, 0.0),
+            "other_fees": {currency: paid for currency, paid in fees.items() if paid},
+            "funding": ledger.funding,
+            "opening_equity": equity if risk.opening_equity is None else risk.opening_equity,
+            "equity": ledger.wallet,
+            "equity_at_mark": equity,
+            "positions": {
+                m.instrument.name: ledger.holdings[m.name].qty / SCALE for m in self.markets.values()
+            },
+            "last_ts_ns": risk.event_ns,
+            "working_orders": len(ledger.working),
+            "foreign_orders": sum(map(len, self.reconciler.foreign.values())),
+        }
 
     def _fault_of(self, request: Request) -> Reason:
         """An amount is sent as it is, or not at all: rounding it would trade what nobody asked for."""

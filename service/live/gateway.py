@@ -2,16 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
+from tapewise.service.feed.clients import instrument_of, load_market
 from tapewise.service.journal.records import Entry, Order, OrderNews
 from tapewise.service.live.limiter import RateLimiter
-from tapewise.service.live.wire import Codes, Wire, units
+from tapewise.service.live.wire import Codes, Wire
 from tapewise.venue.errors import InputError
 from tapewise.venue.instruments import Instrument
-from tapewise.venue.units import SCALE
 
 _DEFAULT_RECEIVE_WINDOW_MS = 60_000
 
@@ -63,7 +63,7 @@ class Gateway(ABC):
         self.exchange.options["fetchCurrencies"] = False  # it needs the spot wallet's permissions
         self.exchange.has["fetchCurrencies"] = False
         await self.wire.attempt(lambda: self.exchange.load_markets(reload=not self.exchange.markets))
-        return [self._market_of(instrument) for instrument in instruments]
+        return [await self._market_of(instrument) for instrument in instruments]
 
     async def set_clock(self) -> None:
         await self.wire.attempt(self.exchange.load_time_difference)
@@ -113,23 +113,12 @@ class Gateway(ABC):
     @abstractmethod
     def _rest_url(self) -> str: ...
 
-    def _market_of(self, instrument: Instrument) -> Market:
-        exchange, name = self.exchange, str(instrument.name).upper()
-        perpetuals = [m for m in exchange.markets.values() if m["swap"] and m["linear"]]
-        market = next((m for m in perpetuals if name in (m["symbol"], m["id"].upper())), None)
-        if market is None:
-            raise InputError(
-                f"{exchange.id} lists no linear perpetual {instrument.name!r}: name one as BTC/USDT:USDT"
-            )
+    async def _market_of(self, instrument: Instrument) -> Market:
+        exchange, name = self.exchange, str(instrument.name)
+        market = await load_market(exchange, name)
+        if not (market["swap"] and market["linear"]):
+            raise InputError(f"{name} is no linear perpetual on {exchange.id}: name one as BTC/USDT:USDT")
         if market["active"] is False:
-            raise InputError(f"{instrument.name} is not trading on {exchange.id}")
-        tick, contracts = units(market["precision"]["price"]), market["precision"]["amount"]
-        if not tick:
-            raise InputError(f"the tick of {instrument.name} is finer than 1e-8, which tapewise cannot count")
-        lot, minimum = units(contracts * (market["contractSize"] or 1)), market["limits"]["cost"]["min"]
-        rules = tick / SCALE, lot / SCALE, minimum
-        return Market(
-            market["id"],
-            market["settle"],
-            Instrument(instrument.symbol_id, *rules, instrument.name, exchange.id),
-        )
+            raise InputError(f"{name} is not trading on {exchange.id}")
+        listed = instrument_of(exchange, instrument.symbol_id, market)
+        return Market(market["id"], market["settle"], replace(listed, name=name))

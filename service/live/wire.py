@@ -78,10 +78,9 @@ class Wire:
         self.clock_was_refused = asyncio.Event()
 
     @contextmanager
-    def installed(self) -> Iterator[None]:
-        """Meanwhile a pause holds back every call on this ccxt object, ours or not."""
-        exchange = self.exchange
-        fetch2, handle_errors, was_limited = exchange.fetch2, exchange.handle_errors, exchange.enableRateLimit
+    def pausing(self, exchange: Any) -> Iterator[None]:
+        """Meanwhile a pause holds back every call on that ccxt object, ours or not."""
+        fetch2, handle_errors = exchange.fetch2, exchange.handle_errors
 
         async def fetch_after_pause(*args: Any, **named: Any) -> Any:
             await self.limiter.sit_out_pause()
@@ -100,7 +99,6 @@ class Wire:
             yield
         finally:
             exchange.fetch2, exchange.handle_errors = fetch2, handle_errors
-            exchange.enableRateLimit = was_limited
 
     async def call(self, method: str, call: Call = Call.QUERY, weight: int = 1, /, **params: Any) -> Any:
         """One of ccxt's raw endpoints. ccxt may not retry it: it would resend an order."""

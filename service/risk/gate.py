@@ -31,13 +31,14 @@ class RiskGate:
     ) -> None:
         self.limits, self.exposure, self.standing = limits, Exposure(wallet), standing or Standing()
         self.clock: Callable[[], int] | None = None  # None on a tape, where the events tell the time
+        self.event_ns = 0
+        self.opening_equity: float | None = None
         self.received_ns = 0  # when the events now being shown came in from a feed; 0 means just now
         self.doubts: dict[str, str] = {}  # by subject. While there is one, no order may add risk
         self.sent_ns: deque[int] = deque(maxlen=limits.max_orders_per_minute or 0)
         self._on_change = on_change
         self._max_positions: dict[int, int] = {}
         self._max_age_ns = (limits.max_data_age_seconds or math.inf) * SECOND_NS
-        self._event_ns = 0
         self._withdrawn: set[int] = set()
 
     def list_instruments(self, instruments: Iterable[Instrument]) -> None:
@@ -61,7 +62,7 @@ class RiskGate:
 
     def on_event(self, event: Event) -> None:
         ts_ns, symbol_id, kind, _, price, _, _ = event
-        self._event_ns = max(self._event_ns, ts_ns)
+        self.event_ns = max(self.event_ns, ts_ns)
         now_ns, stake = self._now(), self.exposure.stakes[symbol_id]
         stake.seen_ns = (self.clock and self.received_ns) or now_ns
         if kind in _PRICED:
@@ -139,11 +140,13 @@ class RiskGate:
 
     def _weigh(self, now_ns: int) -> None:
         equity = self.exposure.equity()
+        if self.opening_equity is None:
+            self.opening_equity = equity
         if equity is not None and self.standing.weigh(equity, now_ns, self.limits):
             self._changed()
 
     def _now(self) -> int:
-        return self.clock() if self.clock else self._event_ns
+        return self.clock() if self.clock else self.event_ns
 
     def _changed(self) -> None:
         self._on_change()

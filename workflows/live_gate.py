@@ -1,0 +1,146 @@
+"""Steps the local exchange in lockstep with a real ccxt client, and sets the fills beside the env's."""
+
+import asyncio
+import dataclasses
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from typing import Any
+
+import numpy as np
+import uvloop
+
+from tapewise.replay.exchange.server import LocalExchange
+from tapewise.replay.source import Progress, no_progress
+from tapewise.replay.synth import synthesize
+from tapewise.replay.tape import Tape
+from tapewise.service.feed.clients import Client, new_client
+from tapewise.service.live.broker import GATEWAYS, CcxtBroker
+from tapewise.service.live.limiter import Budget, RateLimiter
+from tapewise.service.live.timing import Timing
+from tapewise.service.runner import Runner
+from tapewise.strategies.bundles.bundle import Bundle
+from tapewise.strategies.policy import Model, policy_from_env
+from tapewise.training.envs.single import FloxTradingEnv
+from tapewise.venue.errors import RunError
+from tapewise.venue.instruments import Instrument, SymbolRegistry
+from tapewise.venue.messages import Report
+from tapewise.venue.stack import VenueStack
+from tapewise.venue.units import MS_NS
+from tapewise.workflows.gate import Side, Witness, gate_trials, play_env, verdict
+from tapewise.workflows.stand_in import stand_in_tape
+
+_SYNTHETIC_TRADES, _SYNTHETIC_SEED = 3_000, 7
+# Every chore that runs by the wall clock is put off, since the tape's clock has nothing to do with it.
+_NO_CHORES = Timing(reconcile_s=1e6, retry_s=1e6, upkeep_s=1e6, dead_man_s=1e6, stop_s=0.0)
+# These act in event time in the env, but a client meets them in wall-clock time, so they cannot be in step.
+_PLAIN_WIRE = {"rate_limits": (), "outages": (), "report_latency_ms": 0.0}
+
+
+def run_live_gate(
+    new_stack: Callable[[], VenueStack],
+    tape: Tape | None = None,
+    max_decay: float = 0.0,
+    progress: Progress = no_progress,
+    bundle: Bundle | None = None,
+) -> dict[str, Any]:
+    """A bundle must already have the tape's symbol ids."""
+
+    def new_plain_stack() -> VenueStack:
+        stack = new_stack()
+        return VenueStack(stack.profile.model_copy(update=_PLAIN_WIRE), 1, stack.account().equity())
+
+    if tape is None and bundle:
+        tape = stand_in_tape(bundle, _SYNTHETIC_TRADES, _SYNTHETIC_SEED)
+    tape = _in_milliseconds(tape or synthesize(trades=_SYNTHETIC_TRADES, seed=_SYNTHETIC_SEED, symbols=2))
+    trials = list(gate_trials(tape, new_plain_stack, bundle))
+    runs: list[dict[str, Any]] = []
+    for name, env, model in trials:
+        in_env = play_env(env, model)
+        trained = in_env.side(_floored(in_env.fills()))
+        for venue in GATEWAYS:
+            progress(len(runs), len(trials) * len(GATEWAYS))
+            traded = uvloop.run(_trade(env, model, tape, new_plain_stack(), venue))
+            runs.append({"policy": name, "exchange": venue} | verdict(trained, traded, max_decay, "live"))
+    return {
+        "passed": not any(run["faults"] for run in runs),
+        "live_decay": max(run["decay"] for run in runs),
+        "live_fills": sum(run["live"]["fills"] for run in runs),
+        "live_runs": runs,
+    }
+
+
+async def _trade(env: FloxTradingEnv, model: Model, tape: Tape, stack: VenueStack, venue: str) -> Side:
+    """Up to the row on which the env stopped."""
+    instruments = [
+        dataclasses.replace(instrument, name=f"COIN{instrument.symbol_id}USDT")
+        for instrument in env._settings.instruments()
+    ]
+    async with AsyncExitStack() as resources:
+        exchange = LocalExchange(tape, stack, instruments=instruments, rate_limits=False)
+        await resources.enter_async_context(exchange)
+        client = new_client(venue, url=exchange.url, config={"apiKey": "gate", "secret": "gate"})
+        resources.push_async_callback(client.close)
+        _send_in_order(client)
+        broker = _lockstep_broker(client, instruments)
+        await resources.enter_async_context(broker)
+        witness = Witness(model, stack)
+        runner = Runner(broker.registry, broker)
+        runner.add_strategy(policy_from_env(witness, env))
+        runner.start()
+
+        rows_left, published = env._episode.cursor, 0
+        while True:
+            rows = exchange.step()
+            published = await _settle(exchange, broker, published)
+            if (rows_left := rows_left - len(rows)) <= 0 or not len(rows):
+                break  # the env does not act on its last row
+            runner._show_batch(rows)
+            published = await _settle(exchange, broker, published)
+
+        side, doubt = witness.side(_floored(broker._fills)), broker.risk_reason
+        if doubt and not stack.liquidation().liquidations_count():
+            raise RunError(f"the broker lost step with the local exchange: {doubt}")
+    return side
+
+
+async def _settle(exchange: LocalExchange, broker: CcxtBroker, published: int) -> int:
+    """Until every request is answered and every report has reached the strategy."""
+    while broker._is_busy or exchange.reports_published > published:
+        if exchange.reports_published > published:
+            published = exchange.reports_published
+            await exchange.delivered()
+        await asyncio.sleep(0)
+    return published
+
+
+def _lockstep_broker(client: Client, instruments: list[Instrument]) -> CcxtBroker:
+    registry = SymbolRegistry()
+    for instrument in instruments:
+        registry.add_symbol(client.id, str(instrument.name), symbol_id=instrument.symbol_id)
+    broker = CcxtBroker(client, registry)
+    broker._timing = _NO_CHORES
+    broker._gateway.wire.limiter = RateLimiter(Budget(10**9, 1))
+    return broker
+
+
+def _send_in_order(client: Client) -> None:
+    """On separate connections, one request could overtake another."""
+    fetch, turn = client.fetch, asyncio.Lock()
+
+    async def fetch_in_turn(*args: Any) -> Any:
+        async with turn:
+            return await fetch(*args)
+
+    client.fetch = fetch_in_turn
+
+
+def _in_milliseconds(tape: Tape) -> Tape:
+    events, funding = np.array(tape.events), np.array(tape.funding)
+    for rows in (events, funding):
+        rows["ts_ns"] -= rows["ts_ns"] % MS_NS
+    return Tape.from_events(events, tape.symbols, funding, tape.prints)
+
+
+def _floored(fills: list[Report]) -> list[Report]:
+    """With a book, an order fills as it arrives, which need not be on a whole millisecond."""
+    return [fill._replace(ts_ns=fill.ts_ns - fill.ts_ns % MS_NS) for fill in fills]
