@@ -50,10 +50,10 @@ class FeedSession(Session):
         names = self._exchange.symbols or [i.name for i in (instruments_of_bundle(bundle) if bundle else ())]
         if not (names and all(names)):
             raise InputError("no symbol to trade: pass --symbol BTC/USDT:USDT, or set exchange.symbols")
-        self._client = self._new_client()
+        self._client, self._symbols = self._new_client(), dict(enumerate(map(str, names), 1))
         self._feed = Feed(
             self._client,
-            dict(enumerate(map(str, names), 1)),
+            self._symbols,
             book=bool(trained and trained.tape.has_book)
             if self._exchange.book is None
             else self._exchange.book,
@@ -66,7 +66,6 @@ class FeedSession(Session):
 
     async def open(self, resources: AsyncExitStack) -> None:
         resources.push_async_callback(self._client.close)
-        await self._feed.load()
         broker, strategy = await self._open_broker(resources)
         self._host(broker, strategy)
         if broker._risk:
@@ -90,6 +89,7 @@ class FeedSession(Session):
         return super().summary() | {"feed": dict(self._feed.counts)}
 
     async def _open_broker(self, resources: AsyncExitStack) -> tuple[Broker, Strategy]:
+        await self._feed.load()
         venue, preset = self._config.venue, _PRESETS.get(self._exchange.name)
         if preset and not self._bundle and "preset" not in venue.model_fields_set:
             venue = venue.model_copy(update={"preset": preset})
@@ -151,7 +151,8 @@ class LiveSession(FeedSession):
             self._live._raise_failure()
 
     async def _open_broker(self, resources: AsyncExitStack) -> tuple[Broker, Strategy]:
-        config, (instruments, strategy) = self._config, self._load_strategy(None)
+        """The broker comes first: a recovery must not wait for the feed."""
+        config, instruments = self._config, [Instrument(i, name=name) for i, name in self._symbols.items()]
         self._live = broker = CcxtBroker(
             self._trading_client,
             registry_of(instruments, self._exchange.name),
@@ -165,6 +166,9 @@ class LiveSession(FeedSession):
         resources.enter_context(broker._gateway.wire.pausing(self._client))
         resources.callback(self._count_last_reports)
         await resources.enter_async_context(broker)
+        self._client.set_markets_from_exchange(self._trading_client)
+        await self._feed.load()
+        _, strategy = self._load_strategy(None)
         self._settle_restriction()
         return broker, strategy
 

@@ -201,7 +201,7 @@ class Connection:
             await asyncio.sleep(self._timing.retry_s)
 
     def _on_crash(self, error: BaseException) -> None:
-        self.risk.halt(f"a fault in tapewise, which needs a restart: {self.gateway.wire.describe(error)}")
+        self.risk.halt(f"a fault in tapewise, which needs a restart: {type(error).__name__}")
         self.risk.doubt("crash", "part of the broker has stopped")
 
 

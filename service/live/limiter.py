@@ -53,8 +53,8 @@ class RateLimiter:
         self._paused_until = max(self._paused_until, time.monotonic() + seconds)
 
     async def sit_out_pause(self) -> None:
-        while self.is_paused:
-            await asyncio.sleep(max(self._paused_until - time.monotonic(), _POLL_S))
+        while (left_s := self._paused_until - time.monotonic()) > 0:  # noqa: ASYNC110
+            await asyncio.sleep(max(left_s, _POLL_S))
 
     def try_take(self, call: Call, weight: int = 1) -> bool:
         share, own = _SHARES[call], self._own[call]

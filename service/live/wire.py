@@ -139,6 +139,8 @@ class Wire:
 
     def describe(self, error: BaseException) -> str:
         text = str(error) if isinstance(error, VenueError) else f"{type(error).__name__}: {error}"
+        if isinstance(error, LookupError | TypeError | ValueError | ArithmeticError):
+            text = f"an empty or unreadable reply ({text})"
         for name, secret in self.secrets.items():
             if secret:
                 text = text.replace(secret, f"<{name}>")

@@ -37,7 +37,7 @@ class RiskGate:
         self.doubts: dict[str, str] = {}  # by subject. While there is one, no order may add risk
         self.sent_ns: deque[int] = deque(maxlen=limits.max_orders_per_minute or 0)
         self._on_change = on_change
-        self._max_positions: dict[int, int] = {}
+        self._max_positions: dict[int, float] = {}
         self._max_age_ns = (limits.max_data_age_seconds or math.inf) * SECOND_NS
         self._withdrawn: set[int] = set()
 

@@ -1,21 +1,25 @@
 """The limits that an operator states."""
 
+import math
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from tapewise.strategies.bundles.fitting import plain_name
 from tapewise.venue.errors import InputError
 from tapewise.venue.instruments import Instrument
-from tapewise.venue.units import NEVER_NS, SCALE
+from tapewise.venue.units import MAX_AMOUNT, SCALE
 from tapewise.venue.validation import Settings, explained
+
+_Size = Annotated[float, Field(gt=0, le=MAX_AMOUNT)]
 
 
 class RiskLimits(Settings):
     """docs/risk.md explains each key. A limit that is None does not apply."""
 
     max_order_notional: PositiveFloat | None = None
-    max_position: PositiveFloat | dict[str, PositiveFloat] | None = None
+    max_position: _Size | dict[str, _Size] | None = None
     max_notional: PositiveFloat | None = None
     max_orders_per_minute: PositiveInt | None = None
     max_price_distance_bps: PositiveFloat | None = None
@@ -28,11 +32,12 @@ class RiskLimits(Settings):
         with explained(cls, "limits"):
             return cls.model_validate({} if limits is None else limits)
 
-    def _position_units(self, instrument: Instrument) -> int:
+    def _position_units(self, instrument: Instrument) -> float:
         limit = self.max_position
-        if isinstance(limit, dict):
-            # A misspelt name must not leave a symbol without its limit.
-            by_name = {name.upper(): size for name, size in limit.items()}
-            if (limit := by_name.get(str(instrument.name).upper())) is None:
-                raise InputError(f"limits: max_position names {list(by_name)}, but not {instrument.name}")
-        return NEVER_NS if limit is None else round(limit * SCALE)
+        if not isinstance(limit, dict):
+            return math.inf if limit is None else round(limit * SCALE)
+        for name, size in limit.items():
+            if plain_name(name) == plain_name(instrument.name):
+                return round(size * SCALE)
+        # A misspelt name must not leave a symbol without its limit.
+        raise InputError(f"limits: max_position names {', '.join(limit)}, but not {instrument.name}")

@@ -1,0 +1,119 @@
+"""One seed: a local exchange with random faults, three traders killed in turn, a recovery, and the verdict."""
+
+import multiprocessing
+import random
+import signal
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cache
+
+import tapewise as tw
+from tapewise.replay.exchange.faults import FAULTS
+from tapewise.replay.exchange.server import LocalExchange
+from tapewise.replay.rules import instruments_of
+
+from campaign.judge import violations
+from campaign.trader import KILL_POINTS, LIMITS, TIMING, Life, hasten, live
+from support.exchange import KEY, PRESETS, SECRET, VENUES, client_of, until
+from support.live import journal_rows
+
+LIVES = 3
+_TRADES_A_SECOND = 150
+_FAULT_EVERY_S = 0.3
+_LONGEST_LIFE_S = 5.0
+# Hedge mode only refuses a start, and a silent public stream only idles the trader for half a minute.
+_FAULTS = sorted(FAULTS.keys() - {"hedge_mode", "silent_subscription", "stream_stall"})
+
+
+@dataclass
+class Outcome:
+    seed: int
+    venue: str
+    violations: list = field(default_factory=list)
+    counts: Counter = field(default_factory=Counter)
+
+
+@cache
+def _forks():
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["campaign.warm"])
+    return context
+
+
+async def run_seed(seed, folder, *, resends_blindly=False, script=None):
+    """`script(exchange)` replaces the random faults."""
+    chance, outcome = random.Random(seed), Outcome(seed, VENUES[seed % len(VENUES)])
+    tape, stack = (
+        tw.synthesize(trades=4_000, seed=seed, symbols=2),
+        tw.VenueStack.from_venue(PRESETS[outcome.venue]),
+    )
+    rules = {
+        i.symbol_id: {"tick_size": i.tick_size, "lot_size": i.lot_size, "min_notional": i.min_notional}
+        for i in instruments_of(tape, stack.profile)
+    }
+    times = tape.trades["ts_ns"]
+    folder.mkdir(parents=True)
+    async with LocalExchange(tape, stack, api_key=KEY, api_secret=SECRET, rate_limits=False) as exchange:
+        exchange.looping = True
+        exchange.play(float(_TRADES_A_SECOND * (times[-1] - times[0]) / 1e9 / len(times)))
+        for number in range(LIVES):
+            # Each point comes round in turn, and so does a kill at a random moment.
+            point = (*KILL_POINTS, None)[(seed + number) % (len(KILL_POINTS) + 1)]
+            terms = seed * LIVES + number, outcome.venue, exchange.url, str(folder), rules
+            life = Life(*terms, point, chance.randint(2, 16), resends_blindly)
+            await _live_and_die(exchange, life, chance, outcome, script)
+        exchange.faults.clear()
+        await _recover(exchange, outcome.venue, folder / "state")
+        outcome.violations += violations(exchange, folder / "state")
+        lost = journal_rows(folder / "state", "SELECT 1 FROM orders WHERE state = 'lost'")
+        outcome.counts.update(
+            orders=sum(not order.is_foreign for order in exchange.orders),
+            fills=sum(fill.kind == "trade" for fill in exchange.fills),
+            liquidations=any(fill.kind == "liquidation" for fill in exchange.fills),
+            faults=len(exchange.faults.log),
+            never_arrived=len(lost),
+        )
+    log = (folder / "log").read_text()
+    outcome.counts["unanswered"] = log.count("no answer to an order")
+    outcome.violations += (f"the log shows {text}" for text in ("Traceback", KEY, SECRET) if text in log)
+    return outcome
+
+
+async def _live_and_die(exchange, life, chance, outcome, script):
+    trader, orders_before = _forks().Process(target=live, args=(life,), daemon=True), len(exchange.orders)
+    trader.start()
+    try:
+        # The first trader gets as far as an order before the faults begin, so that every seed trades.
+        if not orders_before:
+            await until(lambda: exchange.orders or not trader.is_alive(), 300)
+            script(exchange) if script else exchange.faults.start_random(
+                outcome.seed, _FAULT_EVERY_S, _FAULTS
+            )
+        deadline = time.monotonic() + (_LONGEST_LIFE_S if life.kill_point else chance.uniform(0.1, 2.5))
+        await until(lambda: time.monotonic() > deadline or not trader.is_alive(), 300)
+        died_at = life.kill_point if not trader.is_alive() else "at a random moment"
+    finally:
+        trader.kill()
+        await until(lambda: not trader.is_alive())
+    if trader.exitcode == -signal.SIGKILL:
+        outcome.counts[f"killed {died_at}"] += 1
+    else:
+        outcome.violations.append(f"a trader ended with code {trader.exitcode}")
+
+
+async def _recover(exchange, venue, state):
+    """A start with no strategy, and a clean stop."""
+    registry = tw.SymbolRegistry()
+    for name in LIMITS["max_position"]:
+        registry.add_symbol(venue, name)
+    async with client_of(exchange, venue) as client:
+        hasten(client)
+        broker = tw.CcxtBroker(client, registry, state=state, limits=LIMITS)
+        broker._timing = TIMING
+        async with broker:
+            connection = broker._connection
+            for order in list(connection.ledger.working.values()):
+                connection.desk.cancel(order)
+            await until(lambda: not connection.ledger.working, 300)
+            exchange.pause()

@@ -1,0 +1,149 @@
+"""The process that gets killed: the real live session, with a policy that does a little of everything."""
+
+import itertools
+import os
+import random
+import signal
+import sys
+from dataclasses import dataclass
+
+import numpy as np
+
+from tapewise.rl_env import ActionDecoder, ObservationBuilder, make_rl_policy
+from tapewise.service.config import RunConfig
+from tapewise.service.daemon import open_session, run_session
+from tapewise.service.journal.records import Entry, Order
+from tapewise.service.journal.store import Journal
+from tapewise.service.live.binance import Binance
+from tapewise.service.live.bybit import Bybit
+from tapewise.service.live.timing import Timing
+from tapewise.service.live.wire import OutcomeUnknown
+
+from support.exchange import KEY, SECRET
+
+# The policy would go to 0.03 BTC and 0.6 ETH, so the limits are what holds it back.
+LIMITS = {
+    "max_position": {"BTC/USDT:USDT": 0.02, "ETH/USDT:USDT": 0.4},
+    "max_order_notional": 1_800,
+    "max_orders_per_minute": 60,
+    "max_daily_loss": 5_000,
+    "max_data_age_seconds": 2,
+}
+_POLICY_POSITIONS = {1: 0.03, 2: 0.6}
+# The local exchange hides an order for a second, and a request may arrive at the end of its window.
+TIMING = Timing(
+    reconcile_s=0.5, retry_s=0.1, lag_s=1.2, upkeep_s=1, max_backoff_s=0.3, dead_man_s=4, stop_s=120
+)
+RECEIVE_WINDOW_MS, TIMEOUT_MS = 1_000, 1_500
+KILL_POINTS = ("after intent", "before reply", "before fill commit", "after fill commit")
+
+
+@dataclass(frozen=True)
+class Life:
+    seed: int
+    venue: str
+    url: str
+    folder: str
+    rules: dict
+    kill_point: str | None = None
+    kill_at: int = 1
+    resends_blindly: bool = False
+
+
+class Scrambler:
+    def __init__(self, seed):
+        self.chance = random.Random(seed)
+
+    def predict(self, observation, deterministic=True):
+        def action():
+            if self.chance.random() < 0.5:
+                return np.nan, 0, 0
+            offset = self.chance.choice([0, 0, 2, -1, -2, -5])
+            return self.chance.choice([-1, -0.5, 0, 0.5, 1]), offset, self.chance.randrange(3)
+
+        return np.array([*action(), *action()]), None
+
+
+def scrambler(symbols, seed, rules):
+    shapes = {
+        i: {
+            "max_position": _POLICY_POSITIONS[i],
+            "tick_size": rules[i]["tick_size"],
+            "max_price_offset_ticks": 5,
+        }
+        for i in symbols
+    }
+    builders = {i: ObservationBuilder(n_open_slots=2, **shapes[i]) for i in symbols}
+    decoders = {i: ActionDecoder(**shapes[i] | rules[i]) for i in symbols}
+    return make_rl_policy(
+        Scrambler(seed), symbols, observation_builder=builders, action_decoder=decoders, decide_every=5
+    )
+
+
+def live(life):
+    with open(os.path.join(life.folder, "log"), "a") as log:
+        os.dup2(log.fileno(), sys.stderr.fileno())
+    os.environ.update(TAPEWISE_API_KEY=KEY, TAPEWISE_API_SECRET=SECRET)
+    config = RunConfig(
+        exchange={"name": life.venue, "url": life.url, "symbols": list(LIMITS["max_position"])},
+        strategy=f"{__name__}:scrambler",
+        params={"seed": life.seed, "rules": life.rules},
+        state=os.path.join(life.folder, "state"),
+        limits=LIMITS,
+    )
+    session = open_session(config, is_live=True)
+    session.timing = TIMING
+    for client in (session._client, session._trading_client):
+        hasten(client)
+    _arm_kill(life)
+    if life.resends_blindly:
+        _plant_blind_resend()
+    run_session(session, config)
+
+
+def hasten(client):
+    client.options["recvWindow"], client.timeout, client.timeout_on_exit = RECEIVE_WINDOW_MS, TIMEOUT_MS, 0
+    client.verify = False  # there is no TLS on loopback, and loading certificates is slow
+
+
+def _arm_kill(life):
+    passes, save = itertools.count(1), Journal.save
+
+    def reach(point):
+        if point == life.kill_point and next(passes) == life.kill_at:
+            print(f"killed {point}", file=sys.stderr, flush=True)
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def deadly_save(journal, *rows):
+        first = rows[0] if rows else None
+        is_fill = isinstance(first, Entry) and first.qty
+        reach("before fill commit" if is_fill else "")
+        was_saved = save(journal, *rows)
+        reach("after fill commit" if is_fill else "")
+        reach("after intent" if isinstance(first, Order) and first.state == "sending" else "")
+        return was_saved
+
+    def deadly(place):
+        async def place_then_die(gateway, order):
+            try:
+                return await place(gateway, order)
+            finally:
+                reach("before reply")
+
+        return place_then_die
+
+    Journal.save = deadly_save
+    for gateway in (Binance, Bybit):
+        gateway.place = deadly(gateway.place)
+
+
+def _plant_blind_resend():
+    place = Binance.place
+
+    async def place_again_if_unanswered(gateway, order):
+        try:
+            return await place(gateway, order)
+        except OutcomeUnknown:
+            return await place(gateway, order)
+
+    Binance.place = place_again_if_unanswered
