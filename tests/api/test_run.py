@@ -101,7 +101,7 @@ def test_a_run_equals_the_same_run_from_python(folder):
 
 def test_a_config_file_runs_a_users_strategy_and_its_prints_stay_out_of_the_json(folder):
     (folder / "run.toml").write_text(
-        'tape = "tape"\nstrategy = "mine:Buyer"\nparams.size = 0.02\nvenue.taker_fee_bps = 0'
+        'tape = "tape"\nstrategy = "mine:Buyer"\n[params]\nsize = 0.02\n[venue]\ntaker_fee_bps = 0'
     )
     summary = tapewise_json("run", "run.toml", cwd=folder)
     assert (summary["positions"], summary["fees"]) == ({"BTCUSDT": 0.02}, 0)

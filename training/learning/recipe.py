@@ -15,6 +15,8 @@ from tapewise.venue.validation import Settings, explained
 
 _DEFAULT_STEPS = {"ppo": 1_000_000, "sac": 300_000, "dqn": 500_000}
 _SHARE_OF_EQUITY = 0.25
+# Without it, a policy learns to hold by sending orders that cannot fill, which exchanges punish.
+_REJECT_PENALTY_SHARE = 0.5e-4
 
 
 class Recipe(Settings):
@@ -57,6 +59,7 @@ class Recipe(Settings):
         options: dict[str, Any] = rule_options(tape, symbol_ids, stack.profile, value) | {
             "features": "stationary",
             "reference_price": "mid",
+            "reject_penalty": _REJECT_PENALTY_SHARE * value,
             "max_price_offset_ticks": self.max_offset_ticks,
             "decide_every": self.decide_every,
             "decision_interval": None if self.decide_every else self.decision_interval,

@@ -57,6 +57,8 @@ def _symbol(parts: Sequence[Evaluation], tape: Tape, place: int, symbol_id: int)
     is_shown = (
         (tape.trades["symbol_id"] == symbol_id) & (all_ns >= parts[0].policy.ts_ns[0]) & (all_ns <= times[-1])
     )
+    if not is_shown.any():
+        return
     traces = [_line("price", all_ns[is_shown], tape.trades["price"][is_shown] / SCALE, _GREY)]
     fills = np.concatenate([part.fills[part.fills["symbol_id"] == symbol_id] for part in parts])
     drawn = fills[sample(len(fills))]
@@ -134,7 +136,8 @@ def _timeline(traces: Sequence[Any], height: int, **layout: Any) -> Any:
     # Plotly would show numbers in the reader's own time zone; text stays in UTC.
     for trace in traces:
         trace.x = np.datetime_as_string(np.asarray(trace.x).astype("datetime64[ms]"))
-    return _figure(traces, height, xaxis_type="date", **layout)
+    # Markers would pad the axis, and the charts would no longer line up.
+    return _figure(traces, height, xaxis_type="date", xaxis_range=[traces[0].x[0], traces[0].x[-1]], **layout)
 
 
 def _figure(traces: Sequence[Any], height: int, **layout: Any) -> Any:
