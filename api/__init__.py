@@ -7,10 +7,12 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _TYPE_CHECKING:
+    from tapewise.replay.exchange.server import LocalExchange as LocalExchange
     from tapewise.replay.importing.assemble import import_files as import_files
     from tapewise.replay.source import TapeSymbol as TapeSymbol
     from tapewise.replay.synth import synthesize as synthesize
     from tapewise.replay.tape import Tape as Tape
+    from tapewise.service.feed.clients import point_at as point_at
     from tapewise.service.live.broker import CcxtBroker as CcxtBroker
     from tapewise.service.paper import PaperBroker as PaperBroker
     from tapewise.service.risk.limits import RiskLimits as RiskLimits
@@ -34,6 +36,7 @@ _HOMES = {
     "CcxtBroker": "service.live.broker",
     "Hold": "strategies.builtin",
     "InputError": "venue.errors",
+    "LocalExchange": "replay.exchange.server",
     "MarketMaker": "strategies.builtin",
     "Momentum": "strategies.builtin",
     "OrderEvent": "strategies.views",
@@ -50,6 +53,7 @@ _HOMES = {
     "Trade": "strategies.views",
     "VenueStack": "venue.stack",
     "import_files": "replay.importing.assemble",
+    "point_at": "service.feed.clients",
     "synthesize": "replay.synth",
 }
 

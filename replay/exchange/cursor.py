@@ -14,18 +14,19 @@ class Cursor:
     def __init__(self, tape: Tape) -> None:
         self.looping = False
         self.shift_ns = 0  # added to the tape's times after a loop, or a seek to the past
+        self.damage: InputError | None = None  # what ended the tape early
         self._tape = tape
         self._batches: Iterator[Events] = tape.batches()
         self._rows: deque[Event] = deque()
         self._last_ns = 0
         if not self._refill():
-            raise InputError("the tape has no events to serve")
+            raise self.damage or InputError("the tape has no events to serve")
         self.first_ns = self._rows[0].ts_ns
 
     @property
     def next_ns(self) -> int:
         """NEVER_NS at the end."""
-        if not self._rows and not self._refill() and self.looping:
+        if not self._rows and not self._refill() and self.looping and not self.damage:
             self.seek(self.first_ns, self._last_ns + SECOND_NS)
         return self._rows[0].ts_ns if self._rows else NEVER_NS
 
@@ -48,10 +49,13 @@ class Cursor:
         self._load(first)
 
     def _refill(self) -> bool:
-        batch = next(self._batches, None)
-        if batch is not None:
-            self._load(batch)
-        return batch is not None
+        try:
+            self._load(next(self._batches))
+        except StopIteration:
+            pass
+        except InputError as error:
+            self.damage = error
+        return bool(self._rows)
 
     def _load(self, batch: Events) -> None:
         times = batch["ts_ns"] // MS_NS * MS_NS + self.shift_ns

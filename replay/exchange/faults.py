@@ -19,7 +19,7 @@ from tapewise.venue.units import MAX_AMOUNT, SCALE, to_units
 from tapewise.venue.validation import Settings, explained
 
 RequestKind: TypeAlias = Literal["order", "cancel", "query"]
-_MAX_ARMED, _MAX_LOGGED = 64, 10_000
+_MAX_ARMED, _MAX_DRAWN, _MAX_LOGGED = 1_000, 4, 10_000
 
 # Each fault's options, with their defaults. One with `on` waits for a request of that kind.
 _NEXT_ORDER = {"on": "order", "times": 1}
@@ -91,8 +91,7 @@ class Faults:
             self._note(name)
         else:
             self._armed[id(fault)] = fault, fault.times
-            if len(self._armed) > _MAX_ARMED:
-                del self._armed[next(iter(self._armed))]
+            self._keep_armed(_MAX_ARMED)
 
     def take(self, kind: RequestKind) -> Fault | None:
         """The oldest fault that waits for such a request."""
@@ -123,8 +122,12 @@ class Faults:
         site.is_hedged = False
         site.floor.ledger.fills_to_pay_in_fee_asset = 0
         site.hub.recover()
+        for order in site.floor.ledger.orders.values():
+            order.hidden_until = 0.0
 
     async def _draw(self, chance: random.Random, every_s: float, names: list[str]) -> None:
+        while self._site.player.awaits_client:  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
         while True:
             await asyncio.sleep(chance.expovariate(1 / every_s))
             name = chance.choices(names, [_RARE.get(name, 1.0) for name in names])[0]
@@ -138,6 +141,11 @@ class Faults:
             elif name == "hedge_mode":
                 self._site.set_timer(name, 2.0, lambda: setattr(self._site, "is_hedged", False))
             self.inject(name, **options)
+            self._keep_armed(_MAX_DRAWN)  # else after an idle hour, no request would get through
+
+    def _keep_armed(self, most: int) -> None:
+        for key in list(self._armed)[:-most]:
+            del self._armed[key]
 
     def _note(self, name: str) -> None:
         self.log.append(name)

@@ -33,7 +33,7 @@ class Player:
     def play(self, speed: float | None = None, *, await_client: bool = False) -> None:
         speed = self.speed if speed is None else checked_speed(speed)
         self.speed, self.is_playing, self.awaits_client = speed, not await_client, await_client
-        self._anchor(max(self._floor.now_ns, self._floor.cursor.first_ns))
+        self._anchor(self._floor.now_ns if self._floor.rows_released else self._floor.cursor.next_ns)
 
     def pause(self) -> None:
         self.is_playing = self.awaits_client = False
@@ -42,6 +42,7 @@ class Player:
     def seek(self, tape_ns: int) -> None:
         floor = self._floor
         floor.cursor.seek(tape_ns, floor.now_ns + SECOND_NS)
+        floor.wait_until(floor.cursor.next_ns - SECOND_NS)
         self._anchor(floor.cursor.next_ns)
 
     def skip(self, rows: int) -> None:

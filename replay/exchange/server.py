@@ -91,7 +91,9 @@ class LocalExchange:
         self._site.cancel_timers()
         await asyncio.wait([self._playing])
         if not self._playing.cancelled():
-            self._playing.result()  # the tape broke off
+            self._playing.result()
+        if self._floor.cursor.damage and exception[0] is None:
+            raise self._floor.cursor.damage
 
     @property
     def symbols(self) -> list[str]:
@@ -117,6 +119,11 @@ class LocalExchange:
     @property
     def reports_published(self) -> int:
         return self._floor.ledger.reports_published
+
+    @property
+    def subscriptions(self) -> int:
+        """Of all websocket clients together."""
+        return sum(map(len, self._site.hub.subscribers.values()))
 
     @property
     def requests(self) -> list[str]:
@@ -188,3 +195,5 @@ class LocalExchange:
             await asyncio.wait([self._playing], timeout=0.02)
         if self._playing.done():
             self._playing.result()
+        if self._floor.cursor.damage:
+            raise self._floor.cursor.damage

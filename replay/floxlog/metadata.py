@@ -5,7 +5,6 @@ them, the symbols' names and the funding history.
 """
 
 import json
-import os
 import zlib
 from dataclasses import replace
 from decimal import Decimal
@@ -17,6 +16,7 @@ import numpy as np
 from tapewise.replay.source import Funding, Source, TapeSymbol
 from tapewise.venue.errors import InputError
 from tapewise.venue.events import FUNDING
+from tapewise.venue.files import write_whole
 
 METADATA_FILE, FUNDING_FILE = "metadata.json", "funding.csv"
 _FORMAT_VERSION = 1
@@ -45,7 +45,7 @@ def write_metadata(folder: Path, source: Source, contents: Contents | None) -> N
     if len(source.funding):
         rows = (f"{ts_ns},{symbol_id},{rate!r}\n" for ts_ns, symbol_id, rate in source.funding.tolist())
         funding = "ts_ns,symbol_id,rate\n" + "".join(rows)
-        _write_whole(folder / FUNDING_FILE, funding)
+        write_whole(folder / FUNDING_FILE, funding.encode())
     names = {symbol_id: symbol.name or None for symbol_id, symbol in source.symbols.items()}
     ours["checksum"] = _checksum(ours, names, funding if contents else "")
     document = {
@@ -53,16 +53,7 @@ def write_metadata(folder: Path, source: Source, contents: Contents | None) -> N
         "symbols": [_flox_symbol(symbol) for symbol in source.symbols.values()],
         "custom": {_PREFIX + key: value for key, value in ours.items()},
     }
-    _write_whole(folder / METADATA_FILE, json.dumps(document, indent=2) + "\n")
-
-
-def _write_whole(path: Path, text: str) -> None:
-    draft = path.with_name(f".{path.name}.draft")
-    with draft.open("w", encoding="utf-8") as file:
-        file.write(text)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+    write_whole(folder / METADATA_FILE, (json.dumps(document, indent=2) + "\n").encode())
 
 
 def read_metadata(folder: Path, source: Source) -> tuple[Source, Contents | None]:

@@ -32,7 +32,6 @@ class BinanceReader(TappingReader):
     def _take(self, message: dict[str, Any]) -> bool:
         match message.get("e"):
             case "aggTrade" | "trade":
-                self.channels[message["s"]].hear("trades")
                 self.lines[message["s"]].offer(_trade(message))
             case "depthUpdate":
                 self._on_depth(self.channels[message["s"]], message)

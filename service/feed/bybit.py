@@ -24,12 +24,12 @@ class BybitReader(TappingReader):
             await self.client.watch_tickers(self.symbols)
 
     def _take(self, message: dict[str, Any]) -> bool:
-        stream, *_, market_id = (message.get("topic") or ".").split(".")
+        topic = message.get("topic", "").split(".")
+        stream, market_id = topic[0], topic[-1]
         if stream == "publicTrade":
-            self.channels[market_id].hear("trades")
             line = self.lines[market_id]
             for row in message["data"]:
-                line.offer(_trade(*map(row.get, ("i", "T", "p", "v", "S", "BT"))))
+                line.offer(_trade(row["i"], row["T"], row["p"], row["v"], row["S"], row.get("BT")))
         elif stream == "orderbook":
             self._on_book(self.channels[market_id], message)
         elif stream == "tickers":

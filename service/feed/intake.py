@@ -85,6 +85,7 @@ class Channel:
             self.counts["bad_prints"] += 1
             return
         self.counts["trades"] += 1
+        self.heard_at["trades"] = time.monotonic()
         intake, symbol_id = self._intake, self.symbol_id
         intake.rows.append(
             (ts_ns, time.time_ns(), price, qty, trade_id, symbol_id, _TRADE, side, 0, self._instrument)

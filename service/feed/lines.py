@@ -6,10 +6,11 @@ from collections.abc import Awaitable, Callable
 from typing import TypeAlias
 
 from tapewise.service.feed.intake import Channel, Trade
+from tapewise.venue.units import NEVER_NS
 
 # From an id on, or with None the latest; oldest first. Returns None if the exchange will not say.
 Fetch: TypeAlias = Callable[[int | None], Awaitable[list[Trade] | None]]
-_MAX_PAGES, _PAGE_ROWS = 50, 1_000
+_MAX_PAGES, _PAGE_ROWS = 25, 1_000
 _MAX_FALSE_ALARMS = 3
 _REMEMBERED_IDS = 50_000
 
@@ -25,10 +26,11 @@ class Line(ABC):
     async def find_start(self) -> None:
         """Note the exchange's latest trade, so that even a stream that never begins can be refilled."""
         if self.last_id is None and (latest := await self._fetch(None)) is not None:
-            self.last_id, self.last_ns = latest[-1][:2] if latest else (0, 0)
+            self._start_after(latest)
 
     def hold(self) -> None:
-        self.held = self.held or []
+        """For a new connection. What the last one left waiting is part of the gap now."""
+        self.held = []
 
     def offer(self, trade: Trade) -> None:
         if self.held is not None:
@@ -41,15 +43,14 @@ class Line(ABC):
 
     async def refill(self) -> None:
         """Fetch what was missed, then let the held trades through."""
-        self.hold()
         if self.last_id is not None:
             await self._catch_up()
-        self.release()
-
-    def release(self) -> None:
         held, self.held = self.held or [], None
-        for trade in held:
-            self._accept(trade)
+        for place, trade in enumerate(held):
+            (self.offer if place else self._accept)(trade)  # a further hole gets a refill of its own
+
+    def _start_after(self, latest: list[Trade]) -> None:
+        self.last_id, self.last_ns = latest[-1][:2] if latest else (0, 0)
 
     def _emit(self, trade: Trade) -> None:
         self.last_id, self.last_ns = trade[0], trade[1] or self.last_ns
@@ -115,11 +116,15 @@ class NamedLine(Line):
     def is_new(self, trade: Trade) -> bool:
         return bool(trade.trade_id) and trade.ts_ns >= self.last_ns and not self.has_seen(trade.trade_id)
 
+    def _start_after(self, latest: list[Trade]) -> None:
+        super()._start_after(latest)
+        self._seen.update(trade.trade_id for trade in latest)
+
     def _accept(self, trade: Trade) -> None:
         if trade[0] and self.has_seen(trade[0]):
             self._channel.counts["duplicates"] += 1
             return
-        if len(self._seen) == _REMEMBERED_IDS:
+        if len(self._seen) >= _REMEMBERED_IDS:
             self._seen, self._seen_before = set(), self._seen
         self._seen.add(trade[0])
         self._emit(trade)
@@ -130,19 +135,22 @@ class NamedLine(Line):
         if page is None or not all(ids):
             self._channel.report_gap(self.last_ns, self.held[0].ts_ns if self.held else 0, None)
             return
-        if self.last_id in ids:
-            known = ids.index(self.last_id) + 1
-            self._seen.update(ids[:known])
-            page = page[known:]
-        elif page and (self.last_id or len(page) == _PAGE_ROWS):
-            self._channel.report_gap(self.last_ns, page[0].ts_ns, None)
-        live = {trade.trade_id for trade in self.held or ()}
+        live = self.held or []
+        live_ns = next((trade.ts_ns for trade in live if trade.price), NEVER_NS)
+        if self.last_id in ids and not self.has_seen(self.last_id):  # it is from an earlier run
+            self._seen.update(ids[: ids.index(self.last_id) + 1])
+        elif page and self.last_id not in ids and (self.last_id or len(page) == _PAGE_ROWS):
+            self._channel.report_gap(self.last_ns, min(page[0].ts_ns, live_ns), None)
+        live_ids, has_overlapped = {trade.trade_id for trade in live}, False
         for trade in page:
-            if trade.trade_id in live:
-                break
-            if self.is_new(trade):
+            if trade.trade_id in live_ids:
+                has_overlapped = True
+            elif self.is_new(trade) and trade.ts_ns <= live_ns:
                 self._channel.counts["refilled"] += 1
-                self._accept(trade)
+                if has_overlapped:  # it shares their millisecond, and may or may not be on its way
+                    live.append(trade)
+                else:
+                    self._accept(trade)
 
 
 def id_number(name: object) -> int:

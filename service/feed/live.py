@@ -28,7 +28,8 @@ from tapewise.venue.instruments import Instrument
 MAX_SYMBOLS = 200
 MAX_BACKLOG_ROWS = 250_000
 _FIRST_BACKOFF_S, _MAX_BACKOFF_S = 0.1, 30.0
-_SUBSCRIBE_PATIENCE_S, _CLOSE_PATIENCE_S = 60.0, 2.0
+_ATTEMPTS_TO_START = 7
+_CLOSE_PATIENCE_S = 2.0
 _KEEP_ALIVE_MS = 15_000  # with ccxt's own for Binance, a dead socket shows after some minutes
 _TICK_S = 0.1
 _log = structlog.get_logger()
@@ -52,14 +53,14 @@ class Feed:
             raise InputError(f"a feed takes from 1 to {MAX_SYMBOLS} symbols, not {len(symbols)}")
         self.exchange: str = client.id
         self.prints = prints
+        self.is_connected = False
         self.instruments: list[Instrument] = []
         self._client, self._symbols = client, dict(symbols)
         self._wanted = {"trades": True, "book": book, "mark": mark}
         self._intake = Intake(on_funding)
         self._channels: dict[int, Channel] = {}
         self._watchdog = Watchdog(max_age_s)
-        self._subscribe_patience_s = _SUBSCRIBE_PATIENCE_S + 3 * len(symbols)  # each needs REST calls
-        self._is_ready = asyncio.Event()
+        self._has_started = asyncio.Event()
 
     async def load(self) -> Self:
         """Look the symbols up, which fills `instruments`. Entering does it too."""
@@ -83,12 +84,9 @@ class Feed:
         self._began = time.monotonic()
         self._running = asyncio.create_task(self._stay_connected())
         try:
-            async with asyncio.timeout(self._subscribe_patience_s):
-                await self._wait_for(self._is_ready)
-        except BaseException as error:
+            await self._wait_for(self._has_started)
+        except BaseException:
             await self.__aexit__()
-            if isinstance(error, TimeoutError):
-                raise RunError(f"cannot subscribe to the streams of {self.exchange}") from None
             raise
         return self
 
@@ -110,10 +108,6 @@ class Feed:
     def funding(self) -> Funding:
         """The settlements that have passed since the start, as FUNDING rows."""
         return np.array(self._intake.settled, FUNDING)
-
-    @property
-    def is_connected(self) -> bool:
-        return self._is_ready.is_set()
 
     def tape_symbols(self) -> dict[int, TapeSymbol]:
         return {
@@ -167,8 +161,10 @@ class Feed:
             while True:
                 began = time.monotonic()
                 reason = await self._connect()
-                self._is_ready.clear()
+                self.is_connected = False
                 self.counts["reconnects"] += 1
+                if self.counts["reconnects"] == _ATTEMPTS_TO_START and not self._has_started.is_set():
+                    raise RunError(f"cannot subscribe to the streams of {self.exchange}: {reason}")
                 if time.monotonic() - began > _MAX_BACKOFF_S:
                     backoff_s = _FIRST_BACKOFF_S
                 _log.warning("feed interrupted", reason=reason, retry_in_s=backoff_s)
@@ -178,14 +174,14 @@ class Feed:
                 while len(self._intake.rows) > MAX_BACKLOG_ROWS // 2:  # noqa: ASYNC110
                     await asyncio.sleep(_TICK_S)
         finally:
-            self._is_ready.set()  # so that whoever waits hears why
+            self._has_started.set()  # so that whoever waits hears why
             self._intake.has_rows.set()
 
     async def _connect(self) -> str:
         """Return why the connection ended."""
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._reader.listen(self._is_ready.set))
+                tasks.create_task(self._reader.listen(self._on_ready))
                 tasks.create_task(self._watch_over())
         except ExceptionGroup as group:
             error: BaseException = group
@@ -195,18 +191,20 @@ class Feed:
             raise RunError(f"{self.exchange} gives no such feed: {error}")
         return str(error) if isinstance(error, StreamBroken) else f"{type(error).__name__}: {error}"[:200]
 
+    def _on_ready(self) -> None:
+        self.is_connected, self._subscribed_at = True, time.monotonic()
+        self._has_started.set()
+
     async def _watch_over(self) -> None:
-        began = subscribed_at = time.monotonic()
         while True:
             await asyncio.sleep(_TICK_S)
             self._reader.sweep()
             held = sum(len(line.held or ()) for line in self._reader.lines.values())
             if len(self._intake.rows) + held > MAX_BACKLOG_ROWS:
+                self._has_started.set()  # nobody takes any before that
                 raise StreamBroken("its rows are not being taken")
             if self.is_connected:
-                self._watchdog.check(self._channels.values(), self._reader.streams, subscribed_at)
-            elif (subscribed_at := time.monotonic()) - began > self._subscribe_patience_s:
-                raise StreamBroken("the subscription was not acknowledged")
+                self._watchdog.check(self._channels.values(), self._reader.streams, self._subscribed_at)
 
     async def _hang_up(self) -> None:
         with suppress(TimeoutError, KeyError):

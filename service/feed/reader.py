@@ -17,6 +17,7 @@ from tapewise.service.feed.lines import Line
 
 T = TypeVar("T")
 _ATTEMPTS, _RETRY_S, _MAX_PAUSE_S = 4, 0.25, 300.0
+_ACKNOWLEDGEMENT_PATIENCE_S = 45.0  # ccxt may wait 30 s before it dials
 _log = structlog.get_logger()
 
 
@@ -128,8 +129,12 @@ class TappingReader(Reader):
         for stream in self.streams:
             # These calls never get a result. They hold the subscription, and raise when the socket fails.
             self.keep_watching(partial(self._watch, stream), lambda result: None)
-        for _ in self.streams:
-            await self._acknowledgements.acquire()
+        try:
+            async with asyncio.timeout(_ACKNOWLEDGEMENT_PATIENCE_S):
+                for _ in self.streams:
+                    await self._acknowledgements.acquire()
+        except TimeoutError:
+            raise StreamBroken("the subscription was not acknowledged") from None
         await asyncio.gather(*(line.refill() for line in self.lines.values()))
 
     def _tap(self, socket: Any, message: dict[str, Any]) -> None:

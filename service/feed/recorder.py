@@ -80,14 +80,14 @@ class Recorder:
             os.close(self._lock)
 
     def write(self, events: Events) -> None:
-        """The rows reach the operating system at once, and the disk about a second later."""
+        """The rows reach the operating system at once. A write syncs the disk if none has for a second."""
         events = np.ascontiguousarray(join([self._unfinished, events]) if len(self._unfinished) else events)
         whole = int(np.flatnonzero(events["more"] == 0).max(initial=-1)) + 1
         events, self._unfinished = events[:whole], events[whole:]
         try:
             if len(events) and not self.failure:
                 self._append(events)
-        except OSError as error:
+        except (OSError, InputError) as error:
             self._fail(error)
         if self.failure:
             raise self.failure
@@ -144,7 +144,7 @@ class Recorder:
         return replace(earlier, funding=funding, notes=(*earlier.notes, *map(_note, feed.gaps))[-_MAX_NOTES:])
 
     def _recover(self) -> None:
-        for draft in self.folder.glob(".*.draft"):
+        for draft in self.folder.glob(".*.part"):
             draft.unlink()
         write_metadata(self.folder, self._earlier, None)
         for path in _segment_paths(self.folder):

@@ -9,7 +9,9 @@ import numpy as np
 from tapewise.replay.floxlog import frames, layout
 from tapewise.replay.floxlog.segment import Segment
 from tapewise.replay.floxlog.writer import _SegmentWriter
+from tapewise.replay.source import Ints
 from tapewise.venue.events import Events
+from tapewise.venue.files import write_whole
 
 
 class OpenSegment:
@@ -17,11 +19,11 @@ class OpenSegment:
 
     def __init__(self, folder: Path, created_ns: int) -> None:
         self.path, self.opened_at = folder / f"{created_ns}.floxlog", time.monotonic()
-        self._file = _draft_of(self.path).open("wb", buffering=0)
+        write_whole(
+            self.path, layout.HEADER.pack(layout.SEGMENT_MAGIC, layout.VERSION, 0, 0, created_ns, *[0] * 6)
+        )
+        self._file = self.path.open("ab", buffering=0)
         self.size = 0
-        self._write(layout.HEADER.pack(layout.SEGMENT_MAGIC, layout.VERSION, 0, 0, created_ns, *[0] * 6))
-        self.sync()
-        _draft_of(self.path).replace(self.path)
 
     def add(self, events: Events) -> None:
         data = np.empty(len(events) * frames.MAX_BYTES_PER_ROW, np.uint8)
@@ -63,8 +65,8 @@ def read_segment(path: Path) -> list[Events]:
 
 
 def _draft_of(path: Path) -> Path:
-    return path.with_name(f".{path.name}.draft")
+    return path.with_name(f".{path.name}.part")
 
 
-def _tally() -> np.typing.NDArray[np.int64]:
+def _tally() -> Ints:
     return np.zeros(frames.TALLY_SLOTS, np.int64)

@@ -59,7 +59,6 @@ class UnifiedReader(Reader):
         self.client.on_connected = on_connected
 
     def _on_trades(self, channel: Channel, trades: list[dict[str, Any]]) -> None:
-        channel.hear("trades")
         line = self.lines[channel.market_id]
         if len(trades) >= _CACHED_TRADES:
             channel.report_gap(line.last_ns, _trade(channel, trades[0]).ts_ns, None)

@@ -51,3 +51,22 @@ async def until(condition, patience_s=30):
     async with asyncio.timeout(patience_s):
         while not condition():  # noqa: ASYNC110
             await asyncio.sleep(0.005)
+
+
+@asynccontextmanager
+async def watching(exchange, watch):
+    """A list that fills with what a ccxt watch method returns for BTC."""
+    seen, before = [], exchange.subscriptions
+
+    async def collect():
+        while True:
+            seen.extend(dict(each) for each in await watch(BTC))
+
+    task = asyncio.create_task(collect())
+    try:
+        await until(lambda: exchange.subscriptions > before)
+        await exchange.delivered()
+        yield seen
+    finally:
+        task.cancel()
+        await asyncio.gather(task, return_exceptions=True)

@@ -14,6 +14,7 @@ from tapewise.venue.units import DAY_NS
 T = TypeVar("T")
 MAX_OPEN_ORDERS = 200
 _CLIENT_ID = re.compile(r"[.A-Z:/a-z0-9_-]{1,36}")
+_VENUES_CLIENT_ID = re.compile(r"auto(?:close-)?([0-9]{7,19})")
 _ALGO_TYPES = ("STOP", "STOP_MARKET", "TAKE_PROFIT", "TAKE_PROFIT_MARKET", "TRAILING_STOP_MARKET")
 
 
@@ -35,6 +36,7 @@ class Trading:
                 "signed",
                 weight=lambda p: 1 if "symbol" in p else 40,
             ),
+            Route("POST", "/fapi/v1/algoOrder", _refuse_algo_order, "signed"),
             Route("GET", "/fapi/v1/openAlgoOrders", lambda call: [], "signed"),
             Route("GET", "/fapi/v1/allOrders", self._all, "signed", weight=5),
             Route("GET", "/fapi/v1/userTrades", self._fills, "signed", weight=5),
@@ -120,8 +122,10 @@ class Trading:
         given, symbol = call.parameters, self._gateway.listing(call).name
         if "orderId" in given:
             order = self._ledger.orders.get(given.integer("orderId"))
+        elif made := _VENUES_CLIENT_ID.fullmatch(given.text("origClientOrderId")):
+            order = self._ledger.latest_with(made[0]) or self._ledger.orders.get(int(made[1]))
         else:
-            order = self._ledger.latest_with(given.text("origClientOrderId"))
+            order = self._ledger.latest_with(given["origClientOrderId"])
         return next(iter(self._remembered([order], symbol)), None)
 
     def _remembered(self, orders: Iterable[Order | None], symbol: str) -> list[Order]:
@@ -149,6 +153,10 @@ class Trading:
             if fill.symbol == symbol and fill.kind != "funding" and order_id in (0, fill.order.order_id)
         )
         return [shapes.user_trade(fill) for fill in page(call, rows, "fromId", self._site.floor.now_ns)]
+
+
+def _refuse_algo_order(call: Call) -> None:
+    raise Refusal(-1020, "This operation is not supported: the simulated venue has no stop orders.")
 
 
 def page(

@@ -1,0 +1,103 @@
+import asyncio
+import resource
+from contextlib import asynccontextmanager
+
+import numpy as np
+import pytest
+
+import tapewise as tw
+from tapewise.replay.exchange.server import LocalExchange
+from tapewise.service.bus import EventBus
+from tapewise.service.feed.live import Feed
+from tapewise.service.feed.recorder import Recorder
+from tapewise.venue.errors import InputError
+
+from support.exchange import BTC, VENUES, btc_tape, client_of, until
+
+FIELDS = ["ts_ns", "kind", "price", "qty", "side", "more"]
+
+
+@asynccontextmanager
+async def recording(exchange, folder, venue="binanceusdm", **options):
+    async with client_of(exchange, venue) as client:
+        feed = Feed(client, {1: BTC})
+        async with Recorder(folder, feed, **options) as recorder, feed:
+            yield feed, recorder
+
+
+async def test_a_bus_that_splits_book_updates_is_recorded_whole_over_many_segments(tmp_path):
+    tape, bus = tw.synthesize(trades=500, seed=1, book=True), EventBus(7)
+    async with (
+        LocalExchange(tape) as exchange,
+        recording(exchange, tmp_path, rotate_bytes=1, compress=True) as (_, recorder),
+    ):
+        following = asyncio.create_task(recorder.follow(bus.subscribe()))
+        for part in np.array_split(tape.events, 3):
+            await bus.publish(part)
+            await until(lambda: recorder._upkeep.done())
+        await bus.close()
+        await following
+    recorded = tw.Tape.open(tmp_path)
+    assert recorded.events[FIELDS].tolist() == tape.events[FIELDS].tolist()
+    assert len(list(tmp_path.glob("*.floxlog"))) >= 3
+    assert (recorded.exchange, recorded.prints, recorded.symbols[1].tick_size) == (
+        "binanceusdm",
+        "aggregated",
+        0.1,
+    )
+
+
+@pytest.mark.parametrize("venue", VENUES)
+async def test_a_second_recording_refills_what_passed_between_and_notes_what_it_cannot(venue, tmp_path):
+    tape = tw.synthesize(trades=2_000, seed=1)
+    async with LocalExchange(tape) as exchange:
+        for unattended in (0, 300, 1_100):
+            exchange.step(unattended)
+            async with recording(exchange, tmp_path, venue) as (feed, recorder):
+                exchange.step(200)
+                await exchange.delivered()
+                recorder.write(feed.drain())
+    recorded, expected = tw.Tape.open(tmp_path), tape.events[FIELDS].tolist()
+    if venue == "bybit":  # it tells only the latest thousand
+        del expected[700:800]
+    assert recorded.trades[FIELDS].tolist() == expected
+    assert ["trades are missing" in note for note in recorded.notes] == [True] * (venue == "bybit")
+    assert recorded.funding["rate"].tolist() == [0.0001]
+
+
+async def test_a_full_disk_keeps_what_was_written_and_does_not_stall_the_bus(tmp_path):
+    tape, bus = tw.synthesize(trades=3_000, seed=1), EventBus(100)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    async with LocalExchange(tape) as exchange, recording(exchange, tmp_path) as (_, recorder):
+        following = asyncio.create_task(recorder.follow(bus.subscribe()))
+        recorder.write(tape.events[:1])  # loads compiled code, which may write its cache
+        resource.setrlimit(resource.RLIMIT_FSIZE, (64 + 60 * 2_000 + 7, limits[1]))
+        try:
+            await bus.publish(tape.events[1:])
+            await bus.close()
+            await following
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "so far is kept" in str(recorder.failure)
+    with pytest.warns(UserWarning, match="torn tail"):
+        assert tw.Tape.open(tmp_path).events[FIELDS].tolist() == tape.events[:2_000][FIELDS].tolist()
+
+
+async def test_a_folder_that_holds_something_else_is_left_alone(tmp_path):
+    btc_tape().save(tmp_path / "tape")
+    (tmp_path / "notes").mkdir()
+    (tmp_path / "notes" / "a.txt").write_text("mine")
+    async with LocalExchange(btc_tape()) as exchange:
+
+        async def refused(name, message, venue="binanceusdm"):
+            before = sorted(tmp_path.rglob("*"))
+            with pytest.raises(InputError, match=message):
+                await recording(exchange, tmp_path / name, venue).__aenter__()
+            assert sorted(tmp_path.rglob("*")) == before
+
+        async with recording(exchange, tmp_path / "busy"):
+            await refused("busy", "another process")
+        await refused("busy", "records BTC/USDT:USDT .* on binanceusdm", "bybit")
+        await refused("tape", "no recording")
+        await refused("notes", "no recording")
+        await refused("notes/a.txt", "cannot make the folder")
