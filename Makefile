@@ -7,14 +7,17 @@ LAYERS := api workflows service training strategies replay venue
 INPUTS := $(shell { find $(LAYERS) -type f -not -path '*/__pycache__/*' | sort | xargs ls -i; cat pyproject.toml; } | cksum | cut -d' ' -f1)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --config-settings editable_mode=strict -e
 
-.PHONY: demo demo-bundle test lint bench clean
+.PHONY: demo demo-bundle test campaign lint bench clean
 
 demo: $(VENV)/.base-$(INPUTS)
 	@$(BIN)/tapewise demo
 
 test: lint
 	$(BIN)/pytest
-	$(BIN)/tapewise gate
+	$(BIN)/tapewise gate --live
+
+campaign: $(VENV)/.dev-$(INPUTS)
+	PYTHONPATH=tests $(BIN)/python -m campaign --seeds 200
 
 lint: $(VENV)/.dev-$(INPUTS)
 	$(BIN)/ruff check .

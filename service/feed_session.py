@@ -15,12 +15,14 @@ from tapewise.service.feed.clients import Client, new_client
 from tapewise.service.feed.live import Feed
 from tapewise.service.feed.recorder import Recorder
 from tapewise.service.keys import read_keys
-from tapewise.service.live.broker import CcxtBroker, gateway_for
+from tapewise.service.live.broker import CcxtBroker
+from tapewise.service.live.opening import gateway_for
 from tapewise.service.live.tasks import until_one_ends
 from tapewise.service.live.timing import Timing
 from tapewise.service.loading import load_strategy
 from tapewise.service.paper import PaperBroker
 from tapewise.service.pump import blaming_strategy, run_from
+from tapewise.service.risk.gate import LONG_AGO_NS
 from tapewise.service.session import Session, registry_of
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.fitting import fit_to_market, instruments_of_bundle
@@ -76,11 +78,17 @@ class FeedSession(Session):
 
     async def run(self, speed: float | None = None, on_progress: Callable[[], None] = lambda: None) -> None:
         async def publish() -> None:
+            refilled = 0
             while True:
                 batch = await self._feed.next_batch()
                 if self._recorder:
                     with suppress(RunError):  # it has logged why, and trading matters more than its tape
                         self._recorder.write(batch)
+                if (
+                    self._feed.counts["refilled"] > refilled
+                ):  # they fill the windows, but their prices are past
+                    refilled, batch = self._feed.counts["refilled"], batch.copy()
+                    batch["recv_ts_ns"] = LONG_AGO_NS
                 await self.bus.publish(batch)
 
         await run_from(publish, self.runner, self.bus, on_progress)
@@ -173,9 +181,10 @@ class LiveSession(FeedSession):
         return broker, strategy
 
     def _settle_restriction(self) -> None:
-        assert self._live._risk
-        standing = self._live._risk.standing
-        if standing.why and standing.number == self._accept:
+        connection = self._live._opened()
+        standing = connection.risk.standing
+        # One that arose in this very start has not been seen yet, whatever its number.
+        if standing.why and standing.number == self._accept == connection.restriction_at_start:
             self._live.resume()
         elif standing.why:
             _log.warning(f"to lift this, check the account and start again with --accept {standing.number}")

@@ -14,15 +14,18 @@ from tapewise.replay.source import Progress, no_progress
 from tapewise.replay.synth import synthesize
 from tapewise.replay.tape import Tape
 from tapewise.service.feed.clients import Client, new_client
-from tapewise.service.live.broker import GATEWAYS, CcxtBroker
+from tapewise.service.feed.live import Feed
+from tapewise.service.live.broker import CcxtBroker
 from tapewise.service.live.limiter import Budget, RateLimiter
+from tapewise.service.live.opening import GATEWAYS
 from tapewise.service.live.timing import Timing
 from tapewise.service.runner import Runner
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.policy import Model, policy_from_env
 from tapewise.training.envs.single import FloxTradingEnv
 from tapewise.venue.errors import RunError
-from tapewise.venue.instruments import Instrument, SymbolRegistry
+from tapewise.venue.events import Kind
+from tapewise.venue.instruments import SymbolRegistry
 from tapewise.venue.messages import Report
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.units import MS_NS
@@ -78,10 +81,14 @@ async def _trade(env: FloxTradingEnv, model: Model, tape: Tape, stack: VenueStac
     async with AsyncExitStack() as resources:
         exchange = LocalExchange(tape, stack, instruments=instruments, rate_limits=False)
         await resources.enter_async_context(exchange)
-        client = new_client(venue, url=exchange.url, config={"apiKey": "gate", "secret": "gate"})
-        resources.push_async_callback(client.close)
+        client = await resources.enter_async_context(
+            _client_of(exchange, venue, apiKey="gate", secret="gate")
+        )
         _send_in_order(client)
-        broker = _lockstep_broker(client, instruments)
+        names = {instrument.symbol_id: str(instrument.name) for instrument in instruments}
+        listener = await resources.enter_async_context(_client_of(exchange, venue))
+        feed = await resources.enter_async_context(Feed(listener, names, mark=False, max_age_s=None))
+        broker = _lockstep_broker(client, names)
         await resources.enter_async_context(broker)
         witness = Witness(model, stack)
         runner = Runner(broker.registry, broker)
@@ -94,6 +101,10 @@ async def _trade(env: FloxTradingEnv, model: Model, tape: Tape, stack: VenueStac
             published = await _settle(exchange, broker, published)
             if (rows_left := rows_left - len(rows)) <= 0 or not len(rows):
                 break  # the env does not act on its last row
+            # Book and mark rows come straight from the tape, as a venue sends them in another form.
+            if rows["kind"][0] == Kind.TRADE.value:
+                await exchange.delivered()
+                rows = feed.drain()
             runner._show_batch(rows)
             published = await _settle(exchange, broker, published)
 
@@ -113,10 +124,14 @@ async def _settle(exchange: LocalExchange, broker: CcxtBroker, published: int) -
     return published
 
 
-def _lockstep_broker(client: Client, instruments: list[Instrument]) -> CcxtBroker:
+def _client_of(exchange: LocalExchange, venue: str, **keys: str) -> Client:
+    return new_client(venue, url=exchange.url, config={"timeout_on_exit": 0, **keys})
+
+
+def _lockstep_broker(client: Client, names: dict[int, str]) -> CcxtBroker:
     registry = SymbolRegistry()
-    for instrument in instruments:
-        registry.add_symbol(client.id, str(instrument.name), symbol_id=instrument.symbol_id)
+    for symbol_id, name in names.items():
+        registry.add_symbol(client.id, name, symbol_id=symbol_id)
     broker = CcxtBroker(client, registry)
     broker._timing = _NO_CHORES
     broker._gateway.wire.limiter = RateLimiter(Budget(10**9, 1))

@@ -76,7 +76,7 @@ class Audit:
         )
         return not self._gateway.is_tested or min(gaps) <= tolerance
 
-    def judge(self, reading: Reading) -> None:
+    def judge(self, reading: Reading, read_at: float) -> None:
         differences, is_still = self._differences(reading), len(self._trail or ()) == 1
         self._trail = None
         if not differences:
@@ -97,7 +97,7 @@ class Audit:
         if differences != earlier or not is_still or may_be_explained:
             since, count = time.monotonic(), 0
         self._suspect = differences, since, count + 1
-        if count + 1 >= _READINGS_NEEDED and time.monotonic() - since >= self._timing.lag_s:
+        if count + 1 >= _READINGS_NEEDED and read_at - since >= self._timing.lag_s:
             self._ledger.halt("; ".join(differences))
             own = self._own()
             if all(own.positions[market].qty == held.qty for market, held in reading.positions.items()):

@@ -2,34 +2,26 @@
 
 import asyncio
 import os
-import time
 from collections.abc import Mapping
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any, Self
 
-import structlog
-
 from tapewise.service.broker import Broker
 from tapewise.service.journal.store import Journal
-from tapewise.service.live.binance import Binance
-from tapewise.service.live.bybit import Bybit
 from tapewise.service.live.connection import Connection
-from tapewise.service.live.gateway import Gateway, Market
+from tapewise.service.live.opening import gateway_for, greet
 from tapewise.service.live.timing import Timing
-from tapewise.service.live.unified import Unified
-from tapewise.service.live.wire import KeyRefused
 from tapewise.service.risk.limits import RiskLimits
 from tapewise.service.routing import OrderRouter
+from tapewise.strategies.engine import calls as trader_calls
 from tapewise.strategies.seat import Seat
 from tapewise.strategies.strategy import Strategy
+from tapewise.venue.compiler.functions import load_all
 from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.events import Events
 from tapewise.venue.instruments import SymbolRegistry
 from tapewise.venue.messages import Event, Reason, Report, Request, fill_dict, is_fill
-
-GATEWAYS: dict[str, type[Gateway]] = {"binanceusdm": Binance, "bybit": Bybit}
-_log = structlog.get_logger()
 
 
 class CcxtBroker(Broker):
@@ -65,6 +57,7 @@ class CcxtBroker(Broker):
             raise RunError("this broker has been used: make a new one for a new run")
         if not self.registry.symbol_count():
             raise InputError("the registry is empty: add the symbols before entering the broker")
+        load_all(trader_calls)  # compiling at the first fill would stall the account
         async with AsyncExitStack() as resources:
             journal = Journal(self._folder)
             resources.callback(journal.close)
@@ -72,7 +65,8 @@ class CcxtBroker(Broker):
             resources.callback(setattr, exchange, "enableRateLimit", exchange.enableRateLimit)
             exchange.enableRateLimit = False
             resources.enter_context(self._gateway.wire.pausing(exchange))
-            parts = self._gateway, await self._greet(), journal, self._limits, self._timing
+            markets = await greet(self._gateway, list(self.registry), self._timing)
+            parts = self._gateway, markets, journal, self._limits, self._timing
             self._connection = connection = Connection(*parts, self._publish, self._note_correction)
             self._risk = connection.risk
             resources.push_async_callback(connection.stop)
@@ -95,33 +89,6 @@ class CcxtBroker(Broker):
         """Whether a call to the venue, or a report to a strategy, is under way."""
         desk, keeper = self._opened().desk, self._opened().keeper
         return bool(desk.placing or desk.canceling or keeper.is_busy or self._is_flush_due)
-
-    async def _greet(self) -> list[Market]:
-        gateway, deadline = self._gateway, time.monotonic() + self._timing.start_s
-        while True:
-            try:
-                await gateway.set_clock()
-                markets = await gateway.load_markets(list(self.registry))
-                is_hedged = await gateway.is_hedged([market.name for market in markets])
-                break
-            except InputError:
-                raise
-            except KeyRefused as refusal:
-                raise InputError(
-                    f"{gateway.identity} refuses the API key: check it, its secret, its futures permission "
-                    f"and its allowed addresses ({refusal})"
-                ) from None
-            except Exception as error:
-                why = gateway.wire.describe(error)
-            if time.monotonic() > deadline:
-                raise RunError(f"cannot reach {gateway.identity}: {why}")
-            _log.warning("cannot reach the venue: trying again", why=why)
-            await asyncio.sleep(self._timing.retry_s)
-        if is_hedged:
-            raise InputError(f"the account on {gateway.identity} is in hedge mode: switch it to one-way mode")
-        if len({market.name for market in markets}) < len(markets):
-            raise InputError("the registry lists one market under two names")
-        return markets
 
     def _seat(self, strategy: Strategy, router: OrderRouter) -> Seat:
         connection, symbol_ids = self._opened(), sorted(strategy.symbols)
@@ -236,16 +203,3 @@ class CcxtBroker(Broker):
         if not (self._is_open and self._connection):
             raise RunError("the broker is not open: use it inside `async with CcxtBroker(...) as broker:`")
         return self._connection
-
-
-def gateway_for(exchange: Any, allow_untested: bool) -> Gateway:
-    if not asyncio.iscoroutinefunction(getattr(exchange, "fetch2", None)):
-        raise InputError("the exchange must be an object of ccxt.pro, such as ccxt.pro.binanceusdm({...})")
-    if exchange.id not in GATEWAYS and not allow_untested:
-        raise InputError(
-            f"trading on {exchange.id} is untested; {' and '.join(GATEWAYS)} are tested. "
-            "To trade there all the same, set allow_untested"
-        )
-    if not exchange.check_required_credentials(False):
-        raise InputError(f"the {exchange.id} object lacks its API key, secret or password")
-    return GATEWAYS.get(exchange.id, Unified)(exchange)

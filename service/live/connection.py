@@ -11,26 +11,26 @@ import structlog
 
 from tapewise.service.broker import refusal_of
 from tapewise.service.journal.ledger import Ledger
-from tapewise.service.journal.records import Account, Holding, Note, Order
+from tapewise.service.journal.records import Note, Order
 from tapewise.service.journal.store import Journal
 from tapewise.service.live.audit import Audit
 from tapewise.service.live.desk import OrderDesk
 from tapewise.service.live.gateway import Gateway, Market
 from tapewise.service.live.keeper import Keeper
 from tapewise.service.live.limiter import Call
+from tapewise.service.live.opening import open_account
 from tapewise.service.live.reconciler import Reconciler
+from tapewise.service.live.switch import DeadMansSwitch
 from tapewise.service.live.tasks import Tasks
 from tapewise.service.live.timing import Timing
 from tapewise.service.risk.gate import MINUTE_NS, RiskGate
 from tapewise.service.risk.limits import RiskLimits
 from tapewise.service.risk.standing import RiskState, Standing
-from tapewise.venue.errors import InputError, RunError
+from tapewise.venue.errors import RunError
 from tapewise.venue.instruments import step_units
 from tapewise.venue.messages import Reason, Report, Request, Status, cancel_request, is_final
 from tapewise.venue.units import SCALE
 
-# Each start opens a new block of ids, because those that the risk gate refused are not in the journal.
-_ID_BLOCK = 1_000_000
 _POLL_S = 0.01
 _log = structlog.get_logger()
 
@@ -54,11 +54,11 @@ class Connection:
         self._cancels_to_answer: set[int] = set()
         self._tasks = Tasks(self._on_crash)
 
-        account = _opened_account(journal, gateway.identity, markets)
+        account = open_account(journal, gateway.identity, markets)
         self.risk = risk = RiskGate(
             limits, account.wallet or 0.0, journal.find(Standing), self._save_standing
         )
-        risk.clock = time.time_ns
+        risk.clock, self.restriction_at_start = time.time_ns, risk.standing.number
         risk.list_instruments(market.instrument for market in markets)
         recent = journal.select(Order, "created_ns > ? ORDER BY order_id", time.time_ns() - MINUTE_NS)
         risk.sent_ns.extend(order.created_ns for order in recent)
@@ -66,10 +66,11 @@ class Connection:
 
         symbol_ids = {market.name: symbol_id for symbol_id, market in self.markets.items()}
         self.ledger = ledger = Ledger(journal, account, symbol_ids, self._on_report, risk.halt)
-        self.desk = OrderDesk(gateway, ledger, self._tasks)
+        self.desk = OrderDesk(gateway, ledger, self._tasks, timing)
         audit = Audit(gateway, ledger, risk, timing, self._correct)
         self.reconciler = Reconciler(gateway, ledger, self.desk, audit, timing)
         self.keeper = Keeper(gateway, ledger, self.desk, self.reconciler, risk, timing)
+        self._switch = DeadMansSwitch(gateway, self.reconciler.foreign, timing, account.first_order_id > 1)
         risk.exposure.working = {i: o.remainder(symbol_ids[o.market]) for i, o in ledger.working.items()}
         self._correct()
 
@@ -83,6 +84,7 @@ class Connection:
             why = self.keeper.last_failure or "it does not answer"
             raise RunError(f"cannot reconcile with {self.gateway.identity}: {why}") from None
         self._tasks.start(self._keep_watch())
+        self._tasks.start(self._switch.keep())
 
     async def stop(self) -> None:
         """Nobody will watch our orders, so they are cancelled. Positions stay."""
@@ -96,10 +98,8 @@ class Connection:
         if self.ledger.working:
             ids = [order.client_id for order in self.ledger.working.values()]
             _log.error("orders may still be working: check the venue, or start again", client_ids=ids)
-            return
-        for market in self.ledger.symbol_ids:
-            with suppress(Exception):  # left armed, it finds nothing of ours to cancel
-                await asyncio.wait_for(self.keeper.set_switch(market, 0), self._timing.stop_s)
+        else:
+            await self._switch.disarm()
 
     def send(self, request: Request) -> None:
         if not request.side:
@@ -107,9 +107,9 @@ class Connection:
         elif reason := self._fault_of(request):
             self.refuse(request, reason)
         else:
-            order_id, symbol_id, *terms = request
-            client_id, market = f"{self._client_prefix}{order_id}", self.markets[symbol_id].name
-            self.desk.place(Order(client_id, order_id, market, *terms, time.time_ns()))  # type: ignore[arg-type, call-arg]
+            order_id, symbol_id, side, price, qty, tif, reduce_only = request
+            names = f"{self._client_prefix}{order_id}", order_id, self.markets[symbol_id].name
+            self.desk.place(Order(*names, side, price, qty, tif, reduce_only, time.time_ns()))
 
     def refuse(self, request: Request, reason: Reason) -> None:
         self._on_report(refusal_of(request, reason, time.time_ns(), self.ledger.wallet))
@@ -175,9 +175,9 @@ class Connection:
 
     def _save_standing(self) -> None:
         standing = self.risk.standing
-        self.journal.save(
-            standing, Note(time.time_ns(), f"{standing.state} {standing.number}: {standing.why}")
-        )
+        note = Note(time.time_ns(), f"{standing.state} {standing.number}: {standing.why}")
+        if not self.journal.save(standing, note) and standing.state != RiskState.HALTED:
+            self.risk.halt(f"{self.journal.name} still cannot be written")
 
     async def _keep_watch(self) -> None:
         """For a silent market, where no event prompts the gate."""
@@ -203,27 +203,3 @@ class Connection:
     def _on_crash(self, error: BaseException) -> None:
         self.risk.halt(f"a fault in tapewise, which needs a restart: {type(error).__name__}")
         self.risk.doubt("crash", "part of the broker has stopped")
-
-
-def _opened_account(journal: Journal, venue: str, markets: Sequence[Market]) -> Account:
-    currency, *others = sorted({market.currency for market in markets})
-    if others:
-        raise InputError(f"the symbols settle in {currency} and in {others[0]}: one run trades one wallet")
-    account = journal.find(Account) or Account(venue, currency)
-    if (account.venue, account.currency) != (venue, currency):
-        raise InputError(
-            f"{journal.name} is the journal of {account.currency} on {account.venue}, "
-            f"not of {currency} on {venue}: choose another state folder"
-        )
-    at_stake = {h.market for h in journal.select(Holding, "qty")} | {
-        o.market for o in journal.working_orders()
-    }
-    if left_out := at_stake - {market.name for market in markets}:
-        raise InputError(
-            f"{journal.name} has a position or orders in {min(left_out)}, so this run must list it too"
-        )
-    last_id = max(account.first_order_id, journal.last_order_id())
-    account.first_order_id = -(-last_id // _ID_BLOCK) * _ID_BLOCK + 1
-    if not journal.save(account):
-        raise RunError(f"cannot write {journal.name}: is the disk full?")
-    return account

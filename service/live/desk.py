@@ -10,6 +10,7 @@ from tapewise.service.journal.lifecycle import Step
 from tapewise.service.journal.records import Order
 from tapewise.service.live.gateway import Gateway
 from tapewise.service.live.tasks import Tasks
+from tapewise.service.live.timing import Timing
 from tapewise.service.live.wire import Refused
 from tapewise.venue.messages import Reason
 
@@ -17,17 +18,17 @@ _log = structlog.get_logger()
 
 
 class OrderDesk:
-    def __init__(self, gateway: Gateway, ledger: Ledger, tasks: Tasks) -> None:
+    def __init__(self, gateway: Gateway, ledger: Ledger, tasks: Tasks, timing: Timing) -> None:
         self.placing: dict[int, asyncio.Task[None]] = {}
         self.canceling: set[int] = set()
         self.unwanted: set[int] = set()
         # By when each unanswered order was signed, at the latest. A past run signed before this one began.
         self.signed_by = dict.fromkeys(ledger.working, time.monotonic())
-        self._gateway, self._ledger, self._tasks = gateway, ledger, tasks
+        self._gateway, self._ledger, self._tasks, self._timing = gateway, ledger, tasks, timing
 
     def place(self, order: Order) -> None:
         if self._ledger.intend(order):
-            self.placing[order.order_id] = self._tasks.start(self._place(order))
+            self.placing[order.order_id] = self._tasks.start(self._place(order, time.monotonic()))
         else:
             self._ledger.take(order, Step.REJECT, Reason.HALTED)
 
@@ -42,14 +43,17 @@ class OrderDesk:
         self.unwanted.discard(order_id)
         self.signed_by.pop(order_id, None)
 
-    async def _place(self, order: Order) -> None:
-        self.signed_by[order.order_id] = time.monotonic()
+    async def _place(self, order: Order, queued_at: float) -> None:
+        now = self.signed_by[order.order_id] = time.monotonic()
         try:
+            if now - queued_at > self._timing.max_wait_s:
+                raise Refused("the event loop was blocked for too long to send it", Reason.STALE_DATA)
             news = await self._gateway.place(order)
         except Refused as refusal:
             if refusal.reason != Reason.POST_ONLY_WOULD_CROSS:
-                _log.warning("the venue refused an order", order=order.order_id, why=str(refusal))
-            self._ledger.take(order, Step.REJECT, refusal.reason)
+                _log.warning("an order was refused", order=order.order_id, why=str(refusal))
+            if order.venue_id is None:  # else the stream has shown it, and that counts for more
+                self._ledger.take(order, Step.REJECT, refusal.reason)
         except Exception as error:
             why = self._gateway.wire.describe(error)
             _log.warning("no answer to an order: it counts as working", order=order.order_id, why=why)

@@ -1,4 +1,4 @@
-"""The chores of a live account: its stream, reconciling, the clock and the dead-man's switch."""
+"""The chores of a live account: its stream, reconciling, funding and the clock."""
 
 import asyncio
 import random
@@ -18,7 +18,6 @@ from tapewise.service.risk.gate import RiskGate
 
 _STREAM, _RECONCILING = "stream", "reconciling"
 _FAILURES_ALLOWED = 2
-_RENEWALS_PER_COUNTDOWN = 4
 _log = structlog.get_logger()
 
 
@@ -40,9 +39,9 @@ class Keeper:
         self._risk, self._timing = risk, timing
         self._connections = self._connection = 0  # the latter is 0 while the stream is down
         self._heard = self._failures = 0
+        # The connection and its count of messages when a query found fills that it had not brought.
         self._silent_at: tuple[int, int] | None = None
         self._is_mute = asyncio.Event()
-        self._armed: set[str] = set()
 
     @property
     def is_busy(self) -> bool:
@@ -51,8 +50,6 @@ class Keeper:
     def start(self, tasks: Tasks) -> None:
         for chore in (self._keep_stream, self._keep_reconciling, self._keep_funding, self._keep_clock):
             tasks.start(chore())
-        if self._gateway.has_dead_mans_switch:
-            tasks.start(self._keep_switch())
 
     def on_connected(self) -> None:
         self._connection = self._connections = self._connections + 1
@@ -95,18 +92,11 @@ class Keeper:
             self._risk.doubt(_RECONCILING, None)
             if connection and connection == self._connection:
                 was_listening = self.has_reconciled.is_set() and _STREAM not in self._risk.doubts
-                if was_listening and self._reconciler.fills_found > found:
+                if was_listening and self._gateway.is_tested and self._reconciler.fills_found > found:
                     self._silent_at = connection, heard
                 self._risk.doubt(_STREAM, None)
                 self.has_reconciled.set()
             return True
-
-    async def set_switch(self, market: str, seconds: float) -> None:
-        if seconds or market in self._armed:
-            self._armed.add(market)  # first, as a call that gets no answer may have armed it
-            await self._gateway.cancel_all_after(market, seconds)
-            if not seconds:
-                self._armed.remove(market)
 
     async def _keep_stream(self) -> None:
         timing, delay_s = self._timing, 0.0
@@ -133,11 +123,7 @@ class Keeper:
         timing, awaited, last = self._timing, set[int](), time.monotonic()
         while True:
             was_asked = await wait_for(self._is_due, timing.retry_s)
-            if (
-                not was_asked
-                and self._silent_at == (self._connection, self._heard)
-                and self._gateway.is_tested
-            ):
+            if not was_asked and self._silent_at == (self._connection, self._heard):
                 self._is_mute.set()
             is_overdue = bool(awaited & self.unsettled()) or time.monotonic() - last >= timing.reconcile_s
             if was_asked or is_overdue or self._failures or self._risk.doubts:
@@ -163,31 +149,6 @@ class Keeper:
                 await self._gateway.set_clock()
             except Exception as error:
                 self._note_failure("cannot read the venue's clock", error)
-
-    async def _keep_switch(self) -> None:
-        """It cancels every order of a symbol, so it stands down while some are not ours."""
-        await self.has_reconciled.wait()
-        timing, armed_at, spared = self._timing, dict[str, float](), set[str]()
-        self._armed.update(market for market, ids in self._reconciler.foreign.items() if ids)  # by a past run
-        while True:
-            for market, foreign in self._reconciler.foreign.items():
-                age_s = time.monotonic() - armed_at.get(market, -timing.dead_man_s)
-                try:
-                    if foreign:
-                        armed_at.pop(market, None)
-                        await self.set_switch(market, 0)
-                        if market not in spared:
-                            spared.add(market)
-                            _log.warning(
-                                "the dead-man's switch is off, to spare others' orders", symbol=market
-                            )
-                    elif age_s >= timing.dead_man_s / _RENEWALS_PER_COUNTDOWN:
-                        await self.set_switch(market, timing.dead_man_s)
-                        armed_at[market] = time.monotonic()
-                        spared.discard(market)
-                except Exception as error:
-                    self._note_failure("cannot set the dead-man's switch", error)
-            await asyncio.sleep(timing.retry_s)
 
     def _note_failure(self, what: str, error: Exception) -> None:
         self.last_failure = self._gateway.wire.describe(error)

@@ -37,7 +37,7 @@ class Reconciler:
         self._searches: dict[int, _Search] = {}
 
     async def reconcile(self) -> None:
-        ledger = self._ledger
+        ledger, began = self._ledger, time.monotonic()
         if new_markets := [market for market in ledger.symbol_ids if market not in ledger.holdings]:
             await self._open_books(new_markets)
         reading = await self._audit.read()
@@ -47,11 +47,11 @@ class Reconciler:
             await self._read_fills(market)
         if self.is_funding_due or not self._audit.explains_wallet(reading):
             await self.read_funding()
-        self._give_up_on(missing)
+        self._give_up_on(missing, began)
         for order in list(ledger.working.values()):
             if order.order_id in self._desk.unwanted and order.state != State.ENDING:
                 self._desk.cancel(order)
-        self._audit.judge(reading)
+        self._audit.judge(reading, began)
 
     async def read_funding(self) -> None:
         self.is_funding_due = False  # first, so that news which comes meanwhile is not forgotten
@@ -121,19 +121,21 @@ class Reconciler:
         may_be_ours = any(o.market == market and o.venue_id is None for o in ledger.working.values())
         return None if may_be_ours else fill
 
-    def _give_up_on(self, missing: list[Order]) -> None:
+    def _give_up_on(self, missing: list[Order], asked_at: float) -> None:
         """A miss counts only once the request is too old to be accepted, and only when repeated."""
-        ledger, timing, now = self._ledger, self._timing, time.monotonic()
+        ledger, timing = self._ledger, self._timing
         self._searches = {i: search for i, search in self._searches.items() if i in ledger.working}
         for order in filter(lambda order: order.is_working, missing):
             is_unknown = order.state == State.UNKNOWN
-            if is_unknown and now < self._desk.signed_by[order.order_id] + self._gateway.receive_window_s:
-                continue
-            search = self._searches.setdefault(order.order_id, _Search(now))
-            search.misses += 1
-            if search.misses < _MISSES_NEEDED or now - search.began < (
-                timing.lag_s if is_unknown else timing.vanish_s
+            if (
+                is_unknown
+                and asked_at < self._desk.signed_by[order.order_id] + self._gateway.receive_window_s
             ):
+                continue
+            search = self._searches.setdefault(order.order_id, _Search(time.monotonic()))
+            search.misses += 1
+            patience_s = timing.lag_s if is_unknown else timing.vanish_s
+            if search.misses < _MISSES_NEEDED or asked_at - search.began < patience_s:
                 continue
             name = f"order {order.order_id} ({order.client_id})"
             if not is_unknown:

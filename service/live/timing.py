@@ -9,6 +9,7 @@ class Timing:
     retry_s: float = 1.0  # between two looks at anything that is unsettled
     lag_s: float = 5.0  # how far a venue's lists may lag behind its matching
     vanish_s: float = 120.0  # how long an order that the venue knew may go missing
+    max_wait_s: float = 10.0  # how long an order may wait for a blocked event loop, and still be sent
     upkeep_s: float = 600.0  # the listen key and the clock
     dead_man_s: float = 120.0
     start_s: float = 60.0

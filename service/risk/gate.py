@@ -16,6 +16,7 @@ from tapewise.venue.messages import Event, Reason, Report, Request, Status, canc
 from tapewise.venue.units import SECOND_NS
 
 MINUTE_NS = 60 * SECOND_NS
+LONG_AGO_NS = -1  # as a time of receipt, it marks events that are history: they are stale whatever the limit
 _PRICED = Kind.TRADE.value, Kind.MARK.value
 _BPS = 10_000
 _log = structlog.get_logger()
@@ -115,7 +116,8 @@ class RiskGate:
             return Reason.ONLY_REDUCING
         if self.doubts:
             return Reason.IN_DOUBT
-        return Reason.STALE_DATA if self._is_stale(symbol_id) else Reason.NONE
+        is_history = self.clock and self.received_ns == LONG_AGO_NS
+        return Reason.STALE_DATA if is_history or self._is_stale(symbol_id) else Reason.NONE
 
     def _limit_passed(self, order: Request) -> Reason:
         limits, exposure, price = self.limits, self.exposure, self.exposure.stakes[order.symbol_id].price

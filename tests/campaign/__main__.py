@@ -32,7 +32,7 @@ def main():
     parser = argparse.ArgumentParser(description="Seeded faults and SIGKILLs against a live run.")
     parser.add_argument("--seeds", type=int, default=200)
     parser.add_argument("--first", type=int, default=0)
-    parser.add_argument("--at-once", type=int, default=6)
+    parser.add_argument("--at-once", type=int, default=10)
     options = parser.parse_args()
     configure_logs("critical", "text")
     folder, began = Path(tempfile.mkdtemp(prefix="campaign-")), time.monotonic()

@@ -1,12 +1,16 @@
-"""One seed: a local exchange with random faults, three traders killed in turn, a recovery, and the verdict."""
+"""One seed: an exchange with random faults, three traders killed in turn, a recovery, and the verdict."""
 
 import multiprocessing
+import os
 import random
 import signal
 import time
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cache
+from multiprocessing import forkserver
+from pathlib import Path
+from unittest import mock
 
 import tapewise as tw
 from tapewise.replay.exchange.faults import FAULTS
@@ -18,7 +22,7 @@ from campaign.trader import KILL_POINTS, LIMITS, TIMING, Life, hasten, live
 from support.exchange import KEY, PRESETS, SECRET, VENUES, client_of, until
 from support.live import journal_rows
 
-LIVES = 3
+_LIVES, _DEATHS = 3, (*KILL_POINTS, None)
 _TRADES_A_SECOND = 150
 _FAULT_EVERY_S = 0.3
 _LONGEST_LIFE_S = 5.0
@@ -38,11 +42,17 @@ class Outcome:
 def _forks():
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["campaign.warm"])
+    # The fork server takes no sys.path from us, and would skip the preload without a word.
+    paths = [str(Path(__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
+    with mock.patch.dict(os.environ, PYTHONPATH=os.pathsep.join(paths)):
+        forkserver.ensure_running()
     return context
 
 
-async def run_seed(seed, folder, *, resends_blindly=False, script=None):
-    """`script(exchange)` replaces the random faults."""
+async def run_seed(seed, folder, *, script=None, points=None, resends_blindly=False):
+    """`script(exchange)` replaces the random faults, and then each trader lives until its point."""
+    # Each point comes round in turn, and so does a kill at a random moment.
+    points = points or [_DEATHS[(seed + number) % len(_DEATHS)] for number in range(_LIVES)]
     chance, outcome = random.Random(seed), Outcome(seed, VENUES[seed % len(VENUES)])
     tape, stack = (
         tw.synthesize(trades=4_000, seed=seed, symbols=2),
@@ -57,11 +67,9 @@ async def run_seed(seed, folder, *, resends_blindly=False, script=None):
     async with LocalExchange(tape, stack, api_key=KEY, api_secret=SECRET, rate_limits=False) as exchange:
         exchange.looping = True
         exchange.play(float(_TRADES_A_SECOND * (times[-1] - times[0]) / 1e9 / len(times)))
-        for number in range(LIVES):
-            # Each point comes round in turn, and so does a kill at a random moment.
-            point = (*KILL_POINTS, None)[(seed + number) % (len(KILL_POINTS) + 1)]
-            terms = seed * LIVES + number, outcome.venue, exchange.url, str(folder), rules
-            life = Life(*terms, point, chance.randint(2, 16), resends_blindly)
+        for number, point in enumerate(points):
+            terms = seed * _LIVES + number, outcome.venue, exchange.url, str(folder), rules
+            life = Life(*terms, point, chance.randint(2, 3 if script else 16), resends_blindly)
             await _live_and_die(exchange, life, chance, outcome, script)
         exchange.faults.clear()
         await _recover(exchange, outcome.venue, folder / "state")
@@ -90,7 +98,8 @@ async def _live_and_die(exchange, life, chance, outcome, script):
             script(exchange) if script else exchange.faults.start_random(
                 outcome.seed, _FAULT_EVERY_S, _FAULTS
             )
-        deadline = time.monotonic() + (_LONGEST_LIFE_S if life.kill_point else chance.uniform(0.1, 2.5))
+        longest_s = 250 if script else _LONGEST_LIFE_S
+        deadline = time.monotonic() + (longest_s if life.kill_point else chance.uniform(0.1, 2.5))
         await until(lambda: time.monotonic() > deadline or not trader.is_alive(), 300)
         died_at = life.kill_point if not trader.is_alive() else "at a random moment"
     finally:

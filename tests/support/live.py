@@ -44,9 +44,9 @@ def btc_registry():
     return registry
 
 
-def venue_stack(venue="binanceusdm", equity=10_000.0):
+def venue_stack(venue="binanceusdm", **overrides):
     rules = {"rate_limits": [], "min_notional": {"default": 50}, "taker_fee_bps": 5, "maker_fee_bps": 2}
-    return tw.VenueStack.from_venue(PRESETS[venue], 1, equity, **rules)
+    return tw.VenueStack.from_venue(PRESETS[venue], **rules | overrides)
 
 
 class Rig:
@@ -122,9 +122,9 @@ class Stage:
 
 
 @asynccontextmanager
-async def stage_of(venue, folder, equity=10_000.0, **options):
+async def stage_of(venue, folder, **overrides):
     keys = {"api_key": KEY, "api_secret": SECRET, "rate_limits": False}
-    async with LocalExchange(btc_tape([PRICE]), venue_stack(venue, equity), **keys, **options) as exchange:
+    async with LocalExchange(btc_tape([PRICE]), venue_stack(venue, **overrides), **keys) as exchange:
         exchange.step()
         yield Stage(exchange, venue, folder)
 

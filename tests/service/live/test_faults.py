@@ -1,5 +1,7 @@
 """One thing goes wrong at the venue. No order may be lost or doubled."""
 
+import time
+
 import pytest
 
 import tapewise as tw
@@ -294,6 +296,8 @@ async def test_a_full_disk_sends_no_order_but_still_cancels_and_books_fills(stag
         await rig.hear(canceled, "accepted", "canceled")
         assert (hand.ctx.position, len(exchange.orders)) == (0.01, 2)
         assert "database or disk is full" in rig.broker.risk_reason
+        rig.broker.resume()
+        assert rig.broker.risk_state == "halted"
     assert journal_rows(stage.folder, "SELECT qty FROM holdings") == [(0,)]
     async with stage.rig() as rig:
         await rig.assert_in_step()
@@ -322,6 +326,14 @@ async def test_the_dead_mans_switch_is_armed_unless_it_would_hit_others_orders(b
             binance.exchange.inject("foreign_order")
             await until(lambda: "countdown BTCUSDT" not in timers)
     assert "countdown BTCUSDT" not in timers
+
+
+async def test_an_order_that_a_blocked_event_loop_held_up_is_not_sent_late(binance):
+    async with binance.rig(timing={"max_wait_s": 0.01}) as rig:
+        order = rig.hand.emit_market_buy(1, 0.01)
+        time.sleep(0.02)  # noqa: ASYNC251
+        await rig.hear(order, "rejected: stale_data")
+    assert binance.exchange.orders == []
 
 
 async def test_quotes_are_withdrawn_when_the_data_stops(stage):

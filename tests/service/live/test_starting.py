@@ -6,7 +6,7 @@ import pytest
 
 import tapewise as tw
 from tapewise.rl_env import ActionDecoder, ObservationBuilder, make_rl_policy
-from tapewise.service.live.broker import gateway_for
+from tapewise.service.live.opening import gateway_for
 from tapewise.service.live.wire import decimal_text, units
 
 from support.exchange import BTC, KEY, SECRET, client_of, until
@@ -86,6 +86,15 @@ async def test_a_restarted_policy_sees_its_position_and_replaces_its_order_withi
         assert (position, unfilled_share) == pytest.approx((0.02, 0.6))
         orders = [(order.qty / 1e8, order.state) for order in stage.exchange.orders]
         assert orders == [(0.02, "filled"), (0.03, "canceled"), (0.03, "open")]
+
+
+async def test_the_venue_cancels_the_orders_of_a_run_that_died(binance):
+    async with binance.rig(timing={"dead_man_s": 1}) as rig:
+        await until(lambda: "POST /fapi/v1/countdownCancelAll" in binance.exchange.requests)
+        rig.hand.emit_limit_buy(1, BID, 0.01)
+        await abandon(rig)
+    await until(lambda: binance.exchange.orders[0].state == "canceled")
+    assert "DELETE /fapi/v1/order" not in binance.exchange.requests
 
 
 async def test_leaving_cancels_the_orders_and_keeps_the_position(stage):

@@ -1,0 +1,58 @@
+"""The dead-man's switch: the venue cancels a symbol's orders unless it keeps hearing from us."""
+
+import asyncio
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+
+import structlog
+
+from tapewise.service.live.gateway import Gateway
+from tapewise.service.live.timing import Timing
+
+_RENEWALS_PER_COUNTDOWN = 4
+_log = structlog.get_logger()
+
+
+class DeadMansSwitch:
+    """It would cancel others' orders too, so it stands down on a symbol while `foreign` shows any."""
+
+    def __init__(
+        self, gateway: Gateway, foreign: Mapping[str, set[str]], timing: Timing, is_restart: bool
+    ) -> None:
+        self._gateway, self._foreign, self._timing = gateway, foreign, timing
+        self._may_be_armed = set(foreign if is_restart and gateway.has_dead_mans_switch else ())
+        self._renewed_at: dict[str, float] = {}
+        self._spared: set[str] = set()
+
+    async def keep(self) -> None:
+        while self._gateway.has_dead_mans_switch:
+            for market, strangers in self._foreign.items():
+                try:
+                    await (self._spare(market) if strangers else self._renew(market))
+                except Exception as error:
+                    _log.warning("cannot set the dead-man's switch", why=self._gateway.wire.describe(error))
+            await asyncio.sleep(self._timing.retry_s)
+
+    async def disarm(self) -> None:
+        with suppress(Exception):  # left armed, it finds nothing of ours to cancel
+            async with asyncio.timeout(self._timing.stop_s):
+                for market in list(self._may_be_armed):
+                    await self._gateway.cancel_all_after(market, 0)
+
+    async def _renew(self, market: str) -> None:
+        countdown_s, now = self._timing.dead_man_s, time.monotonic()
+        if now - self._renewed_at.get(market, -countdown_s) >= countdown_s / _RENEWALS_PER_COUNTDOWN:
+            self._may_be_armed.add(market)  # first, as a call that gets no answer may have armed it
+            self._spared.discard(market)
+            await self._gateway.cancel_all_after(market, countdown_s)
+            self._renewed_at[market] = now
+
+    async def _spare(self, market: str) -> None:
+        self._renewed_at.pop(market, None)
+        if market in self._may_be_armed:
+            await self._gateway.cancel_all_after(market, 0)
+            self._may_be_armed.remove(market)
+        if market not in self._spared:
+            self._spared.add(market)
+            _log.warning("the dead-man's switch is off, to spare others' orders", symbol=market)
