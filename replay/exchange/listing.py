@@ -1,6 +1,5 @@
 """One listed symbol: its rules, and what the public has seen of it."""
 
-import heapq
 import re
 from collections import deque
 from collections.abc import Iterable, Sequence
@@ -67,7 +66,8 @@ class Listing:
     def top(self, depth: int) -> tuple[Levels, Levels]:
         """The best bids and asks, best first."""
         bids, asks = self._sides
-        return heapq.nlargest(depth, bids.items()), heapq.nsmallest(depth, asks.items())
+        best_bids, best_asks = sorted(bids, reverse=True)[:depth], sorted(asks)[:depth]
+        return [(price, bids[price]) for price in best_bids], [(price, asks[price]) for price in best_asks]
 
     def touch(self) -> tuple[tuple[int, int], tuple[int, int]]:
         """The best bid and ask. Without a book, the last price with no size."""

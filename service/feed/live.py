@@ -159,15 +159,16 @@ class Feed:
         backoff_s = _FIRST_BACKOFF_S
         try:
             while True:
-                began = time.monotonic()
                 reason = await self._connect()
+                if self.is_connected:  # each second that it worked halves the wait
+                    backoff_s = max(
+                        backoff_s * 0.5 ** (time.monotonic() - self._subscribed_at), _FIRST_BACKOFF_S
+                    )
                 self.is_connected = False
                 self.counts["reconnects"] += 1
                 if self.counts["reconnects"] == _ATTEMPTS_TO_START and not self._has_started.is_set():
                     raise RunError(f"cannot subscribe to the streams of {self.exchange}: {reason}")
-                if time.monotonic() - began > _MAX_BACKOFF_S:
-                    backoff_s = _FIRST_BACKOFF_S
-                _log.warning("feed interrupted", reason=reason, retry_in_s=backoff_s)
+                _log.warning("feed interrupted", reason=reason, retry_in_s=round(backoff_s, 1))
                 await self._hang_up()
                 await asyncio.sleep(backoff_s * random.uniform(0.75, 1.25))
                 backoff_s = min(2 * backoff_s, _MAX_BACKOFF_S)

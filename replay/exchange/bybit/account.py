@@ -1,7 +1,7 @@
 """Bybit's endpoints for the wallet, positions and account settings."""
 
 from tapewise.replay.exchange.bybit import shapes
-from tapewise.replay.exchange.bybit.gateway import linear, listed
+from tapewise.replay.exchange.bybit.gateway import listed
 from tapewise.replay.exchange.figures import fee_rates, margin_tiers, position_figures, set_leverage
 from tapewise.replay.exchange.gateway import Call, Gateway, Route
 from tapewise.replay.exchange.wire import BadParameter, Json, Refusal, money
@@ -38,7 +38,8 @@ class Account:
 
     def _positions(self, call: Call) -> Json:
         """A flat symbol shows only when it is asked for by name."""
-        linear(call)
+        if call.parameters.choice("category", ("linear", "inverse")) == "inverse":
+            return listed([]) | {"category": "inverse"}  # ccxt's watch_positions hangs if this is refused
         if not call.parameters.keys() & {"symbol", "settleCoin"}:
             raise BadParameter("symbol or settleCoin")
         rows = (

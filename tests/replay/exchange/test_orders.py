@@ -49,6 +49,21 @@ async def test_a_round_trip_shows_in_streams_fills_position_and_balance(venue):
         )  # Binance's is at the mark
 
 
+async def test_ccxts_position_cache_follows_the_stream(venue):
+    async with local_exchange(venue=venue) as (exchange, client):
+        exchange.step()
+        await asyncio.wait_for(client.watch_positions([BTC]), 30)  # ccxt's opening snapshot
+        waiting = asyncio.create_task(client.watch_positions([BTC]))
+        await until(lambda: exchange.subscriptions)
+        await client.create_order(BTC, "market", "sell", 0.02)
+        exchange.step()
+        [position] = [each for each in await asyncio.wait_for(waiting, 30) if each["contracts"]]
+        assert (position["contracts"], position["info"]["pa" if venue == "binanceusdm" else "side"]) == (
+            0.02,
+            "-0.02" if venue == "binanceusdm" else "Sell",
+        )
+
+
 async def test_a_cancel_works_once(venue):
     async with local_exchange(venue=venue) as (exchange, client):
         exchange.step()

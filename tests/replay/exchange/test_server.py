@@ -3,6 +3,8 @@
 import asyncio
 import itertools
 import json
+import time
+from types import SimpleNamespace
 
 import aiohttp
 import ccxt
@@ -10,7 +12,7 @@ import numpy as np
 import pytest
 
 import tapewise as tw
-from tapewise.replay.exchange import sockets
+from tapewise.replay.exchange import gateway, sockets
 from tapewise.replay.exchange.server import LocalExchange
 from tapewise.service.feed.clients import new_client
 from tapewise.venue.errors import InputError, RunError
@@ -73,6 +75,19 @@ async def test_binance_answers_overuse_with_429_and_then_bans(http):
         assert statuses[:120] == [200] * 120
         assert statuses[-50:] == [429] * 49 + [418]
         assert 0 < int(reply.headers["Retry-After"]) <= 120
+
+
+async def test_bybit_refuses_a_flood_of_queries_and_then_bans(monkeypatch):
+    async with local_exchange(venue="bybit") as (_, client):
+        frozen = SimpleNamespace(time=lambda: 2e9, monotonic=time.monotonic)
+        monkeypatch.setattr(gateway, "time", frozen)  # so that no window ends, however slow the machine
+        results = await asyncio.gather(
+            *(client.privateGetV5AccountInfo() for _ in range(610)), return_exceptions=True
+        )
+        assert sum(isinstance(result, dict) for result in results) == 50
+        assert sum("10006" in str(result) for result in results if isinstance(result, Exception)) == 550
+        with pytest.raises(ccxt.RateLimitExceeded, match="403"):
+            await client.fetch_time()
 
 
 async def test_bybit_limits_orders_in_tape_time():

@@ -214,6 +214,21 @@ async def test_marks_and_funding_come_as_the_tape_has_them(venue):
         assert announced == [(1, ts_ns, rate) for ts_ns, _, rate in funding.tolist()]
 
 
+async def test_ids_that_skip_numbers_stop_costing_requests(monkeypatch):
+    def add_print(self, event):
+        self.prints.append(
+            listing.Print(10 * len(self.prints) + 1, event.ts_ns, event.price, event.qty, event.side == 0)
+        )
+        return self.prints[-1]
+
+    monkeypatch.setattr(listing.Listing, "add_print", add_print)
+    async with fed("binanceusdm") as (exchange, feed):
+        released = exchange.step(200)
+        await until(lambda: feed.counts["trades"] == 200)
+        assert feed.drain()[FIELDS].tolist() == released[FIELDS].tolist()
+        assert exchange.requests.count("GET /fapi/v1/aggTrades") <= 5
+
+
 async def test_it_gives_up_at_the_start_if_no_socket_opens(monkeypatch):
     monkeypatch.setattr(live, "_ATTEMPTS_TO_START", 2)
     with pytest.raises(RunError, match=r"cannot subscribe.*503"):
