@@ -33,6 +33,7 @@ demo-bundle: $(VENV)/.dev-$(INPUTS)
 bench: $(VENV)/.bench-$(INPUTS)
 	$(BIN)/python benchmarks/envs.py
 	$(BIN)/python benchmarks/tapes.py
+	$(BIN)/python benchmarks/feed.py
 
 clean:
 	rm -rf $(VENV) build artifacts *.egg-info
