@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Discriminator, Field, PositiveFloat, Tag
 
 from tapewise.strategies.bundles.fitting import plain_name
 from tapewise.venue.errors import InputError
@@ -13,15 +13,19 @@ from tapewise.venue.units import MAX_AMOUNT, SCALE
 from tapewise.venue.validation import Settings, explained
 
 _Size = Annotated[float, Field(gt=0, le=MAX_AMOUNT)]
+_Sizes = Annotated[
+    Annotated[_Size, Tag("<one>")] | Annotated[dict[str, _Size], Tag("<each>")],
+    Discriminator(lambda value: "<each>" if isinstance(value, Mapping) else "<one>"),
+]
 
 
 class RiskLimits(Settings):
     """docs/risk.md explains each key. A limit that is None does not apply."""
 
     max_order_notional: PositiveFloat | None = None
-    max_position: _Size | dict[str, _Size] | None = None
+    max_position: _Sizes | None = None
     max_notional: PositiveFloat | None = None
-    max_orders_per_minute: PositiveInt | None = None
+    max_orders_per_minute: int | None = Field(default=None, ge=1, le=10**6)
     max_price_distance_bps: PositiveFloat | None = None
     max_daily_loss: PositiveFloat | None = None
     max_drawdown_pct: float | None = Field(default=None, gt=0, le=100)

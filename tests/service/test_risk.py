@@ -167,6 +167,7 @@ def test_limits_that_are_never_met_change_no_fill():
     ("limits", "cause"),
     [
         ({"max_positon": 1}, "did you mean 'max_position'"),
+        ({"max_position": "lots"}, "^limits: max_position: Input should be a valid number[^;]*$"),
         ({"max_notional": -1}, "greater than 0"),
         ({"max_daily_loss": float("nan")}, "max_daily_loss"),
         ({"max_position": {"BTC": 1, "ETC": 1}}, "but not ETH"),
