@@ -13,7 +13,7 @@ demo: $(VENV)/.base-$(INPUTS)
 	@$(BIN)/tapewise demo
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest -n auto --dist loadfile
 	$(BIN)/tapewise gate
 
 lint: $(VENV)/.dev-$(INPUTS)
@@ -38,7 +38,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 EXTRAS_base := .
-EXTRAS_dev := .[train,dev]
+EXTRAS_dev := .[train,onnx,dev]
 EXTRAS_bench := .[train,dev,bench]
 
 $(addsuffix -$(INPUTS),$(VENV)/.base $(VENV)/.dev $(VENV)/.bench): $(VENV)/.%-$(INPUTS): | $(BIN)/python

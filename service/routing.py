@@ -10,6 +10,7 @@ from tapewise.venue.messages import Report, Request, Status, is_final
 
 # A cancel that meets an order in the act of filling gets no answer of its own.
 _MAX_UNANSWERED_CANCELS = 10_000
+_CANCELED, _CANCEL_REJECTED = Status.CANCELED.value, Status.CANCEL_REJECTED.value
 
 
 class OrderRouter:
@@ -48,9 +49,9 @@ class OrderRouter:
 
     def _owner_of(self, report: Report) -> Seat | None:
         order_id = report.order_id
-        if report.status == Status.CANCEL_REJECTED:
+        if report.status == _CANCEL_REJECTED:
             return self._cancelers.pop(order_id, None) or self._owners.get(order_id)
-        if report.status == Status.CANCELED:
+        if report.status == _CANCELED:
             self._cancelers.pop(order_id, None)
         return self._owners.pop(order_id, None) if is_final(report) else self._owners.get(order_id)
 

@@ -25,6 +25,7 @@ from tapewise.strategies.strategy import Strategy
 from tapewise.strategies.views import SymbolContext, Trade
 from tapewise.venue.errors import InputError
 from tapewise.venue.instruments import Instrument
+from tapewise.venue.messages import Request
 
 # An env notes the size of its discrete actions on its action space, which a trained model keeps.
 DISCRETE_QTY_ATTRIBUTE = "tapewise_qty"
@@ -67,7 +68,7 @@ class RLPolicy(Strategy):
         action, _ = self.model.predict(observer.present(stock, trader), deterministic=self.deterministic)
         count, was_clipped = act(trader, self._read(action), router.next_order_id)
         for index in range(count):
-            router.send(seat, posted_request(trader, index))
+            router.send(seat, tuple.__new__(Request, posted_request(trader, index)))
         if was_clipped:
             warn_of_clipping()
 

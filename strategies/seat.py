@@ -11,7 +11,7 @@ from tapewise.venue.instruments import Instrument
 from tapewise.venue.messages import Event, Report, Request, Status, is_fill, is_final
 from tapewise.venue.units import SCALE
 
-_TRADE, _MARK = Kind.TRADE.value, Kind.MARK.value
+_TRADE, _MARK, _FILL = Kind.TRADE.value, Kind.MARK.value, Status.FILL.value
 
 
 class Hooks(Protocol):
@@ -34,6 +34,7 @@ class Seat:
         self.hooks, self.trader, self.router = hooks, trader, router
         desks = zip(trader.desks, instruments, strict=True)
         self.contexts = {instrument.symbol_id: SymbolContext(desk, instrument) for desk, instrument in desks}
+        self.shows_reports = True
         self.open_orders: dict[int, Request] = {}
         self.is_decision = False
 
@@ -50,10 +51,10 @@ class Seat:
         see_report(self.trader, report)
         if is_final(report):
             self.open_orders.pop(report.order_id, None)
-        elif report.status == Status.FILL:
+        elif report.status == _FILL:
             self.open_orders[report.order_id] = self.open_orders[report.order_id]._replace(qty=report.leaves)
         context = self.contexts.get(report.symbol_id)
-        if context is not None:
+        if context is not None and self.shows_reports:
             event = order_event(report)
             if is_fill(report):
                 self.hooks.on_fill(context, event)

@@ -95,6 +95,8 @@ class Strategy:
         trader = self._new_trader(instruments)
         trader.wallet = trader.opening_wallet = wallet
         self._seat = Seat(self, trader, instruments, router)
+        hooks = getattr(self.on_fill, "__func__", None), getattr(self.on_order_update, "__func__", None)
+        self._seat.shows_reports = hooks != (Strategy.on_fill, Strategy.on_order_update)
         return self._seat
 
     def _new_trader(self, instruments: Sequence[Instrument]) -> Trader:

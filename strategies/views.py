@@ -19,6 +19,8 @@ from tapewise.venue.messages import (
 )
 from tapewise.venue.units import SCALE
 
+_STATUS_NAMES = {status.value: status.name.lower() for status in Status}
+
 
 @dataclass(slots=True)
 class Trade:
@@ -52,8 +54,8 @@ class OrderEvent:
 
 
 def order_event(report: Report) -> OrderEvent:
-    status = Status(report.status).name.lower()
-    if report.status == Status.FILL:
+    status = _STATUS_NAMES[report.status]
+    if status == "fill":
         status = "partially_filled" if report.leaves else "filled"
     price, qty = (report.price, report.qty) if report.side and report.qty else (0, 0)
     return OrderEvent(

@@ -119,14 +119,12 @@ def cancel_request(order_id: int, symbol_id: int) -> Request:
 
 @kernel
 def is_fill(report: Report) -> bool:
-    return report.qty > 0 and (report.status == Status.FILL or report.status == Status.LIQUIDATION)
+    return report.qty > 0 and (report.status == _FILL or report.status == _LIQUIDATION)
 
 
 @kernel
 def is_final(report: Report) -> bool:
-    if report.status == Status.FILL:
-        return report.leaves == 0
-    return Status.CANCELED <= report.status <= Status.REJECTED
+    return report.leaves == 0 if report.status == _FILL else _CANCELED <= report.status <= _REJECTED
 
 
 def trade_event(symbol_id: int, price: float, qty: float, is_buy: bool, ts_ns: int) -> Event:
@@ -200,7 +198,9 @@ def fill_dict(report: Report) -> dict[str, Any]:
     }
 
 
-_TRADE = int(Kind.TRADE)
+# Python takes longer to look up an enum's member than these rules take to run.
+_TRADE, _FILL, _LIQUIDATION = Kind.TRADE.value, Status.FILL.value, Status.LIQUIDATION.value
+_CANCELED, _REJECTED = Status.CANCELED.value, Status.REJECTED.value
 SIDE_NAMES = {BUY: "buy", SELL: "sell", 0: None}
 TIF_NAMES = tuple(tif.name.lower() for tif in Tif)
 REASON_NAMES = tuple(reason.name.lower() if reason else None for reason in Reason)

@@ -90,7 +90,7 @@ class Simulator:
         venue, more = self.venue, True
         while more:
             report, more = next_report(venue)
-            self.reports.append(report)
+            self.reports.append(tuple.__new__(Report, report))
         if venue.fill_count > FILLS_TO_DRAIN:
             self.store_fills()
 

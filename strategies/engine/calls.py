@@ -1,12 +1,14 @@
 """The trader's ways in from Python."""
 
+from typing import Any
+
 from tapewise.strategies.engine.observation import write_observation
 from tapewise.strategies.engine.state import Trader
 from tapewise.strategies.engine.trader import on_action, on_market_event, on_report
 from tapewise.venue.compiler import Float32s, Float64s, compiled
 from tapewise.venue.engine.market_data import MarketData, touch
 from tapewise.venue.events import Events
-from tapewise.venue.messages import Event, Report, Request, event_at
+from tapewise.venue.messages import Event, Report, event_at
 
 
 @compiled
@@ -40,8 +42,9 @@ def act(trader: Trader, action: Float64s, next_order_id: int) -> tuple[int, bool
 
 
 @compiled
-def posted_request(trader: Trader, index: int) -> Request:
-    return trader.outbox[index]
+def posted_request(trader: Trader, index: int) -> tuple[Any, ...]:
+    """The fields of a Request."""
+    return trader.outbox[index][:]
 
 
 @compiled

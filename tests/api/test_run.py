@@ -5,7 +5,6 @@ import signal
 import socket
 import struct
 import subprocess
-import sys
 import time
 import urllib.request
 from contextlib import contextmanager, suppress
@@ -14,7 +13,7 @@ import pytest
 
 import tapewise as tw
 
-from support.cli import COMMAND, refusal, tapewise, tapewise_json
+from support.cli import COMMAND, refusal, tapewise, tapewise_json, without
 from support.markets import paper
 
 STRATEGIES = """
@@ -107,12 +106,14 @@ def test_a_config_file_runs_a_users_strategy_and_its_prints_stay_out_of_the_json
     assert (summary["positions"], summary["fees"]) == ({"BTCUSDT": 0.02}, 0)
 
 
-def test_the_demo_trades_and_needs_no_torch(tmp_path):
-    code = "import sys; sys.modules.update(torch=None, stable_baselines3=None); from tapewise.cli import main; main()"
-    done = subprocess.run(
-        [sys.executable, "-c", code, "demo", "--json"], capture_output=True, text=True, cwd=tmp_path
-    )
-    assert json.loads(done.stdout)["fills"] > 0, done.stderr
+def test_the_demo_trades_passes_the_gate_and_writes_its_report_without_torch(tmp_path):
+    command = [*without("torch", "stable_baselines3"), "demo", "--json"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    summary = json.loads(done.stdout)
+    assert summary["fills"] == summary["gate"]["fills"] > 0
+    assert summary["evaluation"]["warnings"] == []
+    assert "<h2>Equity</h2>" in (tmp_path / summary["report"]).read_text()
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,12 @@ import sys
 COMMAND = [sys.executable, "-m", "tapewise"]
 
 
+def without(*modules):
+    """The command line, in a Python that cannot import these."""
+    hide = f"import sys; sys.modules.update(dict.fromkeys({modules!r}))"
+    return [sys.executable, "-c", f"{hide}; from tapewise.cli import main; main()"]
+
+
 def tapewise(*args, **options):
     """Run the command line in a process of its own."""
     return subprocess.run([*COMMAND, *map(str, args)], capture_output=True, text=True, timeout=600, **options)

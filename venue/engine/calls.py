@@ -1,12 +1,14 @@
 """The engine's ways in from Python."""
 
+from typing import Any
+
 from tapewise.venue.compiler import compiled
 from tapewise.venue.engine.exchange import advance, on_event, send
 from tapewise.venue.engine.margin import total_unrealized_pnl
 from tapewise.venue.engine.reports import has_due_report, take_report
 from tapewise.venue.engine.state import Venue
 from tapewise.venue.events import Events
-from tapewise.venue.messages import Event, Report, Request, event_at
+from tapewise.venue.messages import Event, Request, event_at
 
 
 @compiled
@@ -39,9 +41,9 @@ def send_request(venue: Venue, request: Request) -> bool:
 
 
 @compiled
-def next_report(venue: Venue) -> tuple[Report, bool]:
-    """A report that is known to be due, and whether another is."""
-    return take_report(venue), has_due_report(venue)
+def next_report(venue: Venue) -> tuple[tuple[Any, ...], bool]:
+    """A report that is known to be due, and whether another is. A plain tuple is quicker to hand over."""
+    return take_report(venue)[:], has_due_report(venue)
 
 
 @compiled

@@ -1,0 +1,26 @@
+"""A reward of your own. It shapes training only, so the bundle runs like any other."""
+
+from stable_baselines3 import PPO
+
+import tapewise as tw
+from tapewise.rl_env import FloxTradingEnv, make_bundle
+
+
+def wary_of_inventory(env, ctx):
+    exposure = ctx["position"] / env.max_position
+    return ctx["default_reward"] - 0.05 * exposure**2
+
+
+env = FloxTradingEnv.from_venue_stack(
+    tw.VenueStack.binance_um_futures(1, 10_000.0),
+    tape=tw.synthesize(trades=50_000, seed=1, signal=1.0),
+    max_position=0.02,
+    tick_size=0.1,
+    lot_size=0.001,
+    features="stationary",
+    decision_interval="2s",
+    reward_fn=wary_of_inventory,
+)
+model = PPO("MlpPolicy", env, seed=0).learn(4_096)
+make_bundle(model, env).save("custom_reward.bundle")
+print("wrote custom_reward.bundle")

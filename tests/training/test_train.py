@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+
+import tapewise as tw
+from tapewise.training.evaluation.judge import judge
+from tapewise.training.learning.recipe import Recipe
+from tapewise.training.learning.train import train
+from tapewise.workflows.gate import run_gate
+
+from support.markets import stack
+
+TAPE = tw.synthesize(trades=30_000, seed=1, signal=1.0)
+SHORT = tw.synthesize(trades=3_000, seed=1, signal=1.0)
+
+
+def content(bundle, folder):
+    bundle.save(folder / "policy")
+    return (folder / "policy").read_bytes()
+
+
+@pytest.mark.parametrize(("algorithm", "steps"), [("ppo", 100_000), ("sac", 30_000), ("dqn", 40_000)])
+def test_each_algorithm_finds_a_planted_signal(algorithm, steps):
+    bundle, facts = train(TAPE, Recipe(algorithm=algorithm, steps=steps), stack())
+    later = tw.synthesize(trades=20_000, seed=2, signal=1.0)
+    assert judge(bundle, later, bundle.stack()).figures["verdict"] == "edge"
+    assert facts["steps"] >= steps
+
+
+def test_with_no_signal_it_claims_no_edge():
+    bundle, _ = train(tw.synthesize(trades=30_000, seed=1), Recipe(steps=100_000), stack())
+    assert judge(bundle, tw.synthesize(trades=20_000, seed=2), bundle.stack()).figures["verdict"] != "edge"
+
+
+def test_two_symbols_with_books_train_into_one_bundle_that_passes_the_gate():
+    tape = tw.synthesize(trades=8_000, seed=1, signal=1.0, symbols=2, book=True)
+    bundle, _ = train(tape, Recipe(steps=80_000), stack())
+    evaluation = judge(bundle, tape, bundle.stack())
+    assert set(evaluation.fills["symbol_id"]) == {1, 2}
+    assert evaluation.figures["return_pct"] > 0
+    assert run_gate(bundle.stack, bundle.stack, tape, bundle=bundle)["passed"]
+    assert run_gate(bundle.stack, bundle.stack, bundle=bundle)["passed"]
+
+
+@pytest.mark.parametrize(("algorithm", "steps"), [("ppo", 60_000), ("sac", 5_000), ("dqn", 14_000)])
+def test_an_interrupted_run_ends_with_the_bundle_of_an_unbroken_one(algorithm, steps, tmp_path):
+    def interrupt(done, total):
+        if done > 0.75 * total:
+            raise KeyboardInterrupt
+
+    recipe, checkpoint = Recipe(algorithm=algorithm, steps=steps, seed=3), tmp_path / "checkpoint"
+    unbroken, expected = train(SHORT, recipe, stack())
+    with pytest.raises(KeyboardInterrupt):
+        train(SHORT, recipe, stack(), checkpoint, interrupt)
+    with pytest.raises(ValueError, match="another seed"):
+        train(SHORT, recipe.model_copy(update={"seed": 4}), stack(), checkpoint)
+    resumed, facts = train(SHORT, recipe, stack(), checkpoint)
+    assert facts["resumed_at_step"] > steps / 2
+    assert facts["validation"] == expected["validation"]
+    assert content(resumed, tmp_path) == content(unbroken, tmp_path)
+
+
+def test_the_validation_slice_picks_the_round_and_teaches_nothing():
+    events = SHORT.events.copy()
+    events["price"][2401:] = events["price"][2400]  # nothing to earn, so the later rounds only pay more fees
+    events["qty"][2401:] *= 7
+    altered = tw.Tape.from_events(events, SHORT.symbols)
+    one, other = (train(tape, Recipe(steps=1), stack()) for tape in (SHORT, altered))
+    assert all(np.array_equal(array, other[0]._arrays[name]) for name, array in one[0]._arrays.items())
+
+    bundle, facts = train(altered, Recipe(steps=80_000), stack())
+    later = altered.slice(int(events["ts_ns"][2400]), None)
+    assert (
+        judge(bundle, later, stack()).figures["return_pct"]
+        == max(facts["validation"])
+        != facts["validation"][-1]
+    )
+
+
+@pytest.mark.parametrize(
+    ("tape", "recipe", "cause"),
+    [
+        (tw.synthesize(trades=50, seed=0), {}, "too short"),
+        (SHORT, {"symbols": ["DOGE"]}, "no trades of 'DOGE'; it has BTCUSDT"),
+        (tw.synthesize(trades=500, seed=0, symbols=2), {"algorithm": "dqn"}, "one symbol"),
+        (SHORT, {"algorithm": "magic"}, "algorithm"),
+        (SHORT, {"decision_interval": "often"}, "duration"),
+    ],
+)
+def test_bad_input_is_named(tape, recipe, cause):
+    with pytest.raises(ValueError, match=cause):
+        train(tape, Recipe.checked(recipe), stack())
