@@ -15,7 +15,7 @@ OPTIONS = {"max_position": 0.05, "tick_size": 0.1}
 
 
 def trade_to_signal():
-    """From the call of Runner.on_trade until the paper broker has the order. The venue's matching is included."""
+    """From the call of Runner.on_trade until the paper broker has the order, its matching included."""
     tape, stack = tw.synthesize(trades=30_000, seed=0), tw.VenueStack.binance_um_futures(1, 1e9)
     env = FloxTradingEnv.from_venue_stack(stack.copy(), tape=tape, window_size=32, **OPTIONS)
     model = PPO("MlpPolicy", env, seed=0)

@@ -56,7 +56,7 @@ def test_a_killed_sweep_resumes(unbroken, folder):
 
 
 def test_nothing_from_a_test_window_reaches_training(tmp_path):
-    """Other prices, sizes, sides, ticks and lots from the test's start on leave the bundle the same, byte for byte."""
+    """Other prices, sizes, sides, ticks and lots in the test window leave the bundle the same."""
     folds = plan_folds(TAPE, 0.01, 0.005, 1, "anchored")
     events = TAPE.events.copy()
     is_later = events["ts_ns"] >= folds[0].test_start_ns
