@@ -27,8 +27,9 @@ demo-bundle: $(VENV)/.dev-$(INPUTS)
 	$(BIN)/tapewise tape synth build/demo-tape --trades 500000 --seed 1 --signal 0.3
 	$(BIN)/tapewise train --tape build/demo-tape --out workflows/demo.bundle
 
-bench: $(VENV)/.bench-$(INPUTS)
+bench: $(VENV)/.dev-$(INPUTS)
 	$(BIN)/python benchmarks/envs.py
+	$(BIN)/python benchmarks/policy.py
 	$(BIN)/python benchmarks/tapes.py
 
 clean:
@@ -39,9 +40,8 @@ $(BIN)/python:
 
 EXTRAS_base := .
 EXTRAS_dev := .[train,onnx,dev]
-EXTRAS_bench := .[train,dev,bench]
 
-$(addsuffix -$(INPUTS),$(VENV)/.base $(VENV)/.dev $(VENV)/.bench): $(VENV)/.%-$(INPUTS): | $(BIN)/python
+$(addsuffix -$(INPUTS),$(VENV)/.base $(VENV)/.dev): $(VENV)/.%-$(INPUTS): | $(BIN)/python
 	@echo "Installing tapewise in $(VENV)" >&2
 	@$(INSTALL) '$(EXTRAS_$*)'
 	@rm -f $(VENV)/.$*-* && touch $@

@@ -38,15 +38,18 @@ def main():
     )
     stack = tw.VenueStack.binance_um_futures(1, EQUITY)
     single, aged = (FloxTradingEnv.from_venue_stack(stack.copy(), tape=tape, **OPTIONS) for _ in range(2))
-    vector = FloxVectorEnv.from_venue_stack(
-        stack, num_envs=ENVS, tape=tape, episode_steps=10_000, seed=0, **OPTIONS
+    vector, scattered = (
+        FloxVectorEnv.from_venue_stack(
+            stack, num_envs=ENVS, tape=tape, episode_steps=steps, seed=0, **OPTIONS
+        )
+        for steps in (None, 10_000)
     )
     one, many = list(random_actions(4_096)), list(random_actions(64, ENVS))
     rate(aged, one, 1_000_000)
 
     rounds = []
     for _ in range(ROUNDS):  # in turns, so that a change in the machine's load hits all alike
-        for env in (peer, single, vector):
+        for env in (peer, single, vector, scattered):
             env.reset()
         rate(single, one, 1_000)
         rounds.append(
@@ -55,9 +58,11 @@ def main():
                 rate(single, one, 12_000),
                 rate(aged, one, 12_000),
                 ENVS * rate(vector, many, 500),
+                ENVS * rate(scattered, many, 500),
             )
         )
     names = "lrvx, holding", "one env, from step 1,000", "one env, from step 1,000,000", f"{ENVS:,} envs"
+    names += (f"{ENVS:,} envs, random starts",)
     rates = np.median(rounds, axis=0)
     for name, own in zip(names, rates, strict=True):
         print(f"{name:30}{own:14,.0f} steps/s{own / rates[0]:8.1f}x")

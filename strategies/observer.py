@@ -38,6 +38,7 @@ class Observer:
         self.custom = {
             i: builder for i, builder in builders.items() if type(builder) is not ObservationBuilder
         }
+        self.is_plain = not (self.is_keyed or self.custom)
         for builder in self.custom.values():
             missing = [name for name in ("reset", "on_trade", "build") if not hasattr(builder, name)]
             if missing:
@@ -57,7 +58,7 @@ class Observer:
 
     def present(self, stock: NDArray[np.float32], trader: Trader) -> Observation:
         """`stock` is what the compiled trader wrote."""
-        if not (self.is_keyed or self.custom):
+        if self.is_plain:
             return stock
         parts = {key: stock[part] for key, part in self.parts.items()}
         for symbol_id, builder in self.custom.items():

@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Callable
 from functools import cache
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,7 @@ FIGURES_ROW = np.dtype(
     }
 )
 IDEAL_KEYS = ("ts_ns", "price", "position", "realized_pnl", "unrealized_pnl", "step")
+_COLUMNS = itemgetter(*Figures._fields)
 _REASONS = np.array(REASON_NAMES, object)
 
 
@@ -39,8 +41,8 @@ def figures_table(rows: int) -> Table[Figures]:
 
 def info_of(figures: tuple[Any, ...], name_reason: Callable[[Any], Any] = REASON_NAMES.__getitem__) -> Info:
     """`figures` has the fields of `Figures`."""
-    ts_ns, symbol_id, price, position, realized, unrealized, step = figures[4:11]
-    equity, equity_at_mark, fee_tier, liquidations, open_orders, reason, was_clipped = figures[11:]
+    (_, _, _, _, ts_ns, symbol_id, price, position, realized, unrealized, step, equity, equity_at_mark,
+     fee_tier, liquidations, open_orders, reason, was_clipped) = figures  # fmt: skip
     return {
         "ts_ns": ts_ns,
         "symbol_id": symbol_id,
@@ -61,7 +63,7 @@ def info_of(figures: tuple[Any, ...], name_reason: Callable[[Any], Any] = REASON
 
 
 def batched_info_of(rows: NDArray[np.void]) -> Info:
-    return info_of(tuple(rows[name] for name in Figures._fields), _REASONS.take)
+    return info_of(_COLUMNS(rows), _REASONS.take)
 
 
 def with_masks(info: Info, mask: NDArray[np.bool_]) -> Info:

@@ -30,6 +30,7 @@ from tapewise.training.envs.info import (
 )
 from tapewise.training.envs.setup import EnvSetup, space_like
 from tapewise.venue.errors import InputError
+from tapewise.venue.simulator import Simulator
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.units import SCALE
 
@@ -62,6 +63,7 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
         self._figures = figures_table(1)
         self._figures_row: Any = self._figures.raw_rows()
         self._hold = self._last_action = np.full(ACTION_WIDTH * len(self._symbol_ids), math.nan)
+        self._action_buffer = self._hold.copy()
         self._box_shape = None if self._discrete or self._has_keyed_actions else self._hold.shape
         self._observation_space: spaces.Space[Any] | None = None
         self._stock: NDArray[np.float32] | None = None
@@ -113,15 +115,16 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
         simulator = self._simulator
         if not self._is_running or (simulator is not None and simulator.driver is not self._claim):
             self._make_ready()
-        if type(action) is np.ndarray and action.shape == self._box_shape and action.dtype.kind == "f":
-            numbers = action.astype(np.float64)
+        if type(action) is np.ndarray and action.shape == self._box_shape:
+            numbers = self._action_buffer
+            numbers[...] = action
         else:
             numbers = self._discrete.one(action) if self._discrete else self._read_continuous(action)
-        change, reward, terminated, truncated = self._advance(numbers)[:4]
-        info = self._last_info
+        figures, info = self._advance(numbers)
+        reward, terminated, truncated = figures[1], figures[2], figures[3]
         self._is_running = not (terminated or truncated)
         if self.reward_fn is not None:
-            reward = custom_reward(self.reward_fn, self, info, change, self.reject_penalty)
+            reward = custom_reward(self.reward_fn, self, info, figures[0], self.reject_penalty)
         self._last_total_pnl = info["realized_pnl"] + info["unrealized_pnl"]
         if info.get("action_clipped"):
             warn_of_clipping()
@@ -142,7 +145,7 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
         if stock is None:
             stock = np.empty(self._observer.width, np.float32)
             observe(self._trader, stock)
-        return self._observer.present(stock, self._trader)
+        return stock if self._observer.is_plain else self._observer.present(stock, self._trader)
 
     def _restart(self, memory: NDArray[np.int64], start: int) -> None:
         if self._simulator:
@@ -156,13 +159,10 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
         self._last_total_pnl = 0.0
         self._advance(self._hold)
 
-    def _advance(self, action: NDArray[np.float64]) -> tuple[Any, ...]:
-        episode, events, observer, simulator = (
-            self._episode,
-            self._feed.events,
-            self._observer,
-            self._simulator,
-        )
+    def _advance(self, action: NDArray[np.float64]) -> tuple[tuple[Any, ...], Info]:
+        """The fields of `Figures`, and `info`."""
+        episode, events = self._episode, self._feed.events
+        observer, simulator = self._observer, self._simulator
         seen = max(episode.cursor, episode.start) if observer.custom else 0
         self._last_action = action
         self._stock = stock = np.empty(observer.width, np.float32)
@@ -174,12 +174,16 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
         if observer.custom:
             observer.show_trades(events[seen : episode.cursor])
         figures = FIGURES_STRUCT.unpack_from(self._figures_row)
-        self._last_info = info = info_of(figures)
+        info = info_of(figures)
         if simulator is None:
-            self._last_info = {key: info[key] for key in IDEAL_KEYS}
+            info = dict(zip(IDEAL_KEYS, map(info.get, IDEAL_KEYS), strict=True))
         elif observer.is_keyed:
-            info["positions"] = {i: simulator.market(i).position.qty / SCALE for i in self._symbol_ids}
-        return figures
+            info["positions"] = self._positions(simulator)
+        self._last_info = info
+        return figures, info
+
+    def _positions(self, simulator: Simulator) -> dict[int, float]:
+        return {i: simulator.market(i).position.qty / SCALE for i in self._symbol_ids}
 
     def _make_ready(self) -> None:
         if not self._has_reset:

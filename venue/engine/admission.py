@@ -1,6 +1,6 @@
 """Why the venue refuses a request."""
 
-from tapewise.venue.compiler import called_kernel, kernel
+from tapewise.venue.compiler import kernel
 from tapewise.venue.engine.margin import has_initial_margin
 from tapewise.venue.engine.position import notional
 from tapewise.venue.engine.state import NOT_FOUND, Market, Order, Venue, order_index
@@ -48,7 +48,7 @@ def meets_minimum(price: int, qty: int, min_notional: float) -> bool:
     return min_notional == 0 or notional(price, qty) + _ROUNDING_ALLOWANCE >= min_notional
 
 
-@called_kernel
+@kernel
 def value_refusal(venue: Venue, market: Market, order: Order, market_price: int) -> Reason:
     price = market_price if order.price == MARKET_PRICE else order.price
     if not order.reduce_only and not meets_minimum(price, order.leaves, market.min_notional):

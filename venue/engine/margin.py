@@ -72,12 +72,9 @@ def _exposure(venue: Venue, market: Market, without: Order, side: int, qty: int)
 @kernel
 def has_initial_margin(venue: Venue, market: Market, order: Order, price: int) -> bool:
     """An order that adds no exposure needs none. `price` stands in for a mark not yet known."""
-    exposure = _exposure(venue, market, order, order.side, order.leaves)
-    if order.reduce_only or exposure <= _exposure(venue, market, order, order.side, 0):
+    if order.reduce_only:
         return True
-    if exposure > MAX_AMOUNT:  # the position must fit its integer, however cheap the coin
-        return False
-    needed = 0.0
+    exposure, needed = _exposure(venue, market, order, order.side, order.leaves), 0.0
     for index in range(len(venue.markets)):
         other = venue.markets[index]
         if other.symbol_id == market.symbol_id:
@@ -85,7 +82,9 @@ def has_initial_margin(venue: Venue, market: Market, order: Order, price: int) -
         else:
             size = _exposure(venue, other, order, order.side, 0) * (other.mark / SCALE)
         needed += size / bracket_for(other, size).leverage
-    return needed <= venue.account.wallet + total_unrealized_pnl(venue)
+    # The position must also fit its integer, however cheap the coin.
+    is_covered = needed <= venue.account.wallet + total_unrealized_pnl(venue) and exposure <= MAX_AMOUNT
+    return is_covered or exposure <= _exposure(venue, market, order, order.side, 0)
 
 
 @kernel
