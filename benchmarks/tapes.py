@@ -105,7 +105,7 @@ def peak_memory(name: str, trades: int, *arguments: object) -> Result:
         "atexit.register(lambda: sys.stderr.write(open('/proc/self/status').read())); main()"
     )
     start = time.perf_counter()
-    command = [sys.executable, "-c", program, "tape", *map(str, arguments), "--json"]
+    command = [sys.executable, "-c", program, *map(str, arguments), "--json"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     seconds = time.perf_counter() - start
     assert json.loads(done.stdout)["trades"] == trades
@@ -122,8 +122,8 @@ def results(folder: Path, trades: int, long_trades: int) -> Iterator[Result]:
         yield importing(folder, trades, layout)
     if long_trades:
         source = write_csv(folder / "long.csv", long_trades, "Binance")
-        yield peak_memory("import", long_trades, "import", source, folder / "long")
-        yield peak_memory("stream", long_trades, "verify", folder / "long")
+        yield peak_memory("import", long_trades, "tape", "import", source, folder / "long")
+        yield peak_memory("replay", long_trades, "run", "--tape", folder / "long", "--strategy", "momentum")
 
 
 def main() -> None:
