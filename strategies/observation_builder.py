@@ -1,6 +1,6 @@
 """The observation of one symbol, built by hand or by a subclass."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,10 +54,13 @@ class ObservationBuilder:
         self._desk = self._trader.desks[0]
         self._pristine = self._trader.memory.copy()
         self._width = self._settings.width
+        # A policy's compiled trader does a stock builder's work for it. `build` then shows what that sees.
+        self._stand_in: Callable[[], NDArray[np.float32]] | None = None
 
     def reset(self, first_price: float | None = None) -> None:
         """Prices are divided by `first_price`: by default, that of the next trade."""
         self._trader.memory[:] = self._pristine
+        self._stand_in = None
         if first_price is not None:
             self._desk.window.first_price = positive_units(first_price, "first_price")
 
@@ -93,6 +96,8 @@ class ObservationBuilder:
             queue.is_estimated = True
 
     def build(self) -> NDArray[np.float32]:
+        if self._stand_in:
+            return self._stand_in()
         observation = np.empty(self._width, np.float32)
         observe(self._trader, observation)
         return observation

@@ -2,12 +2,14 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import accumulate
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tapewise.strategies.engine.calls import observe
 from tapewise.strategies.engine.observation import ACCOUNT_WIDTH
 from tapewise.strategies.engine.state import Desk, Trader, desk_index
 from tapewise.strategies.observation_builder import ObservationBuilder, resting_orders
@@ -38,6 +40,7 @@ class Observer:
         self.custom = {
             i: builder for i, builder in builders.items() if type(builder) is not ObservationBuilder
         }
+        self._stock = {i: builder for i, builder in builders.items() if i not in self.custom}
         self.is_plain = not (self.is_keyed or self.custom)
         for builder in self.custom.values():
             missing = [name for name in ("reset", "on_trade", "build") if not hasattr(builder, name)]
@@ -49,6 +52,10 @@ class Observer:
     def reset(self) -> None:
         for builder in self.custom.values():
             builder.reset()
+
+    def stand_in_for_stock_builders(self, trader: Trader) -> None:
+        for symbol_id, builder in self._stock.items():
+            builder._stand_in = partial(_part_of, trader, self.width, self.parts[str(symbol_id)])
 
     def show_trades(self, events: Events) -> None:
         trades = events[events["kind"] == Kind.TRADE.value][["symbol_id", "price", "qty", "side", "ts_ns"]]
@@ -74,6 +81,12 @@ def one_each(shared: Any, symbol_ids: Sequence[int], name: str) -> dict[int, Any
     if set(given) != set(map(str, symbol_ids)):
         raise InputError(f"{name} has the keys {list(shared)}, but the symbols are {list(symbol_ids)}")
     return {i: given[str(i)] for i in symbol_ids}
+
+
+def _part_of(trader: Trader, width: int, part: slice) -> NDArray[np.float32]:
+    observation = np.empty(width, np.float32)
+    observe(trader, observation)
+    return observation[part]
 
 
 def _build(builder: Any, desk: Desk) -> NDArray[np.float32]:

@@ -92,8 +92,10 @@ class RLPolicy(Strategy):
                         RuntimeWarning,
                         stacklevel=4,
                     )
+        trader = self._settings.new_trader()
         self._observer.reset()
-        return self._settings.new_trader()
+        self._observer.stand_in_for_stock_builders(trader)
+        return trader
 
     def _check_observation_shape(self) -> None:
         expected = getattr(getattr(self.model, "observation_space", None), "shape", None)

@@ -12,11 +12,12 @@ def policy(model, symbols=1, builder=None, decoder=None, **cadence):
 
 
 def test_the_policy_hears_of_its_fills():
-    model = Script([], then=[1, 0, 0])
-    runner, broker = paper(policy(model))
+    model, builder = Script([], then=[1, 0, 0]), ObservationBuilder(window_size=1)
+    runner, broker = paper(policy(model, builder=builder))
     feed(runner, trades([100, 100, 103, 103]))
     assert [observation[1:].tolist() for observation in model.seen] == [[0, 0], [1, 0], [1, 3], [1, 3]]
     assert len(broker.fills_list()) == 1
+    assert builder.build().tolist() == model.seen[-1].tolist()
 
 
 def test_it_keeps_the_cadence():

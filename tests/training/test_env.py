@@ -28,6 +28,7 @@ def test_ideal_fills_close_and_reopen_at_the_consumed_trade():
     assert observations[2] == pytest.approx([1, 1.01, 1.03, 2, 4])
     assert observations[2].dtype == np.float32
     assert env.action_space == gymnasium.spaces.Discrete(3)
+    assert (env.qty, env.trades) == (2, trades([100, 101, 103, 102, 106]))
 
 
 def test_n_trades_give_one_step_fewer_and_the_last_is_truncated():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import difflib
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ from tapewise.venue.errors import InputError
 from tapewise.venue.messages import MAX_SYMBOL_ID, Tif
 from tapewise.venue.simulator import Simulator
 from tapewise.venue.stack import VenueStack
-from tapewise.venue.units import whole_number
+from tapewise.venue.units import SCALE, whole_number
 
 
 class EnvSetup(EnvOptions):
@@ -51,6 +52,12 @@ class EnvSetup(EnvOptions):
         self._starts = Starts(self._feed, self._settings, self.episode_steps, wallet, self.reject_penalty)
         if stack:
             warn_of_coarse_ticks(self._settings, self._feed)
+
+    @cached_property
+    def trades(self) -> list[tuple[int, float, float, int]]:
+        """The env's trades as `(ts_ns, price, qty, side)`."""
+        rows = self._feed.events[self._feed.trade_places()][["ts_ns", "price", "qty", "side"]].tolist()
+        return [(ts_ns, price / SCALE, qty / SCALE, side) for ts_ns, price, qty, side in rows]
 
     def _prepare(self, simulator: Simulator) -> Blueprint:
         simulator.list_instruments(self._settings.instruments())
