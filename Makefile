@@ -13,7 +13,7 @@ demo: $(VENV)/.base-$(INPUTS)
 	@$(BIN)/tapewise demo
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest -n auto --dist loadfile
 	$(BIN)/tapewise gate --live
 
 campaign: $(VENV)/.dev-$(INPUTS)
@@ -30,8 +30,9 @@ demo-bundle: $(VENV)/.dev-$(INPUTS)
 	$(BIN)/tapewise tape synth build/demo-tape --trades 500000 --seed 1 --signal 0.3
 	$(BIN)/tapewise train --tape build/demo-tape --out workflows/demo.bundle
 
-bench: $(VENV)/.bench-$(INPUTS)
+bench: $(VENV)/.dev-$(INPUTS)
 	$(BIN)/python benchmarks/envs.py
+	$(BIN)/python benchmarks/policy.py
 	$(BIN)/python benchmarks/tapes.py
 	$(BIN)/python benchmarks/feed.py
 
@@ -42,10 +43,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 EXTRAS_base := .
-EXTRAS_dev := .[train,dev]
-EXTRAS_bench := .[train,dev,bench]
+EXTRAS_dev := .[train,onnx,dev]
 
-$(addsuffix -$(INPUTS),$(VENV)/.base $(VENV)/.dev $(VENV)/.bench): $(VENV)/.%-$(INPUTS): | $(BIN)/python
+$(addsuffix -$(INPUTS),$(VENV)/.base $(VENV)/.dev): $(VENV)/.%-$(INPUTS): | $(BIN)/python
 	@echo "Installing tapewise in $(VENV)" >&2
 	@$(INSTALL) '$(EXTRAS_$*)'
 	@rm -f $(VENV)/.$*-* && touch $@

@@ -70,7 +70,7 @@ class RLPolicy(Strategy):
         action, _ = self.model.predict(observer.present(stock, trader), deterministic=self.deterministic)
         count, was_clipped = act(trader, self._read(action), router.next_order_id)
         for index in range(count):
-            router.send(seat, posted_request(trader, index))
+            router.send(seat, tuple.__new__(Request, posted_request(trader, index)))
         if was_clipped:
             warn_of_clipping()
 
@@ -102,8 +102,10 @@ class RLPolicy(Strategy):
                         RuntimeWarning,
                         stacklevel=4,
                     )
+        trader = self._settings.new_trader()
         self._observer.reset()
-        return self._settings.new_trader()
+        self._observer.stand_in_for_stock_builders(trader)
+        return trader
 
     def _check_observation_shape(self) -> None:
         expected = getattr(getattr(self.model, "observation_space", None), "shape", None)
