@@ -83,6 +83,8 @@ class Connection:
         except TimeoutError:
             why = self.keeper.last_failure or "it does not answer"
             raise RunError(f"cannot reconcile with {self.gateway.identity}: {why}") from None
+        figures = self.figures()
+        _log.info("reconciled", **{name: figures[name] for name in ("positions", "working_orders", "equity")})
         self._tasks.start(self._keep_watch())
         self._tasks.start(self._switch.keep())
 

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from tapewise.service.feed.clients import instrument_of, load_market
 from tapewise.service.journal.records import Entry, Order, OrderNews
 from tapewise.service.live.limiter import RateLimiter
-from tapewise.service.live.wire import Codes, Wire
+from tapewise.service.live.wire import Codes, OutcomeUnknown, Wire
 from tapewise.venue.errors import InputError
 from tapewise.venue.instruments import Instrument
 
@@ -62,7 +62,8 @@ class Gateway(ABC):
     async def load_markets(self, instruments: Sequence[Instrument]) -> list[Market]:
         self.exchange.options["fetchCurrencies"] = False  # it needs the spot wallet's permissions
         self.exchange.has["fetchCurrencies"] = False
-        await self.wire.attempt(lambda: self.exchange.load_markets(reload=not self.exchange.markets))
+        if not await self.wire.attempt(lambda: self.exchange.load_markets(reload=not self.exchange.markets)):
+            raise OutcomeUnknown("the list of markets came back empty")  # ccxt reads an empty body so
         return [await self._market_of(instrument) for instrument in instruments]
 
     async def set_clock(self) -> None:

@@ -6,7 +6,7 @@ import random
 import signal
 import time
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from multiprocessing import forkserver
 from pathlib import Path
@@ -63,6 +63,10 @@ async def run_seed(seed, folder, *, script=None, points=None, resends_blindly=Fa
         for i in instruments_of(tape, stack.profile)
     }
     times = tape.trades["ts_ns"]
+    # A switch that fires takes a stranger's orders with ours, so a seed has the one or the other.
+    has_quick_switch = seed % 4 == 0
+    faults = [name for name in _FAULTS if name != "foreign_order" or not has_quick_switch]
+    start_faults = script or (lambda exchange: exchange.faults.start_random(seed, _FAULT_EVERY_S, faults))
     folder.mkdir(parents=True)
     async with LocalExchange(tape, stack, api_key=KEY, api_secret=SECRET, rate_limits=False) as exchange:
         exchange.looping = True
@@ -70,7 +74,9 @@ async def run_seed(seed, folder, *, script=None, points=None, resends_blindly=Fa
         for number, point in enumerate(points):
             terms = seed * _LIVES + number, outcome.venue, exchange.url, str(folder), rules
             life = Life(*terms, point, chance.randint(2, 3 if script else 16), resends_blindly)
-            await _live_and_die(exchange, life, chance, outcome, script)
+            life = replace(life, dead_man_s=2) if has_quick_switch else life
+            span_s = (250 if script else _LONGEST_LIFE_S) if point else chance.uniform(0.1, 2.5)
+            await _live_and_die(exchange, life, span_s, start_faults, outcome)
         exchange.faults.clear()
         await _recover(exchange, outcome.venue, folder / "state")
         outcome.violations += violations(exchange, folder / "state")
@@ -88,18 +94,15 @@ async def run_seed(seed, folder, *, script=None, points=None, resends_blindly=Fa
     return outcome
 
 
-async def _live_and_die(exchange, life, chance, outcome, script):
+async def _live_and_die(exchange, life, span_s, start_faults, outcome):
     trader, orders_before = _forks().Process(target=live, args=(life,), daemon=True), len(exchange.orders)
     trader.start()
     try:
         # The first trader gets as far as an order before the faults begin, so that every seed trades.
         if not orders_before:
             await until(lambda: exchange.orders or not trader.is_alive(), 300)
-            script(exchange) if script else exchange.faults.start_random(
-                outcome.seed, _FAULT_EVERY_S, _FAULTS
-            )
-        longest_s = 250 if script else _LONGEST_LIFE_S
-        deadline = time.monotonic() + (longest_s if life.kill_point else chance.uniform(0.1, 2.5))
+            start_faults(exchange)
+        deadline = time.monotonic() + span_s
         await until(lambda: time.monotonic() > deadline or not trader.is_alive(), 300)
         died_at = life.kill_point if not trader.is_alive() else "at a random moment"
     finally:

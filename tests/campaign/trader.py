@@ -5,7 +5,7 @@ import os
 import random
 import signal
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,9 +31,7 @@ LIMITS = {
 }
 _POLICY_POSITIONS = {1: 0.03, 2: 0.6}
 # The local exchange hides an order for a second, and a request may arrive at the end of its window.
-TIMING = Timing(
-    reconcile_s=0.5, retry_s=0.1, lag_s=1.2, upkeep_s=1, max_backoff_s=0.3, dead_man_s=4, stop_s=120
-)
+TIMING = Timing(reconcile_s=0.5, retry_s=0.1, lag_s=1.2, upkeep_s=1, max_backoff_s=0.3, stop_s=120)
 RECEIVE_WINDOW_MS, TIMEOUT_MS = 1_000, 1_500
 KILL_POINTS = ("after intent", "before reply", "before fill commit", "after fill commit")
 
@@ -48,6 +46,7 @@ class Life:
     kill_point: str | None = None
     kill_at: int = 1
     resends_blindly: bool = False
+    dead_man_s: float = TIMING.dead_man_s
 
 
 class Scrambler:
@@ -92,7 +91,7 @@ def live(life):
         limits=LIMITS,
     )
     session = open_session(config, is_live=True)
-    session.timing = TIMING
+    session.timing = replace(TIMING, dead_man_s=life.dead_man_s)
     for client in (session._client, session._trading_client):
         hasten(client)
     _arm_kill(life)

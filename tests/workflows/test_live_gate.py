@@ -29,6 +29,14 @@ def test_a_book_funding_random_latency_and_times_finer_than_the_wires_change_not
     assert (faults(result), result["live_decay"]) == ({}, 0)
 
 
+def test_it_compares_up_to_a_liquidation():
+    events = np.array(tw.synthesize(trades=400, seed=7).events)
+    events["price"][300:] *= 30
+    result = run_live_gate(stack, tw.Tape.from_events(events, tw.synthesize(trades=1, seed=7).symbols))
+    assert (faults(result), result["live_decay"]) == ({}, 0)
+    assert any(run["live"]["end"] == 0 for run in result["live_runs"])
+
+
 def test_it_fails_when_an_order_changes_on_its_way(monkeypatch):
     monkeypatch.setitem(binance._TIFS, 2, "IOC")
     result = run_live_gate(stack, tw.synthesize(trades=600, seed=7))

@@ -7,7 +7,7 @@ import pytest
 import tapewise as tw
 from tapewise.rl_env import ActionDecoder, ObservationBuilder, make_rl_policy
 from tapewise.service.live.opening import gateway_for
-from tapewise.service.live.wire import decimal_text, units
+from tapewise.service.live.wire import OutcomeUnknown, decimal_text, units
 
 from support.exchange import BTC, KEY, SECRET, client_of, until
 from support.live import PATIENT, PRICE, Hand, LiveRig, btc_registry, journal_rows
@@ -195,6 +195,16 @@ async def test_a_start_outlasts_a_few_failures_but_not_an_outage(stage):
     with pytest.raises(tw.RunError, match=f"cannot reach {stage.venue} at 127.0.0.1"):
         async with stage.rig(timing={"start_s": 0.1}):
             pass
+
+
+async def test_an_empty_reply_is_not_taken_for_a_venue_that_lists_nothing(stage):
+    async with client_of(stage.exchange, stage.venue) as client:
+        gateway, instruments = gateway_for(client, allow_untested=False), list(btc_registry())
+        stage.exchange.inject("reply_empty", on="query", times=10)
+        with pytest.raises(OutcomeUnknown):
+            await gateway.load_markets(instruments)
+        stage.exchange.faults.clear()
+        assert [market.name for market in await gateway.load_markets(instruments)] == ["BTCUSDT"]
 
 
 async def test_misuse_is_named(binance):
