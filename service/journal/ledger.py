@@ -82,7 +82,7 @@ class Ledger:
         if order is None:
             return None
         if not order.is_working:
-            if news.step != Step.REJECT:
+            if news.filled or news.step not in (Step.REJECT, Step.EXPIRE):
                 self._check_revenant(order, news.venue_id)
             return order
         order.venue_id = news.venue_id
@@ -193,10 +193,10 @@ class Ledger:
         elif verdict.step == Step.CANCEL and order.can_rest:
             self.take(order, Step.CANCEL, verdict.reason, verdict.ts_ns)
         else:  # even "filled" may leave a rest, since a venue cuts a reduce-only order to the position
-            was_cut = order.reduce_only and not self.holdings[order.market].qty
-            self.take(
-                order, Step.EXPIRE, Reason.REDUCE_ONLY if was_cut else Reason.NO_LIQUIDITY, verdict.ts_ns
-            )
+            reason = Reason.NONE if order.can_rest else Reason.NO_LIQUIDITY
+            if order.reduce_only and not self.holdings[order.market].qty:
+                reason = Reason.REDUCE_ONLY
+            self.take(order, Step.EXPIRE, reason, verdict.ts_ns)
 
     def _retire(self, order: Order) -> None:
         if not order.is_working:

@@ -138,9 +138,7 @@ class Binance(Gateway):
         await self.wire.call("fapiPrivatePostCountdownCancelAll", Call.CANCEL, 10, **countdown)
 
     async def listen(self, listener: Listener, upkeep_s: float) -> None:
-        key = self.wire.secrets["listen key"] = (await self.wire.call("fapiPrivatePostListenKey"))[
-            "listenKey"
-        ]
+        key = self.wire.secrets["listenKey"] = (await self.wire.call("fapiPrivatePostListenKey"))["listenKey"]
 
         async def keep_key_alive() -> None:  # ccxt extends it once only
             while True:
@@ -179,7 +177,7 @@ def _relay(message: Any, listener: Listener) -> None:
         o = message["o"]
         if units(o["l"]):
             listener.on_news(_streamed_fill(o))
-        news = _news(o["s"], o["c"], o["i"], o["X"], o["f"], o["z"], o["T"])
+        news = _news(o["s"], o["c"], o["i"], o["X"], o["z"], o["T"])
         if news.step == Step.REJECT and str(o.get("r")) in _REFUSALS_BY_TEXT:
             news = dataclasses.replace(news, reason=_REFUSALS_BY_TEXT[str(o["r"])])
         listener.on_news(news)
@@ -197,17 +195,13 @@ def _answer(reply: Any) -> OrderNews:
 
 
 def _order_news(row: Any) -> OrderNews:
-    keys = "symbol", "clientOrderId", "orderId", "status", "timeInForce", "executedQty", "updateTime"
+    keys = "symbol", "clientOrderId", "orderId", "status", "executedQty", "updateTime"
     return _news(*(row[key] for key in keys))
 
 
-def _news(
-    market: str, client_id: str, order_id: Any, status: str, tif: str, filled: str, ms: Any
-) -> OrderNews:
+def _news(market: str, client_id: str, order_id: Any, status: str, filled: str, ms: Any) -> OrderNews:
     step = _STEPS.get(status, Step.ACCEPT)
     reason = Reason.VENUE_REFUSED if step == Step.REJECT else Reason.NONE
-    if step == Step.EXPIRE and tif == "GTX" and not units(filled):
-        step, reason = Step.REJECT, Reason.POST_ONLY_WOULD_CROSS
     is_forced = client_id.startswith(_FORCED_PREFIXES)
     return OrderNews(
         market, client_id, str(order_id), step, units(filled), int(ms) * MS_NS, reason, is_forced

@@ -240,11 +240,13 @@ async def test_a_drifting_clock_costs_one_refusal(rig, drift_s):
 @pytest.mark.parametrize("is_streamed", [True, False])
 async def test_a_liquidation_flattens_the_strategy_and_halts(rig, is_streamed):
     rig.hand.emit_market_buy(1, 0.04)
+    quote = rig.hand.emit_limit_buy(1, BID, 0.01, "post_only")
     await rig.trade()
     if not is_streamed:
         await cut_stream(rig)
     rig.exchange.inject("liquidation")
     await rig.hear(0, "liquidation: liquidation")
+    await rig.hear(quote, "accepted", "canceled" if rig.client.id == "bybit" else "expired")
     assert rig.broker.risk_reason.startswith("the venue forced a sell of 0.04 BTCUSDT at 50000")
     await rig.hear(rig.hand.emit_market_buy(1, 0.01), "rejected: halted")
     rig.exchange.faults.clear()
