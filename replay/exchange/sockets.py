@@ -106,7 +106,10 @@ class Hub:
         socket = web.WebSocketResponse(
             timeout=1.0, autoping=False, compress=False, max_msg_size=_MAX_FRAME_BYTES
         )
-        await socket.prepare(request)
+        try:
+            await socket.prepare(request)
+        except ConnectionError:  # the client died during the handshake
+            raise web.HTTPServiceUnavailable from None
         peer = Peer(request, socket, is_private)
         self.peers.add(peer)
         try:

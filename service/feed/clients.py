@@ -68,6 +68,8 @@ async def load_market(client: Client, name: str) -> dict[str, Any]:
     except (ccxt.BaseError, LookupError, TypeError, AttributeError) as error:
         cause = f"{type(error).__name__}: {error}"[:200].partition("?")[0]
         raise RunError(f"cannot load the markets of {client.id}: {cause}") from None
+    if not markets:  # ccxt reads an empty body so
+        raise RunError(f"cannot load the markets of {client.id}: the list came back empty")
     namesakes = [
         market for market in markets.values() if name.upper() in (market["id"].upper(), market["symbol"])
     ]
@@ -76,9 +78,7 @@ async def load_market(client: Client, name: str) -> dict[str, Any]:
     )
     if market is None:
         near = difflib.get_close_matches(name.upper(), markets, n=3, cutoff=0.4) or list(markets)[:3]
-        raise InputError(
-            f"{client.id} lists no {name!r}; it lists, for example, {', '.join(near) or 'nothing'}"
-        )
+        raise InputError(f"{client.id} lists no {name!r}; it lists, for example, {', '.join(near)}")
     if market["inverse"] or market["option"]:
         raise InputError(
             f"{market['symbol']} is an inverse contract or an option, which tapewise does not handle"

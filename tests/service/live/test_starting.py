@@ -6,6 +6,7 @@ import pytest
 
 import tapewise as tw
 from tapewise.rl_env import ActionDecoder, ObservationBuilder, make_rl_policy
+from tapewise.service.feed.clients import load_market
 from tapewise.service.live.opening import gateway_for
 from tapewise.service.live.wire import OutcomeUnknown, decimal_text, units
 
@@ -203,6 +204,8 @@ async def test_an_empty_reply_is_not_taken_for_a_venue_that_lists_nothing(stage)
         stage.exchange.inject("reply_empty", on="query", times=10)
         with pytest.raises(OutcomeUnknown):
             await gateway.load_markets(instruments)
+        with pytest.raises(tw.RunError, match="came back empty"):
+            await load_market(client, "BTCUSDT")
         stage.exchange.faults.clear()
         assert [market.name for market in await gateway.load_markets(instruments)] == ["BTCUSDT"]
 
