@@ -1,0 +1,1 @@
+"""The simulated venue beside a live run, and how far the two differ."""

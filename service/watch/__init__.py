@@ -1,0 +1,1 @@
+"""A running daemon, seen and steered from outside: metrics, status page, control and webhook."""
