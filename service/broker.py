@@ -2,9 +2,10 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from tapewise.service.risk.exposure import Exposure
 from tapewise.service.risk.gate import RiskGate
 from tapewise.service.risk.standing import RiskState
 from tapewise.service.routing import OrderRouter
@@ -13,7 +14,7 @@ from tapewise.strategies.strategy import Strategy
 from tapewise.strategies.views import Signal
 from tapewise.venue.errors import RunError
 from tapewise.venue.events import Events
-from tapewise.venue.instruments import SymbolRegistry
+from tapewise.venue.instruments import Instrument, SymbolRegistry
 from tapewise.venue.messages import Event, Reason, Report, Request, Status
 
 
@@ -21,6 +22,8 @@ class Broker(ABC):
     def __init__(self, registry: SymbolRegistry) -> None:
         self.registry = registry
         self._risk: RiskGate | None = None
+        self._exposure = Exposure(0.0)  # the gate's own, where there is a gate
+        self._hold = Reason.NONE  # while there is one, every order is refused with it
         self._is_attached = False
         self._deliver_reports: Callable[[], None] = lambda: None
         self._traded: set[int] = set()
@@ -49,11 +52,30 @@ class Broker(ABC):
                 "Give the Runner the broker itself, or its on_signal: Runner(registry, broker.on_signal)"
             )
         request = signal._request
-        verdict = self._risk.admit(request) if self._risk and request.side else request
-        if isinstance(verdict, Reason):
+        if request.side and self._hold:
+            self._refuse(request, self._hold)
+        elif not (request.side and self._risk):
+            self._pass_gate(signal)
+        elif isinstance(verdict := self._risk.admit(request), Reason):
             self._refuse(request, verdict)
         else:
             self._send(verdict)
+
+    def _pass_gate(self, signal: Signal) -> None:
+        """Send it unchecked."""
+        request = signal._request
+        if request.side:
+            self._exposure.working[request.order_id] = request
+            if self._risk:
+                self._risk.withdrawn.add(request.order_id)  # or a halt would cancel the orders of `flatten`
+        self._send(request)
+
+    def _instruments_for(self, strategy: Strategy) -> Sequence[Instrument]:
+        """The rules that it will trade by."""
+        return [self.registry[symbol_id] for symbol_id in sorted(strategy.symbols)]
+
+    def _reseat(self, old: Seat, new: Seat) -> None:  # noqa: B027  # only a live broker keeps seats
+        """The Runner has put another seat in the place of one."""
 
     def _attach(self, deliver_reports: Callable[[], None]) -> None:
         if self._is_attached:
@@ -61,7 +83,7 @@ class Broker(ABC):
         self._is_attached, self._deliver_reports = True, deliver_reports
 
     def _seat(self, strategy: Strategy, router: OrderRouter) -> Seat:
-        instruments = [self.registry[symbol_id] for symbol_id in sorted(strategy.symbols)]
+        instruments = self._instruments_for(strategy)
         for instrument in instruments:
             if instrument.symbol_id in self._traded:
                 warnings.warn(
@@ -85,6 +107,14 @@ class Broker(ABC):
     @abstractmethod
     def _figures(self) -> dict[str, Any]:
         """The account's part of a run's summary."""
+
+    @abstractmethod
+    def _marks(self) -> dict[int, int]:
+        """The price at which each symbol is valued; 0 before the first."""
+
+    @abstractmethod
+    def _now_s(self) -> float:
+        """On the clock by which the venue answers."""
 
     @abstractmethod
     def _forget_fills(self) -> None:

@@ -4,7 +4,7 @@ from itertools import permutations
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator
 from pydantic_settings import (
     BaseSettings,
     InitSettingsSource,
@@ -71,6 +71,18 @@ class RunConfig(BaseSettings):
     max_queue_events: int = Field(default=DEFAULT_MAX_QUEUE_EVENTS, ge=1, le=10**8)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["text", "json"] = "text"
+    webhook: SecretStr | None = None  # such an address usually holds a key
+
+    @field_validator("webhook")
+    @classmethod
+    def _check_webhook(cls, url: SecretStr | None) -> SecretStr | None:
+        if url and not url.get_secret_value().lower().startswith(("http://", "https://")):
+            raise ValueError("it must start with https:// or http://")
+        return url or None
+
+    def title(self, is_live: bool) -> str:
+        source = self.tape or (self.exchange and self.exchange.name + " (demo)" * self.exchange.demo)
+        return f"{'Live' if is_live else 'Paper'} run of {self.strategy or self.policy} on {source}"
 
 
 def load_config(path: Path | None = None, **flags: Any) -> RunConfig:
@@ -78,7 +90,10 @@ def load_config(path: Path | None = None, **flags: Any) -> RunConfig:
     from_file = _with_full_paths(read_toml(path), path.parent) if path else {}
 
     if _names_a_key(from_file):
-        raise InputError(f"{path} must hold no API key: set TAPEWISE_API_KEY and TAPEWISE_API_SECRET instead")
+        raise InputError(
+            f"{path} must hold no API key or token: set TAPEWISE_API_KEY and TAPEWISE_API_SECRET, "
+            "or TAPEWISE_CONTROL_TOKEN, instead"
+        )
     for flag, rival in (*permutations(("strategy", "policy")), *permutations(("tape", "exchange"))):
         if flags.get(flag) is not None:
             from_file.pop(rival, None)
@@ -105,7 +120,7 @@ def load_config(path: Path | None = None, **flags: Any) -> RunConfig:
 def _names_a_key(settings: dict[str, Any]) -> bool:
     exchange = settings.get("exchange")
     names = [*settings, *(exchange if isinstance(exchange, dict) else ())]
-    return any(name.lower().endswith(("key", "secret", "password")) for name in names)
+    return any(name.lower().endswith(("key", "secret", "password", "token")) for name in names)
 
 
 def _with_full_paths(settings: dict[str, Any], folder: Path) -> dict[str, Any]:

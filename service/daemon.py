@@ -3,8 +3,7 @@
 import asyncio
 import signal
 import time
-import warnings
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from typing import Any
 
 import structlog
@@ -14,9 +13,11 @@ from tapewise.replay.rules import instruments_of
 from tapewise.replay.source import Progress, no_progress
 from tapewise.replay.tape import Tape
 from tapewise.service.config import RunConfig
+from tapewise.service.control.tokens import advertising, new_token, stated_token
 from tapewise.service.loading import load_strategy
 from tapewise.service.logs import configure_logs
 from tapewise.service.session import PaperSession, Session
+from tapewise.service.supervisor import Supervisor
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.fitting import fit_to_tape, instruments_of_bundle
 from tapewise.strategies.engine import calls as trader_calls
@@ -33,11 +34,17 @@ _log = structlog.get_logger()
 def open_session(config: RunConfig, is_live: bool = False, accept: int | None = None) -> Session:
     """`accept` is the number of a restriction to lift."""
     _check_mode(config, is_live, accept)
+    session = _new_session(config, is_live)
+    session.accept = accept
+    return session
+
+
+def _new_session(config: RunConfig, is_live: bool) -> Session:
     bundle = Bundle.load(config.policy) if config.policy else None
     if config.tape is None:
         from tapewise.service.feed_session import FeedSession, LiveSession  # they bring ccxt
 
-        return LiveSession(config, bundle, accept) if is_live else FeedSession(config, bundle)
+        return LiveSession(config, bundle) if is_live else FeedSession(config, bundle)
     stack, tape = config.venue.new_stack(bundle.stack() if bundle else None), Tape.open(config.tape)
     strategy: Strategy
     if bundle:
@@ -73,12 +80,13 @@ def _check_mode(config: RunConfig, is_live: bool, accept: int | None) -> None:
             is_live and not config.state,
             "--live needs --state DIR: the journal there is how a restart recovers",
         ),
-        (accept is not None and not is_live, "--accept lifts a restriction of a live run, and needs --live"),
+        (
+            accept is not None and not config.state,
+            "--accept lifts a restriction in a journal, and needs --state",
+        ),
     ):
         if is_wrong:
             raise InputError(message)
-    if config.state and not is_live:
-        warnings.warn("this is a paper run, which keeps no state. Real orders need --live", stacklevel=3)
 
 
 def run_session(session: Session, config: RunConfig, progress: Progress = no_progress) -> dict[str, Any]:
@@ -90,46 +98,55 @@ def run_session(session: Session, config: RunConfig, progress: Progress = no_pro
 
 
 async def _serve(session: Session, config: RunConfig, progress: Progress) -> dict[str, Any]:
+    own_token = None if config.port is None else stated_token()
+    token = own_token or (new_token() if config.state and config.port is not None else None)
+    supervisor = Supervisor(session, config, progress, can_be_controlled=token is not None)
     signals: list[str] = []
     began: float | None = None
+    url: str | None = None
 
     def stop(name: str) -> None:
         signals.append(name)
         trading.cancel()
 
-    def on_progress() -> None:
-        session.broker._forget_fills()  # the tally has counted them
-        progress(session.tally.trades, session.trade_count)
-
-    async def trade() -> None:
+    def announce() -> None:
         nonlocal began
-        await session.open(resources)
-        facts = {}
-        if config.port is not None:
-            from tapewise.service.metrics import serving_metrics  # brings aiohttp, which is slow to load
-
-            serving = serving_metrics(session, config.host, config.port)
-            facts["metrics"] = await resources.enter_async_context(serving)
+        if config.state and url:  # only now, since the folder may have been another run's
+            resources.enter_context(advertising(config.state.expanduser(), url, None if own_token else token))
         began, symbols = time.monotonic(), [instrument.name for instrument in session.runner.registry]
+        facts = {"page": f"{url}/", "metrics": f"{url}/metrics"} if url else {}
         _log.info("started", symbols=symbols, venue=session.venue_name, **facts)
-        await session.run(config.speed, on_progress)
 
     # They close outside the task that a signal cancels, so a second signal cannot cut the closing short.
     async with AsyncExitStack() as resources:
-        trading = asyncio.create_task(trade())
+        if config.webhook:
+            from tapewise.service.watch.webhook import Webhook  # it brings aiohttp, which is slow to load
+
+            webhook = Webhook(config.webhook, config.title(session.is_live))
+            supervisor.webhook = await resources.enter_async_context(webhook)
+        if config.port is not None:
+            from tapewise.service.watch.server import serving
+
+            url = await resources.enter_async_context(serving(supervisor, config.host, config.port, token))
+        supervisor.on_started = announce
+        trading = asyncio.create_task(supervisor.run(resources))
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop, number.name)
         while not (await asyncio.wait([trading], timeout=_HEARTBEAT_S))[0]:
             if began is not None:
                 _log_figures("running", session)
-        if not trading.cancelled() and trading.exception():
-            _log.debug("failed", exc_info=trading.exception())
-        with suppress(asyncio.CancelledError):
-            trading.result()
+        if failure := (not trading.cancelled() and trading.exception()) or supervisor.failure:
+            _log.debug("failed", exc_info=failure)
+            if supervisor.webhook:
+                cause = failure if isinstance(failure, InputError | RunError) else type(failure).__name__
+                supervisor.webhook.post("stopped", f"the run has stopped: {cause}")
+            raise failure
+    if failure := supervisor.failure or supervisor.strategy_failure:
+        raise failure
     if began is None:
         raise RunError(f"stopped by {signals[0]} before trading began")
     _log_figures(f"stopped by {signals[0]}" if signals else "reached the end of the tape", session)
-    return session.summary() | {
+    return supervisor.summary() | {
         "seconds": time.monotonic() - began,
         "stopped_by": signals[0] if signals else None,
     }

@@ -14,7 +14,7 @@ _VARIABLES = {
 
 def read_keys() -> dict[str, str]:
     """Under ccxt's names. No message repeats a value, since a misplaced one may be a secret."""
-    keys = {name: value for name, variable in _VARIABLES.items() if (value := _read(variable))}
+    keys = {name: value for name, variable in _VARIABLES.items() if (value := read_secret(variable))}
     if not {"apiKey", "secret"} <= keys.keys():
         raise InputError(
             "live trading needs keys: set TAPEWISE_API_KEY and TAPEWISE_API_SECRET, "
@@ -25,7 +25,7 @@ def read_keys() -> dict[str, str]:
     return keys
 
 
-def _read(variable: str) -> str:
+def read_secret(variable: str) -> str:
     value, path = os.environ.get(variable), os.environ.get(f"{variable}_FILE")
     if value and path:
         raise InputError(f"set {variable} or {variable}_FILE, not both")

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tapewise.service.broker import Broker, refusal_of
+from tapewise.service.risk.exposure import Exposure
 from tapewise.service.risk.gate import RiskGate
 from tapewise.service.risk.limits import RiskLimits
 from tapewise.venue.engine.calls import show_event, show_events
@@ -12,6 +13,7 @@ from tapewise.venue.events import Events, Kind
 from tapewise.venue.instruments import SymbolRegistry
 from tapewise.venue.messages import Event, Reason, Report, Request
 from tapewise.venue.stack import VenueStack
+from tapewise.venue.units import SECOND_NS
 
 _TRADE = Kind.TRADE.value
 
@@ -37,6 +39,7 @@ class PaperBroker(Broker):
         self._opening_equity = self._wallet()
         if limits is not None:
             self._risk = RiskGate(RiskLimits._checked(limits), self._wallet())
+        self._exposure = self._risk.exposure if self._risk else Exposure(self._wallet())
         self._sync_symbols()
 
     def fills_list(self) -> list[dict[str, Any]]:
@@ -61,6 +64,12 @@ class PaperBroker(Broker):
             "last_ts_ns": self._simulator.venue.now_ns,
         }
 
+    def _marks(self) -> dict[int, int]:
+        return {market.symbol_id: market.mark for market in self._simulator.venue.markets}
+
+    def _now_s(self) -> float:
+        return self._simulator.venue.now_ns / SECOND_NS
+
     def _forget_fills(self) -> None:
         self._simulator.forget_fills()
 
@@ -71,9 +80,8 @@ class PaperBroker(Broker):
         self._simulator.send(request)
 
     def _refuse(self, request: Request, reason: Reason) -> None:
-        assert self._risk
         # With the wallet as last reported, since the venue's own may be ahead of what the trader can know.
-        refusal = refusal_of(request, reason, self._simulator.venue.now_ns, self._risk.exposure.wallet)
+        refusal = refusal_of(request, reason, self._simulator.venue.now_ns, self._exposure.wallet)
         self._simulator.reports.append(refusal)
 
     def _show_event(self, event: Event) -> bool:
@@ -96,9 +104,9 @@ class PaperBroker(Broker):
 
     def _take_reports(self) -> list[Report]:
         reports, self._simulator.reports = self._simulator.reports, []
-        if self._risk:
-            for report in reports:
-                self._risk.on_report(report)
+        note = self._risk.on_report if self._risk else self._exposure.add_report
+        for report in reports:
+            note(report)
         return reports
 
     def _make_ready(self) -> None:

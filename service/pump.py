@@ -17,19 +17,34 @@ _TURN_S = 0.02  # how long signals and scrapes may have to wait
 _FIRST_SLICE, _MAX_SLICE = 16, 16_384
 
 
+class Attendant:
+    """Has a say between the slices of a run, when no event is half handled."""
+
+    async def started(self) -> None: ...
+
+    async def admit(self, events: Events) -> Events:
+        """Return the first of them that may be shown now: at least one."""
+        return events
+
+    def shown(self, events: Events) -> None: ...
+
+    async def stopping(self) -> None:
+        """Before the strategy stops, unless it has failed halfway through an event."""
+
+
 async def run_on_bus(
     runner: Runner,
     batches: Iterable[Events],
     bus: EventBus,
     *,
     speed: float | None = None,
-    on_progress: Callable[[], None] = lambda: None,
+    attendant: Attendant | None = None,
 ) -> None:
-    await run_from(lambda: replay(batches, bus, speed), runner, bus, on_progress)
+    await run_from(lambda: replay(batches, bus, speed), runner, bus, attendant)
 
 
 async def run_from(
-    publish: Callable[[], Awaitable[None]], runner: Runner, bus: EventBus, on_progress: Callable[[], None]
+    publish: Callable[[], Awaitable[None]], runner: Runner, bus: EventBus, attendant: Attendant | None = None
 ) -> None:
     """Start the Runner, show it what is published, and stop it. A cancel takes effect between two events."""
 
@@ -39,12 +54,18 @@ async def run_from(
         finally:
             await bus.close()
 
-    subscription = bus.subscribe()
+    subscription, attendant = bus.subscribe(), attendant or Attendant()
     with blaming_strategy():
         runner.start()
+    await attendant.started()
     feeding = asyncio.create_task(feed())
     try:
-        await _pump(subscription, runner, on_progress)
+        try:
+            await _pump(subscription, runner, attendant)
+        except asyncio.CancelledError:
+            await attendant.stopping()
+            raise
+        await attendant.stopping()
         await feeding  # raises if the source broke off
     finally:
         feeding.cancel()
@@ -53,18 +74,19 @@ async def run_from(
             runner.stop()
 
 
-async def _pump(subscription: Subscription, runner: Runner, on_progress: Callable[[], None]) -> None:
+async def _pump(subscription: Subscription, runner: Runner, attendant: Attendant) -> None:
     size = _FIRST_SLICE
     async for batch in subscription:
         while len(batch):
-            part, batch, began = batch[:size], batch[size:], time.monotonic()
+            part, began = await attendant.admit(batch[:size]), time.monotonic()
             with blaming_strategy():
-                runner._show_batch(part)
+                count = runner._show_batch(part)
+            batch = batch[count:]
             if time.monotonic() - began > _TURN_S:
                 size = max(size // 2, 1)
-            elif len(part) == size:
+            elif count == size:
                 size = min(size * 2, _MAX_SLICE)
-            on_progress()
+            attendant.shown(part[:count])
             await asyncio.sleep(0)
 
 

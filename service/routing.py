@@ -16,11 +16,13 @@ class OrderRouter:
     def __init__(self, sink: Callable[[Signal], object], has_reports: bool) -> None:
         self.next_order_id = 1
         self.tally = Tally()
+        self.on_order: Callable[[Request], None] | None = None
+        self.on_report: Callable[[Report], None] | None = None
         self._sink, self._has_reports = sink, has_reports
         self._owners: dict[int, Seat] = {}
         self._cancelers: dict[int, Seat] = {}  # a cancel can be refused after its order has ended
 
-    def send(self, seat: Seat, request: Request) -> None:
+    def send(self, seat: Seat, request: Request, sink: Callable[[Signal], object] | None = None) -> None:
         order_id = request.order_id
         if request.side:
             self.next_order_id = order_id + 1
@@ -35,14 +37,22 @@ class OrderRouter:
             self._cancelers[order_id] = seat
             if len(self._cancelers) > _MAX_UNANSWERED_CANCELS:
                 del self._cancelers[next(iter(self._cancelers))]
-        self._sink(Signal(request))
+        (sink or self._sink)(Signal(request))
+        if self.on_order and request.side:
+            self.on_order(request)
 
     def adopt(self, seat: Seat, order: Request) -> None:
         self._owners[order.order_id], seat.open_orders[order.order_id] = seat, order
 
+    def reseat(self, old: Seat, new: Seat) -> None:
+        for seats in (self._owners, self._cancelers):
+            seats.update({order_id: new for order_id, seat in seats.items() if seat is old})
+
     def deliver(self, reports: Iterable[Report], seats: Iterable[Seat]) -> None:
         for report in reports:
             self.tally.add_report(report)
+            if self.on_report:
+                self.on_report(report)
             if report.order_id == 0:  # funding and liquidation concern the whole account
                 for seat in seats:
                     seat.on_report(report)

@@ -1,6 +1,7 @@
 """Hosts strategies. For each market event: the broker first, then its reports, then the strategies."""
 
 from collections.abc import Callable, Iterable
+from time import perf_counter
 
 import numpy as np
 
@@ -8,7 +9,6 @@ from tapewise.replay.tape import Tape, TapeLike
 from tapewise.service.broker import Broker
 from tapewise.service.paper import PaperBroker
 from tapewise.service.routing import OrderRouter
-from tapewise.strategies.engine.calls import see_events
 from tapewise.strategies.seat import Seat
 from tapewise.strategies.strategy import Strategy
 from tapewise.strategies.views import Signal
@@ -41,6 +41,8 @@ class Runner:
         self._seats: list[Seat] = []
         self._seats_by_symbol: dict[int, list[Seat]] = {}
         self._shows_book_updates = self._is_running = False
+        self._must_yield = False  # a strategy on its own thread has fallen behind, so the batch ends early
+        self._shown_at = 0.0  # when the event in hand was taken up; 0 between batches
 
     def add_strategy(self, strategy: Strategy) -> None:
         name = type(strategy).__name__
@@ -66,15 +68,15 @@ class Runner:
     def start(self) -> None:
         if not self._is_running:
             self._is_running = True
-            for strategy in self._strategies:
-                strategy.on_start()
+            for strategy, seat in zip(self._strategies, self._seats, strict=True):
+                seat.call(strategy.on_start)
 
     def stop(self) -> None:
         """It closes no position and cancels no order."""
         if self._is_running:
             self._is_running = False
-            for strategy in self._strategies:
-                strategy.on_stop()
+            for strategy, seat in zip(self._strategies, self._seats, strict=True):
+                seat.call(strategy.on_stop)
 
     def on_trade(self, symbol: int, price: float, qty: float, is_buy: bool, ts_ns: int = 0) -> None:
         self._show_checked(trade_event(int(symbol), price, qty, is_buy, ts_ns))
@@ -113,9 +115,20 @@ class Runner:
         if isinstance(self._broker, PaperBroker):
             self._broker._simulator.adopt_funding(tape.funding)
 
-    def _show_batch(self, events: Events) -> None:
-        """Only the events that a hook may act on pass through Python."""
+    def _reseat(self, old: Seat, new: Seat, strategy: Strategy) -> None:
+        """The new seat gets the events, and the reports of the old one's orders."""
+        place = self._seats.index(old)
+        self._seats[place], self._strategies[place], strategy._seat = new, strategy, new
+        for seats in self._seats_by_symbol.values():
+            seats[:] = [new if seat is old else seat for seat in seats]
+        self._router.reseat(old, new)
+        if self._broker:
+            self._broker._reseat(old, new)
+
+    def _show_batch(self, events: Events) -> int:
+        """Return how many were shown. Only the events that a hook may act on pass through Python."""
         self._require_running()
+        self._must_yield = False
         events = np.ascontiguousarray(events)
         is_trade = events["kind"] == Kind.TRADE.value
         is_shown = is_trade | (events["more"] == 0) if self._shows_book_updates else is_trade
@@ -130,11 +143,17 @@ class Runner:
             places.tolist(), zip(*(chosen[name].tolist() for name in Event._fields), strict=True), strict=True
         ):
             if shown < place:
-                self._show_quietly(events, shown, place)
+                shown = self._show_quietly(events, shown, place)
+            if self._must_yield:
+                break
+            self._shown_at = perf_counter()
             self._show(event)  # type: ignore[arg-type]  # a plain tuple is quicker to make
             shown = place + 1
-        self._show_quietly(events, shown, len(events))
-        self._tally.trades += int(np.count_nonzero(is_trade))
+        if not self._must_yield:
+            shown = self._show_quietly(events, shown, len(events))
+        self._shown_at = 0.0
+        self._tally.trades += int(np.count_nonzero(is_trade[:shown]))
+        return shown
 
     def _show_checked(self, event: Event) -> None:
         self._require_running()
@@ -157,7 +176,7 @@ class Runner:
         if self._is_running and self._broker:
             self._router.deliver(self._broker._take_reports(), self._seats)
 
-    def _show_quietly(self, events: Events, start: int, stop: int) -> None:
+    def _show_quietly(self, events: Events, start: int, stop: int) -> int:
         seen = start
         while (
             self._broker and start < stop and (place := self._broker._show_events(events, start, stop)) < stop
@@ -165,11 +184,14 @@ class Runner:
             self._catch_up(events, seen, place)
             self._router.deliver(self._broker._take_reports(), self._seats)
             seen, start = place, place + 1
+            if self._must_yield:
+                stop = start
         self._catch_up(events, seen, stop)
+        return stop
 
     def _catch_up(self, events: Events, start: int, stop: int) -> None:
-        for seat in self._seats:
-            see_events(seat.trader, events, start, stop)
+        for seat in self._seats if start < stop else ():
+            seat.see_quietly(events, start, stop)
 
     def _seats_of(self, symbol_id: int) -> list[Seat]:
         instrument = self.registry[symbol_id]

@@ -1,39 +1,83 @@
 """One run: a source of market events, a strategy and a broker, joined by the bus."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import AsyncExitStack
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import structlog
 
 from tapewise.replay.tape import Tape
 from tapewise.service.broker import Broker
 from tapewise.service.bus import DEFAULT_MAX_QUEUE_EVENTS, EventBus
 from tapewise.service.paper import PaperBroker
-from tapewise.service.pump import run_on_bus
+from tapewise.service.pump import Attendant, run_on_bus
 from tapewise.service.risk.limits import RiskLimits
 from tapewise.service.runner import Runner
+from tapewise.strategies.bundles.bundle import Bundle
+from tapewise.strategies.bundles.fitting import fit_to_tape
+from tapewise.strategies.seat import Seat
 from tapewise.strategies.strategy import Strategy
 from tapewise.venue.errors import InputError
+from tapewise.venue.events import Events
 from tapewise.venue.instruments import Instrument, SymbolRegistry
 from tapewise.venue.stack import VenueStack
 
+if TYPE_CHECKING:  # they bring ccxt
+    from tapewise.service.feed.live import Feed
+    from tapewise.service.live.connection import Connection
+    from tapewise.service.twin.shadow import Twin
+
+Prepare: TypeAlias = Callable[[], Awaitable[None]]
+_log = structlog.get_logger()
+
 
 class Session(ABC):
-    """`broker`, `runner` and `tally` exist once it is open."""
+    """`broker`, `runner`, `tally` and `stack` exist once it is open."""
 
     trade_count: int | None = None
     venue_name: str
+    stack: VenueStack  # the venue that is simulated or, in a live run, assumed
+    tape: Tape | None = None
+    feed: "Feed | None" = None
+    is_live = False
+    connection: "Connection | None" = None
+    twin: "Twin | None" = None
 
     def __init__(self, max_queue_events: int) -> None:
         self.bus = EventBus(max_queue_events)
+        self.rows_done = self.resumed_at_trade = 0
+        self.accept: int | None = None  # the number of a restriction to lift
 
-    async def open(self, resources: AsyncExitStack) -> None:  # noqa: B027  # a tape needs no opening
-        """What must be closed after the run goes on `resources`."""
+    @property
+    def seat(self) -> Seat:
+        return self.runner._seats[0]
+
+    @property
+    def strategy(self) -> Strategy:
+        return self.runner._strategies[0]
+
+    async def open(self, resources: AsyncExitStack, prepare: Prepare | None = None) -> None:
+        """What must be closed after the run goes on `resources`. `prepare` runs before any event can come."""
+        if prepare:
+            await prepare()
 
     @abstractmethod
-    async def run(
-        self, speed: float | None = None, on_progress: Callable[[], None] = lambda: None
-    ) -> None: ...
+    async def run(self, speed: float | None = None, attendant: Attendant | None = None) -> None: ...
+
+    @abstractmethod
+    def fit(self, bundle: Bundle, allow_mismatch: bool) -> Bundle:
+        """Check it against this run's market and venue, and give it this run's symbol ids."""
+
+    async def catch_up(self, last_trades: Events) -> None:  # noqa: B027  # a tape has missed nothing
+        """After a restart, before any event: fetch what came after these trades."""
+
+    def settle_restriction(self, broker: Broker, number_at_start: int) -> None:
+        standing = broker._risk and broker._risk.standing
+        if standing and standing.why and standing.number == self.accept == number_at_start:
+            broker.resume()
+        elif standing and standing.why:
+            _log.warning(f"to lift this, check the account and start again with --accept {standing.number}")
 
     def summary(self) -> dict[str, Any]:
         tally, broker = self.tally, self.broker
@@ -48,7 +92,7 @@ class Session(ABC):
             "reject_reasons": dict(tally.rejects),
             **broker._figures(),
             "fills_digest": tally.fills_digest.hex(),
-            "resumed_at_trade": 0,
+            "resumed_at_trade": self.resumed_at_trade,
             "risk_state": broker.risk_state,
             "risk_reason": broker.risk_reason,
             "restriction": risk.standing.number if risk and risk.standing.why else None,
@@ -61,6 +105,8 @@ class Session(ABC):
 
 
 class PaperSession(Session):
+    tape: Tape
+
     def __init__(
         self,
         tape: Tape,
@@ -76,10 +122,14 @@ class PaperSession(Session):
         self._host(PaperBroker(registry_of(instruments, self.venue_name), stack, limits=limits), strategy)
         self.runner._adopt_funding(tape)
 
-    async def run(self, speed: float | None = None, on_progress: Callable[[], None] = lambda: None) -> None:
-        await run_on_bus(self.runner, self.tape.batches(), self.bus, speed=speed, on_progress=on_progress)
+    async def run(self, speed: float | None = None, attendant: Attendant | None = None) -> None:
+        batches = _after(self.tape.batches(), self.rows_done)
+        await run_on_bus(self.runner, batches, self.bus, speed=speed, attendant=attendant)
         if not self.tally.trades:
             raise InputError("the tape has no trades")
+
+    def fit(self, bundle: Bundle, allow_mismatch: bool) -> Bundle:
+        return fit_to_tape(bundle, self.tape, self.stack.profile, allow_mismatch)
 
 
 def registry_of(instruments: Iterable[Instrument], venue: str) -> SymbolRegistry:
@@ -88,3 +138,10 @@ def registry_of(instruments: Iterable[Instrument], venue: str) -> SymbolRegistry
         name, tick = i.name or str(i.symbol_id), i.tick_size or 1e-8
         registry.add_symbol(venue, name, tick, i.lot_size, i.min_notional, symbol_id=i.symbol_id)
     return registry
+
+
+def _after(batches: Iterable[Events], rows: int) -> Iterator[Events]:
+    for batch in batches:
+        if rows < len(batch):
+            yield batch[max(rows, 0) :]
+        rows -= len(batch)

@@ -14,6 +14,7 @@ from tapewise.strategies.actions import DiscreteActions, continuous_action, keye
 from tapewise.strategies.engine.calls import act, observe, posted_request
 from tapewise.strategies.engine.state import Trader
 from tapewise.strategies.going_live import track_recovered, within_venue_rules
+from tapewise.strategies.market_memory import market_memory
 from tapewise.strategies.observation_builder import ObservationBuilder
 from tapewise.strategies.observer import Observer, one_each
 from tapewise.strategies.settings import (
@@ -25,6 +26,7 @@ from tapewise.strategies.settings import (
 )
 from tapewise.strategies.strategy import Strategy
 from tapewise.strategies.views import SymbolContext, Trade
+from tapewise.venue.compiler.columns import load_columns
 from tapewise.venue.errors import InputError
 from tapewise.venue.instruments import Instrument
 from tapewise.venue.messages import Request
@@ -62,7 +64,7 @@ class RLPolicy(Strategy):
             observer.custom[trade.symbol].on_trade(
                 trade.price, trade.quantity, trade.is_buy, trade.timestamp_ns
             )
-        if not seat.is_decision:
+        if not seat.is_decision or seat.is_held:
             return
         trader, router = seat.trader, seat.router
         stock = np.empty(observer.width, np.float32)
@@ -73,6 +75,22 @@ class RLPolicy(Strategy):
             router.send(seat, tuple.__new__(Request, posted_request(trader, index)))
         if was_clipped:
             warn_of_clipping()
+
+    def get_state(self) -> dict[str, Any] | None:
+        """What it has seen of the market. None if a builder of your own has no `get_state`."""
+        builders = self._observer.custom
+        if not all(hasattr(builder, "get_state") for builder in builders.values()):
+            return None
+        states = {str(symbol_id): builder.get_state() for symbol_id, builder in builders.items()}
+        return {"market": market_memory(self._seated().trader), "builders": states}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        load_columns(self._seated().trader, state["market"])
+        for symbol_id, builder in self._observer.custom.items():
+            builder.set_state(state["builders"][str(symbol_id)])
+
+    def _warm_up_trades(self) -> int:
+        return max(symbol.observation.window_size for symbol in self._settings.symbols.values())
 
     def _read(self, action: Any) -> NDArray[np.float64]:
         if not isinstance(action, np.ndarray):

@@ -1,12 +1,12 @@
 """A strategy's place in a Runner: it keeps what the strategy knows, and calls its hooks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from tapewise.strategies.engine.calls import see_event, see_report
+from tapewise.strategies.engine.calls import see_event, see_events, see_report
 from tapewise.strategies.engine.state import Trader, desk_index
 from tapewise.strategies.views import OrderEvent, SymbolContext, Trade, order_event
-from tapewise.venue.events import Kind
+from tapewise.venue.events import Events, Kind
 from tapewise.venue.instruments import Instrument
 from tapewise.venue.messages import Event, Report, Request, Status, is_fill, is_final
 from tapewise.venue.units import SCALE
@@ -22,7 +22,8 @@ class Hooks(Protocol):
 
 
 class Router(Protocol):
-    next_order_id: int
+    @property
+    def next_order_id(self) -> int: ...
 
     def send(self, seat: "Seat", request: Request) -> None: ...
 
@@ -37,6 +38,24 @@ class Seat:
         self.shows_reports = True
         self.open_orders: dict[int, Request] = {}
         self.is_decision = False
+        self.is_held = False  # its orders would be refused, so a policy need not decide
+
+    @property
+    def is_behind(self) -> bool:
+        """Only a strategy on a thread of its own can be."""
+        return False
+
+    def call(self, work: Callable[..., object], *args: object) -> None:
+        """Where the strategy runs, after all that it has been shown."""
+        work(*args)
+
+    def call_back(self, work: Callable[..., object], *args: object) -> None:
+        """From where the strategy runs, to where the broker does."""
+        work(*args)
+
+    def see_quietly(self, events: Events, start: int, stop: int) -> None:
+        """Events that call no hook."""
+        see_events(self.trader, events, start, stop)
 
     def restore(self, symbol_id: int, qty: int, entry_price: float, wallet: float) -> None:
         """A position that no report told of: an earlier run's, or the venue's correction."""

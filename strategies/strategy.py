@@ -72,7 +72,7 @@ class Strategy:
 
     def open_orders(self, symbol: int | None = None) -> list[Signal]:
         """From sending until the final report, oldest first. `quantity` is what is left."""
-        orders = self._seated().open_orders.values()
+        orders = list(self._seated().open_orders.values())  # at once, as `flatten` adds from another thread
         return [Signal(order) for order in orders if symbol is None or order.symbol_id == symbol]
 
     def _emit_order(
@@ -106,6 +106,10 @@ class Strategy:
     def _adopt_order(self, order: Request) -> bool:
         """A working order of an earlier run. Return False to have it cancelled."""
         return True
+
+    def _warm_up_trades(self) -> int:
+        """How many trades it must see after a gap before its view of the market is whole."""
+        return 0
 
     def _new_trader(self, instruments: Sequence[Instrument]) -> Trader:
         lenses = {i.symbol_id: ObservationSettings(tick_size=i.tick_size or 1e-8) for i in instruments}

@@ -39,6 +39,7 @@ class Blueprint:
 
     def write_settings(self, venue: Venue) -> None:
         profile, model = self.profile, venue.model
+        model.slippage_rate = profile.slippage_bps / _BPS
         model.impact_rate = profile.impact_bps / _BPS
         model.depth_factor = profile.depth_factor
         model.queue_factor = profile.queue_factor

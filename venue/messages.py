@@ -70,6 +70,8 @@ class Reason(IntEnum):
     ONLY_REDUCING = 23
     IN_DOUBT = 24
     HALTED = 25
+    # From an operator.
+    PAUSED = 26
 
 
 class Event(NamedTuple):

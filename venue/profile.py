@@ -153,6 +153,7 @@ class VenueProfile(Settings):
     # By base asset, for the command line.
     min_notional: dict[str, Annotated[float, Field(ge=0)]] = Field(default_factory=dict)
 
+    slippage_bps: float = Field(0.0, ge=0, le=1_000)
     impact_bps: float = Field(0.4, ge=0, le=10_000)
     depth_factor: float = Field(1.0, gt=0)
     queue_factor: float = Field(DEFAULT_QUEUE_FACTOR, gt=0)

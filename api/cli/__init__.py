@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from tapewise.cli import demo, evaluate, gate, record, run, serve, tape, train, walk_forward
+from tapewise.cli import control, demo, evaluate, gate, journal, record, run, serve, tape, train, walk_forward
 from tapewise.cli.output import say
 from tapewise.venue.errors import InputError, RunError
 
@@ -23,6 +23,10 @@ app.command()(run.run)
 app.command()(gate.gate)
 app.command()(serve.serve)
 app.command()(record.record)
+for command in (control.status, control.pause, control.resume, control.flatten, control.swap):
+    app.command(rich_help_panel="A running daemon")(command)
+for reader in (journal.report, journal.export, journal.calibrate, journal.prune):
+    app.command(rich_help_panel="A run's journal")(reader)
 app.add_typer(tape.app, name="tape")
 
 

@@ -35,7 +35,9 @@ def run(
     live: Annotated[
         bool, typer.Option("--live", help="Send real orders. It needs --state and limits.")
     ] = False,
-    state: Annotated[Path | None, typer.Option(help="The folder of a live run's journal.")] = None,
+    state: Annotated[
+        Path | None, typer.Option(help="The journal's folder. A restart goes on from it.")
+    ] = None,
     limit: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="A risk limit, such as max_position=0.05.")
     ] = None,
@@ -45,7 +47,12 @@ def run(
     speed: Annotated[
         float | None, typer.Option(help="A multiple of real time.", show_default="flat out")
     ] = None,
-    port: Annotated[int | None, typer.Option(help="Serve /metrics on this port. 0 takes a free one.")] = None,
+    port: Annotated[
+        int | None, typer.Option(help="Serve the status page, /metrics and the controls. 0 takes a free one.")
+    ] = None,
+    host: Annotated[
+        str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")
+    ] = None,
     log_level: Annotated[str | None, typer.Option(help="debug adds a failing strategy's traceback.")] = None,
     log_format: Annotated[str | None, typer.Option(help="text or json.")] = None,
     as_json: JsonFlag = False,
@@ -67,6 +74,7 @@ def run(
         limits=dict(map(_key_and_value, limit)) if limit else None,
         speed=speed,
         port=port,
+        host=host,
         log_level=log_level,
         log_format=log_format,
     )
@@ -74,9 +82,7 @@ def run(
         session = open_session(settings, live, accept)
         with progress("Trading") as update:
             summary = run_session(session, settings, update)
-    source = session.venue_name if live else settings.exchange.name if settings.exchange else settings.tape
-    title = f"{'Live' if live else 'Paper'} run of {settings.strategy or settings.policy} on {source}"
-    show_run(title, summary, as_json)
+    show_run(settings.title(live), summary, as_json)
     if summary.get("working_orders"):
         raise typer.Exit(1)
 
@@ -102,7 +108,20 @@ def show_run(title: str, summary: Mapping[str, Any], as_json: bool) -> None:
 def _facts(run: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if run["stopped_by"]:
         yield "stopped", f"by {run['stopped_by']}" + ("" if "feed" in run else ", before the end of the tape")
-    yield "trades", f"{run['trades']:,} in {run['seconds']:.1f} s"
+    resumed = f", after {run['resumed_at_trade']:,} before the restart" if run["resumed_at_trade"] else ""
+    yield "trades", f"{run['trades'] - run['resumed_at_trade']:,} in {run['seconds']:.1f} s{resumed}"
+    yield from account_facts(run)
+    if run.get("working_orders"):
+        yield "still working", f"{run['working_orders']:,} orders: check the exchange, or start again"
+    if run.get("paused"):
+        yield "paused", "and it stays so after a restart, until `tapewise resume`"
+    if run["restriction"]:
+        yield run["risk_state"].replace("_", "-"), run["risk_reason"]
+        if "working_orders" in run:
+            yield "to go on", f"check the account, then start with --accept {run['restriction']}"
+
+
+def account_facts(run: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     yield "orders", f"{run['orders']:,}" + (f", and {run['cancels']:,} cancels" if run["cancels"] else "")
     yield "fills", f"{run['fills']:,}, of which {run['maker_fills']:,} as maker"
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in run["reject_reasons"].items())
@@ -124,9 +143,7 @@ def _facts(run: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     yield "fills digest", run["fills_digest"]
     if run.get("foreign_orders"):
         yield "others' orders", f"{run['foreign_orders']:,}, left alone"
-    if run.get("working_orders"):
-        yield "still working", f"{run['working_orders']:,} orders: check the exchange, or start again"
-    if run["restriction"]:
-        yield run["risk_state"].replace("_", "-"), run["risk_reason"]
-        if "working_orders" in run:
-            yield "to go on", f"check the account, then start with --accept {run['restriction']}"
+    if "twin" in run:
+        from tapewise.service.twin.wording import gap_facts
+
+        yield from gap_facts(run["twin"])

@@ -52,7 +52,7 @@ class Feed:
         if not 1 <= len(symbols) <= MAX_SYMBOLS:
             raise InputError(f"a feed takes from 1 to {MAX_SYMBOLS} symbols, not {len(symbols)}")
         self.exchange: str = client.id
-        self.prints = prints
+        self.prints, self.has_book = prints, book
         self.is_connected = False
         self.instruments: list[Instrument] = []
         self._client, self._symbols = client, dict(symbols)

@@ -55,6 +55,8 @@ class Recorder:
         self._upkeep: asyncio.Task[None] | None = None
         self._name_ns, self._synced_at = 0, 0.0
         self._noted = (0, 0)
+        self._ends: dict[int, tuple[int, int]] = {}  # the id and time of each symbol's last trade on tape
+        self._may_repeat = False
 
     async def __aenter__(self) -> Self:
         feed = await self._feed.load()
@@ -81,6 +83,8 @@ class Recorder:
 
     def write(self, events: Events) -> None:
         """The rows reach the operating system at once. A write syncs the disk if none has for a second."""
+        if self._may_repeat and self._ends:
+            events = self._without_repeats(events)
         events = np.ascontiguousarray(join([self._unfinished, events]) if len(self._unfinished) else events)
         whole = int(np.flatnonzero(events["more"] == 0).max(initial=-1)) + 1
         events, self._unfinished = events[:whole], events[whole:]
@@ -91,6 +95,12 @@ class Recorder:
             self._fail(error)
         if self.failure:
             raise self.failure
+
+    def _expect_repeats(self, last_trades: Events) -> None:
+        """The feed goes on after these trades, and not after the tape's last."""
+        starts = dict(last_trades[["symbol_id", "id"]].tolist())
+        self._ends = {i: end for i, end in self._ends.items() if starts.get(i, end[0]) != end[0]}
+        self._may_repeat = True
 
     async def follow(self, batches: AsyncIterable[Events]) -> None:
         """For a subscription to the bus. After a failure it reads on, so a full disk stalls nobody."""
@@ -152,7 +162,21 @@ class Recorder:
                 self._seal(path)
         for path in _segment_paths(self.folder)[-1:]:
             self._name_ns = Segment(path).header.created_ns
-        self._feed.resume_after(_last_trades(self.folder, len(self._earlier.symbols)))
+        last_trades = _last_trades(self.folder, len(self._earlier.symbols))
+        self._feed.resume_after(last_trades)
+        self._ends = {row[0]: row[1:] for row in last_trades[["symbol_id", "id", "ts_ns"]].tolist()}
+
+    def _without_repeats(self, events: Events) -> Events:
+        """A resumed run refills from its checkpoint, which may be older than the end of the tape."""
+        is_new = np.ones(len(events), bool)
+        for place, (symbol_id, trade_id, ts_ns, kind) in enumerate(
+            events[["symbol_id", "id", "ts_ns", "kind"]].tolist()
+        ):
+            if kind == Kind.TRADE and (end := self._ends.get(symbol_id)):
+                is_new[place] = ts_ns > end[1]
+                if is_new[place] or trade_id == end[0]:
+                    del self._ends[symbol_id]
+        return events[is_new]
 
 
 def _locked(folder: Path) -> int:

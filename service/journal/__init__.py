@@ -1,1 +1,1 @@
-"""What a live run has sent and been told, kept so that no crash loses it."""
+"""What a run has sent and been told, kept so that no crash loses it."""

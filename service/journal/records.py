@@ -84,6 +84,50 @@ class Note:
     text: str
 
 
+@dataclass
+class Run:
+    """What the journal is the journal of."""
+
+    is_live: bool
+    title: str
+    identity: str  # JSON: the settings that must not change under a paper run
+    profile: str  # JSON: the venue that is simulated, or that the twin assumes
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    summary: str  # JSON
+    state: bytes
+
+
+@dataclass(frozen=True)
+class Sample:
+    ts_ns: int
+    equity: float
+    fees: float
+    funding: float
+    twin_gap: float  # live PnL less the twin's
+
+
+@dataclass
+class Comparison:
+    """One order, live and in the twin. Prices are means over its fills, in currency; 0 with no fill."""
+
+    order_id: int
+    ts_ns: int  # of the latest market event when it was sent
+    symbol: str
+    side: int
+    quantity: float
+    live_quantity: float = 0.0
+    twin_quantity: float = 0.0
+    live_price: float = 0.0
+    twin_price: float = 0.0
+    hindsight_price: float = 0.0  # the twin's, had it known the real latency. Only for orders that take
+    live_latency_ms: float | None = None
+    twin_latency_ms: float | None = None
+    pnl_gap: float = 0.0  # live less twin, after fees, at the price when both had ended
+
+
 @dataclass(frozen=True)
 class OrderNews:
     """What a venue says of an order. It is not stored."""

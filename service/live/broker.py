@@ -2,7 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import Mapping
+import time
+from collections.abc import Mapping, Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any, Self
@@ -14,13 +15,14 @@ from tapewise.service.live.opening import gateway_for, greet
 from tapewise.service.live.timing import Timing
 from tapewise.service.risk.limits import RiskLimits
 from tapewise.service.routing import OrderRouter
+from tapewise.service.twin.shadow import Twin
 from tapewise.strategies.engine import calls as trader_calls
 from tapewise.strategies.seat import Seat
 from tapewise.strategies.strategy import Strategy
 from tapewise.venue.compiler.functions import load_all
 from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.events import Events
-from tapewise.venue.instruments import SymbolRegistry
+from tapewise.venue.instruments import Instrument, SymbolRegistry
 from tapewise.venue.messages import Event, Reason, Report, Request, fill_dict, is_fill
 
 
@@ -48,6 +50,7 @@ class CcxtBroker(Broker):
         self._reports: list[Report] = []
         self._fills: list[Report] = []
         self._seats: dict[int, Seat] = {}
+        self._twin: Twin | None = None
         self._was_corrected = self._is_flush_due = self._is_open = False
         self._failure: BaseException | None = None  # what a strategy raised while no caller was there to hear
         self._has_failed = asyncio.Event()
@@ -68,7 +71,7 @@ class CcxtBroker(Broker):
             markets = await greet(self._gateway, list(self.registry), self._timing)
             parts = self._gateway, markets, journal, self._limits, self._timing
             self._connection = connection = Connection(*parts, self._publish, self._note_correction)
-            self._risk = connection.risk
+            self._risk, self._exposure = connection.risk, connection.risk.exposure
             resources.push_async_callback(connection.stop)
             await connection.start()
             self._resources, self._is_open = resources.pop_all(), True
@@ -92,15 +95,14 @@ class CcxtBroker(Broker):
 
     def _seat(self, strategy: Strategy, router: OrderRouter) -> Seat:
         connection, symbol_ids = self._opened(), sorted(strategy.symbols)
-        instruments = [connection.markets[self._listed(symbol_id)].instrument for symbol_id in symbol_ids]
-        for instrument in instruments:
+        for instrument in (connection.markets[self._listed(i)].instrument for i in symbol_ids):
             if rival := self._seats.get(instrument.symbol_id):
                 raise InputError(
                     f"{type(rival.hooks).__name__} trades {instrument.name} already. The venue keeps one "
                     "position a symbol, so give a second strategy an account of its own"
                 )
         ledger = connection.ledger
-        seat = strategy._take_seat(strategy._fit_to_venue(instruments), router, ledger.wallet)
+        seat = strategy._take_seat(self._instruments_for(strategy), router, ledger.wallet)
         self._seats |= dict.fromkeys(symbol_ids, seat)
         router.next_order_id = max(router.next_order_id, ledger.account.first_order_id)
         # The strategy starts from the ledger as it stands, which has these reports in it.
@@ -117,6 +119,13 @@ class CcxtBroker(Broker):
                     connection.desk.cancel(order)
         return seat
 
+    def _instruments_for(self, strategy: Strategy) -> Sequence[Instrument]:
+        markets = self._opened().markets
+        return strategy._fit_to_venue([markets[i].instrument for i in sorted(strategy.symbols)])
+
+    def _reseat(self, old: Seat, new: Seat) -> None:
+        self._seats.update({symbol_id: new for symbol_id, seat in self._seats.items() if seat is old})
+
     def _sync_symbols(self) -> None:
         for instrument in self.registry:
             self._listed(instrument.symbol_id)
@@ -125,6 +134,12 @@ class CcxtBroker(Broker):
         assert self._connection
         return self._connection.figures()
 
+    def _marks(self) -> dict[int, int]:
+        return {i.symbol_id: self._exposure.stakes[i.symbol_id].price for i in self.registry}
+
+    def _now_s(self) -> float:
+        return time.monotonic()
+
     def _forget_fills(self) -> None:
         self._fills.clear()
 
@@ -132,6 +147,8 @@ class CcxtBroker(Broker):
         return self._opened().ledger.wallet
 
     def _send(self, request: Request) -> None:
+        if self._twin:
+            self._twin.send(request, self._exposure.stakes[request.symbol_id].qty)
         self._opened().send(request)
 
     def _refuse(self, request: Request, reason: Reason) -> None:
@@ -141,9 +158,13 @@ class CcxtBroker(Broker):
         self._raise_failure()
         if self._was_corrected:
             self._flush()
+        if self._twin:
+            self._twin.show_event(event)
         return bool(self._reports)
 
     def _show_events(self, events: Events, start: int, stop: int) -> int:
+        if self._twin:
+            self._twin.show_events(events, start, start + 1 if self._reports else stop)
         return start if self._reports else stop
 
     def _take_reports(self) -> list[Report]:
@@ -154,6 +175,8 @@ class CcxtBroker(Broker):
         self._reports.append(report)
         if is_fill(report):
             self._fills.append(report)
+        if self._twin:
+            self._twin.hear(report)
         self._flush_soon()
 
     def _note_correction(self) -> None:
@@ -184,9 +207,8 @@ class CcxtBroker(Broker):
         connection = self._opened()
         for symbol_id in symbol_ids:
             holding = connection.ledger.holdings[connection.markets[symbol_id].name]
-            self._seats[symbol_id].restore(
-                symbol_id, holding.qty, holding.entry_price, connection.ledger.wallet
-            )
+            seat = self._seats[symbol_id]
+            seat.call(seat.restore, symbol_id, holding.qty, holding.entry_price, connection.ledger.wallet)
 
     def _raise_failure(self) -> None:
         if self._failure:

@@ -33,6 +33,8 @@ class Keeper:
     ) -> None:
         self.has_reconciled = asyncio.Event()
         self.last_failure = ""
+        self.passes = {"completed": 0, "failed": 0}
+        self.reconciled_at = time.monotonic()
         self._is_due, self._funding_came = asyncio.Event(), asyncio.Event()
         self._querying = asyncio.Lock()
         self._gateway, self._ledger, self._desk, self._reconciler = gateway, ledger, desk, reconciler
@@ -85,10 +87,12 @@ class Keeper:
                 self._note_failure("cannot reconcile with the venue", error)
                 self._reconciler.is_funding_due = True
                 self._failures += 1
+                self.passes["failed"] += 1
                 if self._failures > _FAILURES_ALLOWED:
                     self._risk.doubt(_RECONCILING, "the venue does not answer queries")
                 return False
-            self._failures = 0
+            self._failures, self.reconciled_at = 0, time.monotonic()
+            self.passes["completed"] += 1
             self._risk.doubt(_RECONCILING, None)
             if connection and connection == self._connection:
                 was_listening = self.has_reconciled.is_set() and _STREAM not in self._risk.doubts

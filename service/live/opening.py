@@ -7,7 +7,7 @@ from typing import Any
 
 import structlog
 
-from tapewise.service.journal.records import Account, Holding
+from tapewise.service.journal.records import Account, Holding, Run
 from tapewise.service.journal.store import Journal
 from tapewise.service.live.binance import Binance
 from tapewise.service.live.bybit import Bybit
@@ -72,6 +72,8 @@ def open_account(journal: Journal, venue: str, markets: Sequence[Market]) -> Acc
     currency, *others = sorted({market.currency for market in markets})
     if others:
         raise InputError(f"the symbols settle in {currency} and in {others[0]}: one run trades one wallet")
+    if journal.find(Run, is_live=False):
+        raise InputError(f"{journal.name} is the journal of a paper run: choose another state folder")
     account = journal.find(Account) or Account(venue, currency)
     if (account.venue, account.currency) != (venue, currency):
         raise InputError(

@@ -40,7 +40,7 @@ class RiskGate:
         self._on_change = on_change
         self._max_positions: dict[int, float] = {}
         self._max_age_ns = (limits.max_data_age_seconds or math.inf) * SECOND_NS
-        self._withdrawn: set[int] = set()
+        self.withdrawn: set[int] = set()
 
     def list_instruments(self, instruments: Iterable[Instrument]) -> None:
         self._max_positions = {i.symbol_id: self.limits._position_units(i) for i in instruments}
@@ -73,7 +73,7 @@ class RiskGate:
     def on_report(self, report: Report) -> None:
         self.exposure.add_report(report)
         if is_final(report) or report.status == Status.CANCEL_REJECTED:
-            self._withdrawn.discard(report.order_id)
+            self.withdrawn.discard(report.order_id)
         if report.status == Status.LIQUIDATION and self.standing.state != RiskState.HALTED:
             self.halt("the venue liquidated the account")
         elif report.qty:
@@ -89,8 +89,8 @@ class RiskGate:
             symbol_ids = dict.fromkeys(order.symbol_id for order in unwanted)
             restrained = (i for i in symbol_ids if state == RiskState.REDUCE_ONLY or self._is_stale(i))
             unwanted = [order for i in restrained for order in self.exposure.adding_risk(i)]
-        fresh = [order for order in unwanted if order.order_id not in self._withdrawn]
-        self._withdrawn.update(order.order_id for order in fresh)
+        fresh = [order for order in unwanted if order.order_id not in self.withdrawn]
+        self.withdrawn.update(order.order_id for order in fresh)
         return [cancel_request(order.order_id, order.symbol_id) for order in fresh]
 
     def halt(self, why: str) -> None:

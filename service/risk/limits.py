@@ -30,6 +30,8 @@ class RiskLimits(Settings):
     max_daily_loss: PositiveFloat | None = None
     max_drawdown_pct: float | None = Field(default=None, gt=0, le=100)
     max_data_age_seconds: PositiveFloat | None = None
+    max_twin_gap_bps: PositiveFloat | None = None
+    max_twin_gap_ms: PositiveFloat | None = None
 
     @classmethod
     def _checked(cls, limits: "RiskLimits | Mapping[str, Any] | None") -> Self:

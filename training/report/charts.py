@@ -16,8 +16,8 @@ from tapewise.training.report.wording import NAMES
 from tapewise.venue.messages import BUY, SELL
 from tapewise.venue.units import MS_NS, SCALE
 
-_BLUE, _GREY, _GAIN, _LOSS = "#1f5fbf", "#8a93a0", "#0f8a6a", "#d1495b"
-_BASELINE_COLOURS = {"flat": _GREY, "buy_and_hold": "#d98e04", "random": "#8e6bbf"}
+BLUE, GREY, GAIN, LOSS = "#1f5fbf", "#8a93a0", "#0f8a6a", "#d1495b"
+_BASELINE_COLOURS = {"flat": GREY, "buy_and_hold": "#d98e04", "random": "#8e6bbf"}
 _SYMBOLS_DRAWN = 6
 
 
@@ -31,15 +31,14 @@ class Chart(NamedTuple):
 def charts_of(figures: Mapping[str, Any], parts: Sequence[Evaluation], tape: Tape) -> Iterator[Chart]:
     """`parts` follow each other in time: one evaluation, or one seed's folds."""
     times, equity = _stitched([part.policy for part in parts])
-    lines = [_line("policy", times, equity, _BLUE, width=2.2)]
+    lines = [line("policy", times, equity, BLUE, width=2.2)]
     for name in parts[0].baselines:
         lines.append(
-            _line(NAMES[name], *_stitched([p.baselines[name] for p in parts]), _BASELINE_COLOURS[name])
+            line(NAMES[name], *_stitched([p.baselines[name] for p in parts]), _BASELINE_COLOURS[name])
         )
     note = "The first seed, with each fold's PnL added to the one before." if "folds" in figures else ""
-    yield Chart("Equity", note, _timeline(lines, 360, yaxis_tickformat=",.0f"))
-    fall = _line("drawdown", times, -drawdown_pct(equity), _LOSS).update(fill="tozeroy", showlegend=False)
-    yield Chart("Drawdown", "", _timeline([fall], 180, yaxis_ticksuffix="%"))
+    yield Chart("Equity", note, timeline(lines, 360, yaxis_tickformat=",.0f"))
+    yield drawdown(times, equity)
     if "folds" in figures:
         yield _folds(figures["folds"])
     symbol_ids = parts[0].symbol_ids
@@ -59,12 +58,12 @@ def _symbol(parts: Sequence[Evaluation], tape: Tape, place: int, symbol_id: int)
     )
     if not is_shown.any():
         return
-    traces = [_line("price", all_ns[is_shown], tape.trades["price"][is_shown] / SCALE, _GREY)]
+    traces = [line("price", all_ns[is_shown], tape.trades["price"][is_shown] / SCALE, GREY)]
     fills = np.concatenate([part.fills[part.fills["symbol_id"] == symbol_id] for part in parts])
     drawn = fills[sample(len(fills))]
     for side, label, symbol, colour in (
-        (BUY, "buy", "triangle-up", _GAIN),
-        (SELL, "sell", "triangle-down", _LOSS),
+        (BUY, "buy", "triangle-up", GAIN),
+        (SELL, "sell", "triangle-down", LOSS),
     ):
         own, marker = drawn[drawn["side"] == side], {"symbol": symbol, "color": colour, "size": 6}
         traces.append(
@@ -73,11 +72,11 @@ def _symbol(parts: Sequence[Evaluation], tape: Tape, place: int, symbol_id: int)
             )
         )
     note = f"{len(drawn):,} of {len(fills):,} fills are drawn." if len(drawn) < len(fills) else ""
-    yield Chart(f"Price and fills: {name}", note, _timeline(traces, 320, yaxis_tickformat=",~r"))
-    held = _line(
-        "position", times, np.concatenate([part.policy.positions[:, place] for part in parts]), _BLUE, 1
+    yield Chart(f"Price and fills: {name}", note, timeline(traces, 320, yaxis_tickformat=",~r"))
+    held = line(
+        "position", times, np.concatenate([part.policy.positions[:, place] for part in parts]), BLUE, 1
     )
-    yield Chart(f"Position: {name}", "", _timeline([held.update(line_shape="hv", showlegend=False)], 180))
+    yield Chart(f"Position: {name}", "", timeline([held.update(line_shape="hv", showlegend=False)], 180))
 
 
 def _costs(pnl: Mapping[str, float]) -> Chart:
@@ -86,9 +85,9 @@ def _costs(pnl: Mapping[str, float]) -> Chart:
         y=list(pnl.values()),
         text=[f"{value:+,.2f}" for value in pnl.values()],
         measure=["total" if name == "net" else "relative" for name in pnl],
-        increasing_marker_color=_GAIN,
-        decreasing_marker_color=_LOSS,
-        totals_marker_color=_BLUE,
+        increasing_marker_color=GAIN,
+        decreasing_marker_color=LOSS,
+        totals_marker_color=BLUE,
         textposition="outside",
         cliponaxis=False,
     )
@@ -97,12 +96,17 @@ def _costs(pnl: Mapping[str, float]) -> Chart:
     )
 
 
+def drawdown(ts_ns: NDArray[Any], equity: NDArray[np.float64]) -> Chart:
+    fall = line("drawdown", ts_ns, -drawdown_pct(equity), LOSS).update(fill="tozeroy", showlegend=False)
+    return Chart("Drawdown", "", timeline([fall], 180, yaxis_ticksuffix="%"))
+
+
 def _actions(targets: NDArray[np.float64]) -> Chart:
     levels = np.linspace(-1, 1, 11)
     asked = np.rint((targets[np.isfinite(targets)].clip(-1, 1) + 1) * 5).astype(np.intp)
     counts = [*np.bincount(asked, minlength=len(levels)), len(targets) - len(asked)]
     labels = [*(f"{level:+.0%}" if round(level, 1) else "flat" for level in levels), "hold"]
-    bars = go.Bar(x=labels, y=np.divide(counts, len(targets)), marker_color=_BLUE)
+    bars = go.Bar(x=labels, y=np.divide(counts, len(targets)), marker_color=BLUE)
     figure = _figure([bars], 280, yaxis_tickformat=".0%", xaxis_type="category")
     return Chart("Actions", "How often it asked for each share of its largest position.", figure, False)
 
@@ -110,7 +114,7 @@ def _actions(targets: NDArray[np.float64]) -> Chart:
 def _folds(folds: Sequence[Mapping[str, Any]]) -> Chart:
     returns = [fold["return_pct"] for fold in folds]
     runs = [(fold["fold"], run["return_pct"]) for fold in folds for run in fold["runs"]]
-    colours = [_GAIN if value > 0 else _LOSS for value in returns]
+    colours = [GAIN if value > 0 else LOSS for value in returns]
     bars = go.Bar(
         x=[fold["fold"] for fold in folds], y=returns, marker_color=colours, showlegend=False, name="mean"
     )
@@ -127,12 +131,12 @@ def _stitched(curves: Sequence[Curve]) -> tuple[NDArray[np.int64], NDArray[np.fl
     return np.concatenate([curve.ts_ns for curve in curves]), np.concatenate(equity)
 
 
-def _line(name: str, ts_ns: NDArray[Any], values: NDArray[Any], colour: str, width: float = 1.3) -> Any:
-    kept, line = outline(values), {"color": colour, "width": width}
-    return go.Scatter(x=ts_ns[kept] / MS_NS, y=values[kept], name=name, mode="lines", line=line)
+def line(name: str, ts_ns: NDArray[Any], values: NDArray[Any], colour: str, width: float = 1.3) -> Any:
+    kept, pen = outline(values), {"color": colour, "width": width}
+    return go.Scatter(x=ts_ns[kept] / MS_NS, y=values[kept], name=name, mode="lines", line=pen)
 
 
-def _timeline(traces: Sequence[Any], height: int, **layout: Any) -> Any:
+def timeline(traces: Sequence[Any], height: int, **layout: Any) -> Any:
     # Plotly would show numbers in the reader's own time zone; text stays in UTC.
     for trace in traces:
         trace.x = np.datetime_as_string(np.asarray(trace.x).astype("datetime64[ms]"))

@@ -20,14 +20,11 @@ def check_report_path(path: Path | None) -> None:
 def write_report(
     path: Path, title: str, figures: Mapping[str, Any], parts: Sequence[Evaluation], tape: Tape
 ) -> None:
-    import jinja2
-    from plotly.offline import get_plotlyjs
-
     from tapewise.training.report.charts import charts_of
 
     is_sweep = "folds" in figures
-    pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__ or "", "."), autoescape=True)
-    page = pages.get_template("report.html.jinja").render(
+    write_page(
+        path,
         title=title,
         verdict=figures["verdict"],
         reason=wording.verdict_reason(figures),
@@ -37,6 +34,14 @@ def write_report(
         rows=wording.fold_rows(figures) if is_sweep else wording.comparison_rows(figures),
         charts=charts_of(figures, parts, tape),
         notes=tape.notes,
-        plotly_js=get_plotlyjs(),
+        footnote="Fills are simulated, and a result on one tape promises nothing about the next.",
     )
+
+
+def write_page(path: Path, **content: Any) -> None:
+    import jinja2
+    from plotly.offline import get_plotlyjs
+
+    pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__ or "", "."), autoescape=True)
+    page = pages.get_template("report.html.jinja").render(plotly_js=get_plotlyjs(), **content)
     write_whole(path, page.encode(errors="replace"))

@@ -105,6 +105,7 @@ class Fees(Record):
 
 
 class Model(Record):
+    slippage_rate: float
     impact_rate: float
     depth_factor: float
     queue_factor: float

@@ -1,0 +1,99 @@
+"""Opens a state folder: checks that it is this run's, and puts the run back where it stopped."""
+
+import json
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import structlog
+
+from tapewise.service.config import RunConfig
+from tapewise.service.control.swap import take_over_account
+from tapewise.service.escort import Escort
+from tapewise.service.journal.records import Account, Checkpoint, Note, Run
+from tapewise.service.journal.store import Journal, Row
+from tapewise.service.paper import PaperBroker
+from tapewise.service.pump import blaming_strategy
+from tapewise.service.resume.codec import pack, unpack
+from tapewise.service.resume.identity import SOURCE_KEY, STRATEGY_KEYS, Identity, differences
+from tapewise.service.resume.snapshot import State, restore_paper, restore_seat
+from tapewise.service.session import Session
+from tapewise.venue.errors import InputError, RunError
+
+_log = structlog.get_logger()
+
+
+def claim(journal: Journal, session: Session, config: RunConfig, identity: Identity) -> State | None:
+    """Return the checkpoint to go on from, if there is one."""
+    is_live = session.is_live
+    if not is_live and journal.find(Account):
+        raise InputError(f"{journal.name} is the journal of a live run: add --live, or choose another folder")
+    run, state = journal.find(Run), _read_checkpoint(journal)
+    rows: list[Row] = []
+    if run and state:
+        earlier = json.loads(run.identity)
+        if state["swapped"] and identity.get("bundle") == state["swapped"]:  # the config has followed a swap
+            earlier = {
+                key: value for key, value in earlier.items() if key not in (*STRATEGY_KEYS, SOURCE_KEY)
+            }
+            earlier["bundle"] = state["swapped"]
+        changes = differences(earlier, identity)
+        if not is_live and (refused := [text for key, text in changes.items() if key != SOURCE_KEY]):
+            raise InputError(
+                f"{config.state} holds a different run: {'; '.join(refused)}. "
+                "Go back to its settings, or choose a new state folder"
+            )
+        if changes:
+            _log.warning(text := f"changed since the last start: {'; '.join(changes.values())}")
+            rows.append(Note(time.time_ns(), text))
+        if changes.keys() & {*STRATEGY_KEYS, "symbols"}:
+            state |= {"strategy": np.empty(0, np.uint8), "swapped": None, "last_trades": {}}
+            rows.append(Checkpoint("{}", pack(state)))  # or a crash could leave it under the new name
+    profile = session.stack.profile.model_dump_json(exclude_defaults=True)
+    run = Run(is_live, config.title(is_live), json.dumps(identity), profile)
+    if not journal.save(run, *rows):
+        raise RunError(f"cannot write {journal.name}: is the disk full?")
+    return state
+
+
+async def restore(session: Session, state: State) -> None:
+    """`on_start` runs first, to set the strategy up. On paper, the checkpoint then replaces what it sent."""
+    seat, strategy, broker = session.seat, session.strategy, session.broker
+    kept = unpack(bytes(state["strategy"])) if len(state["strategy"]) else None
+    with blaming_strategy():
+        session.runner.start()
+    if isinstance(broker, PaperBroker):
+        if isinstance(seat, Escort) and seat.is_behind:
+            await seat.caught_up.wait()
+        restore_paper(session, broker, state["paper"])
+        if kept and state["is_exact"]:
+            restore_seat(seat, kept)
+        else:
+            _log.warning("the strategy was behind at the last checkpoint, so it has missed some events")
+            seat.open_orders.clear()
+            take_over_account(session, strategy, seat)
+    elif kept:
+        seat.trader.opening_wallet = float(kept["trader"]["opening_wallet"])
+    if kept and kept["own"] is not None:
+        with blaming_strategy():
+            seat.call(strategy.set_state, kept["own"])
+    elif kept:
+        name = type(strategy).__name__
+        message = (
+            f"{name} keeps no state, so it starts afresh. To go on exactly, give it get_state and set_state"
+        )
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+
+
+def swapped_bundle_path(folder: Path, digest: str) -> Path:
+    return folder / f"swapped-{digest[:12]}.bundle"
+
+
+def _read_checkpoint(journal: Journal) -> State | None:
+    checkpoint = journal.find(Checkpoint)
+    try:
+        state: State | None = unpack(checkpoint.state) if checkpoint and checkpoint.state else None
+    except RuntimeError:  # lz4's checksum
+        raise InputError(f"{journal.name} is damaged: its checkpoint cannot be read") from None
+    return state

@@ -1,0 +1,101 @@
+"""A run's state as plain values, and back. A live account is not here: its ledger recovers it."""
+
+from collections import Counter
+from dataclasses import astuple
+from typing import Any, TypeAlias
+
+from tapewise.service.paper import PaperBroker
+from tapewise.service.risk.exposure import Stake
+from tapewise.service.risk.standing import Standing
+from tapewise.service.session import Session
+from tapewise.strategies.seat import Seat
+from tapewise.strategies.strategy import Strategy
+from tapewise.venue.compiler.columns import columns_of, load_columns
+from tapewise.venue.engine.state import Settlement
+from tapewise.venue.messages import Report, Request
+
+State: TypeAlias = dict[str, Any]
+
+
+def strategy_state(strategy: Strategy, seat: Seat) -> State:
+    """Call it where the strategy runs."""
+    return {
+        "own": strategy.get_state(),
+        "trader": columns_of(seat.trader),
+        "open_orders": list(seat.open_orders.values()),
+    }
+
+
+def restore_seat(seat: Seat, state: State) -> None:
+    load_columns(seat.trader, state["trader"])
+    seat.open_orders = {order[0]: Request(*order) for order in state["open_orders"]}
+
+
+def paper_state(session: Session, broker: PaperBroker) -> State:
+    simulator, router, exposure, risk = (
+        broker._simulator,
+        session.runner._router,
+        broker._exposure,
+        broker._risk,
+    )
+    tally, history = session.tally, simulator.blueprint.funding_history
+    return {
+        "rows_done": session.rows_done,
+        "tally": vars(tally) | {"fills_digest": tally.fills_digest.hex()},
+        "venue": {
+            name: c for name, c in columns_of(simulator.venue).items() if not name.startswith("fills.")
+        },
+        "has_book": simulator.blueprint.has_book,
+        "funding_history": None if session.tape else {i: list(rows) for i, rows in history.items()},
+        "reports": simulator.reports,
+        "next_order_id": router.next_order_id,
+        "owned": list(router._owners),
+        "canceled": list(router._cancelers),
+        "wallet": exposure.wallet,
+        "stakes": {symbol_id: astuple(stake) for symbol_id, stake in exposure.stakes.items()},
+        "working": list(exposure.working.values()),
+        "risk": risk
+        and {
+            "standing": vars(risk.standing),
+            "event_ns": risk.event_ns,
+            "sent_ns": list(risk.sent_ns),
+            "withdrawn": sorted(risk.withdrawn),
+        },
+    }
+
+
+def restore_paper(session: Session, broker: PaperBroker, state: State) -> None:
+    simulator, router, exposure, risk = (
+        broker._simulator,
+        session.runner._router,
+        broker._exposure,
+        broker._risk,
+    )
+    tally = state["tally"]
+    vars(session.tally).update(
+        tally, rejects=Counter(tally["rejects"]), fills_digest=bytes.fromhex(tally["fills_digest"])
+    )
+    session.rows_done, session.resumed_at_trade = state["rows_done"], session.tally.trades
+
+    simulator.revise(has_book=state["has_book"])
+    if history := state["funding_history"]:
+        simulator.revise(
+            funding_history={i: [Settlement(*row) for row in rows] for i, rows in history.items()}
+        )
+    load_columns(simulator.venue, state["venue"])
+    simulator.blueprint.write_settings(simulator.venue)  # an exchange may have changed a tick meanwhile
+    simulator.forget_fills()
+    simulator.reports = [Report(*report) for report in state["reports"]]
+
+    router.next_order_id = state["next_order_id"]
+    router._owners = dict.fromkeys(state["owned"], session.seat)
+    router._cancelers = dict.fromkeys(state["canceled"], session.seat)
+    exposure.wallet = state["wallet"]
+    exposure.stakes.update({symbol_id: Stake(*stake) for symbol_id, stake in state["stakes"].items()})
+    exposure.working = {order[0]: Request(*order) for order in state["working"]}
+    if risk:
+        kept = state["risk"]
+        risk.standing, risk.event_ns = Standing(**kept["standing"]), kept["event_ns"]
+        risk.withdrawn = set(kept["withdrawn"])
+        risk.sent_ns.clear()
+        risk.sent_ns.extend(kept["sent_ns"])

@@ -1,0 +1,283 @@
+"""Looks after a session between its events: the journal, the brakes, the twin and the alarms."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import structlog
+
+from tapewise.replay.source import Progress
+from tapewise.service.config import RunConfig
+from tapewise.service.control.brakes import Brakes
+from tapewise.service.control.swap import swap_in
+from tapewise.service.escort import Escort, needs_escort
+from tapewise.service.journal.store import Journal
+from tapewise.service.pump import Attendant
+from tapewise.service.resume.checkpoints import Checkpoints
+from tapewise.service.resume.identity import identity_of
+from tapewise.service.resume.recovery import claim, restore, swapped_bundle_path
+from tapewise.service.resume.snapshot import State
+from tapewise.service.resume.warm_up import WarmUp
+from tapewise.service.risk.standing import RiskState
+from tapewise.service.session import Session
+from tapewise.service.twin.gap import Gap
+from tapewise.service.watch.alarms import Alarms
+from tapewise.service.watch.freshness import Freshness
+from tapewise.service.watch.history import History
+from tapewise.service.watch.timings import Timings
+from tapewise.strategies.bundles.bundle import Bundle
+from tapewise.venue.errors import RunError
+from tapewise.venue.events import Events
+from tapewise.venue.messages import Reason, Report
+
+if TYPE_CHECKING:  # it brings aiohttp
+    from tapewise.service.watch.webhook import Webhook
+
+_TICK_S = 0.1
+_FEED_WAITS_S = 0.25  # for a slow strategy, before the market goes on without it
+_LAST_HOOKS_S = 5.0
+_MAX_ORDER_LAG_S = 10.0
+_log = structlog.get_logger()
+
+
+class Supervisor(Attendant):
+    """Its parts exist once it is prepared."""
+
+    def __init__(
+        self, session: Session, config: RunConfig, progress: Progress, can_be_controlled: bool
+    ) -> None:
+        self.session, self.config = session, config
+        self.is_prepared = False
+        self.on_started: Callable[[], None] = lambda: None
+        self.brakes, self.warm_up, self.timings = Brakes(session), WarmUp(session), Timings(session)
+        self.freshness = Freshness(session, config.limits and config.limits.max_data_age_seconds)
+        self.journal: Journal | None = None
+        self.checkpoints: Checkpoints | None = None
+        self.webhook: Webhook | None = None
+        self.strategy_failure: Exception | None = None
+        self.swapped: str | None = None  # the digest of the bundle that was swapped in
+        self._progress, self._can_be_controlled = progress, can_be_controlled
+        self._is_watched = config.port is not None
+        self._is_paced = bool(session.feed or config.speed)
+        self.failure: Exception | None = None
+        self._trading: asyncio.Task[Any] | None = None
+
+    async def run(self, resources: AsyncExitStack) -> None:
+        self._trading = asyncio.current_task()
+        try:
+            await self.session.open(resources, lambda: self._prepare(resources))
+            await self.session.run(self.config.speed, self)
+        except asyncio.CancelledError:
+            if not self.failure:
+                raise
+
+    def summary(self) -> dict[str, Any]:
+        summary = self.session.summary() | {"paused": self.brakes.is_paused}
+        if self.session.twin:
+            gap = Gap.of(self.history.comparisons)._asdict()
+            summary["twin"] = gap | {"pnl_gap": self.history.twin_gap}
+        return summary
+
+    def record(self, text: str) -> None:
+        """An action: in force, logged and on disk when this returns."""
+        _log.info(text)
+        self.history.note(text)
+        self._hold_orders()
+        self._save()
+        self._keep_brakes_on()
+
+    def swap(self, bundle: Bundle, digest: str) -> None:
+        self.warm_up.extend(swap_in(self.session, bundle.policy(), self.history.recent_events()))
+        self.swapped, self.strategy_failure = digest, None
+        if self._is_watched:
+            self.timings.watch_model()
+
+    async def started(self) -> None:
+        self.on_started()
+        self._save()
+
+    async def admit(self, events: Events) -> Events:
+        while (seat := self.session.seat).is_behind and isinstance(seat, Escort):
+            if (
+                self.brakes.is_flattening
+                or seat.has_failed
+                or (self.session.feed and seat.lag_s > _FEED_WAITS_S)
+            ):
+                break
+            await seat.catch_up(_TICK_S / 2)
+        if self.failure:
+            await asyncio.sleep(0)  # the cancel is on its way
+        if self.checkpoints and self.checkpoints.is_due:
+            self._save()
+        if self.journal or self._is_watched:
+            events = self.history.until_next_sample(events)
+        if self.warm_up.is_on:
+            self.freshness.check_clock(events)
+            self.warm_up.admit(events)
+            self._hold_orders()
+        return events
+
+    def shown(self, events: Events) -> None:
+        session = self.session
+        session.rows_done += len(events)
+        session.broker._forget_fills()  # the tally has counted them
+        if len(events) and (self.journal or self._is_watched or session.feed):
+            self.history.add_events(events)
+            self.freshness.add(events)
+        if session.twin:
+            session.twin.compare(events)
+        self._progress(session.tally.trades, session.trade_count)
+
+    async def stopping(self) -> None:
+        if isinstance(seat := self.session.seat, Escort):
+            await seat.catch_up(_LAST_HOOKS_S)
+        self._alarms.check()
+        self.history.sample()
+        self._save()
+
+    async def _prepare(self, resources: AsyncExitStack) -> None:
+        session, config, state = self.session, self.config, None
+        if config.state:
+            self.journal = (
+                session.connection.journal
+                if session.connection
+                else self._open_journal(config.state, resources)
+            )
+            state = claim(
+                self.journal, session, config, await asyncio.to_thread(identity_of, session, config)
+            )
+        self.history = History(session, self.journal)
+        if self.journal:
+            self.checkpoints = Checkpoints(
+                session, self.journal, self.history.unsaved, self._state, self.summary
+            )
+        if needs_escort(session.strategy) and (self._is_paced or self._can_be_controlled):
+            max_lag_s = (config.limits and config.limits.max_data_age_seconds) or _MAX_ORDER_LAG_S
+            escort = Escort(session, max_lag_s if session.feed else None, self._on_strategy_failure)
+            resources.push_async_callback(escort.leave, _LAST_HOOKS_S)
+        if self._is_watched:
+            self.timings.watch_model()
+            session.runner._router.on_order = self.timings.on_order
+        if state:
+            await self._go_on_from(state)
+        if self.journal or self._is_watched:
+            session.runner._router.on_report = self._on_report
+        if session.twin:
+            session.twin.on_compared = self.history.add_comparison
+        self._alarms = Alarms(session, self.freshness, self._sound)
+        self.is_prepared = True
+        resources.callback(asyncio.create_task(self._keep_watch()).cancel)
+
+    def _open_journal(self, folder: Path, resources: AsyncExitStack) -> Journal:
+        journal = Journal(folder.expanduser())
+        resources.callback(journal.close)
+        journal.on_failure = lambda why: self._fail(
+            RunError(f"{why}. A restart goes on from the last checkpoint")
+        )
+        return journal
+
+    def _state(self) -> State:
+        history, brakes = self.history, self.brakes
+        return {
+            "history": (history.entries, history.event_ns, history.interval_ns, history.peak_equity),
+            "brakes": (brakes.is_paused, brakes.is_flattening),
+            "last_trades": self.freshness.last_trades,
+            "warm_up": self.warm_up.trades_due,
+            "swapped": self.swapped,
+        }
+
+    async def _go_on_from(self, state: State) -> None:
+        session, history, brakes = self.session, self.history, self.brakes
+        assert self.config.state
+        assert self.checkpoints
+        history.entries, history.event_ns, history.interval_ns, history.peak_equity = state["history"]
+        brakes.is_paused, brakes.is_flattening = state["brakes"]
+        self.freshness.last_trades, self.checkpoints.strategy_state = (
+            state["last_trades"],
+            bytes(state["strategy"]),
+        )
+        if digest := state["swapped"]:
+            path = swapped_bundle_path(self.config.state.expanduser(), digest)
+            self.swap(session.fit(Bundle.load(path), allow_mismatch=True), digest)
+            _log.info("the bundle that was swapped in still trades", file=str(path))
+        is_behind_feed = session.feed and state["last_trades"]
+        self.warm_up.begin(
+            dict.fromkeys(session.strategy.symbols if is_behind_feed else (), 0) | state["warm_up"]
+        )
+        self._hold_orders()
+        await restore(session, state)
+        await session.catch_up(self.freshness.last_trade_rows())
+        if not session.is_live and (risk := session.broker._risk):
+            session.settle_restriction(session.broker, risk.standing.number)
+        _log.info("resumed", at_trade=session.resumed_at_trade, paused=brakes.is_paused)
+        history.note("restarted")
+
+    async def _keep_watch(self) -> None:
+        try:
+            while True:
+                due = time.monotonic() + _TICK_S
+                await asyncio.sleep(_TICK_S)
+                self.timings.loop_lag.observe(max(time.monotonic() - due, 0.0))
+                if self.session.runner._is_running:
+                    self._keep_brakes_on()
+                    self._check_twin()
+                    self._alarms.check()
+                    if self.checkpoints and self.checkpoints.is_due:
+                        self._save()
+        except Exception as error:
+            self._fail(error)
+
+    def _keep_brakes_on(self) -> None:
+        if self.brakes.keep_on():
+            self.record("flat")
+
+    def _check_twin(self) -> None:
+        risk = self.session.broker._risk
+        is_trading = self.session.twin and risk and risk.standing.state != RiskState.HALTED
+        if risk and is_trading and (why := Gap.of(self.history.comparisons).breach(risk.limits)):
+            risk.halt(why)
+
+    def _hold_orders(self) -> None:
+        hold = (
+            Reason.PAUSED
+            if self.brakes.is_paused
+            else Reason.STALE_DATA
+            if self.warm_up.is_on
+            else Reason.NONE
+        )
+        self.session.broker._hold, self.session.seat.is_held = hold, bool(hold)
+
+    def _save(self) -> None:
+        if self.checkpoints:
+            self.checkpoints.save(may_be_inexact=bool(self.session.feed) or self.brakes.is_paused)
+
+    def _on_report(self, report: Report) -> None:
+        self.history.add_report(report)
+        self.timings.on_report(report)
+
+    def _sound(self, event: str, text: str) -> None:
+        if not (self.session.is_live and event in tuple(RiskState)):  # a live gate notes those itself
+            self.history.note(text)
+        if self.webhook:
+            self.webhook.post(event, text)
+
+    def _on_strategy_failure(self, error: Exception) -> None:
+        """Where an operator can still flatten or swap, the daemon stays up for that."""
+        self.strategy_failure = error
+        if not (self._can_be_controlled and self._is_paced and self.session.runner._is_running):
+            self._fail(error)
+            return
+        _log.error("the strategy has failed, so trading is paused", why=str(error))
+        _log.debug("failed", exc_info=error)
+        self.brakes.pause()
+        self._sound("strategy_failed", f"trading is paused: {error}")
+        self.record("paused")
+
+    def _fail(self, error: Exception) -> None:
+        if not self.failure:
+            self.failure = error
+            if self._trading:
+                self._trading.cancel()

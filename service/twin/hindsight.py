@@ -1,0 +1,61 @@
+"""A second simulated venue that trails the market, so that it can take each order when the exchange did.
+
+What then remains between its price and the live one is slippage, and not latency.
+"""
+
+from collections import deque
+from collections.abc import Iterable
+
+import numpy as np
+
+from tapewise.service.twin.pairs import Outcome, Pair
+from tapewise.venue.engine.calls import pass_time, show_events
+from tapewise.venue.events import Events
+from tapewise.venue.simulator import Simulator
+from tapewise.venue.units import NEVER_NS, SECOND_NS
+
+_PATIENCE_NS = 30 * SECOND_NS
+
+
+class Hindsight:
+    def __init__(self, simulator: Simulator) -> None:
+        self.simulator = simulator
+        self._waiting: deque[Events] = deque()
+
+    def follow(self, events: Events, pairs: Iterable[Pair], now_ns: int) -> None:
+        """It goes no further than the sending of an order whose arrival is not known yet."""
+        if len(events):
+            self._waiting.append(np.ascontiguousarray(events))
+        arrived, horizon_ns = [], NEVER_NS
+        for pair in (pair for pair in pairs if pair.awaits_hindsight):
+            if now_ns - pair.sent_ns > _PATIENCE_NS + max(pair.live.arrived_ns - pair.sent_ns, 0):
+                pair.hindsight = Outcome(ended_ns=now_ns)
+            elif pair.live.arrived_ns:
+                arrived.append(pair)
+            else:
+                horizon_ns = min(horizon_ns, pair.sent_ns)
+        for pair in sorted(arrived, key=lambda pair: pair.live.arrived_ns):
+            before_ns = pair.live.arrived_ns - 1
+            if before_ns > horizon_ns or before_ns >= now_ns:
+                horizon_ns = min(horizon_ns, before_ns)
+                break
+            self._show_until(before_ns)
+            if pass_time(self.simulator.venue, before_ns):
+                self.simulator.collect_reports()
+            pair.hindsight = Outcome()
+            self.simulator.send(pair.request)
+        self._show_until(horizon_ns)
+
+    def _show_until(self, ts_ns: int) -> None:
+        while self._waiting:
+            events = self._waiting.popleft()
+            later = np.flatnonzero(events["ts_ns"] > ts_ns)
+            show_all(self.simulator, events, 0, stop := int(later[0]) if len(later) else len(events))
+            if stop < len(events):
+                self._waiting.appendleft(events[stop:])
+                return
+
+
+def show_all(simulator: Simulator, events: Events, start: int, stop: int) -> None:
+    while (start := show_events(simulator.venue, events, start, stop) + 1) <= stop:
+        simulator.collect_reports()

@@ -1,0 +1,82 @@
+"""The shadow twin: beside a live run, the simulated venue gets the same orders and the same market."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from tapewise.service.journal.records import Comparison
+from tapewise.service.twin.hindsight import Hindsight, show_all
+from tapewise.service.twin.pairs import Pair
+from tapewise.venue.blueprint import Blueprint
+from tapewise.venue.engine.calls import show_event
+from tapewise.venue.events import Events
+from tapewise.venue.instruments import Instrument
+from tapewise.venue.messages import Event, Report, Request, Status, cancel_request
+from tapewise.venue.profile import VenueProfile
+from tapewise.venue.simulator import Simulator
+from tapewise.venue.units import SCALE, SECOND_NS
+
+# Its position drifts from the real one, so it must never lack margin or be liquidated.
+_ENDLESS_WALLET = 1e15
+# News of a fill can outrun the print that caused it.
+_GRACE_NS = SECOND_NS
+
+
+class Twin:
+    """It is told of orders and events, and touches nothing of the run."""
+
+    def __init__(self, profile: VenueProfile, instruments: Iterable[Instrument]) -> None:
+        self.on_compared: Callable[[Comparison], None] = lambda comparison: None
+        listed = {i.symbol_id: replace(i, min_notional=None) for i in instruments}
+        exact = {"latency_ms": 0.0, "slippage_bps": 0.0, "rate_limits": ()}
+        self._simulator, trailing = (
+            Simulator(Blueprint(assumed, _ENDLESS_WALLET, listed, has_book=True, keeps_fills=False))
+            for assumed in (profile, profile.model_copy(update=exact))
+        )
+        self._hindsight = Hindsight(trailing)
+        self._pairs: dict[int, Pair] = {}
+
+    def send(self, request: Request, position: int) -> None:
+        """`position` is the real one, which decides how much a reduce-only order can trade."""
+        if request.side:
+            qty = min(request.qty, -request.side * position) if request.reduce_only else request.qty
+            if qty <= 0:
+                return
+            request = request._replace(qty=qty, reduce_only=False)
+            self._pairs[request.order_id] = Pair(request, self._simulator.venue.now_ns)
+        self._simulator.send(request)
+
+    def show_event(self, event: Event) -> None:
+        if show_event(self._simulator.venue, event):
+            self._simulator.collect_reports()
+
+    def show_events(self, events: Events, start: int, stop: int) -> None:
+        show_all(self._simulator, events, start, stop)
+
+    def hear(self, report: Report) -> None:
+        if pair := self._pairs.get(report.order_id):
+            pair.live.add(report)
+            if pair.live.ended_ns and not pair.give_up_ns:
+                pair.give_up_ns = self._simulator.venue.now_ns + (
+                    _GRACE_NS if report.status == Status.FILL else 1
+                )
+
+    def compare(self, shown: Events) -> None:
+        """After each batch of events."""
+        simulator, pairs, trailing = self._simulator, self._pairs, self._hindsight.simulator
+        now_ns = simulator.venue.now_ns
+        self._hindsight.follow(shown, pairs.values(), now_ns)
+        for venue in (simulator, trailing):
+            for report in venue.reports:
+                pair = pairs.get(report.order_id)
+                if pair and (outcome := pair.twin if venue is simulator else pair.hindsight):
+                    outcome.add(report)
+            venue.reports.clear()
+        for order_id, pair in list(pairs.items()):
+            symbol_id = pair.request.symbol_id
+            if pair.has_ended:
+                del pairs[order_id]
+                name, mark = simulator.blueprint.instruments[symbol_id].name, simulator.market(symbol_id).mark
+                self.on_compared(pair.compared(str(name), mark / SCALE))
+            elif 0 < pair.give_up_ns <= now_ns and not pair.twin.ended_ns:
+                pair.give_up_ns = now_ns + _GRACE_NS
+                simulator.send(cancel_request(order_id, symbol_id))

@@ -1,0 +1,117 @@
+"""What a run has been through, in bounded memory: its equity curve, latest fills, notes and events."""
+
+import time
+from collections import deque
+from dataclasses import replace
+
+import numpy as np
+
+from tapewise.replay.arrays import join
+from tapewise.service.journal.records import Comparison, Entry, EntryKind, Note, Sample
+from tapewise.service.journal.store import Journal, Row
+from tapewise.service.session import Session
+from tapewise.service.twin.gap import RECENT_ORDERS
+from tapewise.venue.events import Events
+from tapewise.venue.messages import Report, Status, is_fill
+from tapewise.venue.units import SECOND_NS
+
+MAX_SAMPLES = 4_096
+_SHOWN = 20
+_RECENT_EVENTS = 20_000
+_KINDS = {Status.FUNDING.value: EntryKind.FUNDING, Status.LIQUIDATION.value: EntryKind.LIQUIDATION}
+
+
+class History:
+    def __init__(self, session: Session, journal: Journal | None) -> None:
+        self.unsaved: list[Row] = []  # they go with the next checkpoint
+        self.samples: list[Sample] = []
+        self.fills: deque[Entry] = deque(maxlen=_SHOWN)
+        self.notes: deque[Note] = deque(maxlen=_SHOWN)
+        self.comparisons: deque[Comparison] = deque(maxlen=RECENT_ORDERS)
+        self.entries = self.compared = self.event_ns = 0
+        self.interval_ns, self.peak_equity, self.twin_gap = SECOND_NS, 0.0, 0.0
+        self._session, self._journal = session, journal
+        self._names = {i.symbol_id: str(i.name) for i in session.runner.registry}
+        self._events: deque[Events] = deque()
+        self._event_count = self._next_sample_ns = 0
+        self._earlier = Sample(0, 0.0, 0.0, 0.0, 0.0)  # a live broker counts its costs from each start
+        if journal:
+            self._recall(journal)
+
+    def note(self, text: str) -> None:
+        self.notes.append(Note(time.time_ns(), text))
+        self._keep(self.notes[-1])
+
+    def add_report(self, report: Report) -> None:
+        if is_fill(report) or report.status == Status.FUNDING:
+            self.entries += 1
+            kind = _KINDS.get(report.status, EntryKind.FILL)
+            entry = Entry(
+                self._names[report.symbol_id], str(self.entries), kind, report.ts_ns, report.paid, ""
+            )
+            if kind != EntryKind.FUNDING:
+                deal = {name: getattr(report, name) for name in ("side", "price", "qty", "is_maker")}
+                entry = replace(entry, **deal, client_id=str(report.order_id))
+                self.fills.append(entry)
+            if not self._session.is_live:  # a live ledger writes its own
+                self._keep(entry)
+
+    def add_comparison(self, comparison: Comparison) -> None:
+        self.comparisons.append(comparison)
+        self.compared += 1
+        self.twin_gap += comparison.pnl_gap
+        self._keep(comparison)
+
+    def until_next_sample(self, events: Events) -> Events:
+        is_due = events["ts_ns"] >= self._next_sample_ns
+        first = int(is_due.argmax())
+        return events[: first + 1] if is_due[first] else events
+
+    def add_events(self, events: Events) -> None:
+        self._events.append(events)
+        self._event_count += len(events)
+        while self._event_count - len(self._events[0]) >= _RECENT_EVENTS:
+            self._event_count -= len(self._events.popleft())
+        self.event_ns = max(self.event_ns, int(events["ts_ns"][-1]))
+        if self.event_ns >= self._next_sample_ns:
+            self.sample()
+
+    def recent_events(self) -> Events:
+        return join(list(self._events))
+
+    def sample(self) -> None:
+        if not self.event_ns or (self.samples and self.samples[-1].ts_ns >= self.event_ns):
+            return
+        figures, earlier = self._session.broker._figures(), self._earlier
+        costs = earlier.fees + figures["fees"], earlier.funding + figures["funding"]
+        self.samples.append(Sample(self.event_ns, figures["equity_at_mark"], *costs, self.twin_gap))
+        self._keep(self.samples[-1])
+        self.peak_equity = max(self.peak_equity, figures["equity_at_mark"])
+        while len(self.samples) > MAX_SAMPLES:
+            self._thin()
+        self._next_sample_ns = (self.event_ns // self.interval_ns + 1) * self.interval_ns
+
+    def _thin(self) -> None:
+        """Twice the interval, and the first sample of each."""
+        self.interval_ns *= 2
+        _, firsts = np.unique(
+            [sample.ts_ns // self.interval_ns for sample in self.samples], return_index=True
+        )
+        self.samples = [self.samples[place] for place in firsts]
+        kept = {sample.ts_ns for sample in self.samples}
+        self.unsaved[:] = [row for row in self.unsaved if not isinstance(row, Sample) or row.ts_ns in kept]
+        if self._journal:
+            self._journal.thin_samples(self.interval_ns)
+
+    def _keep(self, row: Row) -> None:
+        if self._journal:
+            self.unsaved.append(row)
+
+    def _recall(self, journal: Journal) -> None:
+        latest = f"ORDER BY rowid DESC LIMIT {_SHOWN}"
+        self.samples = journal.select(Sample, "1 ORDER BY ts_ns")
+        self.fills.extendleft(journal.select(Entry, f"kind != 'funding' {latest}"))
+        self.notes.extendleft(journal.select(Note, f"1 {latest}"))
+        if self.samples:
+            self.twin_gap = self.samples[-1].twin_gap
+            self._earlier = self.samples[-1] if self._session.is_live else self._earlier

@@ -1,0 +1,123 @@
+"""A run's journal, drawn."""
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import plotly.graph_objects as go
+import polars as pl
+
+from tapewise.service.journal.records import Checkpoint, Comparison, Run
+from tapewise.service.twin.gap import Gap
+from tapewise.service.twin.wording import gap_facts
+from tapewise.training.evaluation.scores import drawdown_pct
+from tapewise.training.report import charts
+from tapewise.training.report.charts import Chart
+from tapewise.training.report.page import check_report_path, write_page
+from tapewise.training.report.thinning import sample
+from tapewise.venue.errors import InputError
+from tapewise.venue.units import MS_NS
+from tapewise.workflows.runs.reading import journal_in
+from tapewise.workflows.runs.tables import read_table
+
+_EVENTS_SHOWN, _ORDERS_COMPARED, _SYMBOLS_DRAWN = 200, 10_000, 6
+_AMBER = "#d98e04"
+
+
+def write_run_report(state: Path, out: Path) -> tuple[str, dict[str, Any], list[tuple[str, str]]]:
+    """Return the run's title, its summary, and the facts at the head of the page."""
+    check_report_path(out)
+    with journal_in(state) as journal:
+        run, checkpoint = journal.find(Run), journal.find(Checkpoint)
+        curve, fills, events = (read_table(journal, name) for name in ("equity", "fills", "events"))
+        orders = journal.select(Comparison, f"1 ORDER BY order_id DESC LIMIT {_ORDERS_COMPARED}")[::-1]
+    if not (run and checkpoint and len(curve)):
+        raise InputError(f"the run in {state} has saved no market event yet, so there is nothing to draw")
+    summary = json.loads(checkpoint.summary)
+    if run.is_live:
+        summary["twin"] = Gap.of(orders)._asdict() | {"pnl_gap": curve["twin_gap"][-1]}
+    facts = list(_facts(summary, curve, fills))
+    write_page(
+        out,
+        title=run.title,
+        warnings=[summary["risk_reason"]] if summary.get("restriction") else [],
+        facts=facts,
+        heads=("time", "event") if len(events) else (),
+        rows=[
+            (f"{time:%Y-%m-%d %H:%M:%S}", text) for time, text in events.reverse().head(_EVENTS_SHOWN).rows()
+        ],
+        charts=[*_account(curve, run.is_live), *_fills(fills, curve), *_twin(orders)],
+        footnote="The twin is a simulation." if run.is_live else "Fills are simulated.",
+    )
+    return run.title, summary, facts
+
+
+def _facts(summary: Mapping[str, Any], curve: pl.DataFrame, fills: pl.DataFrame) -> Iterator[tuple[str, str]]:
+    start, end = curve["equity"][0], curve["equity"][-1]
+    yield "period", f"{curve['time'][0]:%Y-%m-%d %H:%M} to {curve['time'][-1]:%Y-%m-%d %H:%M} UTC"
+    yield "equity", f"{start:,.2f} to {end:,.2f}" + (f" ({end / start - 1:+.2%})" if start else "")
+    yield (
+        "max drawdown",
+        f"{drawdown_pct(curve['equity'].to_numpy()).max():.2f}%, over {len(curve):,} samples",
+    )
+    yield "fills in the journal", f"{len(fills):,}, of which {(fills['kind'] == 'maker').sum():,} as maker"
+    yield "fees paid", f"{curve['fees'][-1]:,.2f}"
+    yield "funding paid", f"{curve['funding'][-1]:,.2f}"
+    held = [f"{qty:+g} of {name}" for name, qty in summary.get("positions", {}).items() if qty]
+    yield "positions", ", ".join(held) or "flat"
+    yield from gap_facts(summary["twin"]) if "twin" in summary else ()
+
+
+def _account(curve: pl.DataFrame, has_twin: bool) -> Iterator[Chart]:
+    times, equity = curve["time"].cast(pl.Int64).to_numpy(), curve["equity"].to_numpy()
+    lines = [charts.line("equity", times, equity, charts.BLUE, width=2.2)]
+    if has_twin:
+        lines.append(
+            charts.line("with the twin's fills", times, equity - curve["twin_gap"].to_numpy(), _AMBER)
+        )
+    yield Chart("Equity", "", charts.timeline(lines, 340, yaxis_tickformat=",.2~f"))
+    yield charts.drawdown(times, equity)
+    costs = [
+        charts.line(name, times, curve[name].to_numpy(), colour)
+        for name, colour in (("fees", charts.LOSS), ("funding", _AMBER))
+    ]
+    yield Chart("Costs so far", "", charts.timeline(costs, 200))
+
+
+def _fills(fills: pl.DataFrame, curve: pl.DataFrame) -> Iterator[Chart]:
+    span_ms = curve["time"].gather([0, -1]).dt.epoch("ms")
+    for own in fills.partition_by("symbol")[:_SYMBOLS_DRAWN]:
+        shown = own[sample(len(own))]
+        marks = [go.Scatter(x=span_ms.to_numpy(), y=[None, None], showlegend=False)]  # lines the charts up
+        for side, colour, shape in (
+            ("buy", charts.GAIN, "triangle-up"),
+            ("sell", charts.LOSS, "triangle-down"),
+        ):
+            deals, marker = shown.filter(side=side), {"color": colour, "symbol": shape, "size": 7}
+            x, y = deals["time"].dt.epoch("ms").to_numpy(), deals["price"].to_numpy()
+            marks.append(go.Scatter(x=x, y=y, name=side, mode="markers", marker=marker))
+        note = f"{len(shown):,} of {len(own):,}, evenly chosen." if len(shown) < len(own) else ""
+        yield Chart(f"Fills of {own['symbol'][0]}", note, charts.timeline(marks, 280, yaxis_tickformat=",~r"))
+
+
+def _twin(orders: list[Comparison]) -> Iterator[Chart]:
+    """Each point is the mean, or for latency the median, of a stretch of orders."""
+    if not orders:
+        return
+    stretches = np.array_split(np.arange(len(orders)), min(-(-len(orders) // 5), 200))
+    gaps = [Gap.of(orders[places[0] : places[-1] + 1])._asdict() for places in stretches]
+    times_ms = np.array([orders[places[-1]].ts_ns // MS_NS for places in stretches])
+    note = f"Each point stands for {len(stretches[0])} orders."
+    for title, keys, axis in (
+        ("Latency", {"live": "live_latency_ms", "twin": "twin_latency_ms"}, {"yaxis_ticksuffix": " ms"}),
+        ("Fill rate", {"live": "live_fill_rate", "twin": "twin_fill_rate"}, {"yaxis_tickformat": ".0%"}),
+        ("Live prices worse than the twin's", {"gap": "price_gap_bps"}, {"yaxis_ticksuffix": " bps"}),
+        ("Loss against the twin, per value traded", {"gap": "cost_gap_bps"}, {"yaxis_ticksuffix": " bps"}),
+    ):
+        lines = [
+            go.Scatter(x=times_ms, y=[gap[key] for gap in gaps], name=name, line={"color": colour})
+            for (name, key), colour in zip(keys.items(), (charts.BLUE, _AMBER), strict=False)
+        ]
+        yield Chart(title, note, charts.timeline(lines, 240, yaxis_rangemode="tozero", **axis), False)

@@ -1,0 +1,99 @@
+"""A run's journal as tables, in the units that people use."""
+
+import io
+from pathlib import Path
+
+import polars as pl
+import polars.selectors as cs
+
+from tapewise.service.journal.store import Journal
+from tapewise.venue.files import write_whole
+from tapewise.workflows.runs.reading import journal_in
+
+_TIME, _TEXT, _WHOLE, _REAL = pl.Datetime("ns", "UTC"), pl.String(), pl.Int64(), pl.Float64()
+_SIDE = "CASE {}side WHEN 1 THEN 'buy' ELSE 'sell' END"
+_COMPARED = (
+    "quantity live_quantity twin_quantity live_price twin_price hindsight_price "
+    "live_latency_ms twin_latency_ms pnl_gap"
+)
+_ROWS_AT_ONCE = 100_000
+
+# Each table: where its rows come from, and each column's SQL and type.
+_TABLES: dict[str, tuple[str, dict[str, tuple[str, pl.DataType]]]] = {
+    "fills": (
+        "entries e LEFT JOIN orders o USING (client_id) WHERE kind != 'funding' ORDER BY ts_ns, e.rowid",
+        {
+            "time": ("ts_ns", _TIME),
+            "symbol": ("e.market", _TEXT),
+            "side": (_SIDE.format("e."), _TEXT),
+            "price": ("e.price / 1e8", _REAL),
+            "quantity": ("e.qty / 1e8", _REAL),
+            "fee": ("paid", _REAL),
+            "fee_currency": ("nullif(currency, '')", _TEXT),
+            "kind": ("CASE WHEN kind != 'fill' THEN kind WHEN is_maker THEN 'maker' ELSE 'taker' END", _TEXT),
+            # A paper run keeps no orders, so its fills carry the order's id in place of a client id.
+            "order_id": ("coalesce(order_id, CAST(client_id AS INTEGER), 0)", _WHOLE),
+        },
+    ),
+    "funding": (
+        "entries WHERE kind = 'funding' ORDER BY ts_ns, rowid",
+        {"time": ("ts_ns", _TIME), "symbol": ("market", _TEXT), "paid": ("paid", _REAL)},
+    ),
+    "equity": (
+        "samples ORDER BY ts_ns",
+        {"time": ("ts_ns", _TIME)}
+        | {name: (name, _REAL) for name in ("equity", "fees", "funding", "twin_gap")},
+    ),
+    "events": ("notes ORDER BY rowid", {"time": ("ts_ns", _TIME), "text": ("text", _TEXT)}),
+    "orders": (
+        "orders ORDER BY order_id",
+        {
+            "time": ("created_ns", _TIME),
+            "order_id": ("order_id", _WHOLE),
+            "symbol": ("market", _TEXT),
+            "side": (_SIDE.format(""), _TEXT),
+            "price": ("nullif(price, 0) / 1e8", _REAL),
+            "quantity": ("qty / 1e8", _REAL),
+            "filled": ("filled / 1e8", _REAL),
+        }
+        | {name: (name, _TEXT) for name in ("state", "client_id", "venue_id")},
+    ),
+    "twin": (
+        "comparisons ORDER BY order_id",
+        {
+            "time": ("ts_ns", _TIME),
+            "order_id": ("order_id", _WHOLE),
+            "symbol": ("symbol", _TEXT),
+            "side": (_SIDE.format(""), _TEXT),
+        }
+        | {name: (f"nullif({name}, 0)" if "price" in name else name, _REAL) for name in _COMPARED.split()},
+    ),
+}
+_LIVE_ONLY = "orders", "twin"
+
+
+def read_table(journal: Journal, name: str) -> pl.DataFrame:
+    source, columns = _TABLES[name]
+    cursor = journal.query(f"SELECT {', '.join(sql for sql, _ in columns.values())} FROM {source}")
+    schema = {column: _WHOLE if kind == _TIME else kind for column, (_, kind) in columns.items()}
+    parts = [pl.DataFrame(schema=schema)]
+    while rows := cursor.fetchmany(_ROWS_AT_ONCE):
+        parts.append(pl.DataFrame(rows, schema, orient="row"))
+    return pl.concat(parts).with_columns(pl.col("time").cast(_TIME))
+
+
+def export_run(state: Path, out: Path, file_format: str) -> dict[str, int]:
+    """Return each table's number of rows."""
+    counts = {}
+    with journal_in(state) as journal:
+        for name in _TABLES:
+            table, content = read_table(journal, name), io.BytesIO()
+            if name in _LIVE_ONLY and table.is_empty():
+                continue
+            if file_format == "parquet":
+                table.write_parquet(content)
+            else:  # the apostrophe keeps a spreadsheet from running a name as a formula
+                table.with_columns(cs.string().str.replace(r"^(\s*[=+\-@])", "'$1")).write_csv(content)
+            write_whole(out.expanduser() / f"{name}.{file_format}", content.getvalue())
+            counts[name] = len(table)
+    return counts
