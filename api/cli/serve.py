@@ -1,5 +1,6 @@
 """`tapewise serve`"""
 
+import time
 from typing import Annotated
 
 import typer
@@ -17,6 +18,9 @@ def serve(
         str | None,
         typer.Option(metavar="WHEN", help="Begin at 2024-01-31T13:45, say, or +10m into the tape."),
     ] = None,
+    now: Annotated[
+        bool, typer.Option("--now", help="Shift the tape's times to the present, and start at once.")
+    ] = False,
     loop: Annotated[bool, typer.Option("--loop", help="Start again at the end, with later times.")] = False,
     paused: Annotated[bool, typer.Option("--paused", help="Wait for POST /tapewise/play.")] = False,
     venue: Annotated[
@@ -39,6 +43,7 @@ def serve(
     import uvloop
 
     from tapewise.replay.exchange.control import is_loopback
+    from tapewise.replay.exchange.cursor import Cursor
     from tapewise.replay.exchange.player import checked_speed
     from tapewise.replay.exchange.server import LocalExchange
     from tapewise.replay.tape import Tape
@@ -54,12 +59,18 @@ def serve(
     stack = VenueStack.from_venue(venue, equity=equity)
     with progress("Reading") as update:
         opened = Tape.open(tape, progress=update)
-    exchange = LocalExchange(opened, stack, host=host, port=port, api_key=api_key, api_secret=api_secret)
-    exchange.looping = loop
+    start_ns = None
     if start is not None:
         from tapewise.replay.lookup import find_time
 
-        exchange.seek(find_time(opened, start, "--start"))
+        start_ns = find_time(opened, start, "--start")
+    shift_ns = time.time_ns() - max(start_ns or 0, Cursor(opened).first_ns) if now else 0
+    exchange = LocalExchange(
+        opened, stack, host=host, port=port, api_key=api_key, api_secret=api_secret, shift_ns=shift_ns
+    )
+    exchange.looping = loop
+    if start_ns is not None:
+        exchange.seek(start_ns)
     if api_key is None and not is_loopback(host):
         say("warning: without --api-key, anyone who can reach this port can trade the simulated account")
     configure_logs("info", "text")
@@ -69,15 +80,17 @@ def serve(
 
     async def run() -> None:
         async with exchange:
-            exchange.play(speed, await_client=True)
+            if now:
+                exchange.play_from_now(speed)
+            else:
+                exchange.play(speed, await_client=True)
             if paused:
                 exchange.pause()
             if faults is not None:
                 exchange.faults.start_random(faults, fault_every_s)
             log.info("serving", url=exchange.url, symbols=exchange.symbols, venue=stack.venue_name())
-            log.info(
-                f"the tape starts at {'POST /tapewise/play' if paused else 'the first client'}; Ctrl-C stops"
-            )
+            cue = "POST /tapewise/play" if paused else "once" if now else "the first client"
+            log.info(f"the tape starts at {cue}; Ctrl-C stops")
             while True:
                 await exchange.ended()
                 log.info("reached the end of the tape; the account stays open")

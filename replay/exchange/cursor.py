@@ -11,9 +11,10 @@ from tapewise.venue.units import MS_NS, NEVER_NS, SECOND_NS
 
 
 class Cursor:
-    def __init__(self, tape: Tape) -> None:
+    def __init__(self, tape: Tape, shift_ns: int = 0) -> None:
         self.looping = False
-        self.shift_ns = 0  # added to the tape's times after a loop, or a seek to the past
+        # Added to the tape's times. It grows after a loop, or a seek to the past.
+        self.shift_ns = self._first_shift_ns = shift_ns // MS_NS * MS_NS
         self.damage: InputError | None = None  # what ended the tape early
         self._tape = tape
         self._batches: Iterator[Events] = tape.batches()
@@ -27,7 +28,7 @@ class Cursor:
     def next_ns(self) -> int:
         """NEVER_NS at the end."""
         if not self._rows and not self._refill() and self.looping and not self.damage:
-            self.seek(self.first_ns, self._last_ns + SECOND_NS)
+            self.seek(self.first_ns - self._first_shift_ns, self._last_ns + SECOND_NS)
         return self._rows[0].ts_ns if self._rows else NEVER_NS
 
     def take(self) -> list[Event]:
@@ -44,7 +45,7 @@ class Cursor:
         first = next(batches, None)
         if first is None:
             raise InputError("cannot seek there: the tape ends before that time")
-        self.shift_ns = max(0, earliest_ns - int(first["ts_ns"][0]) // MS_NS * MS_NS)
+        self.shift_ns = max(self._first_shift_ns, earliest_ns - int(first["ts_ns"][0]) // MS_NS * MS_NS)
         self._batches = batches
         self._load(first)
 

@@ -28,14 +28,18 @@ class MarketListener(Protocol):
 
 
 class Floor:
-    def __init__(self, tape: Tape, stack: VenueStack, instruments: Iterable[Instrument]) -> None:
+    def __init__(
+        self, tape: Tape, stack: VenueStack, instruments: Iterable[Instrument], shift_ns: int = 0
+    ) -> None:
         instruments = list(instruments)
-        self.cursor, self.listings = Cursor(tape), list_symbols(instruments)
+        self.cursor, self.listings = Cursor(tape, shift_ns), list_symbols(instruments)
+        funding = tape.funding.copy()
+        funding["ts_ns"] += self.cursor.shift_ns
         self.profile = stack.profile
         self._simulator = stack._simulator
         self._simulator.list_instruments(instruments)
         self._simulator.revise(has_book=True)
-        self._simulator.adopt_funding(tape.funding)
+        self._simulator.adopt_funding(funding)
         self._simulator.reset()
         self.ledger = Ledger(self._simulator, self.listings.values())
         self.listeners: list[MarketListener] = []

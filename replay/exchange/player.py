@@ -35,6 +35,10 @@ class Player:
         self.speed, self.is_playing, self.awaits_client = speed, not await_client, await_client
         self._anchor(self._floor.now_ns if self._floor.rows_released else self._floor.cursor.next_ns)
 
+    def set_clock(self, ts_ns: int) -> None:
+        """Play on as if the tape's time were that. The rows before it come at once."""
+        self._anchor(ts_ns)
+
     def pause(self) -> None:
         self.is_playing = self.awaits_client = False
         self._wake_waiters()

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -44,6 +45,7 @@ class LocalExchange:
         api_secret: str | None = None,
         rate_limits: bool = True,
         listen_key_ttl_s: float = 3_600.0,
+        shift_ns: int = 0,
     ) -> None:
         if (api_key is None) != (api_secret is None) or "" in (api_key, api_secret):
             raise InputError("give both an API key and its secret, or neither to accept any")
@@ -51,7 +53,8 @@ class LocalExchange:
         self.stack = stack or VenueStack.binance_um_futures()
         self._address = host, whole_number(port, "the port", 0, 65_535)
         tape = Tape.open(tape)
-        self._floor = Floor(tape, self.stack, instruments or instruments_of(tape, self.stack.profile))
+        instruments = instruments or instruments_of(tape, self.stack.profile)
+        self._floor = Floor(tape, self.stack, instruments, shift_ns)
         self._player = Player(self._floor)
         self._site = Site(self._floor, self._player, Hub(), api_key, api_secret, rate_limits)
         self.faults = Faults(self._site)
@@ -151,6 +154,11 @@ class LocalExchange:
     def play(self, speed: float | None = None, *, await_client: bool = False) -> None:
         """With `await_client`, the tape starts once somebody asks for market data or sends an order."""
         self._player.play(speed, await_client=await_client)
+
+    def play_from_now(self, speed: float | None = None) -> None:
+        """For a tape that is shifted to the present: its clock is set by the wall's, and runs at once."""
+        self._player.play(speed)
+        self._player.set_clock(time.time_ns())
 
     def pause(self) -> None:
         self._player.pause()
