@@ -53,7 +53,7 @@ class Supervisor(Attendant):
         self.is_prepared = False
         self.on_started: Callable[[], None] = lambda: None
         self.brakes, self.warm_up, self.timings = Brakes(session), WarmUp(session), Timings(session)
-        self.freshness = Freshness(session, config.limits and config.limits.max_data_age_seconds)
+        self.freshness = Freshness(session, config.limits.max_data_age_seconds if config.limits else None)
         self.journal: Journal | None = None
         self.checkpoints: Checkpoints | None = None
         self.webhook: Webhook | None = None

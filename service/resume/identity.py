@@ -60,5 +60,5 @@ def _tape_digest(tape: Tape) -> str:
     whole = hashlib.sha256(repr([(i, s.tick_size, s.lot_size) for i, s in tape.symbols.items()]).encode())
     whole.update(tape.funding.tobytes())
     for batch in tape.batches():
-        whole.update(np.ascontiguousarray(batch).view(np.uint8))
+        whole.update(np.ascontiguousarray(batch).view(np.uint8).data)
     return whole.hexdigest()

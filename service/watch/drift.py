@@ -23,7 +23,8 @@ class Drift:
     @classmethod
     def of(cls, bundle: Bundle) -> Self | None:
         """None if the bundle records no mean and spread of its inputs, or cannot say what they are."""
-        manifest, inputs, at, places = bundle._manifest, bundle._arrays["inputs"], 0, {}
+        manifest, inputs, at = bundle._manifest, bundle._arrays["inputs"], 0
+        places: dict[int, str] = {}
         if manifest.observation_builder or (inputs == (0, 1)).all():
             return None
         for symbol_id in bundle.symbol_ids:

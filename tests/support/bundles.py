@@ -28,3 +28,17 @@ def flow_follower(tape=None, gain=50.0, bias=0.0, venue=None, **options):
         layer.weight[0, FLOW_4S] = gain
         layer.bias.copy_(torch.tensor([bias, 0, 0]))
     return make_bundle(layer, env)
+
+
+def restless(tape, venue=None, seed=0, **options):
+    """Random weights on a price window and order slots, so any state that is lost changes its fills."""
+    defaults = {"window_size": 8, "n_open_slots": 2, "max_position": 0.04, "max_price_offset_ticks": 20}
+    rules = {"tick_size": 0.1, "lot_size": 0.001, "decide_every": 7}
+    env = FloxTradingEnv.from_venue_stack(venue or stack(), tape=tape, **defaults | rules | options)
+    torch.manual_seed(seed)
+    layer = nn.Linear(env.observation_space.shape[0], 3)
+    with torch.no_grad():
+        window = layer.weight[:, :8]
+        layer.weight[:, :8] = 30_000 * (window - window.mean(dim=1, keepdim=True)) + window
+        layer.weight[1] *= 10
+    return make_bundle(layer, env)

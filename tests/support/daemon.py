@@ -1,0 +1,104 @@
+"""A daemon in a process of its own, as an operator meets it; or in the test's event loop."""
+
+import asyncio
+import json
+import os
+import re
+import signal
+import subprocess
+import time
+import urllib.error
+import urllib.request
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+
+from tapewise.service.config import RunConfig
+from tapewise.service.daemon import open_session
+from tapewise.service.supervisor import Supervisor
+
+from support.cli import COMMAND
+from support.exchange import KEY, SECRET, until
+from support.live import PATIENT
+
+TOKEN = "a-made-up-token"
+KEYS = {"TAPEWISE_API_KEY": KEY, "TAPEWISE_API_SECRET": SECRET}
+
+
+def eventually(find, patience_s=120):
+    deadline = time.monotonic() + patience_s
+    while not (found := find()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return found
+
+
+class Process:
+    def __init__(self, popen, log_path):
+        self.popen, self._log_path = popen, log_path
+
+    @property
+    def log(self):
+        return self._log_path.read_text()
+
+    def ask(self, path, body=None, **headers):
+        """The status and the text. A body makes it a POST."""
+        try:
+            with urllib.request.urlopen(urllib.request.Request(self.url + path, body, headers)) as reply:
+                return reply.status, reply.read().decode()
+        except urllib.error.HTTPError as refusal:
+            with refusal:
+                return refusal.code, refusal.read().decode()
+
+    def status(self):
+        return json.loads(self.ask("/status")[1])
+
+    def status_when(self, condition):
+        return eventually(lambda: condition(status := self.status()) and status)
+
+    def control(self, action, body=b""):
+        code, text = self.ask(f"/control/{action}", body, Authorization=f"Bearer {TOKEN}")
+        return code, json.loads(text)
+
+    def stop(self):
+        self.popen.send_signal(signal.SIGTERM)
+        out = self.popen.stdout.read()
+        assert self.popen.wait() == 0, self.log
+        return json.loads(out)
+
+
+@contextmanager
+def started(folder, command, *flags, env=None):
+    """`run` or `serve`, on a free port."""
+    log_path = folder / f"{command}-{time.monotonic_ns()}.log"
+    line = [*COMMAND, command, *map(str, flags), "--json", "--port", "0"]
+    env = os.environ | ({"TAPEWISE_CONTROL_TOKEN": TOKEN} | KEYS if env is None else env)
+    with (
+        log_path.open("w") as log,
+        subprocess.Popen(line, cwd=folder, env=env, stdout=subprocess.PIPE, stderr=log) as popen,
+    ):
+        try:
+            process, address = Process(popen, log_path), re.compile(r"(?:page|url)=(http://[\d.:]+)")
+            eventually(lambda: address.search(process.log) or popen.poll() is not None, 300)
+            assert popen.poll() is None, process.log
+            process.url = address.search(process.log)[1]
+            yield process
+        finally:
+            popen.kill()
+
+
+@asynccontextmanager
+async def supervised(is_live=False, progress=lambda *_: None, **settings):
+    """Leaving stops it, as a signal would. `supervisor.task` is the run."""
+    config = RunConfig(**settings)
+    session = open_session(config, is_live)
+    session.timing = PATIENT
+    supervisor = Supervisor(session, config, progress, can_be_controlled=config.port is not None)
+    async with AsyncExitStack() as resources:
+        supervisor.task = task = asyncio.create_task(supervisor.run(resources))
+        try:
+            await until(lambda: task.done() or (supervisor.is_prepared and session.runner._is_running), 300)
+            if task.done() and not task.cancelled():
+                task.result()
+            yield supervisor
+        finally:
+            task.cancel()
+            await asyncio.wait([task])
