@@ -73,6 +73,8 @@ def serve(
         exchange.seek(start_ns)
     if api_key is None and not is_loopback(host):
         say("warning: without --api-key, anyone who can reach this port can trade the simulated account")
+    if now and speed > 1:
+        say("warning: above speed 1 the tape runs ahead of the present, so a restart goes back in time")
     configure_logs("info", "text")
     log = structlog.get_logger()
     exchange.faults.on_strike = lambda name: log.info("fault", name=name)

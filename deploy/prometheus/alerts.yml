@@ -165,7 +165,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: 'The account may differ from the venue's.'
+          summary: 'The journal and the venue may disagree.'
           runbook: docs/runbook.md#tapewiseaccountindoubt
 
       - alert: TapewiseNotReconciling

@@ -5,16 +5,22 @@ import json
 import re
 import signal
 import subprocess
-from contextlib import asynccontextmanager
+import time
+from contextlib import AsyncExitStack, asynccontextmanager
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
+import numpy as np
 import pytest
 
 import tapewise as tw
 from tapewise.replay.exchange.server import LocalExchange
+from tapewise.venue.events import FUNDING
 
 from support.cli import COMMAND, refusal
-from support.exchange import BTC, KEY, SECRET, btc_tape, client_of
+from support.daemon import supervised
+from support.exchange import BTC, KEY, SECRET, VENUES, btc_tape, client_of, until
+from support.markets import SECOND, T0
 
 FIELDS = ["ts_ns", "price", "qty", "side"]
 
@@ -53,6 +59,48 @@ async def test_serve_plays_for_its_first_client_and_sums_up(tmp_path):
         summary, log = await stopped(process)
     assert (summary["fills"], summary["positions"]) == (1, {"BTCUSDT": 0.01})
     assert SECRET not in line + log
+
+
+async def test_now_puts_the_start_at_the_present_and_moves_the_funding_with_it(tmp_path):
+    plain = btc_tape(50_000 + np.arange(1_000), gap=SECOND // 10)
+    rates = np.array([(T0 + 60 * SECOND + SECOND // 2, 1, 0.003)], FUNDING)
+    tw.Tape.from_events(plain.events, plain.symbols, rates).save(tmp_path / "tape")
+    flags, began_ms = ("--port", 0, "--now", "--start", "+1m"), time.time() * 1e3
+    async with (
+        started("serve", tmp_path / "tape", *flags, says="serving") as (_, line),
+        client_of(SimpleNamespace(url=re.search(r"http://127\S+", line)[0])) as client,
+    ):
+        while (latest := (await client.watch_trades(BTC))[-1])["price"] < 50_610:
+            pass
+        first, [funding] = (await client.fetch_trades(BTC))[0], await client.fetch_funding_rate_history(BTC)
+    assert first["price"] == 50_600
+    assert began_ms < first["timestamp"] < latest["timestamp"] <= time.time() * 1e3
+    assert (funding["timestamp"] - first["timestamp"], funding["fundingRate"]) == (500, 0.003)
+
+
+async def test_a_shifted_tape_loops_from_its_first_row():
+    async with LocalExchange(btc_tape([1, 2, 3], gap=SECOND), shift_ns=60 * SECOND) as exchange:
+        exchange.looping = True
+        rows = exchange.step(5)
+    assert (rows["price"] / 1e8).tolist() == [1, 2, 3, 1, 2]
+    assert ((rows["ts_ns"] - T0) / SECOND).tolist() == [60, 61, 62, 63, 64]
+
+
+@pytest.mark.parametrize("venue", VENUES)
+async def test_a_paper_run_misses_no_trade_of_a_replay_that_has_begun_again(venue, tmp_path):
+    tape = btc_tape(50_000 + np.arange(9))
+    async with AsyncExitStack() as serving:
+        first = await serving.enter_async_context(LocalExchange(tape))
+        place = {"name": venue, "url": first.url, "symbols": [BTC]}
+        async with supervised(exchange=place, strategy="hold", state=tmp_path) as run:
+            first.step(5)
+            await until(lambda: run.summary()["trades"] == 5)
+            await serving.aclose()
+            port = urlsplit(place["url"]).port
+            async with LocalExchange(tape, port=port, shift_ns=3_600 * SECOND) as second:
+                await until(lambda: run.session.feed.counts["reconnects"] and run.session.feed.is_connected)
+                second.step(9)
+                await until(lambda: run.summary()["trades"] == 5 + 9)
 
 
 @pytest.mark.filterwarnings("ignore:.*torn tail")

@@ -140,7 +140,8 @@ class MarketData:
 
 
 def print_id(listing: Listing, trade: Print) -> str:
-    return uuid(trade.trade_id, series=2 + listing.symbol_id)
+    """The time is part of it, or a client would take a restarted server's trades for repeats."""
+    return uuid(ms(trade.ts_ns) << 20 | trade.trade_id % 2**20, series=2 + listing.symbol_id)
 
 
 def ticker(floor: Floor, listing: Listing) -> Json:
