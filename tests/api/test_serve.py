@@ -97,10 +97,11 @@ async def test_a_paper_run_misses_no_trade_of_a_replay_that_has_begun_again(venu
             await until(lambda: run.summary()["trades"] == 5)
             await serving.aclose()
             port = urlsplit(place["url"]).port
-            async with LocalExchange(tape, port=port, shift_ns=3_600 * SECOND) as second:
-                await until(lambda: run.session.feed.counts["reconnects"] and run.session.feed.is_connected)
-                second.step(9)
-                await until(lambda: run.summary()["trades"] == 5 + 9)
+            later = LocalExchange(tape, port=port, shift_ns=3_600 * SECOND)
+            await serving.enter_async_context(later)
+            await until(lambda: run.session.feed.counts["reconnects"] and run.session.feed.is_connected)
+            later.step(9)
+            await until(lambda: run.summary()["trades"] == 5 + 9)
 
 
 @pytest.mark.filterwarnings("ignore:.*torn tail")
