@@ -59,7 +59,7 @@ def on(exchange, venue, folder, **more):
 async def step(exchange, supervisor, count=1):
     for _ in range(count):
         [row] = exchange.step()
-        await until(lambda row=row: supervisor.session.strategy.prices[-1:] == [row.price / 1e8 - PRICE])
+        await until(lambda row=row: supervisor.session.strategy.prices[-1:] == [row["price"] / 1e8 - PRICE])
         await until(lambda: not supervisor.session.seat.is_behind)
 
 

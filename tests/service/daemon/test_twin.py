@@ -110,6 +110,7 @@ async def test_a_limit_on_the_gap_halts_until_it_is_accepted(tmp_path, limit):
     await live_run(tmp_path, limits=limit, then=accept, latency_ms=80)
 
 
+@pytest.mark.filterwarnings("ignore:Buyer keeps no state")
 async def test_a_pruned_live_journal_books_no_fill_twice(tmp_path):
     days = btc_tape([PRICE] * (ORDERS * EVERY + 1), gap=900 * SECOND)
 

@@ -179,7 +179,7 @@ async def test_a_halted_live_run_flattens_past_a_webhook_that_hangs(tmp_path, mo
         await until(lambda: heard)
         exchange.inject("request_lost")  # so the first try comes to nothing
         supervisor.session.connection.reconciler._timing = type(supervisor.session.timing)(lag_s=0.0)
-        supervisor.session.connection.gateway.receive_window_s = 0.0
+        monkeypatch.setattr(type(supervisor.session.connection.gateway), "receive_window_s", 0.0)
         actions.flatten()
         await until(lambda: len(exchange.orders) == 3)
         exchange.step()
