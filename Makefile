@@ -35,6 +35,7 @@ bench: $(VENV)/.dev-$(INPUTS)
 	$(BIN)/python benchmarks/policy.py
 	$(BIN)/python benchmarks/tapes.py
 	$(BIN)/python benchmarks/feed.py
+	$(BIN)/python benchmarks/soak.py
 
 clean:
 	rm -rf $(VENV) build artifacts *.egg-info

@@ -92,9 +92,14 @@ def _check_mode(config: RunConfig, is_live: bool, accept: int | None) -> None:
 def run_session(session: Session, config: RunConfig, progress: Progress = no_progress) -> dict[str, Any]:
     """Return the summary. Its `stopped_by` is the signal's name, or None if the tape ended."""
     configure_logs(config.log_level, config.log_format)
+    load_engine()
+    return uvloop.run(_serve(session, config, progress))
+
+
+def load_engine() -> None:
+    """Before trading, since compiling on first use would block the event loop."""
     load_all(venue_calls)
     load_all(trader_calls)
-    return uvloop.run(_serve(session, config, progress))
 
 
 async def _serve(session: Session, config: RunConfig, progress: Progress) -> dict[str, Any]:

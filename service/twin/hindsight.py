@@ -3,14 +3,13 @@
 What then remains between its price and the live one is slippage, and not latency.
 """
 
-from collections import deque
 from collections.abc import Iterable
 
 import numpy as np
 
 from tapewise.service.twin.pairs import Outcome, Pair
 from tapewise.venue.engine.calls import pass_time, show_events
-from tapewise.venue.events import Events
+from tapewise.venue.events import Events, Kind
 from tapewise.venue.simulator import Simulator
 from tapewise.venue.units import NEVER_NS, SECOND_NS
 
@@ -20,12 +19,15 @@ _PATIENCE_NS = 30 * SECOND_NS
 class Hindsight:
     def __init__(self, simulator: Simulator) -> None:
         self.simulator = simulator
-        self._waiting: deque[Events] = deque()
+        self._waiting: list[Events] = []
+        self._held_at_ns = 0
+        self._traded_ns: dict[int, int] = {}  # by symbol
 
     def follow(self, events: Events, pairs: Iterable[Pair], now_ns: int) -> None:
         """It goes no further than the sending of an order whose arrival is not known yet."""
         if len(events):
             self._waiting.append(np.ascontiguousarray(events))
+            self._traded_ns.update(events[events["kind"] == Kind.TRADE.value][["symbol_id", "ts_ns"]].tolist())
         arrived, horizon_ns = [], NEVER_NS
         for pair in (pair for pair in pairs if pair.awaits_hindsight):
             if now_ns - pair.sent_ns > _PATIENCE_NS + max(pair.live.arrived_ns - pair.sent_ns, 0):
@@ -36,7 +38,8 @@ class Hindsight:
                 horizon_ns = min(horizon_ns, pair.sent_ns)
         for pair in sorted(arrived, key=lambda pair: pair.live.arrived_ns):
             before_ns = pair.live.arrived_ns - 1
-            if before_ns > horizon_ns or before_ns >= now_ns:
+            # Marks and books come on streams of their own, which can outrun the trades.
+            if before_ns > horizon_ns or before_ns >= self._traded_ns.get(pair.request.symbol_id, 0):
                 horizon_ns = min(horizon_ns, before_ns)
                 break
             self._show_until(before_ns)
@@ -44,16 +47,17 @@ class Hindsight:
                 self.simulator.collect_reports()
             pair.hindsight = Outcome()
             self.simulator.send(pair.request)
-        self._show_until(horizon_ns)
+        if horizon_ns == NEVER_NS or horizon_ns != self._held_at_ns:
+            self._show_until(horizon_ns)
+        self._held_at_ns = horizon_ns
 
     def _show_until(self, ts_ns: int) -> None:
-        while self._waiting:
-            events = self._waiting.popleft()
-            later = np.flatnonzero(events["ts_ns"] > ts_ns)
-            show_all(self.simulator, events, 0, stop := int(later[0]) if len(later) else len(events))
-            if stop < len(events):
-                self._waiting.appendleft(events[stop:])
-                return
+        batches, self._waiting = self._waiting, []
+        for events in batches:
+            is_due = events["ts_ns"] <= ts_ns
+            show_all(self.simulator, events[is_due], 0, int(is_due.sum()))
+            if not is_due.all():
+                self._waiting.append(events[~is_due])
 
 
 def show_all(simulator: Simulator, events: Events, start: int, stop: int) -> None:

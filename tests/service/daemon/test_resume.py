@@ -37,6 +37,7 @@ VENUE = {
         {"min_volume": 50_000, "maker_bps": 0, "taker_bps": 1},
     ],
 }
+QUICK = {"fast_trades": 3, "slow_trades": 20, "threshold_bps": 0.1}
 STRATEGIES = """
 import numpy as np
 import tapewise as tw
@@ -69,7 +70,7 @@ KILLER = """
 import contextlib, os, random, signal, sqlite3, sys, time
 import tapewise.service.daemon as daemon
 from tapewise.cli import main
-daemon.load_all(daemon.venue_calls), daemon.load_all(daemon.trader_calls)
+daemon.load_engine()
 
 def saved():
     with contextlib.suppress(sqlite3.Error, TypeError):
@@ -146,7 +147,7 @@ def test_twenty_sigkills_change_neither_digest_nor_equity(folder, tmp_path):
     [
         ("trades", {"policy": "restless.bundle"}),
         ("book", {"strategy": "market-maker", "venue": VENUE, "params": {"half_spread_bps": 0.5}}),
-        ("book", {"strategy": "momentum", "limits": {"max_orders_per_minute": 2, "max_daily_loss": 6}}),
+        ("book", {"strategy": "momentum", "params": QUICK, "limits": {"max_orders_per_minute": 4, "max_daily_loss": 9}}),
         ("trades", {"strategy": "resumable:Mindful", "venue": VENUE}),
         ("trades", {"strategy": "resumable:Mindful", "venue": VENUE, "port": 0}),  # on a thread of its own
     ],

@@ -65,6 +65,7 @@ async def live_run(folder, venue="binanceusdm", assumed=None, limits=None, then=
                 await until(lambda: session.strategy.seen == exchange.status()["rows"])
                 await until(lambda: not (session.seat.is_behind or session.connection.desk.placing))
                 exchange.step(EVERY)
+                await asyncio.sleep(0.11 if venue == "bybit" else 0)  # it allows 10 orders a second
             await until(lambda: supervisor.history.compared == len(exchange.orders) >= 20)
             await (then(exchange, supervisor) if then else asyncio.sleep(0))
     return supervisor.summary()["twin"]
