@@ -65,6 +65,7 @@ async def live_run(folder, venue="binanceusdm", assumed=None, limits=None, then=
                 await until(lambda: session.strategy.seen == exchange.status()["rows"])
                 await until(lambda: not (session.seat.is_behind or session.connection.desk.placing))
                 exchange.step(EVERY)
+                await asyncio.sleep(0.11 if venue == "bybit" else 0)  # it allows 10 orders a second
             await until(lambda: supervisor.history.compared == len(exchange.orders) >= 20)
             await (then(exchange, supervisor) if then else asyncio.sleep(0))
     return supervisor.summary()["twin"]
@@ -110,6 +111,7 @@ async def test_a_limit_on_the_gap_halts_until_it_is_accepted(tmp_path, limit):
     await live_run(tmp_path, limits=limit, then=accept, latency_ms=80)
 
 
+@pytest.mark.filterwarnings("ignore:Buyer keeps no state")
 async def test_a_pruned_live_journal_books_no_fill_twice(tmp_path):
     days = btc_tape([PRICE] * (ORDERS * EVERY + 1), gap=900 * SECOND)
 
