@@ -27,7 +27,9 @@ class Hindsight:
         """It goes no further than the sending of an order whose arrival is not known yet."""
         if len(events):
             self._waiting.append(np.ascontiguousarray(events))
-            self._traded_ns.update(events[events["kind"] == Kind.TRADE.value][["symbol_id", "ts_ns"]].tolist())
+            self._traded_ns.update(
+                events[events["kind"] == Kind.TRADE.value][["symbol_id", "ts_ns"]].tolist()
+            )
         arrived, horizon_ns = [], NEVER_NS
         for pair in (pair for pair in pairs if pair.awaits_hindsight):
             if now_ns - pair.sent_ns > _PATIENCE_NS + max(pair.live.arrived_ns - pair.sent_ns, 0):

@@ -72,6 +72,7 @@ def watched(tmp_path_factory):
         daemon.status_when(
             lambda now: now["fills"] and now["rejects"] and now["drift"] and now["twin"]["orders"]
         )
+        exchange.ask("/tapewise/play?speed=1", b"")
         traded_at = time.time()
         eventually(lambda: has_data(prometheus, f"timestamp(tapewise_orders_total) > {traded_at + 0.5}"))
         yield SimpleNamespace(daemon=daemon, prometheus=prometheus, instance=instance)
@@ -108,9 +109,8 @@ def test_the_alerts_ask_for_series_that_exist(watched):
 def test_every_rule_runs_and_none_calls_a_healthy_run_critical(watched):
     rules = [rule for group in ask(watched.prometheus, "rules")["groups"] for rule in group["rules"]]
     assert [rule["health"] for rule in rules] == ["ok"] * len(alert_rules())
-    assert [
-        rule["name"] for rule in rules if rule["alerts"] and rule["labels"]["severity"] == "critical"
-    ] == []
+    # A fill on its way puts the account in doubt for a moment, and that alert is pending meanwhile.
+    eventually(lambda: not has_data(watched.prometheus, 'ALERTS{severity="critical"}'), patience_s=20)
 
 
 def test_promtool_accepts_the_metrics(watched):

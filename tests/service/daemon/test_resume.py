@@ -147,7 +147,14 @@ def test_twenty_sigkills_change_neither_digest_nor_equity(folder, tmp_path):
     [
         ("trades", {"policy": "restless.bundle"}),
         ("book", {"strategy": "market-maker", "venue": VENUE, "params": {"half_spread_bps": 0.5}}),
-        ("book", {"strategy": "momentum", "params": QUICK, "limits": {"max_orders_per_minute": 4, "max_daily_loss": 9}}),
+        (
+            "book",
+            {
+                "strategy": "momentum",
+                "params": QUICK,
+                "limits": {"max_orders_per_minute": 4, "max_daily_loss": 9},
+            },
+        ),
         ("trades", {"strategy": "resumable:Mindful", "venue": VENUE}),
         ("trades", {"strategy": "resumable:Mindful", "venue": VENUE, "port": 0}),  # on a thread of its own
     ],
