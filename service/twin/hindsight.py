@@ -38,7 +38,7 @@ class Hindsight:
                 horizon_ns = min(horizon_ns, pair.sent_ns)
         for pair in sorted(arrived, key=lambda pair: pair.live.arrived_ns):
             before_ns = pair.live.arrived_ns - 1
-            # Marks and books come on streams of their own, which can outrun the trades.
+            # The book comes on a stream of its own, which can outrun the trades.
             if before_ns > horizon_ns or before_ns >= self._traded_ns.get(pair.request.symbol_id, 0):
                 horizon_ns = min(horizon_ns, before_ns)
                 break
@@ -55,11 +55,13 @@ class Hindsight:
         batches, self._waiting = self._waiting, []
         for events in batches:
             is_due = events["ts_ns"] <= ts_ns
-            show_all(self.simulator, events[is_due], 0, int(is_due.sum()))
+            show_all(self.simulator, events[is_due])
             if not is_due.all():
                 self._waiting.append(events[~is_due])
 
 
-def show_all(simulator: Simulator, events: Events, start: int, stop: int) -> None:
-    while (start := show_events(simulator.venue, events, start, stop) + 1) <= stop:
+def show_all(simulator: Simulator, events: Events) -> None:
+    """Marks are left out. One that outran the trades would move the clock on, and fill orders too soon."""
+    events, start = events[events["kind"] != Kind.MARK.value], 0
+    while (start := show_events(simulator.venue, events, start, len(events)) + 1) <= len(events):
         simulator.collect_reports()

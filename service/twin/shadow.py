@@ -8,7 +8,7 @@ from tapewise.service.twin.hindsight import Hindsight, show_all
 from tapewise.service.twin.pairs import Pair
 from tapewise.venue.blueprint import Blueprint
 from tapewise.venue.engine.calls import show_event
-from tapewise.venue.events import Events
+from tapewise.venue.events import Events, Kind
 from tapewise.venue.instruments import Instrument
 from tapewise.venue.messages import Event, Report, Request, Status, cancel_request
 from tapewise.venue.profile import VenueProfile
@@ -46,11 +46,12 @@ class Twin:
         self._simulator.send(request)
 
     def show_event(self, event: Event) -> None:
-        if show_event(self._simulator.venue, event):
+        _, _, kind, *_ = event  # it may be a plain tuple
+        if kind != Kind.MARK and show_event(self._simulator.venue, event):
             self._simulator.collect_reports()
 
     def show_events(self, events: Events, start: int, stop: int) -> None:
-        show_all(self._simulator, events, start, stop)
+        show_all(self._simulator, events[start:stop])
 
     def hear(self, report: Report) -> None:
         if pair := self._pairs.get(report.order_id):

@@ -93,10 +93,12 @@ async def supervised(is_live=False, progress=lambda *_: None, **settings):
     session = open_session(config, is_live)
     session.timing = PATIENT
     supervisor = Supervisor(session, config, progress, can_be_controlled=config.port is not None)
+    has_started = asyncio.Event()
+    supervisor.on_started = has_started.set
     async with AsyncExitStack() as resources:
         supervisor.task = task = asyncio.create_task(supervisor.run(resources))
         try:
-            await until(lambda: task.done() or (supervisor.is_prepared and session.runner._is_running), 300)
+            await until(lambda: task.done() or has_started.is_set(), 300)
             if task.done() and not task.cancelled():
                 task.result()
             yield supervisor

@@ -91,14 +91,14 @@ async def test_paper_pays_missed_funding_and_refills_before_it_trades(venue, tmp
     assert (tw.Tape.open(tmp_path / "tape").trades["price"] / 1e8 - PRICE).tolist() == list(range(12))
 
 
-async def test_after_a_gap_that_cannot_be_refilled_the_window_fills_anew(tmp_path):
+async def test_after_a_gap_that_cannot_be_refilled_the_window_fills_anew(tmp_path, monkeypatch):
+    monkeypatch.setattr(Windowed, "_warm_up_trades", lambda _: 1_003)
     tape = btc_tape(PRICE + np.arange(1_200) / 10)
     async with LocalExchange(tape, venue_stack("bybit"), rate_limits=False) as exchange:
         async with supervised(**on(exchange, "bybit", tmp_path)) as first:
             await step(exchange, first, 2)
         exchange.step(1_100)  # Bybit lists only the last 1,000
         async with supervised(**on(exchange, "bybit", tmp_path)) as second:
-            second.session.strategy._warm_up_trades = lambda: 1_003
             await until(lambda: len(second.session.strategy.prices) == 1_002)
             await step(exchange, second, 2)
             assert state_of(second) == "warming_up"
