@@ -123,6 +123,7 @@ class Supervisor(Attendant):
     def shown(self, events: Events) -> None:
         session = self.session
         session.rows_done += len(events)
+        self.warm_up.count(events)
         session.broker._forget_fills()  # the tally has counted them
         if len(events) and (self.journal or self._is_watched or session.feed):
             self.history.add_events(events)

@@ -31,14 +31,18 @@ class WarmUp:
         if self._gaps_so_far() > self._gaps:  # what was missed cannot be had, so the window must fill anew
             strategy = self._session.strategy
             self.begin(dict.fromkeys(strategy.symbols, strategy._warm_up_trades()))
-        is_history = self._session.feed and events["recv_ts_ns"][0] == LONG_AGO_NS
-        traded = events["symbol_id"][events["kind"] == Kind.TRADE.value]
-        for symbol_id, due in list(self.trades_due.items()):
-            count = int(np.count_nonzero(traded == symbol_id))
-            if count and due <= 1 and not is_history:
-                del self.trades_due[symbol_id]
-            else:
-                self.trades_due[symbol_id] = due - count
+        if not (self._session.feed and events["recv_ts_ns"][0] == LONG_AGO_NS):
+            self.trades_due = {
+                i: due for i, due in self.trades_due.items() if due > 1 or not _trades_of(i, events)
+            }
+
+    def count(self, shown: Events) -> None:
+        """Apart from `admit`, since a batch may be cut short and its rest admitted again."""
+        self.trades_due = {i: due - _trades_of(i, shown) for i, due in self.trades_due.items()}
 
     def _gaps_so_far(self) -> int:
         return self._session.feed.counts["gaps"] if self._session.feed else 0
+
+
+def _trades_of(symbol_id: int, events: Events) -> int:
+    return int(np.count_nonzero((events["kind"] == Kind.TRADE.value) & (events["symbol_id"] == symbol_id)))
