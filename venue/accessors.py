@@ -20,6 +20,11 @@ class Account(_Accessor):
         """The wallet: the deposit plus realised PnL, less fees and funding."""
         return self._simulator.venue.account.wallet
 
+    def cash(self) -> float:
+        """On spot, what is left to buy with. Elsewhere, the wallet."""
+        venue = self._simulator.venue
+        return venue.account.cash if venue.model.is_spot else venue.account.wallet
+
     def total_unrealised_pnl(self) -> float:
         return margin.total_unrealized_pnl(self._simulator.venue)
 

@@ -11,6 +11,7 @@ from tapewise.venue.engine.fees import VOLUME_DAYS
 from tapewise.venue.engine.latency import RANDOM_MODULUS
 from tapewise.venue.engine.queue import CAUTIOUS
 from tapewise.venue.engine.reports import FILLS_TO_DRAIN, MAX_DELAYED_REPORTS
+from tapewise.venue.engine.spot import BY_TIER
 from tapewise.venue.engine.state import Bracket, FeeTier, Market, Outage, Settlement, Venue
 from tapewise.venue.instruments import Instrument, minimum_notional, step_units
 from tapewise.venue.profile import LatencyDistribution, MarginBracket, VenueProfile
@@ -30,7 +31,7 @@ class Blueprint:
 
     def build(self) -> Venue:
         venue = Venue.allocate(**self._table_sizes())
-        venue.account.wallet = self.equity
+        venue.account.wallet = venue.account.cash = self.equity
         venue.account.insurance_fund = self.profile.insurance_fund
         seeds = np.random.default_rng(self.profile.seed).integers(1, RANDOM_MODULUS, 2)
         venue.inbound.random, venue.outbound.random = seeds
@@ -39,6 +40,7 @@ class Blueprint:
 
     def write_settings(self, venue: Venue) -> None:
         profile, model = self.profile, venue.model
+        model.is_spot, model.fills_at_close = profile.market == "spot", profile.fill == "close"
         model.impact_rate = profile.impact_bps / _BPS
         model.depth_factor = profile.depth_factor
         model.queue_factor = profile.queue_factor
@@ -70,7 +72,10 @@ class Blueprint:
     def _write_market(self, market: Market, instrument: Instrument) -> None:
         market.symbol_id = instrument.symbol_id
         market.data.tick = step_units(instrument.tick_size, "tick_size")
-        market.lot = step_units(instrument.lot_size, "lot_size")
+        whole_share = 1.0 if self.profile.market == "spot" else None
+        market.lot = step_units(instrument.lot_size or whole_share, "lot_size")
+        costs = self.profile.own_costs(instrument.symbol_id, instrument.name)
+        market.buy_cost, market.sell_cost = (BY_TIER if cost is None else cost for cost in costs)
         market.min_notional = minimum_notional(instrument.min_notional)
 
         brackets, floor, rate, discount = self._brackets(instrument), 0.0, 0.0, 0.0

@@ -70,6 +70,9 @@ class Reason(IntEnum):
     ONLY_REDUCING = 23
     IN_DOUBT = 24
     HALTED = 25
+    # From the spot venue.
+    INSUFFICIENT_CASH = 26
+    INSUFFICIENT_SHARES = 27
 
 
 class Event(NamedTuple):

@@ -16,12 +16,18 @@ from tapewise.venue.engine.queue import DEFAULT_QUEUE_FACTOR
 from tapewise.venue.errors import InputError
 from tapewise.venue.validation import Settings, explained, read_toml
 
-PRESETS = ("binance_um_futures", "bybit_linear", "okx_swap", "deribit")
+PRESETS = ("binance_um_futures", "bybit_linear", "okx_swap", "deribit", "spot")
 MAX_LATENCY_MS = 60_000
 _QUANTILES = 1_000
 
 Milliseconds = Annotated[float, Field(ge=0, le=MAX_LATENCY_MS)]
 Bps = Annotated[float, Field(ge=-100, le=1_000)]
+CostRate = Annotated[float, Field(ge=0, lt=1)]
+Costs = Annotated[
+    Annotated[CostRate, Tag("<all>")]
+    | Annotated[dict[Annotated[str, BeforeValidator(str)], CostRate], Tag("<each>")],
+    Discriminator(lambda value: "<each>" if isinstance(value, Mapping) else "<all>"),
+]
 
 
 def _as_ns(time: Any) -> Any:
@@ -129,6 +135,7 @@ class VenueProfile(Settings):
     """docs/simulator.md explains each key."""
 
     name: str = "custom"
+    market: Literal["perpetual", "spot"] = "perpetual"
     seed: int = Field(0, ge=0)
     latency_ms: Latency = 5.0
     report_latency_ms: Latency = 0.0
@@ -158,6 +165,24 @@ class VenueProfile(Settings):
     queue_factor: float = Field(DEFAULT_QUEUE_FACTOR, gt=0)
     queue_model: Literal["cautious", "probabilistic"] = "cautious"
     queue_power: float = Field(2.0, gt=0, le=10)
+
+    fill: Literal["close", "next-open"] = "next-open"
+    buy_cost_pct: Costs | None = None
+    sell_cost_pct: Costs | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        is_stated = self.fill == "close" or self.buy_cost_pct is not None or self.sell_cost_pct is not None
+        if is_stated and self.market != "spot":
+            raise ValueError("fill, buy_cost_pct and sell_cost_pct are for the spot venue only")
+        return self
+
+    def own_costs(self, symbol_id: int, name: str | None) -> list[float | None]:
+        """Of a buy and of a sale. None where the fee tiers apply."""
+        return [
+            costs.get(str(symbol_id), costs.get(name or "")) if isinstance(costs, dict) else costs
+            for costs in (self.buy_cost_pct, self.sell_cost_pct)
+        ]
 
     def min_notional_for(self, symbol_name: str | None) -> float | None:
         base = (symbol_name or "").upper().partition("USD")[0].strip("/-_")

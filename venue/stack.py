@@ -47,6 +47,11 @@ class VenueStack:
     def deribit(cls, account_id: int = 1, equity: float = 10_000.0, **overrides: Any) -> Self:
         return cls.from_venue("deribit", account_id, equity, **overrides)
 
+    @classmethod
+    def spot(cls, account_id: int = 1, equity: float = 10_000.0, **overrides: Any) -> Self:
+        """Cash, long only, whole shares. `fill` is "next-open" or "close"."""
+        return cls.from_venue("spot", account_id, equity, **overrides)
+
     @property
     def profile(self) -> VenueProfile:
         return self._simulator.blueprint.profile

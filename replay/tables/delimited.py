@@ -29,6 +29,7 @@ class _Shape(NamedTuple):
     width: int
     header: list[str] | None
     lines_above_data: int
+    top: list[list[str]]
 
 
 def read_delimited(document: Document) -> Table:
@@ -39,7 +40,7 @@ def read_delimited(document: Document) -> Table:
     titles = sum(bool(re.search(r"\w", line)) for line in lines[: shape.lines_above_data]) - bool(header)
     left_out = +Counter({"titles": titles})
     chunks = (_data_rows(chunk, shape, left_out) for chunk in _parse(document, shape, columns))
-    return Table(document.name, columns, shape.header is not None, chunks, "line", left_out)
+    return Table(document.name, columns, shape.header is not None, chunks, "line", left_out, shape.top)
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -76,9 +77,9 @@ def _find_shape(name: str, lines: list[str]) -> _Shape:
     words = [sum(map(bool, cells)) - _values(cells) for cells in rows[:first]]
     header_at = max(range(first), key=lambda i: (min(words[i], usual), i), default=None)
     if header_at is None or words[header_at] < 2 or 2 * words[header_at] <= sum(map(bool, rows[first])):
-        return _Shape(separator, usual, None, first)
+        return _Shape(separator, usual, None, first, rows[:first])
     header = rows[header_at]
-    return _Shape(separator, len(header), [header[0].lstrip("# "), *header[1:]], header_at + 1)
+    return _Shape(separator, len(header), [header[0].lstrip("# "), *header[1:]], header_at + 1, rows[:first])
 
 
 def _parse(document: Document, shape: _Shape, columns: list[str]) -> Iterator[pl.DataFrame]:

@@ -22,6 +22,7 @@ class Table:
     _chunks: Iterator[pl.DataFrame]
     place_noun: str = "row"
     left_out: Counter[str] = field(default_factory=Counter)  # rows that were not data, by kind
+    top: list[list[str]] = field(default_factory=list)  # a text file's rows above its data, header included
 
     @cached_property
     def head(self) -> pl.DataFrame:

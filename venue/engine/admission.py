@@ -3,6 +3,7 @@
 from tapewise.venue.compiler import kernel
 from tapewise.venue.engine.margin import has_initial_margin
 from tapewise.venue.engine.position import notional
+from tapewise.venue.engine.spot import spot_refusal
 from tapewise.venue.engine.state import NOT_FOUND, Market, Order, Venue, order_index
 from tapewise.venue.messages import MARKET_PRICE, Reason, Request
 
@@ -53,6 +54,8 @@ def value_refusal(venue: Venue, market: Market, order: Order, market_price: int)
     price = market_price if order.price == MARKET_PRICE else order.price
     if not order.reduce_only and not meets_minimum(price, order.leaves, market.min_notional):
         return Reason.MIN_NOTIONAL
+    if venue.model.is_spot:
+        return spot_refusal(venue, market, order, price)
     if not has_initial_margin(venue, market, order, price):
         return Reason.INSUFFICIENT_MARGIN
     return Reason.NONE

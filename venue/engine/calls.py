@@ -6,6 +6,7 @@ from tapewise.venue.compiler import compiled
 from tapewise.venue.engine.exchange import advance, on_event, send
 from tapewise.venue.engine.margin import total_unrealized_pnl
 from tapewise.venue.engine.reports import has_due_report, take_report
+from tapewise.venue.engine.spot import account_value
 from tapewise.venue.engine.state import Venue
 from tapewise.venue.events import Events
 from tapewise.venue.messages import Event, Request, event_at
@@ -48,4 +49,4 @@ def next_report(venue: Venue) -> tuple[tuple[Any, ...], bool]:
 
 @compiled
 def equity_at_mark(venue: Venue) -> float:
-    return venue.account.wallet + total_unrealized_pnl(venue)
+    return account_value(venue) if venue.model.is_spot else venue.account.wallet + total_unrealized_pnl(venue)

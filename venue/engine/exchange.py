@@ -10,6 +10,7 @@ from tapewise.venue.engine.market_data import book_mid, see_book_row, see_trade
 from tapewise.venue.engine.matching import match_print
 from tapewise.venue.engine.queue import follow_level
 from tapewise.venue.engine.reports import refuse
+from tapewise.venue.engine.spot_orders import fill_waiting_orders
 from tapewise.venue.engine.state import NOT_FOUND, InboundRequest, Market, Venue, market_index
 from tapewise.venue.events import Kind
 from tapewise.venue.messages import Event, Reason, Request
@@ -57,6 +58,8 @@ def on_event(venue: Venue, event: Event) -> None:
     if event.kind == Kind.TRADE:
         see_trade(market.data, event)
         if venue.order_count:
+            if venue.model.is_spot:
+                fill_waiting_orders(venue, event.symbol_id)
             match_print(venue, market, event)
         if venue.now_ns >= market.mark_stream_until_ns:
             market.mark = event.price
@@ -74,7 +77,7 @@ def on_event(venue: Venue, event: Event) -> None:
 def _move_clock(venue: Venue, ts_ns: int) -> None:
     if ts_ns <= venue.now_ns:
         return
-    if ts_ns >= venue.next_funding_ns:
+    if ts_ns >= venue.next_funding_ns and not venue.model.is_spot:
         settle_funding(venue, ts_ns)
     if ts_ns >= (venue.fees.today + 1) * DAY_NS:
         start_day(venue.fees, ts_ns)

@@ -32,19 +32,22 @@ def tier_for(fees: Fees, volume: float) -> int:
 
 
 @kernel
-def fee_at_tier(fees: Fees, tier: int, notional: float, is_maker: bool) -> float:
+def rate_at_tier(fees: Fees, tier: int, is_maker: bool) -> float:
     rates = fees.tiers[tier]
-    return round_money(notional * (rates.maker_rate if is_maker or fees.always_maker else rates.taker_rate))
+    return rates.maker_rate if is_maker or fees.always_maker else rates.taker_rate
 
 
 @kernel
-def charge_fee(fees: Fees, notional: float, is_maker: bool) -> float:
-    """Return the fee. The fill counts toward the tier of later fills."""
-    fee = fee_at_tier(fees, fees.tier, notional, is_maker)
+def fee_at_tier(fees: Fees, tier: int, notional: float, is_maker: bool) -> float:
+    return round_money(notional * rate_at_tier(fees, tier, is_maker))
+
+
+@kernel
+def count_volume(fees: Fees, notional: float) -> None:
+    """A fill counts toward the tier of later fills."""
     fees.daily_volumes[fees.today % VOLUME_DAYS] += notional
     fees.volume += notional
     fees.tier = tier_for(fees, fees.volume)
-    return fee
 
 
 @called_kernel

@@ -3,8 +3,9 @@
 from tapewise.venue.compiler import clear, kernel
 from tapewise.venue.engine.admission import form_refusal, gateway_refusal, value_refusal
 from tapewise.venue.engine.market_data import touch
-from tapewise.venue.engine.matching import accepts_price, rest_or_expire, sweep_orders, walk_book
+from tapewise.venue.engine.matching import accepts_price, is_spot_market_order, rest_or_expire, sweep_orders, walk_book
 from tapewise.venue.engine.reports import end_order, refuse, report_request
+from tapewise.venue.engine.spot_orders import place_spot_order
 from tapewise.venue.engine.state import NOT_FOUND, Venue, market_index, order_index
 from tapewise.venue.messages import MARKET_PRICE, Reason, Request, Status, Tif
 
@@ -60,7 +61,9 @@ def _place(venue: Venue, request: Request) -> Reason:
 
     venue.order_count += 1
     report_request(venue, request, Status.ACCEPTED, Reason.NONE)
-    if market.data.has_book:
+    if is_spot_market_order(venue, order):
+        place_spot_order(venue, market, order)
+    elif market.data.has_book:
         walk_book(venue, market, order)
     else:
         order.is_taking = crosses

@@ -13,7 +13,7 @@ from tapewise.venue.messages import BUY, SELL, Reason, Report, Status
 def check_liquidation(venue: Venue) -> None:
     surplus = margin_surplus(venue)
     # A flat account counts too: one fill across a price gap can leave it owing.
-    if surplus < 0 or (surplus == 0 and total_notional(venue) > 0):
+    if (surplus < 0 or (surplus == 0 and total_notional(venue) > 0)) and not venue.model.is_spot:
         _liquidate(venue)
 
 

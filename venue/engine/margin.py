@@ -91,7 +91,7 @@ def has_initial_margin(venue: Venue, market: Market, order: Order, price: int) -
 def liquidation_price(venue: Venue, market: Market) -> float:
     """The mark at which the surplus is zero, other marks held still. 0 if there is none."""
     qty = market.position.qty / SCALE
-    if qty == 0:
+    if qty == 0 or venue.model.is_spot:
         return 0.0
     others = margin_surplus(venue) - unrealized_pnl(market.position, market.mark) + maintenance_margin(market)
     price = 0.0

@@ -5,19 +5,26 @@ import math
 from tapewise.venue.compiler import assign, called_kernel, kernel
 from tapewise.venue.engine.admission import value_refusal
 from tapewise.venue.engine.book import ladder_of, set_level
-from tapewise.venue.engine.fees import charge_fee
+from tapewise.venue.engine.fees import count_volume, fee_at_tier
 from tapewise.venue.engine.impact import mean_slippage, size_within
 from tapewise.venue.engine.position import apply_fill, notional
 from tapewise.venue.engine.prints import taking_price
 from tapewise.venue.engine.queue import join_queue, pass_print
 from tapewise.venue.engine.reports import end_order, publish
+from tapewise.venue.engine.spot import covered, settle
 from tapewise.venue.engine.state import Market, Order, Venue
-from tapewise.venue.messages import MARKET_PRICE, Event, Reason, Report, Status, Tif, side_of
+from tapewise.venue.messages import BUY, MARKET_PRICE, Event, Reason, Report, Status, Tif, side_of
 
 
 @kernel
 def accepts_price(order: Order, price: int) -> bool:
     return order.price == MARKET_PRICE or order.side * (order.price - price) >= 0
+
+
+@kernel
+def is_spot_market_order(venue: Venue, order: Order) -> bool:
+    """Those have rules of their own, in `spot_orders`."""
+    return venue.model.is_spot and order.price == MARKET_PRICE
 
 
 @called_kernel
@@ -27,7 +34,7 @@ def walk_book(venue: Venue, market: Market, order: Order) -> None:
     level = ladder.depth - 1
     while level >= 0 and order.leaves and accepts_price(order, abs(ladder.ranks[level])):
         rank, size = ladder.ranks[level], ladder.sizes[level]
-        set_level(ladder, rank, size - _fill(venue, market, order, abs(rank), size, False))
+        set_level(ladder, rank, size - fill(venue, market, order, abs(rank), size, False))
         level -= 1
 
 
@@ -50,7 +57,7 @@ def match_print(venue: Venue, market: Market, event: Event) -> None:
     bought = sold = made = 0
     for index in range(venue.order_count):
         order = venue.orders[index]
-        if order.symbol_id != market.symbol_id:
+        if order.symbol_id != market.symbol_id or is_spot_market_order(venue, order):
             continue
         if not order.is_taking:
             made += _make(venue, market, order, event, made)
@@ -95,7 +102,7 @@ def _take(venue: Venue, market: Market, order: Order, taken: int) -> int:
             slippage = math.ceil(mean_slippage(float(qty), float(taken), depth, rate) * price / tick) * tick
             price = max(price + order.side * slippage, 1)
             price = price if accepts_price(order, price) else order.price
-        filled = _fill(venue, market, order, price, qty, False)
+        filled = fill(venue, market, order, price, qty, False)
     rest_or_expire(venue, market, order)
     return filled
 
@@ -106,9 +113,9 @@ def _make(venue: Venue, market: Market, order: Order, event: Event, made: int) -
     if not order.queue.is_estimated:
         join_queue(order.queue, market.data, order.side, order.price, venue.model.queue_factor)
     if order.side * (order.price - event.price) > 0:
-        _fill(venue, market, order, order.price, order.leaves, True)
+        fill(venue, market, order, order.price, order.leaves, True)
     elif order.price == event.price and order.side != side_of(event):
-        return _fill(venue, market, order, order.price, pass_print(order.queue, event.qty) - made, True)
+        return fill(venue, market, order, order.price, pass_print(order.queue, event.qty) - made, True)
     return 0
 
 
@@ -121,11 +128,18 @@ def _fillable(market: Market, order: Order, offered: int) -> int:
 
 
 @called_kernel
-def _fill(venue: Venue, market: Market, order: Order, price: int, offered: int, is_maker: bool) -> int:
+def fill(venue: Venue, market: Market, order: Order, price: int, offered: int, is_maker: bool) -> int:
     """Fill up to `offered`, and return how much that was."""
     account, qty = venue.account, _fillable(market, order, offered)
+    is_spot, wanted = venue.model.is_spot, qty
+    if is_spot:
+        qty = covered(venue, market, order.side, price, qty, is_maker)
     if qty:
-        fee = charge_fee(venue.fees, notional(price, qty), is_maker)
+        if is_spot:
+            fee = settle(venue, market, order.side, price, qty, is_maker)
+        else:
+            fee = fee_at_tier(venue.fees, venue.fees.tier, notional(price, qty), is_maker)
+        count_volume(venue.fees, notional(price, qty))
         account.wallet += apply_fill(market.position, order.side, price, qty) - fee
         account.fees_paid += fee
         market.mark = market.mark or price  # a one-sided book has no mid
@@ -145,6 +159,9 @@ def _fill(venue: Venue, market: Market, order: Order, price: int, offered: int, 
             account.wallet,
         )
         publish(venue, report)
-    if order.leaves and order.reduce_only and order.side * market.position.qty >= 0:
+    if qty < wanted:
+        lack = Reason.INSUFFICIENT_CASH if order.side == BUY else Reason.INSUFFICIENT_SHARES
+        end_order(venue, order, Status.EXPIRED, lack)
+    elif order.leaves and order.reduce_only and order.side * market.position.qty >= 0:
         end_order(venue, order, Status.EXPIRED, Reason.REDUCE_ONLY)
     return qty

@@ -79,6 +79,8 @@ class Market(Record):
     symbol_id: int
     lot: int
     min_notional: float
+    buy_cost: float  # on spot
+    sell_cost: float
     mark: int
     mark_stream_until_ns: int
     position: Position
@@ -89,6 +91,7 @@ class Market(Record):
 
 class Account(Record):
     wallet: float
+    cash: float  # on spot: the wallet, less what the shares held were bought for
     fees_paid: float
     funding_paid: float
     insurance_fund: float
@@ -105,6 +108,8 @@ class Fees(Record):
 
 
 class Model(Record):
+    is_spot: bool
+    fills_at_close: bool
     impact_rate: float
     depth_factor: float
     queue_factor: float

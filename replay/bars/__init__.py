@@ -1,0 +1,1 @@
+"""Price bars: read from files and frames, and replayed as prints."""

@@ -1,0 +1,61 @@
+"""What a user can say about bars where their content does not settle it."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, field_validator
+
+from tapewise.replay.tables.dates import DateOrder
+from tapewise.replay.tables.numbers import DecimalMark
+from tapewise.replay.tables.times import check_timezone
+from tapewise.venue.errors import InputError
+from tapewise.venue.validation import Settings, explained
+
+_Names = Annotated[tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
+_Date = Annotated[str, BeforeValidator(str)]
+_FLAG = re.compile(r"(?<!\S)--([a-z-]+)(?: (dmy|mdy|[,.](?!\S)|[A-Z]{4,}))?")
+
+
+class BarOptions(Settings):
+    """docs/stocks.md explains each key."""
+
+    price_column: _Names = ()
+    symbols: _Names = ()
+    start: _Date | None = None
+    end: _Date | None = None
+    date_order: DateOrder | None = None
+    decimal: DecimalMark | None = None
+    timezone: str | None = None
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, timezone: str | None) -> str | None:
+        if timezone is not None:
+            check_timezone(timezone)
+        return timezone
+
+    @classmethod
+    def checked(cls, given: Mapping[str, Any]) -> Self:
+        """Those of its keys that are there and not None."""
+        with explained(cls, "bad setting"):
+            return cls(**{name: given[name] for name in cls.model_fields if given.get(name) is not None})
+
+
+def as_keywords(message: str) -> str:
+    """A message names the command line's flags. This spells them for a caller in Python."""
+
+    def keyword(flag: re.Match[str]) -> str:
+        name = "symbols" if flag[1] == "symbol" else flag[1].replace("-", "_")
+        return f'{name}="{flag[2]}"' if flag[2] else name
+
+    return _FLAG.sub(keyword, message)
+
+
+@contextmanager
+def naming_keywords() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(as_keywords(str(error))) from None

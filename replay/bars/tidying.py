@@ -1,0 +1,44 @@
+"""What is done to bars once they are read: doubtful opens are dropped, risk is added, and dates are chosen."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tapewise.replay.bars.bars import Bars
+from tapewise.replay.bars.cells import bound_ns
+from tapewise.replay.bars.options import BarOptions
+from tapewise.venue.errors import InputError
+
+_SLACK, _STRAY_SHARE = 1.001, 0.05
+
+
+def tidied(bars: Bars, name: str, options: BarOptions, needs_risk: bool) -> Bars:
+    bars = _without_doubtful_opens(bars)
+    if not bars.has_dates:
+        bars = _noted(bars, "there are no dates, so the first row counts as the oldest")
+    if needs_risk:  # before the dates are chosen, so that the first of them has a past
+        source = f"from the column {bars.risk_column!r}" if bars.risk_column else "computed from earlier bars"
+        bars = _noted(bars.with_risk(), f"turbulence is {source}")
+    chosen = bars.slice(bound_ns(options.start, "--start", options), bound_ns(options.end, "--end", options))
+    if np.isnan(chosen.close).all():
+        raise InputError(f"--start and --end leave no bar: {name} runs from {span(bars)}")
+    return chosen
+
+
+def span(bars: Bars) -> str:
+    return " to ".join(str(date).replace("T", " ").removesuffix(".000000") for date in bars.dates[[0, -1]])
+
+
+def _without_doubtful_opens(bars: Bars) -> Bars:
+    """Where only the close is adjusted, as in FinRL's files, an open is a price on another scale."""
+    strays = ((bars.close * _SLACK < bars.low) | (bars.close > bars.high * _SLACK)).sum(axis=0)
+    is_doubtful = strays > _STRAY_SHARE * (~np.isnan(bars.close)).sum(axis=0)
+    is_usable = (bars.open > 0) & ~np.isnan(bars.close) & ~is_doubtful
+    if count := np.count_nonzero(is_doubtful & (bars.open > 0).any(axis=0)):
+        whose = f" of {count} assets" if len(bars.names) > 1 else ""
+        bars = _noted(bars, f"the opens{whose} are left out, as the closes often lie outside low and high")
+    return replace(bars, open=np.where(is_usable, bars.open, np.nan))
+
+
+def _noted(bars: Bars, note: str) -> Bars:
+    return replace(bars, notes=(*bars.notes, note))

@@ -1,0 +1,38 @@
+"""Market orders on the spot venue. They fill at a price that was printed, with no spread and no impact."""
+
+from tapewise.venue.compiler import called_kernel, kernel
+from tapewise.venue.engine.matching import fill, is_spot_market_order, rest_or_expire, sweep_orders
+from tapewise.venue.engine.spot import covered
+from tapewise.venue.engine.state import Market, Order, Venue, market_index
+from tapewise.venue.messages import SELL
+
+
+@kernel
+def place_spot_order(venue: Venue, market: Market, order: Order) -> None:
+    order.is_taking = True
+    if venue.model.fills_at_close and market.data.prints.last_price:
+        _fill_at_last_price(venue, market, order)
+
+
+@called_kernel
+def fill_waiting_orders(venue: Venue, symbol_id: int) -> None:
+    """After a print of that symbol. A buy that lacks cash waits for the sells that were sent before it."""
+    awaits_cash = False
+    for index in range(venue.order_count):
+        order = venue.orders[index]
+        if not is_spot_market_order(venue, order):
+            continue
+        market = venue.markets[market_index(venue, order.symbol_id)]
+        price = market.data.prints.last_price
+        if order.symbol_id != symbol_id and not (price and market.data.prints.last_ts_ns == venue.now_ns):
+            awaits_cash |= order.side == SELL
+        elif not awaits_cash or covered(venue, market, order.side, price, order.leaves, False) == order.leaves:
+            _fill_at_last_price(venue, market, order)
+    sweep_orders(venue)
+
+
+@kernel
+def _fill_at_last_price(venue: Venue, market: Market, order: Order) -> None:
+    order.is_taking = order.is_unchecked = False
+    fill(venue, market, order, market.data.prints.last_price, order.leaves, False)
+    rest_or_expire(venue, market, order)
