@@ -184,6 +184,20 @@ class VenueProfile(Settings):
             for costs in (self.buy_cost_pct, self.sell_cost_pct)
         ]
 
+    def taker_costs(self, symbol_id: int, name: str | None) -> tuple[float, float]:
+        """The rates of a new account's market buy and sale."""
+        bps = self.fee_tiers[0].taker_bps if self.taker_fee_bps is None else self.taker_fee_bps
+        buy, sell = (bps / 10_000 if own is None else own for own in self.own_costs(symbol_id, name))
+        return buy, sell
+
+    def with_costs(self, costs: Mapping[int, tuple[float, float]]) -> Self:
+        """By symbol id, the rates of a buy and of a sale."""
+        changes: dict[str, Any] = {}
+        for side, key in enumerate(("buy_cost_pct", "sell_cost_pct")):
+            each = {str(symbol_id): rates[side] for symbol_id, rates in costs.items()}
+            changes[key] = each if len(set(each.values())) > 1 else next(iter(each.values()))
+        return self.model_copy(update=changes)
+
     def min_notional_for(self, symbol_name: str | None) -> float | None:
         base = (symbol_name or "").upper().partition("USD")[0].strip("/-_")
         return self.min_notional.get(base, self.min_notional.get("default"))

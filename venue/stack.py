@@ -13,6 +13,7 @@ from tapewise.venue.executor import Executor
 from tapewise.venue.instruments import Instrument
 from tapewise.venue.profile import VenueProfile, load_profile
 from tapewise.venue.simulator import Simulator
+from tapewise.venue.validation import explained
 
 
 class VenueStack:
@@ -95,3 +96,10 @@ class VenueStack:
     def copy(self) -> Self:
         """An independent stack in the same state."""
         return copy.deepcopy(self)
+
+
+def filling_at(fill: str, stack: VenueStack) -> VenueStack:
+    """A fresh account like this one, which must be on a spot venue."""
+    with explained(VenueProfile, "bad setting"):
+        profile = VenueProfile.model_validate(dict(stack.profile) | {"fill": fill.lower().replace("_", "-")})
+    return VenueStack(profile, stack.account_id, stack._simulator.blueprint.equity)

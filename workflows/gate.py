@@ -45,9 +45,12 @@ class Side:
 class Witness:
     """Stands before a model, and notes what it is shown and what the account is worth at each decision."""
 
-    def __init__(self, model: Model, stack: VenueStack, decisions: float = np.inf) -> None:
+    def __init__(
+        self, model: Model, account: VenueStack | Callable[[], float], decisions: float = np.inf
+    ) -> None:
+        """An env with no venue gives a function for the account's value."""
         self.values: list[float] = []
-        self._model, self._stack, self._decisions = model, stack, decisions
+        self._model, self._account, self._decisions = model, account, decisions
         self._hash = hashlib.sha256()
         self._start = self._value()
 
@@ -60,7 +63,8 @@ class Witness:
         return self._model.predict(observation, deterministic=deterministic)
 
     def fills(self) -> list[Report]:
-        return [Report(*row) for row in self._stack._simulator.fill_rows().tolist()]
+        assert isinstance(self._account, VenueStack)
+        return [Report(*row) for row in self._account._simulator.fill_rows().tolist()]
 
     def side(self, fills: list[Report]) -> Side:
         start, end = self._start, self._value()
@@ -75,7 +79,8 @@ class Witness:
         )
 
     def _value(self) -> float:
-        return self._stack._simulator.equity_at_mark()
+        account = self._account
+        return account._simulator.equity_at_mark() if isinstance(account, VenueStack) else account()
 
 
 def run_gate(
@@ -87,14 +92,22 @@ def run_gate(
     bundle: Bundle | None = None,
 ) -> dict[str, Any]:
     """A bundle must already have the tape's symbol ids."""
-    if not 0 <= max_decay < np.inf:
-        raise InputError(f"the cap on decay must be a finite number of 0 or more, not {max_decay}")
+    check_cap(max_decay)
     tape = tape or gate_tape(bundle)
     trials = list(gate_trials(tape, new_stack, bundle))
     runs: list[dict[str, Any]] = []
     for done, (name, env, model) in enumerate(trials):
         progress(done, len(trials))
         runs.append({"policy": name} | compare(env, model, tape, new_paper_stack(), max_decay))
+    return summed_up(runs, max_decay)
+
+
+def check_cap(max_decay: float) -> None:
+    if not 0 <= max_decay < np.inf:
+        raise InputError(f"the cap on decay must be a finite number of 0 or more, not {max_decay}")
+
+
+def summed_up(runs: list[dict[str, Any]], max_decay: float) -> dict[str, Any]:
     return {
         "passed": not any(run["faults"] for run in runs),
         "decay": max(run["decay"] for run in runs),

@@ -26,7 +26,7 @@ class Probe:
 
 
 @dataclass(frozen=True)
-class _Rule:
+class Rule:
     choose: Callable[[Any], Any]
 
     def predict(self, observation: Any, /, *, deterministic: bool = True) -> tuple[Any, None]:
@@ -37,15 +37,15 @@ def fixed_probes(symbol_ids: Sequence[int]) -> list[Probe]:
     first, shape = symbol_ids[:1], {"window_size": _WINDOW, "max_price_offset_ticks": _REACH_TICKS}
     stationary = {"features": "stationary", "reference_price": "mid", "decision_interval": "1s"}
     probes = [
-        Probe("market", _Rule(_follow_the_trend), first, shape | {"decide_every": 25}),
-        Probe("resting limit", _Rule(_quote_against_the_position), first, shape | {"decide_every": 10}),
-        Probe("mixed", _Rule(lambda observation: _scramble(observation, 16)), first, shape),
+        Probe("market", Rule(_follow_the_trend), first, shape | {"decide_every": 25}),
+        Probe("resting limit", Rule(_quote_against_the_position), first, shape | {"decide_every": 10}),
+        Probe("mixed", Rule(lambda observation: _scramble(observation, 16)), first, shape),
     ]
     if len(symbol_ids) > 1:
         probes.append(
             Probe(
                 "two symbols",
-                _Rule(_scramble_each),
+                Rule(_scramble_each),
                 symbol_ids[:2],
                 shape | stationary | {"flatten_actions": False},
             )

@@ -5,12 +5,17 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from tapewise.cli import bar_options as bar
 from tapewise.cli.options import MismatchFlag, PolicyOption, TapeOption, VenueOption
 from tapewise.cli.output import JsonFlag, print_json, print_table, progress, say
+
+if TYPE_CHECKING:
+    from tapewise.strategies.bundles.bundle import Bundle
+    from tapewise.venue.stack import VenueStack
 
 _ARTIFACT = Path("artifacts", "gate.json")
 
@@ -28,28 +33,53 @@ def gate(
         typer.Option("--live", help="Also trade through ccxt against the local exchange. It needs no key."),
     ] = False,
     allow_mismatch: MismatchFlag = False,
+    bars: bar.File = None,
+    symbols: bar.Symbols = None,
+    price_column: bar.PriceColumn = None,
+    start: bar.Start = None,
+    end: bar.End = None,
+    date_order: bar.DateOrder = None,
+    decimal: bar.Decimal = None,
+    timezone: bar.Timezone = None,
+    fill: bar.Fill = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Check that the paper service gives the fills that the training env gave.
 
-    Without --tape it runs on a synthetic tape, and saves its figures in artifacts/gate.json.
+    Without --tape or --bars it runs on a synthetic tape, and saves its figures in artifacts/gate.json.
     """
-    from tapewise.replay.tape import Tape
+    flags = dict(locals())
+    bar.check_source(flags, is_needed=False, also_for_bars="symbols")
     from tapewise.strategies.bundles.bundle import Bundle
-    from tapewise.strategies.bundles.fitting import fit_to_tape
+
+    bundle = Bundle.load(policy) if policy else None
+    result = _on_bars(bundle, flags) if bars else _on_tape(bundle, flags)
+    if as_json:
+        print_json(result)
+    else:
+        show_gate(result)
+    if not (tape or bars):  # figures from private data must not end up among a CI job's files
+        _save(result)
+    if not result["passed"]:
+        raise typer.Exit(1)
+
+
+def _on_tape(bundle: "Bundle | None", flags: Mapping[str, Any]) -> dict[str, Any]:
+    from tapewise.replay.tape import Tape
+    from tapewise.strategies.bundles.fitting import check_trained_on_tape, fit_to_tape
     from tapewise.venue.stack import VenueStack
     from tapewise.workflows.gate import gate_tape, run_gate
 
-    bundle = Bundle.load(policy) if policy else None
-    stack = bundle.stack() if bundle else VenueStack.binance_um_futures()
-    equity = stack.account().equity()
-    stack = VenueStack.from_venue(venue, 1, equity) if venue else stack
-    paper_stack = VenueStack.from_venue(paper_venue, 1, equity) if paper_venue else stack
+    if bundle:
+        check_trained_on_tape(bundle)
+    tape, max_decay = flags["tape"], flags["max_decay"]
+    stack = _on_venue(flags["venue"], bundle.stack() if bundle else VenueStack.binance_um_futures())
+    paper_stack = _on_venue(flags["paper_venue"], stack)
     events = Tape.open(tape) if tape else gate_tape(bundle)
-    bundle = fit_to_tape(bundle, events, stack.profile, allow_mismatch) if bundle else None
+    bundle = fit_to_tape(bundle, events, stack.profile, flags["allow_mismatch"]) if bundle else None
     with progress("Comparing") as update:
         result = run_gate(stack.copy, paper_stack.copy, events, max_decay, update, bundle)
-    if live:
+    if flags["live"]:
         from tapewise.service.logs import configure_logs
         from tapewise.workflows.live_gate import run_live_gate
 
@@ -57,14 +87,26 @@ def gate(
         with progress("Trading through ccxt") as update:
             outcome = run_live_gate(stack.copy, events if tape else None, max_decay, update, bundle)
         result |= outcome | {"passed": result["passed"] and outcome["passed"]}
-    if as_json:
-        print_json(result)
-    else:
-        show_gate(result)
-    if tape is None:  # figures from a private tape must not end up among a CI job's files
-        _save(result)
-    if not result["passed"]:
-        raise typer.Exit(1)
+    return result
+
+
+def _on_bars(bundle: "Bundle | None", flags: Mapping[str, Any]) -> dict[str, Any]:
+    from tapewise.strategies.bundles.fitting import check_spot
+    from tapewise.venue.stack import filling_at
+    from tapewise.workflows.bar_paper import run_bar_gate
+
+    stack = _on_venue(flags["venue"], bundle.stack()) if bundle else bar.spot_stack(flags)
+    bundle, bars = bar.open_bars_for(bundle, stack, flags) if bundle else (None, bar.open_bars(flags))
+    paper_stack = _on_venue(flags["paper_venue"], stack)
+    check_spot(paper_stack.profile)
+    if flags["fill"] or not flags["paper_venue"]:
+        paper_stack = filling_at(flags["fill"] or "close", paper_stack)
+    with progress("Comparing") as update:
+        return run_bar_gate(bars, stack, paper_stack, flags["max_decay"], update, bundle)
+
+
+def _on_venue(venue: str | None, stack: "VenueStack") -> "VenueStack":
+    return type(stack).from_venue(venue, 1, stack.account().equity()) if venue else stack
 
 
 def show_gate(result: Mapping[str, Any]) -> None:

@@ -12,9 +12,13 @@ RequiredTape = Annotated[Path, _TAPE]
 PolicyOption = Annotated[Path | None, typer.Option(help="A bundle, as `train` writes.")]
 VenueOption = Annotated[
     str | None,
-    typer.Option(help="A preset or a TOML profile.", show_default="a bundle's own, or binance_um_futures"),
+    typer.Option(
+        help="A preset or a TOML profile.", show_default="a bundle's own, or binance_um_futures; on bars spot"
+    ),
 ]
-EquityOption = Annotated[float | None, typer.Option(help="The opening balance.", show_default="10000")]
+EquityOption = Annotated[
+    float | None, typer.Option(help="The opening balance.", show_default="10000; on bars 1000000")
+]
 MismatchFlag = Annotated[
     bool,
     typer.Option("--allow-mismatch", help="Only warn when the market or venue differs from the bundle's."),

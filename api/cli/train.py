@@ -1,11 +1,13 @@
 """`tapewise train`"""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from tapewise.cli.options import EquityOption, RequiredTape, VenueOption
+from tapewise.cli import bar_options as bar
+from tapewise.cli.options import EquityOption, TapeOption, VenueOption
 from tapewise.cli.output import JsonFlag, print_facts, print_json, progress, say
 
 Algorithm = Annotated[str, typer.Option(help="ppo, sac or dqn.")]
@@ -15,7 +17,9 @@ Symbols = Annotated[
     list[str] | None,
     typer.Option("--symbol", help="A name or id. Repeat it for several.", show_default="all"),
 ]
-Interval = Annotated[str, typer.Option(help="Event time between decisions, such as 500ms or 1m.")]
+Interval = Annotated[
+    str | None, typer.Option(help="Event time between decisions, such as 500ms or 1m.", show_default="2s")
+]
 Every = Annotated[int | None, typer.Option(help="Decide on every nth trade instead.")]
 PositionValue = Annotated[
     float | None,
@@ -24,44 +28,62 @@ PositionValue = Annotated[
     ),
 ]
 MaxOffset = Annotated[
-    int, typer.Option(help="How far from the mid a limit order may be. 0: market orders only.")
+    int | None,
+    typer.Option(help="How far from the mid a limit order may be. 0: market orders only.", show_default="5"),
 ]
-Validation = Annotated[float, typer.Option(help="The last share of the trades, which picks the best round.")]
+Validation = Annotated[float, typer.Option(help="The last share of the data, which picks the best round.")]
 
 
 def train(
-    tape: RequiredTape,
     out: Annotated[Path, typer.Option(help="The bundle to write.")],
+    tape: TapeOption = None,
     steps: Steps = None,
     seed: Seed = 0,
     algorithm: Algorithm = "ppo",
     symbols: Symbols = None,
-    decision_interval: Interval = "2s",
+    decision_interval: Interval = None,
     decide_every: Every = None,
     position_value: PositionValue = None,
-    max_offset_ticks: MaxOffset = 5,
+    max_offset_ticks: MaxOffset = None,
     validation_share: Validation = 0.2,
     venue: VenueOption = None,
     equity: EquityOption = None,
     resume: Annotated[
         bool, typer.Option(help="Go on from OUT.checkpoint if an earlier run left one.")
     ] = True,
+    bars: bar.File = None,
+    price_column: bar.PriceColumn = None,
+    start: bar.Start = None,
+    end: bar.End = None,
+    date_order: bar.DateOrder = None,
+    decimal: bar.Decimal = None,
+    timezone: bar.Timezone = None,
+    window_size: bar.WindowSize = None,
+    allocation: bar.Allocation = None,
+    turbulence_threshold: bar.Threshold = None,
+    risk_column: bar.RiskColumn = None,
+    cost_bps: bar.CostBps = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Train a policy on a tape, and write it as a bundle."""
-    recipe, stack = recipe_and_stack(locals())
+    """Train a policy on a tape or on price bars, and write it as a bundle."""
+    flags = dict(locals())
+    recipe, stack = recipe_and_stack(flags)
     from tapewise.replay.tape import Tape
     from tapewise.strategies.bundles.bundle import check_replaceable
-    from tapewise.training.learning.train import train as run_training
+    from tapewise.training.learning.train import train as train_on_tape
+    from tapewise.training.stocks.train import train_on_bars
 
     check_replaceable(out)
-    checkpoint, opened = out.with_name(f"{out.name}.checkpoint"), Tape.open(tape)
+    checkpoint = out.with_name(f"{out.name}.checkpoint")
+    run_training = (
+        partial(train_on_tape, Tape.open(tape)) if tape else partial(train_on_bars, bar.open_bars(flags))
+    )
     if not resume:
         checkpoint.unlink(missing_ok=True)
     if checkpoint.exists():
         say(f"Resuming from {checkpoint}")
     with progress("Training") as update:
-        bundle, result = run_training(opened, recipe, stack, checkpoint, update)
+        bundle, result = run_training(recipe, stack, checkpoint, update)
     bundle.save(out)
     checkpoint.unlink()
     if as_json:
@@ -74,17 +96,22 @@ def train(
         ),
         ("validation", " ".join(f"{value:+.2f}%" for value in result["validation"])),
         ("kept", f"step {result['selected_at_step']:,}, the best of those; that choice flatters its figure"),
-        ("next", f"tapewise evaluate {out} --tape LATER_TAPE"),
+        ("next", f"tapewise evaluate {out} " + ("--tape LATER_TAPE" if tape else "--bars LATER_BARS")),
     ]
     print_facts(f"Wrote {out}", facts)
 
 
 def recipe_and_stack(flags: dict[str, Any]) -> tuple[Any, Any]:
+    bar.check_source(flags)
     from tapewise.training.learning.recipe import Recipe
+    from tapewise.training.stocks.recipe import BarRecipe
     from tapewise.venue.stack import VenueStack
 
-    recipe = Recipe.checked(
-        {name: flags[name] for name in Recipe.model_fields} | {"algorithm": flags["algorithm"].lower()}
+    kind = BarRecipe if flags["bars"] else Recipe
+    recipe = kind.checked(
+        {name: flags[name] for name in kind.model_fields} | {"algorithm": flags["algorithm"].lower()}
     )
+    if flags["bars"]:
+        return recipe, bar.spot_stack(flags)
     equity = 10_000.0 if flags["equity"] is None else flags["equity"]
     return recipe, VenueStack.from_venue(flags["venue"] or "binance_um_futures", 1, equity)

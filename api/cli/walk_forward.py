@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
+from tapewise.cli import bar_options as bar
 from tapewise.cli import train
-from tapewise.cli.options import EquityOption, ReportOption, RequiredTape, TrialsOption, VenueOption
+from tapewise.cli.options import EquityOption, ReportOption, TapeOption, TrialsOption, VenueOption
 from tapewise.cli.output import JsonFlag, print_facts, print_json, print_table, progress, say
 
 TrainDays = Annotated[
@@ -22,7 +23,7 @@ Folder = Annotated[Path | None, typer.Option(help="A folder in which to keep eac
 
 
 def walk_forward(
-    tape: RequiredTape,
+    tape: TapeOption = None,
     train_days: TrainDays = None,
     test_days: TestDays = None,
     folds: Annotated[int, typer.Option(help="How many test windows.")] = 4,
@@ -35,10 +36,10 @@ def walk_forward(
     steps: train.Steps = None,
     algorithm: train.Algorithm = "ppo",
     symbols: train.Symbols = None,
-    decision_interval: train.Interval = "2s",
+    decision_interval: train.Interval = None,
     decide_every: train.Every = None,
     position_value: train.PositionValue = None,
-    max_offset_ticks: train.MaxOffset = 5,
+    max_offset_ticks: train.MaxOffset = None,
     validation_share: train.Validation = 0.2,
     venue: VenueOption = None,
     equity: EquityOption = None,
@@ -47,10 +48,24 @@ def walk_forward(
     out: Folder = None,
     report: ReportOption = None,
     trials: TrialsOption = 1,
+    bars: bar.File = None,
+    price_column: bar.PriceColumn = None,
+    start: bar.Start = None,
+    end: bar.End = None,
+    date_order: bar.DateOrder = None,
+    decimal: bar.Decimal = None,
+    timezone: bar.Timezone = None,
+    window_size: bar.WindowSize = None,
+    allocation: bar.Allocation = None,
+    turbulence_threshold: bar.Threshold = None,
+    risk_column: bar.RiskColumn = None,
+    cost_bps: bar.CostBps = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Train and test on successive windows of a tape. Repeat the command to resume an interrupted sweep."""
-    recipe, stack = train.recipe_and_stack(locals())
+    """Train and test on successive windows of a tape or of bars. Repeat it to resume an interrupted sweep."""
+    flags = dict(locals())
+    recipe, stack = train.recipe_and_stack(flags)
+    from tapewise.replay.bars.prints import tape_of
     from tapewise.replay.tape import Tape
     from tapewise.training.report.page import check_report_path, write_report
     from tapewise.training.report.wording import FOLD_HEADS, facts_of, fold_rows
@@ -61,14 +76,21 @@ def walk_forward(
 
     check_report_path(report)
     trials, count = whole_number(trials, "--trials", 1, 10**9), whole_number(seeds, "--seeds", 1, 1_000)
-    pool, opened = choose_workers(ray, workers), Tape.open(tape)
+    pool, read = choose_workers(ray, workers), bar.open_bars(flags) if bars else None
+    opened = Tape.open(flags["tape"]) if read is None else tape_of(read, with_opens=False)
     planned = plan_folds(opened, *default_windows(opened, train_days, test_days, folds), folds, mode.lower())
     sweep = Sweep(
-        opened, planned, stack, recipe, [seed] if strategy else list(range(seed, seed + count)), strategy
+        opened,
+        planned,
+        stack,
+        recipe,
+        [seed] if strategy else list(range(seed, seed + count)),
+        strategy,
+        read,
     )
     with progress("Walking forward") as update:
         figures, first_seed = sweep.run(pool, out, trials, update)
-    title = f"Walk-forward of {strategy or recipe.algorithm} on {tape.name}"
+    title = f"Walk-forward of {strategy or recipe.algorithm} on {(flags['tape'] or bars).name}"
     if figures["resumed_jobs"]:
         say(f"Kept {figures['resumed_jobs']} finished jobs from an earlier run")
     if as_json:

@@ -53,6 +53,18 @@ class Bars:
         unit = "us" if (self.ts_ns % DAY_NS).any() else "D"
         return self.ts_ns.astype("datetime64[ns]").astype(f"datetime64[{unit}]")
 
+    @property
+    def span(self) -> str:
+        ends = (str(date).replace("T", " ").removesuffix(".000000") for date in self.dates[[0, -1]])
+        return ("" if self.has_dates else "row ") + " to ".join(ends)
+
+    def described(self, source: str) -> str:
+        assets = (
+            f" of {len(self.names)} assets" if self.names[1:] else f" of {self.names[0]}" * any(self.names)
+        )
+        count = f"{len(self):,} bars" if len(self) > 1 else "1 bar"
+        return "; ".join([f"{source}: {count}{assets}, {self.span}", *self.notes])
+
     def fingerprint(self) -> str:
         parts = (self.ts_ns, self.open, self.close, np.empty(0) if self.risk is None else self.risk)
         return hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()

@@ -13,7 +13,9 @@ from tapewise.replay.tables.times import check_timezone
 from tapewise.venue.errors import InputError
 from tapewise.venue.validation import Settings, explained
 
-_Names = Annotated[tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)]
+_Names = Annotated[
+    tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+]
 _Date = Annotated[str, BeforeValidator(str)]
 _FLAG = re.compile(r"(?<!\S)--([a-z-]+)(?: (dmy|mdy|[,.](?!\S)|[A-Z]{4,}))?")
 
@@ -38,9 +40,9 @@ class BarOptions(Settings):
 
     @classmethod
     def checked(cls, given: Mapping[str, Any]) -> Self:
-        """Those of its keys that are there and not None."""
+        """A None was not given."""
         with explained(cls, "bad setting"):
-            return cls(**{name: given[name] for name in cls.model_fields if given.get(name) is not None})
+            return cls(**{name: value for name, value in given.items() if value is not None})
 
 
 def as_keywords(message: str) -> str:

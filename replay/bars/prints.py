@@ -11,6 +11,7 @@ from tapewise.replay.source import Source, TapeSymbol
 from tapewise.replay.tape import Tape
 from tapewise.venue.errors import InputError
 from tapewise.venue.events import EVENT, Events, Kind
+from tapewise.venue.instruments import Instrument
 from tapewise.venue.units import MAX_AMOUNT, MAX_TIME_NS, SCALE, SECOND_NS
 
 CLOSE_DELAY_NS = 1
@@ -28,6 +29,10 @@ def tape_of(bars: Bars, symbol_ids: list[int] | None = None, with_opens: bool = 
     symbols = {i: TapeSymbol(i, name, 1 / SCALE, 1.0) for i, name in zip(symbol_ids, bars.names, strict=True)}
     facts = Source(partial(iter, ()), symbols, symbols_are_complete=True, notes=bars.notes)
     return Tape._holding(in_tape_order(join([opens, closes, mark])), facts)
+
+
+def instruments_of_bars(bars: Bars) -> list[Instrument]:
+    return [Instrument(i, 1 / SCALE, 1.0, name=name) for i, name in enumerate(bars.names, 1)]
 
 
 def check_replayable(bars: Bars) -> None:

@@ -52,7 +52,9 @@ def read_bars(source: Any, options: BarOptions, risk_column: str | None = None) 
     if not rows["close"].count():
         raise InputError(f"{sheet.name} has no price in its column {quoted(assets[0].price.label)}")
     if dates is not None and (undated := rows.filter(pl.col("ts_ns").is_null())["row"]).len():
-        fault = f"{quoted(dates[undated[0]] or '')} is not a date: write it like 2024-01-31 or 2024-01-31 13:45"
+        fault = (
+            f"{quoted(dates[undated[0]] or '')} is not a date: write it like 2024-01-31 or 2024-01-31 13:45"
+        )
         raise sheet.fault(undated[0], fault)
     bars = _gridded(sheet, _without_repeats(sheet, rows, dates), options.symbols)
     bars = replace(
@@ -115,7 +117,9 @@ def _without_repeats(sheet: Sheet, rows: pl.DataFrame, dates: pl.Series | None) 
     if dates is not None and len(clashes):
         row, tic = clashes["row"][0], clashes["tic"][0]
         remedy = "delete one" if tic else "delete one, or add a column `tic` if they are of two assets"
-        raise sheet.fault(row, f"{quoted(dates[row])} has two different prices{tic and f' of {tic}'}: {remedy}")
+        raise sheet.fault(
+            row, f"{quoted(dates[row])} has two different prices{tic and f' of {tic}'}: {remedy}"
+        )
     return rows
 
 

@@ -21,12 +21,8 @@ def tidied(bars: Bars, name: str, options: BarOptions, needs_risk: bool) -> Bars
         bars = _noted(bars.with_risk(), f"turbulence is {source}")
     chosen = bars.slice(bound_ns(options.start, "--start", options), bound_ns(options.end, "--end", options))
     if np.isnan(chosen.close).all():
-        raise InputError(f"--start and --end leave no bar: {name} runs from {span(bars)}")
+        raise InputError(f"--start and --end leave no bar: {name} runs from {bars.span}")
     return chosen
-
-
-def span(bars: Bars) -> str:
-    return " to ".join(str(date).replace("T", " ").removesuffix(".000000") for date in bars.dates[[0, -1]])
 
 
 def _without_doubtful_opens(bars: Bars) -> Bars:

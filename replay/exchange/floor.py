@@ -30,7 +30,9 @@ class MarketListener(Protocol):
 class Floor:
     def __init__(self, tape: Tape, stack: VenueStack, instruments: Iterable[Instrument]) -> None:
         if stack.profile.market == "spot":
-            raise InputError("the local exchange speaks the APIs of perpetuals, and cannot serve a spot venue")
+            raise InputError(
+                "the local exchange speaks the APIs of perpetuals, and cannot serve a spot venue"
+            )
         instruments = list(instruments)
         self.cursor, self.listings = Cursor(tape), list_symbols(instruments)
         self.profile = stack.profile

@@ -1,0 +1,1 @@
+"""Policies that decide once a bar, and the rules that they share with the stock env."""

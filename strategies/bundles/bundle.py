@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from tapewise.strategies.bundles.manifest import FORMAT_VERSION, Manifest
+from tapewise.strategies.bars.policy import BarPolicy
+from tapewise.strategies.bundles.manifest import FORMAT_VERSION, BarManifest, Manifest, TickManifest
 from tapewise.strategies.bundles.networks import load_network
 from tapewise.strategies.bundles.storage import Arrays, load_arrays, save_arrays
-from tapewise.strategies.engine.decoding import ACTION_WIDTH
 from tapewise.strategies.observer import ACCOUNT_KEY, one_each
 from tapewise.strategies.policy import RLPolicy
 from tapewise.venue.errors import InputError
@@ -30,10 +30,10 @@ class Bundle:
     def __init__(self, manifest: Manifest, arrays: Arrays, observation_builder: Any = None) -> None:
         self._manifest, self._arrays = manifest, dict(arrays)
         self._given_builder = observation_builder
-        self._is_discrete = manifest.is_discrete
+        self._is_discrete, self._is_for_bars = manifest.is_discrete, isinstance(manifest, BarManifest)
         self._shape, self._action_width = (len(arrays["inputs"]),), len(arrays["outputs"])
         self._keys = [*map(str, self.symbol_ids), ACCOUNT_KEY]
-        if self._action_width != ACTION_WIDTH * len(self.symbol_ids):
+        if self._action_width != manifest.outputs_a_symbol * len(self.symbol_ids):
             raise InputError(
                 f"the bundle has {self._action_width} outputs for {len(self.symbol_ids)} symbols"
             )
@@ -43,8 +43,9 @@ class Bundle:
     def load(cls, path: str | os.PathLike[str], *, observation_builder: Any = None) -> Self:
         """A bundle holds no code, so one trained with a builder of your own needs that builder again."""
         header, arrays = load_arrays(Path(path).expanduser(), _KIND, FORMAT_VERSION)
-        with explained(Manifest, f"{path} is damaged"):
-            manifest = Manifest.model_validate(header)
+        kind = BarManifest if "bars" in header else TickManifest
+        with explained(kind, f"{path} is damaged"):
+            manifest = kind.model_validate(header)
         needed, given = manifest.observation_builder, builder_name(observation_builder)
         if needed != given:
             raise InputError(
@@ -80,10 +81,13 @@ class Bundle:
         """A fresh account on the venue that it was trained on."""
         return VenueStack(self._manifest.venue, 1, self._manifest.equity)
 
-    def policy(self, symbol_id: int | Sequence[int] | None = None) -> RLPolicy:
+    def policy(self, symbol_id: int | Sequence[int] | None = None) -> RLPolicy | BarPolicy:
         """A strategy for a Runner. `symbol_id` is the registry's, if it differs from training's."""
         bundle = self if symbol_id is None else self._renumbered(np.ravel(symbol_id).tolist())
-        return RLPolicy(bundle, bundle._manifest.settings, bundle._builders())
+        manifest = bundle._manifest
+        if isinstance(manifest, BarManifest):
+            return BarPolicy(bundle, manifest.bars, manifest.symbol_names, manifest.costs)
+        return RLPolicy(bundle, manifest.settings, bundle._builders())
 
     def predict(self, observation: Any, /, *, deterministic: bool = True) -> tuple[Any, None]:
         """Always deterministic. The action is in the env's own range; for several symbols, in one array."""
@@ -102,6 +106,8 @@ class Bundle:
             raise InputError(f"the bundle takes observations of shape {self._shape}, not {observation.shape}")
         action = np.empty(self._action_width)
         self._forward(observation, action)
+        if self._is_for_bars and len(action) > 2:
+            return action.reshape(-1, 2).argmax(axis=1), None
         return action.argmax() if self._is_discrete else action, None
 
     def _outputs(self, observations: NDArray[Any]) -> NDArray[np.float64]:
@@ -123,13 +129,18 @@ class Bundle:
                 f"the bundle's symbols {self.symbol_ids} cannot become {list(symbol_ids)}: "
                 "it needs as many, in rising order"
             )
+        if self._is_for_bars and list(symbol_ids) == self.symbol_ids:
+            return self
         manifest, pairs = self._manifest, list(zip(self.symbol_ids, symbol_ids, strict=True))
-        symbols = {new: manifest.settings.symbols[old] for old, new in pairs}
-        changes = {
-            "settings": manifest.settings.model_copy(update={"symbols": symbols}),
+        changes: dict[str, Any] = {
             "symbol_names": {new: manifest.symbol_names.get(old) for old, new in pairs},
             "first_prices": {new: manifest.first_prices[old] for old, new in pairs},
         }
+        if isinstance(manifest, BarManifest):
+            changes["venue"] = manifest.venue.with_costs(dict(zip(symbol_ids, manifest.costs, strict=True)))
+        else:
+            symbols = {new: manifest.settings.symbols[old] for old, new in pairs}
+            changes["settings"] = manifest.settings.model_copy(update={"symbols": symbols})
         builders = self._builders()
         renumbered = {new: builders[old] for old, new in pairs} if builders else None
         return type(self)(manifest.model_copy(update=changes), self._arrays, renumbered)

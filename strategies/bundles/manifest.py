@@ -1,16 +1,21 @@
 """What a bundle says about itself."""
 
 import hashlib
-from typing import Literal, Self, TypeAlias
+from typing import ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 from pydantic import Field, PositiveFloat
 
 from tapewise.replay.arrays import in_batches
+from tapewise.replay.bars.bars import Bars
+from tapewise.replay.bars.prints import CLOSE_DELAY_NS
 from tapewise.replay.source import Prints
-from tapewise.strategies.settings import PolicySettings
+from tapewise.strategies.bars.settings import BarSettings, Costs
+from tapewise.strategies.engine.decoding import ACTION_WIDTH
+from tapewise.strategies.settings import ActionSettings, PolicySettings, SymbolSettings
 from tapewise.venue.events import Events, Kind
 from tapewise.venue.profile import VenueProfile
+from tapewise.venue.units import SCALE
 from tapewise.venue.validation import Settings
 
 FORMAT_VERSION = 1
@@ -47,10 +52,22 @@ class TrainingTape(Settings):
             has_book=has_book,
         )
 
+    @classmethod
+    def of_bars(cls, bars: Bars) -> Self:
+        """Each close counts as a trade."""
+        first_ns, last_ns = (bars.ts_ns[[0, -1]] + CLOSE_DELAY_NS).tolist()
+        return cls(
+            fingerprint=bars.fingerprint(),
+            first_ts_ns=first_ns,
+            last_ts_ns=last_ns,
+            trades=int(np.count_nonzero(~np.isnan(bars.close))),
+            prints=None,
+            has_book=False,
+        )
 
-class Manifest(Settings):
+
+class _Described(Settings):
     format: int = FORMAT_VERSION
-    settings: PolicySettings
     symbol_names: dict[int, str | None]
     first_prices: dict[int, PositiveFloat]
     observation_builder: str | None  # the name of a class of the user's, which the bundle cannot hold
@@ -61,6 +78,34 @@ class Manifest(Settings):
     observation_clip: float = Field(gt=0)
     training: dict[str, str | int | float] = Field(default_factory=dict)  # for people: it changes no action
 
+
+class TickManifest(_Described):
+    settings: PolicySettings
+
     @property
     def is_discrete(self) -> bool:
         return any(symbol.action.qty is not None for symbol in self.settings.symbols.values())
+
+    @property
+    def outputs_a_symbol(self) -> int:
+        return ACTION_WIDTH
+
+
+class BarManifest(_Described):
+    bars: BarSettings
+
+    is_discrete: ClassVar[bool] = True
+    outputs_a_symbol: ClassVar[int] = 2  # the scores of a sale and a buy
+
+    @property
+    def settings(self) -> PolicySettings:
+        """Only the symbols' rules mean anything: any price, and whole shares."""
+        rules = SymbolSettings(action=ActionSettings(tick_size=1 / SCALE, lot_size=1.0))
+        return PolicySettings.checked(dict.fromkeys(self.symbol_names, rules), is_keyed=True)
+
+    @property
+    def costs(self) -> Costs:
+        return [self.venue.taker_costs(i, name) for i, name in sorted(self.symbol_names.items())]
+
+
+Manifest: TypeAlias = TickManifest | BarManifest

@@ -14,14 +14,15 @@ with missing_extra("train", "as_sb3()"):
 
 if TYPE_CHECKING:
     from tapewise.training.envs.vector import FloxVectorEnv
+    from tapewise.training.stocks.vector import StockVectorEnv
 
 
 class Sb3VecEnv(VecEnv):
-    def __init__(self, env: "FloxVectorEnv", full_info: bool) -> None:
+    def __init__(self, env: "FloxVectorEnv | StockVectorEnv", full_info: bool) -> None:
         if isinstance(env.single_action_space, spaces.Dict):
             raise InputError("Stable-Baselines3 has no Dict actions: make the env with flatten_actions=True")
         self.env, self._full_info = env, full_info
-        self._policy_parts = env._policy_parts
+        self._policy_parts = getattr(env, "_policy_parts", None)
         self._actions: Any = None
         super().__init__(env.num_envs, env.single_observation_space, env.single_action_space)
 
@@ -39,7 +40,7 @@ class Sb3VecEnv(VecEnv):
         for index in np.flatnonzero(ended).tolist():
             infos[index] = stepped.info(index) | {
                 "terminal_observation": stepped.observation(index),
-                "TimeLimit.truncated": not stepped.figures["terminated"][index],
+                "TimeLimit.truncated": not stepped.is_terminated(index),
             }
         return current.observations, rewards.astype(np.float32), ended, infos
 
@@ -50,12 +51,12 @@ class Sb3VecEnv(VecEnv):
         return [getattr(self.env, attr_name) for _ in self._get_indices(indices)]
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        raise InputError(f"cannot set {attr_name}: a FloxVectorEnv's settings are fixed when it is made")
+        raise InputError(f"cannot set {attr_name}: a vector env's settings are fixed when it is made")
 
     def env_method(
         self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any
     ) -> list[Any]:
-        raise InputError(f"cannot call {method_name}: a FloxVectorEnv holds no separate env objects")
+        raise InputError(f"cannot call {method_name}: a vector env holds no separate env objects")
 
     def env_is_wrapped(self, wrapper_class: Any, indices: VecEnvIndices = None) -> list[bool]:
         return [False for _ in self._get_indices(indices)]

@@ -26,6 +26,9 @@ class Snapshot(NamedTuple):
             return {key: part[index] for key, part in self.observations.items()}
         return self.observations[index]
 
+    def is_terminated(self, index: int) -> bool:
+        return bool(self.figures["terminated"][index])
+
     def batched_info(self, mask: NDArray[np.bool_]) -> Info:
         return with_masks(
             batched_info_of(self.figures) | ({"positions": self.positions} if self.positions else {}), mask

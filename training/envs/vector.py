@@ -17,6 +17,7 @@ from tapewise.replay.tape import TapeLike
 from tapewise.strategies.actions import warn_of_clipping
 from tapewise.strategies.engine.decoding import ACTION_WIDTH
 from tapewise.training.engine.calls import step_many
+from tapewise.training.envs.batches import MAX_ENVS, final_info, generators_for
 from tapewise.training.envs.info import FIGURES_ROW, Info, custom_reward, figures_table
 from tapewise.training.envs.setup import EnvSetup, space_like
 from tapewise.training.envs.snapshot import Snapshot
@@ -28,8 +29,6 @@ from tapewise.venue.units import SCALE, whole_number
 
 if TYPE_CHECKING:
     from stable_baselines3.common.vec_env import VecEnv
-
-MAX_ENVS = 65_536
 
 
 class _Member:
@@ -103,26 +102,13 @@ class FloxVectorEnv(EnvSetup, VectorEnv[Any, Any, Any]):
         stepped, rewards, ended, current = self._step_all(actions)
         info = current.batched_info(self._all_mask)
         if current is not stepped:
-            final = np.full(self.num_envs, None, object)
-            for index in np.flatnonzero(ended).tolist():
-                final[index] = stepped.observation(index)
-            info |= {"final_obs": final, "final_info": stepped.batched_info(ended)}
-            info |= {"_final_obs": ended, "_final_info": ended}
+            info |= final_info(stepped, ended)
         figures = stepped.figures
         return current.observations, rewards, figures["terminated"].copy(), figures["truncated"].copy(), info
 
     def _reset_all(self, seed: int | list[int] | None) -> Snapshot:
         if seed is not None or not self._generators:
-            seed = self.seed if seed is None else seed
-            seeds = (
-                seed
-                if isinstance(seed, list)
-                else [None if seed is None else seed + i for i in self._all.tolist()]
-            )
-            if len(seeds) != self.num_envs:
-                raise InputError(f"give one seed, or one for each of the {self.num_envs} envs")
-            self._generators = [np.random.default_rng(own) for own in seeds]
-            self.action_space.seed(seeds[0])
+            self._generators = generators_for(self, self.seed if seed is None else seed)
         return self._restart(self._all, np.empty((self.num_envs, self._observer.width), np.float32))
 
     def _step_all(self, actions: Any) -> tuple[Snapshot, NDArray[np.float64], NDArray[np.bool_], Snapshot]:

@@ -30,10 +30,13 @@ def random_twin(policy: Rollout, env: FloxTradingEnv, rng: np.random.Generator) 
     """The policy's own positions at the wrong times: the same turnover and exposure, and no timing."""
     settings = env._settings
     sizes = [settings.symbols[i].action.max_position for i in settings.symbol_ids]
-    shift = round(rng.uniform(0.1, 0.9) * len(policy.positions))
-    actions = _market_orders(np.roll(policy.positions / sizes, shift, axis=0).clip(-1, 1))
+    actions = _market_orders(shifted(policy.positions / sizes, rng).clip(-1, 1))
     # A policy that was liquidated has fewer steps than the tape: the twin then stays flat.
     return Playback(row for part in (actions, repeat(np.zeros(actions.shape[1]))) for row in part)
+
+
+def shifted(positions: Floats, rng: np.random.Generator) -> Floats:
+    return np.roll(positions, round(rng.uniform(0.1, 0.9) * len(positions)), axis=0)
 
 
 def _market_orders(shares: Floats) -> Floats:

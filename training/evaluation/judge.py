@@ -26,8 +26,8 @@ from tapewise.venue.profile import MAX_LATENCY_MS, LatencyDistribution, VenuePro
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.units import whole_number
 
-_RANDOM_TWINS = 3
-_RUNS = 4 + _RANDOM_TWINS
+RANDOM_TWINS = 3
+_RUNS = 4 + RANDOM_TWINS
 _COLLAPSED_SHARE = 0.99
 
 
@@ -51,35 +51,44 @@ def judge(
     def baseline(model: Model) -> tuple[Rollout, dict[str, float]]:
         run = roll_out(plain, model)
         progress(next(done), _RUNS)
-        scores = run.scores()
-        kept = {name: scores[name] for name in ("return_pct", "sharpe", "max_drawdown_pct")}
-        return run, kept | {"turnover": turnover(fills_of(plain))}
+        return run, brief(run, fills_of(plain))
 
     policy, fills, pnl = roll_out(env, bundle), fills_of(env), split_pnl(env)
     progress(next(done), _RUNS)
     symbols, rng = len(bundle.symbol_ids), np.random.default_rng(0)
     runs = {"flat": baseline(constant(0, symbols)), "buy_and_hold": baseline(constant(1, symbols))}
-    twins = [baseline(random_twin(policy, env, rng)) for _ in range(_RANDOM_TWINS)]
+    twins = [baseline(random_twin(policy, env, rng)) for _ in range(RANDOM_TWINS)]
     runs["random"] = twins[0][0], {name: fmean(scores[name] for _, scores in twins) for name in twins[0][1]}
     harsher = VenueStack(doubled_latency_and_fees(stack.profile), 1, stack.account().equity())
     stressed = roll_out(env_for_bundle(bundle, tape, harsher), bundle)
     progress(next(done), _RUNS)
 
-    interval = [100 * bound / float(policy.equity[0]) for bound in total_interval(policy.rewards)]
-    figures = policy.scores() | {
-        "verdict": verdict(interval, len(policy.rewards)),
-        "return_interval_pct": interval,
-        "fills": len(fills),
-        "turnover": turnover(fills),
+    figures = judged(policy, fills, trials) | {
         "pnl": pnl,
         "baselines": {name: scores for name, (_, scores) in runs.items()},
         "stressed_return_pct": stressed.return_pct,
-        "deflation": deflated_sharpe([policy.rewards], trials),
-        "warnings": list(_warnings(bundle, policy, len(fills))),
+        "warnings": list(warnings_of(bundle, policy, len(fills))),
     }
     return Evaluation(
         figures, policy, {name: run for name, (run, _) in runs.items()}, fills, bundle.symbol_ids
     )
+
+
+def judged(run: Curve, fills: NDArray[np.void], trials: int) -> dict[str, Any]:
+    interval = [100 * bound / float(run.equity[0]) for bound in total_interval(run.rewards)]
+    return run.scores() | {
+        "verdict": verdict(interval, len(run.rewards)),
+        "return_interval_pct": interval,
+        "fills": len(fills),
+        "turnover": turnover(fills),
+        "deflation": deflated_sharpe([run.rewards], trials),
+    }
+
+
+def brief(run: Curve, fills: NDArray[np.void]) -> dict[str, float]:
+    scores = run.scores()
+    kept = {name: scores[name] for name in ("return_pct", "sharpe", "max_drawdown_pct")}
+    return kept | {"turnover": turnover(fills)}
 
 
 def doubled_latency_and_fees(profile: VenueProfile) -> VenueProfile:
@@ -105,13 +114,18 @@ def doubled_latency_and_fees(profile: VenueProfile) -> VenueProfile:
     )
 
 
-def _warnings(bundle: Bundle, policy: Rollout, fills: int) -> Iterator[str]:
+def warnings_of(bundle: Bundle, policy: Rollout, fills: int) -> Iterator[str]:
     trained = bundle._manifest.tape
     shared = np.mean((policy.ts_ns >= trained.first_ts_ns) & (policy.ts_ns <= trained.last_ts_ns))
     if shared:
+        overlap, later = (
+            ("the bars overlap", "later bars")
+            if bundle._is_for_bars
+            else ("the tape overlaps", "a later tape")
+        )
         yield (
-            f"the tape overlaps the training range in {shared:.0%} of its steps. If it is the same market, "
-            "the result flatters the policy: evaluate on a later tape"
+            f"{overlap} the training range in {shared:.0%} of the steps. If it is the same market, "
+            f"the result flatters the policy: evaluate on {later}"
         )
     _, counts = np.unique(np.nan_to_num(policy.targets.round(1), nan=2.0), axis=0, return_counts=True)
     if counts.max() >= _COLLAPSED_SHARE * len(policy.targets):

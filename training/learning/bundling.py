@@ -10,15 +10,19 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from tapewise.strategies.bundles.bundle import Bundle, builder_name
-from tapewise.strategies.bundles.manifest import Activation, Manifest, TrainingTape
+from tapewise.strategies.bundles.manifest import Activation, Manifest, TickManifest, TrainingTape
 from tapewise.strategies.observer import Observer
 from tapewise.strategies.policy import policy_parts_of
 from tapewise.training.envs.setup import action_box
+from tapewise.training.policies import stock_env_in
+from tapewise.training.stocks.bundling import manifest_of
+from tapewise.training.stocks.setup import StockSetup
 from tapewise.venue.errors import InputError
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.units import SCALE
 
 _CHECKS = 8
+_UNSCALED = -np.inf, np.inf, 1.0, 0.0
 _NO_CLIP = float(np.finfo(np.float32).max)
 
 
@@ -33,10 +37,13 @@ class Normalisation(NamedTuple):
 def make_bundle(model: Any, env: Any, *, normalisation: Any = None, unit_actions: bool = False) -> Bundle:
     """`model` is a Stable-Baselines3 model, a torch module or the path of an ONNX file.
 
-    A module or a file takes the flat observation, and gives the action or, if discrete, three scores.
+    A module or a file takes the flat observation, and gives the action or, if discrete, three scores;
+    for a stock env, two scores an asset.
     `unit_actions` says that its actions run from -1 to 1. `normalisation` is (mean, scale[, clip]).
     A Stable-Baselines3 model's action range and VecNormalize are read from the model.
     """
+    if stocks := stock_env_in(env):
+        return _bar_bundle(model, stocks, model if normalisation is None else normalisation)
     settings, builders = policy_parts_of(env)
     own = getattr(env, "unwrapped", env)._policy_parts.__self__
     custom = Observer(settings, builders).custom
@@ -47,7 +54,7 @@ def make_bundle(model: Any, env: Any, *, normalisation: Any = None, unit_actions
     activations, arrays = _export(model, width, parts)
     mean, scale, clip = _normalisation(model if normalisation is None else normalisation, width, parts)
     stack = own.venue_stack or VenueStack.binance_um_futures()
-    manifest = Manifest(
+    manifest = TickManifest(
         settings=settings,
         symbol_names=own._feed.names,
         first_prices={i: price / SCALE for i, price in own._feed.first_prices.items()},
@@ -74,6 +81,14 @@ def with_checks(manifest: Manifest, arrays: Mapping[str, NDArray[Any]], builders
     if not np.isfinite(outputs).all():
         raise InputError("the model gives actions that are not finite numbers: has its training diverged?")
     return Bundle(manifest, {**arrays, "check.inputs": inputs, "check.outputs": outputs}, builders)
+
+
+def _bar_bundle(model: Any, env: StockSetup, normalisation: Any) -> Bundle:
+    activations, arrays = _export(model, env._width, None)
+    mean, scale, clip = _normalisation(normalisation, env._width, None)
+    manifest = manifest_of(env, activations=activations, observation_clip=clip)
+    outputs = np.tile(_UNSCALED, (manifest.outputs_a_symbol * env.stock_dim, 1))
+    return with_checks(manifest, arrays | {"inputs": np.stack([mean, scale], axis=1), "outputs": outputs})
 
 
 def _parts(space: spaces.Dict, keys: list[str]) -> dict[str, slice]:
@@ -118,10 +133,10 @@ def _normalisation(source: Any, width: int, parts: dict[str, slice] | None) -> N
     return Normalisation(mean, scale, wrapper.clip_obs)
 
 
-def _action_scaling(model: Any, manifest: Manifest, unit_actions: bool) -> NDArray[np.float64]:
+def _action_scaling(model: Any, manifest: TickManifest, unit_actions: bool) -> NDArray[np.float64]:
     """One row an output: the range that it is clipped to, then the gain and offset to the env's range."""
     if manifest.is_discrete:
-        return np.tile([-np.inf, np.inf, 1.0, 0.0], (3, 1))
+        return np.tile(_UNSCALED, (3, 1))
     box = action_box([manifest.settings.symbols[i].action for i in manifest.settings.symbol_ids])
     low, high = box.low.astype(np.float64), box.high.astype(np.float64)
     lowest, highest = low, high

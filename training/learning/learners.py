@@ -11,8 +11,8 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecEnv
 
 from tapewise.strategies.bundles.storage import Arrays
+from tapewise.training.learning.recipe import NUM_ENVS
 
-NUM_ENVS = {"ppo": 512, "sac": 64, "dqn": 64}
 _ROLLOUT_STEPS = 32
 _NETWORK = [64, 64]
 _DISCOUNT = 0.95  # a position is rarely held for more than a few dozen decisions

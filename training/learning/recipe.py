@@ -13,23 +13,19 @@ from tapewise.venue.errors import InputError
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.validation import Settings, explained
 
+NUM_ENVS = {"ppo": 512, "sac": 64, "dqn": 64}
 _DEFAULT_STEPS = {"ppo": 1_000_000, "sac": 300_000, "dqn": 500_000}
 _SHARE_OF_EQUITY = 0.25
 # Without it, a policy learns to hold by sending orders that cannot fill, which exchanges punish.
 _REJECT_PENALTY_SHARE = 0.5e-4
 
 
-class Recipe(Settings):
-    """docs/training.md explains each key."""
+class Lessons(Settings):
+    """What training on a tape and on bars have in common."""
 
     algorithm: Literal["ppo", "sac", "dqn"] = "ppo"
     steps: int | None = Field(default=None, ge=1, le=10**11)
     seed: int = Field(default=0, ge=0, lt=2**31)
-    symbols: tuple[str, ...] = ()  # names or ids; by default, all that trade
-    decision_interval: str = "2s"
-    decide_every: int | None = Field(default=None, ge=1)  # instead of the interval
-    position_value: float | None = Field(default=None, gt=0)
-    max_offset_ticks: int = Field(default=5, ge=0, le=1_000_000)
     validation_share: float = Field(default=0.2, gt=0, lt=1)
 
     @classmethod
@@ -41,6 +37,16 @@ class Recipe(Settings):
     @property
     def total_steps(self) -> int:
         return self.steps or _DEFAULT_STEPS[self.algorithm]
+
+
+class Recipe(Lessons):
+    """docs/training.md explains each key."""
+
+    symbols: tuple[str, ...] = ()  # names or ids; by default, all that trade
+    decision_interval: str = "2s"
+    decide_every: int | None = Field(default=None, ge=1)  # instead of the interval
+    position_value: float | None = Field(default=None, gt=0)
+    max_offset_ticks: int = Field(default=5, ge=0, le=1_000_000)
 
     def symbol_ids(self, tape: Tape) -> list[int]:
         traded: list[int] = np.unique(tape.trades["symbol_id"]).tolist()

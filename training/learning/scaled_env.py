@@ -9,6 +9,7 @@ from stable_baselines3.common.vec_env import VecEnvWrapper
 
 from tapewise.training.envs.vector import FloxVectorEnv
 from tapewise.training.learning.bundling import Normalisation
+from tapewise.training.stocks.vector import StockVectorEnv
 
 _SURVEY_STEPS = 64
 _CLIP = 5.0
@@ -18,12 +19,13 @@ _LEAST_SPREAD = 0.1  # features are near 1 in size, so one that varies less than
 class ScaledEnv(VecEnvWrapper):
     """The scales come from a seeded survey with random actions. They never change after it."""
 
-    def __init__(self, env: FloxVectorEnv, seed: int) -> None:
-        self._keys, box = list(env._observer.parts), env.single_action_space
+    def __init__(self, env: FloxVectorEnv | StockVectorEnv, seed: int) -> None:
+        self._keys = list(env._observer.parts) if isinstance(env, FloxVectorEnv) else []
+        box = env.single_action_space
         self._range = (box.low, (box.high - box.low) / 2) if isinstance(box, spaces.Box) else None
         super().__init__(
             env.as_sb3(full_info=False),
-            spaces.Box(-_CLIP, _CLIP, (env._observer.width,), np.float32),
+            spaces.Box(-_CLIP, _CLIP, (spaces.flatdim(env.single_observation_space),), np.float32),
             spaces.Box(-1.0, 1.0, box.shape, np.float32) if self._range else box,
         )
         observations, rewards = self._survey(env, seed)
@@ -48,7 +50,9 @@ class ScaledEnv(VecEnvWrapper):
             infos[index]["terminal_observation"] = self._normalised(infos[index]["terminal_observation"])
         return self._normalised(observations), rewards * self._reward_scale, dones, infos
 
-    def _survey(self, env: FloxVectorEnv, seed: int) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
+    def _survey(
+        self, env: FloxVectorEnv | StockVectorEnv, seed: int
+    ) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
         env.reset(seed=seed)
         steps = [env.step(env.action_space.sample())[:2] for _ in range(_SURVEY_STEPS)]
         return np.concatenate([self._flat(seen) for seen, _ in steps]), np.concatenate(

@@ -2,10 +2,11 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,10 +17,11 @@ from tapewise.strategies.bundles.manifest import TrainingTape
 from tapewise.training.envs.rebuilding import tape_options
 from tapewise.training.envs.single import FloxTradingEnv
 from tapewise.training.envs.vector import FloxVectorEnv
-from tapewise.training.evaluation.rollout import roll_out
+from tapewise.training.evaluation.rollout import Curve, roll_out
 from tapewise.training.learning.bundling import make_bundle
 from tapewise.training.learning.checkpoints import Checkpoint
-from tapewise.training.learning.recipe import Recipe
+from tapewise.training.learning.recipe import NUM_ENVS, Lessons, Recipe
+from tapewise.training.stocks.vector import StockVectorEnv
 from tapewise.venue.errors import InputError, missing_extra
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.units import duration_ns
@@ -27,12 +29,19 @@ from tapewise.venue.units import duration_ns
 with missing_extra("train", "training"):
     import torch
 
-    from tapewise.training.learning.learners import NUM_ENVS, Learner, steps_per_update
+    from tapewise.training.learning.learners import Learner, steps_per_update
     from tapewise.training.learning.scaled_env import ScaledEnv
 
 _MIN_TRADES = 20
 _MIN_ROUNDS, _MAX_ROUND_STEPS = 10, 1_000_000
 _EPISODE_STEPS = 256
+
+
+class Course(NamedTuple):
+    env: FloxVectorEnv | StockVectorEnv
+    validation_env: Any
+    validate: Callable[[Bundle], Curve]
+    seen: TrainingTape
 
 
 def train(
@@ -42,10 +51,17 @@ def train(
     checkpoint_path: Path | None = None,
     progress: Progress = no_progress,
 ) -> tuple[Bundle, dict[str, Any]]:
-    """The bundle, and figures on how it came about. It goes on from the checkpoint if there is one."""
     symbol_ids = recipe.symbol_ids(tape)
-    env, validation_env = _envs(tape, recipe, stack, symbol_ids)
+    env, later = _envs(tape, recipe, stack, symbol_ids)
     seen = TrainingTape.of(tape.events, symbol_ids, tape.prints)
+    return learn(Course(env, later, partial(roll_out, later), seen), recipe, stack, checkpoint_path, progress)
+
+
+def learn(
+    course: Course, recipe: Lessons, stack: VenueStack, checkpoint_path: Path | None, progress: Progress
+) -> tuple[Bundle, dict[str, Any]]:
+    """The bundle, and figures on how it came about. It goes on from the checkpoint if there is one."""
+    env, validation_env, validate, seen = course
     identity = recipe.model_dump(mode="json") | {"tape": seen.fingerprint, "equity": stack.account().equity()}
     checkpoint = Checkpoint(identity | {"venue": stack.profile.model_dump(mode="json")})
     if checkpoint_path and checkpoint_path.exists():
@@ -63,7 +79,7 @@ def train(
             seed = int(np.random.default_rng([recipe.seed, index]).integers(2**31))
             learner.learn_until(goals[index], seed, lambda: progress(learner.steps, goals[-1]))
             bundle = make_bundle(learner.model, validation_env, normalisation=scaled.normalisation)
-            returns.append(roll_out(validation_env, bundle).return_pct)
+            returns.append(validate(bundle).return_pct)
             if returns[-1] == max(returns):
                 checkpoint.best = bundle._arrays
             if checkpoint_path:
@@ -80,6 +96,10 @@ def train(
         "resumed_at_step": resumed_at,
         "validation": returns,
     }
+
+
+def episode_steps(decisions: int) -> int:
+    return min(_EPISODE_STEPS, max(decisions // 2, 1))
 
 
 def _envs(
@@ -102,7 +122,7 @@ def _envs(
     env = FloxVectorEnv.from_venue_stack(
         stack,
         num_envs=NUM_ENVS[recipe.algorithm],
-        episode_steps=min(_EPISODE_STEPS, max(decisions // 2, 1)),
+        episode_steps=episode_steps(decisions),
         **tape_options(earlier, symbol_ids, is_keyed),
         **options,
     )
@@ -111,7 +131,7 @@ def _envs(
     )
 
 
-def _round_goals(recipe: Recipe) -> list[int]:
+def _round_goals(recipe: Lessons) -> list[int]:
     """The step count at the end of each round, in whole updates."""
     size = steps_per_update(recipe.algorithm)
     updates = math.ceil(recipe.total_steps / size)

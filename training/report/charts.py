@@ -16,9 +16,20 @@ from tapewise.training.report.wording import NAMES
 from tapewise.venue.messages import BUY, SELL
 from tapewise.venue.units import MS_NS, SCALE
 
-_BLUE, _GREY, _GAIN, _LOSS = "#1f5fbf", "#8a93a0", "#0f8a6a", "#d1495b"
-_BASELINE_COLOURS = {"flat": _GREY, "buy_and_hold": "#d98e04", "random": "#8e6bbf"}
+BLUE, GREY, _GAIN, _LOSS = "#1f5fbf", "#8a93a0", "#0f8a6a", "#d1495b"
+_BASELINE_COLOURS = {"flat": GREY, "buy_and_hold": "#d98e04", "random": "#8e6bbf", "next_open": "#5fb0d9"}
 _SYMBOLS_DRAWN = 6
+_GRID = {"gridcolor": "#e9ecf1", "zerolinecolor": "#c5cbd4"}
+STYLE = {
+    "template": "none",
+    "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#3a4250"},
+    "margin": {"l": 70, "r": 20, "t": 24, "b": 44},
+    "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+}
+MARKERS: dict[int, tuple[str, dict[str, Any]]] = {
+    BUY: ("buy", {"symbol": "triangle-up", "color": _GAIN, "size": 6}),
+    SELL: ("sell", {"symbol": "triangle-down", "color": _LOSS, "size": 6}),
+}
 
 
 class Chart(NamedTuple):
@@ -31,7 +42,7 @@ class Chart(NamedTuple):
 def charts_of(figures: Mapping[str, Any], parts: Sequence[Evaluation], tape: Tape) -> Iterator[Chart]:
     """`parts` follow each other in time: one evaluation, or one seed's folds."""
     times, equity = _stitched([part.policy for part in parts])
-    lines = [_line("policy", times, equity, _BLUE, width=2.2)]
+    lines = [_line("policy", times, equity, BLUE, width=2.2)]
     for name in parts[0].baselines:
         lines.append(
             _line(NAMES[name], *_stitched([p.baselines[name] for p in parts]), _BASELINE_COLOURS[name])
@@ -47,7 +58,8 @@ def charts_of(figures: Mapping[str, Any], parts: Sequence[Evaluation], tape: Tap
         yield from _symbol(parts, tape, place, symbol_id)
     if "pnl" in parts[0].figures:
         yield _costs({name: sum(p.figures["pnl"][name] for p in parts) for name in parts[0].figures["pnl"]})
-        yield _actions(np.concatenate([part.policy.targets.ravel() for part in parts]))
+        targets = np.concatenate([part.policy.targets.ravel() for part in parts])
+        yield _buys_and_sells(targets) if "next_open" in figures else _actions(targets)
 
 
 def _symbol(parts: Sequence[Evaluation], tape: Tape, place: int, symbol_id: int) -> Iterator[Chart]:
@@ -59,14 +71,11 @@ def _symbol(parts: Sequence[Evaluation], tape: Tape, place: int, symbol_id: int)
     )
     if not is_shown.any():
         return
-    traces = [_line("price", all_ns[is_shown], tape.trades["price"][is_shown] / SCALE, _GREY)]
+    traces = [_line("price", all_ns[is_shown], tape.trades["price"][is_shown] / SCALE, GREY)]
     fills = np.concatenate([part.fills[part.fills["symbol_id"] == symbol_id] for part in parts])
     drawn = fills[sample(len(fills))]
-    for side, label, symbol, colour in (
-        (BUY, "buy", "triangle-up", _GAIN),
-        (SELL, "sell", "triangle-down", _LOSS),
-    ):
-        own, marker = drawn[drawn["side"] == side], {"symbol": symbol, "color": colour, "size": 6}
+    for side, (label, marker) in MARKERS.items():
+        own = drawn[drawn["side"] == side]
         traces.append(
             go.Scatter(
                 x=own["ts_ns"] / MS_NS, y=own["price"] / SCALE, name=label, mode="markers", marker=marker
@@ -75,7 +84,7 @@ def _symbol(parts: Sequence[Evaluation], tape: Tape, place: int, symbol_id: int)
     note = f"{len(drawn):,} of {len(fills):,} fills are drawn." if len(drawn) < len(fills) else ""
     yield Chart(f"Price and fills: {name}", note, _timeline(traces, 320, yaxis_tickformat=",~r"))
     held = _line(
-        "position", times, np.concatenate([part.policy.positions[:, place] for part in parts]), _BLUE, 1
+        "position", times, np.concatenate([part.policy.positions[:, place] for part in parts]), BLUE, 1
     )
     yield Chart(f"Position: {name}", "", _timeline([held.update(line_shape="hv", showlegend=False)], 180))
 
@@ -88,7 +97,7 @@ def _costs(pnl: Mapping[str, float]) -> Chart:
         measure=["total" if name == "net" else "relative" for name in pnl],
         increasing_marker_color=_GAIN,
         decreasing_marker_color=_LOSS,
-        totals_marker_color=_BLUE,
+        totals_marker_color=BLUE,
         textposition="outside",
         cliponaxis=False,
     )
@@ -102,9 +111,15 @@ def _actions(targets: NDArray[np.float64]) -> Chart:
     asked = np.rint((targets[np.isfinite(targets)].clip(-1, 1) + 1) * 5).astype(np.intp)
     counts = [*np.bincount(asked, minlength=len(levels)), len(targets) - len(asked)]
     labels = [*(f"{level:+.0%}" if round(level, 1) else "flat" for level in levels), "hold"]
-    bars = go.Bar(x=labels, y=np.divide(counts, len(targets)), marker_color=_BLUE)
+    bars = go.Bar(x=labels, y=np.divide(counts, len(targets)), marker_color=BLUE)
     figure = _figure([bars], 280, yaxis_tickformat=".0%", xaxis_type="category")
     return Chart("Actions", "How often it asked for each share of its largest position.", figure, False)
+
+
+def _buys_and_sells(targets: NDArray[np.float64]) -> Chart:
+    bars = go.Bar(x=["sell", "buy"], y=[1 - targets.mean(), targets.mean()], marker_color=BLUE)
+    figure = _figure([bars], 280, yaxis_tickformat=".0%")
+    return Chart("Actions", "How often it asked for each, whatever it held.", figure, False)
 
 
 def _folds(folds: Sequence[Mapping[str, Any]]) -> Chart:
@@ -141,11 +156,6 @@ def _timeline(traces: Sequence[Any], height: int, **layout: Any) -> Any:
 
 
 def _figure(traces: Sequence[Any], height: int, **layout: Any) -> Any:
-    grid = {"gridcolor": "#e9ecf1", "zerolinecolor": "#c5cbd4"}
-    style = {
-        "template": "none",
-        "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#3a4250"},
-        "margin": {"l": 70, "r": 20, "t": 24, "b": 44},
-        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
-    }
-    return go.Figure(traces, style | {"height": height, "xaxis": grid, "yaxis": grid}).update_layout(**layout)
+    return go.Figure(traces, STYLE | {"height": height, "xaxis": _GRID, "yaxis": _GRID}).update_layout(
+        **layout
+    )

@@ -12,6 +12,7 @@ NAMES = {
     "flat": "staying flat",
     "buy_and_hold": "buy and hold",
     "random": "random, same turnover",
+    "next_open": "policy, at the next open",
     "price_moves": "price moves",
 }
 _MEANINGS = {"edge": "lies above zero", "no evidence": "includes zero", "loses": "lies below zero"}
@@ -42,7 +43,11 @@ def facts_of(figures: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             "PnL",
             ", ".join(f"{NAMES.get(part, part)} {value:+,.2f}" for part, value in figures["pnl"].items()),
         )
-        yield "under stress", f"{figures['stressed_return_pct']:+.2f}% with latency and fees doubled"
+        doubled = "costs" if "next_open" in figures else "latency and fees"
+        yield "under stress", f"{figures['stressed_return_pct']:+.2f}% with {doubled} doubled"
+    if later := figures.get("next_open"):
+        change = f"{abs(later['cost_pct']):.2f} points {'less' if later['cost_pct'] >= 0 else 'more'}"
+        yield "at the next open", f"{later['return_pct']:+.2f}%, {change} than at the close just seen"
     deflation = figures["deflation"]
     if deflation["trials"] > 1:
         yield (
@@ -53,7 +58,8 @@ def facts_of(figures: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def comparison_rows(figures: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
-    for name, scores in ({"policy": figures} | figures["baselines"]).items():
+    later = {"next_open": figures["next_open"]} if "next_open" in figures else {}
+    for name, scores in ({"policy": figures} | later | figures["baselines"]).items():
         yield NAMES.get(name, name), *_scores(scores), f"{scores['turnover']:,.0f}"
 
 

@@ -3,7 +3,13 @@
 from tapewise.venue.compiler import clear, kernel
 from tapewise.venue.engine.admission import form_refusal, gateway_refusal, value_refusal
 from tapewise.venue.engine.market_data import touch
-from tapewise.venue.engine.matching import accepts_price, is_spot_market_order, rest_or_expire, sweep_orders, walk_book
+from tapewise.venue.engine.matching import (
+    accepts_price,
+    is_spot_market_order,
+    rest_or_expire,
+    sweep_orders,
+    walk_book,
+)
 from tapewise.venue.engine.reports import end_order, refuse, report_request
 from tapewise.venue.engine.spot_orders import place_spot_order
 from tapewise.venue.engine.state import NOT_FOUND, Venue, market_index, order_index

@@ -26,7 +26,9 @@ def fill_waiting_orders(venue: Venue, symbol_id: int) -> None:
         price = market.data.prints.last_price
         if order.symbol_id != symbol_id and not (price and market.data.prints.last_ts_ns == venue.now_ns):
             awaits_cash |= order.side == SELL
-        elif not awaits_cash or covered(venue, market, order.side, price, order.leaves, False) == order.leaves:
+        elif (
+            not awaits_cash or covered(venue, market, order.side, price, order.leaves, False) == order.leaves
+        ):
             _fill_at_last_price(venue, market, order)
     sweep_orders(venue)
 

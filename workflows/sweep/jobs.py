@@ -7,6 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from tapewise.replay.bars.bars import Bars
+from tapewise.replay.bars.prints import instruments_of_bars, tape_of
 from tapewise.replay.rules import instruments_of
 from tapewise.replay.source import Prints, TapeSymbol
 from tapewise.replay.tape import Tape
@@ -19,11 +21,14 @@ from tapewise.strategies.views import SymbolContext, Trade
 from tapewise.training.evaluation.costs import turnover
 from tapewise.training.evaluation.judge import Evaluation, judge
 from tapewise.training.evaluation.rollout import Rollout
-from tapewise.training.learning.recipe import Recipe
+from tapewise.training.learning.recipe import Lessons, Recipe
+from tapewise.training.stocks.recipe import BarRecipe
 from tapewise.venue.events import Events
+from tapewise.venue.instruments import Instrument
 from tapewise.venue.profile import VenueProfile
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.units import SCALE
+from tapewise.workflows.bar_judge import judge_on_bars
 
 
 @dataclass(frozen=True)
@@ -50,11 +55,11 @@ class Window:
 @dataclass(frozen=True)
 class Job:
     key: str
-    train: Window
-    test: Window
+    train: Window | Bars
+    test: Window | Bars
     venue: VenueProfile
     equity: float
-    recipe: Recipe
+    recipe: Lessons
     strategy: str | None  # run as it is, in place of a trained policy
 
 
@@ -62,17 +67,33 @@ Outcome: TypeAlias = tuple[str, Evaluation, Bundle | None]
 
 
 def do(job: Job) -> Outcome:
-    stack, past = VenueStack(job.venue, 1, job.equity), job.train.tape()
+    stack = VenueStack(job.venue, 1, job.equity)
+    if isinstance(job.train, Bars) and isinstance(job.test, Bars):
+        return job.key, *_on_bars(job, job.train, job.test, stack)
+    assert isinstance(job.train, Window) and isinstance(job.test, Window)  # noqa: PT018
+    return job.key, *_on_tape(job, job.train.tape(), job.test.tape(), stack)
+
+
+def _on_tape(job: Job, past: Tape, later: Tape, stack: VenueStack) -> tuple[Evaluation, Bundle | None]:
+    assert isinstance(job.recipe, Recipe)
     if job.strategy:
-        return (
-            job.key,
-            _run_strategy(job.strategy, job.recipe.symbol_ids(past), past, job.test.tape(), stack),
-            None,
-        )
+        chosen = job.recipe.symbol_ids(past)
+        instruments = [i for i in instruments_of(past, stack.profile) if i.symbol_id in chosen]
+        return _run_strategy(job.strategy, instruments, later, stack), None
     from tapewise.training.learning.train import train  # brings torch
 
     bundle, _ = train(past, job.recipe, stack)
-    return job.key, judge(bundle, job.test.tape(), stack), bundle
+    return judge(bundle, later, stack), bundle
+
+
+def _on_bars(job: Job, past: Bars, later: Bars, stack: VenueStack) -> tuple[Evaluation, Bundle | None]:
+    assert isinstance(job.recipe, BarRecipe)
+    if job.strategy:
+        return _run_strategy(job.strategy, instruments_of_bars(later), tape_of(later), stack), None
+    from tapewise.training.stocks.train import train_on_bars  # brings torch
+
+    bundle, _ = train_on_bars(past, job.recipe, stack)
+    return judge_on_bars(bundle, later, stack), bundle
 
 
 class _Bookkeeper(Strategy):
@@ -87,8 +108,8 @@ class _Bookkeeper(Strategy):
         self.equity.append(self._simulator.equity_at_mark())
 
 
-def _run_strategy(name: str, symbol_ids: list[int], past: Tape, tape: Tape, stack: VenueStack) -> Evaluation:
-    instruments = [i for i in instruments_of(past, stack.profile) if i.symbol_id in symbol_ids]
+def _run_strategy(name: str, instruments: list[Instrument], tape: Tape, stack: VenueStack) -> Evaluation:
+    symbol_ids = [instrument.symbol_id for instrument in instruments]
     runner = PaperSession(tape, instruments, load_strategy(name, symbol_ids, {}), stack).runner
     runner.add_strategy(books := _Bookkeeper(symbol_ids, stack))
     with blaming_strategy():

@@ -15,12 +15,14 @@ from typing import Any
 import numpy as np
 import platformdirs
 
+from tapewise.replay.bars.bars import Bars
+from tapewise.replay.bars.prints import CLOSE_DELAY_NS
 from tapewise.replay.source import Progress, no_progress
 from tapewise.replay.tape import Tape
 from tapewise.strategies.bundles.manifest import TrainingTape
 from tapewise.training.evaluation.judge import Evaluation
 from tapewise.training.evaluation.scores import Floats, aggregate, deflated_sharpe, total_interval, verdict
-from tapewise.training.learning.recipe import Recipe
+from tapewise.training.learning.recipe import Lessons
 from tapewise.training.walk_forward import Fold
 from tapewise.venue.stack import VenueStack
 from tapewise.workflows.sweep.jobs import Job, Window
@@ -35,9 +37,10 @@ class Sweep:
     tape: Tape
     folds: Sequence[Fold]
     stack: VenueStack
-    recipe: Recipe
+    recipe: Lessons
     seeds: Sequence[int]
     strategy: str | None = None
+    bars: Bars | None = None  # the tape then holds their closes
 
     def run(
         self, workers: Workers, folder: Path | None = None, trials: int = 1, progress: Progress = no_progress
@@ -61,7 +64,7 @@ class Sweep:
     def _jobs_not_in(self, results: Results) -> Iterator[Job]:
         for index, fold in enumerate(self.folds):
             seeds = [seed for seed in self.seeds if self._key(index, seed) not in results]
-            windows = [Window.of(self.tape, *fold[at : at + 2]) for at in range(2) if seeds]
+            windows = [self._window(*fold[at : at + 2]) for at in range(2) if seeds]
             for seed in seeds:
                 recipe, equity = self.recipe.model_copy(update={"seed": seed}), self.stack.account().equity()
                 yield Job(
@@ -73,6 +76,11 @@ class Sweep:
                     recipe,
                     self.strategy,
                 )
+
+    def _window(self, start_ns: int, end_ns: int) -> Window | Bars:
+        if self.bars is None:
+            return Window.of(self.tape, start_ns, end_ns)
+        return self.bars.slice(start_ns - CLOSE_DELAY_NS, end_ns - CLOSE_DELAY_NS)
 
     def _figures(self, by_seed: Sequence[Sequence[Evaluation]], trials: int) -> dict[str, Any]:
         by_fold, folds = list(zip(*by_seed, strict=True)), []
@@ -92,22 +100,27 @@ class Sweep:
         warned = Counter(
             text for row in by_seed for evaluation in row for text in evaluation.figures["warnings"]
         )
-        return aggregate(folds) | {
-            "folds": folds,
-            "return_pct": percent * float(rewards.sum()),
-            "return_interval_pct": interval,
-            "verdict": verdict(interval, len(rewards)),
-            "deflation": deflated_sharpe(tries, trials * len(tries)),
-            "warnings": [
-                f"in {count} of {len(tries) * len(folds)} runs, {text}" for text, count in warned.items()
-            ],
-        }
+        return (
+            aggregate(folds)
+            | _next_open(by_seed)
+            | {
+                "folds": folds,
+                "return_pct": percent * float(rewards.sum()),
+                "return_interval_pct": interval,
+                "verdict": verdict(interval, len(rewards)),
+                "deflation": deflated_sharpe(tries, trials * len(tries)),
+                "warnings": [
+                    f"in {count} of {len(tries) * len(folds)} runs, {text}" for text, count in warned.items()
+                ],
+            }
+        )
 
     def _identity(self) -> dict[str, Any]:
         return {
             "version": version("tapewise"),
             "tape": TrainingTape.of(self.tape.events, list(self.tape.symbols), self.tape.prints).fingerprint,
             "funding": hashlib.sha256(self.tape.funding.tobytes()).hexdigest(),
+            "bars": self.bars and self.bars.fingerprint(),
             "folds": self.folds,
             "recipe": self.recipe.model_dump(mode="json", exclude={"seed"}),
             "strategy": self.strategy,
@@ -123,6 +136,17 @@ class Sweep:
 
     def _key(self, fold: int, seed: int) -> str:
         return f"fold-{fold}" if self.strategy else f"fold-{fold}-seed-{seed}"
+
+
+def _next_open(by_seed: Sequence[Sequence[Evaluation]]) -> dict[str, Any]:
+    """Over all test windows, as the mean of the seeds."""
+    if "next_open" not in by_seed[0][0].figures:
+        return {}
+    totals = {
+        name: fmean(sum(evaluation.figures["next_open"][name] for evaluation in row) for row in by_seed)
+        for name in ("return_pct", "cost_pct")
+    }
+    return {"next_open": totals}
 
 
 def _mean(rewards: Sequence[Floats]) -> Floats:

@@ -1,0 +1,155 @@
+"""A model that was trained on bars, as a strategy."""
+
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tapewise.replay.bars.bars import Bars
+from tapewise.replay.bars.prints import CLOSE_DELAY_NS, tape_of
+from tapewise.replay.bars.turbulence import bars_needed, latest_turbulence
+from tapewise.replay.tape import Tape
+from tapewise.strategies.bars.portfolio import Portfolio, observe, plan_trades
+from tapewise.strategies.bars.settings import BarSettings, Costs, bad_actions, read_actions
+from tapewise.strategies.engine.state import Trader
+from tapewise.strategies.policy import Model
+from tapewise.strategies.strategy import Strategy
+from tapewise.strategies.views import OrderEvent, SymbolContext, Trade
+from tapewise.venue.engine.cash import cash_after
+from tapewise.venue.errors import InputError
+from tapewise.venue.instruments import Instrument
+from tapewise.venue.messages import BUY, SELL
+
+
+class BarPolicy(Strategy):
+    """It builds bars from the trades that it is shown, unless `follow_bars` has given it a file's."""
+
+    def __init__(
+        self,
+        model: Model,
+        settings: BarSettings,
+        names: Mapping[int, str | None],
+        costs: Costs,
+        deterministic: bool = True,
+    ) -> None:
+        super().__init__(sorted(names))
+        if not callable(getattr(model, "predict", None)):
+            raise InputError(f"a model needs a predict(observation) method; {type(model).__name__} has none")
+        self.model, self.deterministic = model, deterministic
+        self._settings, self._names = settings, [names[i] for i in self.symbols]
+        self._places = {symbol_id: place for place, symbol_id in enumerate(self.symbols)}
+        self._portfolio = Portfolio.allocate(holdings=len(names))
+        settings.write(self._portfolio, costs)
+        self._holdings = list(self._portfolio.holdings)
+        # By the time of a file's closes: the symbol whose close comes last, and the bar's turbulence.
+        self._timetable: dict[int, tuple[int, float]] | None = None
+        self._forget()
+
+    def follow_bars(self, source: Any, **options: Any) -> Tape:
+        """Decide at the closes of this file or frame. Return it as a tape, for `Runner.replay`."""
+        from tapewise.replay.bars.options import BarOptions, as_keywords, naming_keywords  # brings polars
+        from tapewise.strategies.bars.fitting import bars_for
+
+        with naming_keywords():
+            bars, differences = bars_for(self._settings, self._names, source, BarOptions.checked(options))
+            for difference in map(as_keywords, differences):
+                warnings.warn(f"the policy does not fit: {difference}", RuntimeWarning, stacklevel=2)
+            return self._follow(bars)
+
+    def on_start(self) -> None:
+        column = self._settings.risk_column
+        if self._timetable is None and column:
+            raise InputError(
+                f"the policy takes its turbulence from the column {column!r}, which trades do not have: "
+                "run it on a file of bars, or train it on a file without that column"
+            )
+
+    def on_trade(self, ctx: SymbolContext, trade: Trade) -> None:
+        if self._timetable is None:
+            bar = trade.timestamp_ns // self._settings.interval_ns
+            if bar > self._bar and not np.isnan(self._closes).all():
+                self._end_bar(None)
+            self._bar = max(bar, self._bar)
+            self._closes[self._places[trade.symbol]] = trade.price
+        elif ending := self._timetable.get(trade.timestamp_ns):
+            self._closes[self._places[trade.symbol]] = trade.price
+            if trade.symbol == ending[0]:
+                self._end_bar(ending[1])
+
+    def on_fill(self, ctx: SymbolContext, event: OrderEvent) -> None:
+        if self._cash is not None:
+            side = BUY if event.side == "buy" else SELL
+            self._cash = cash_after(self._cash, side, event.fill_price, event.fill_qty, event.fee)
+
+    def get_state(self) -> dict[str, Any]:
+        return {"bar": self._bar, "closes": self._closes.copy(), "past": self._past, "cash": self._cash}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self._bar, self._cash = state["bar"], state["cash"]
+        self._closes, self._past = np.array(state["closes"], float), np.array(state["past"], float)
+
+    def _follow(self, bars: Bars) -> Tape:
+        """The bars must be on the venue's grid."""
+        tape = tape_of(bars, self.symbols)
+        last = np.where(np.isnan(bars.close), -1, self.symbols).max(axis=1)
+        risk = np.zeros(len(bars)) if bars.risk is None else bars.risk
+        endings = zip(last.tolist(), risk.tolist(), strict=True)
+        self._timetable = dict(zip((bars.ts_ns + CLOSE_DELAY_NS).tolist(), endings, strict=True))
+        return tape
+
+    def _end_bar(self, risk: float | None) -> None:
+        settings, closes, assets = self._settings, self._closes, len(self.symbols)
+        computes_risk = risk is None and settings.turbulence_threshold is not None
+        kept = max(settings.window_size, bars_needed(assets) if computes_risk else 0)
+        latest = np.where(np.isnan(closes), self._past[-1] if len(self._past) else 0.0, closes)
+        self._past = np.vstack([self._past[-kept:], latest])
+        self._closes = np.full(assets, math.nan)
+        self._decide(~np.isnan(closes), latest_turbulence(self._past) if computes_risk else risk or 0.0)
+
+    def _decide(self, is_priced: Any, risk: float) -> None:
+        settings, portfolio, assets = self._settings, self._portfolio, len(self.symbols)
+        contexts = [self._seated().contexts[symbol_id] for symbol_id in self.symbols]
+        prices = np.array([ctx.last_trade_price for ctx in contexts])
+        self._take_stock(contexts)
+        for order in self.open_orders():  # its market has not opened since, and its cash is spoken for
+            place = self._places[order.symbol]
+            is_priced[place] = False
+            if order.side == "buy":
+                outlay = order.quantity * prices[place] * (1 + self._holdings[place].buy_cost)
+                portfolio.cash = max(portfolio.cash - outlay, 0.0)
+
+        window = settings.frames(self._past[-settings.window_size - 1 :])[-settings.window_size :]
+        observation, actions = np.empty(settings.observation_width(assets), np.float32), np.empty(assets)
+        observe(portfolio, window.ravel(), observation)
+        action, _ = self.model.predict(observation, deterministic=self.deterministic)
+        read_actions(action, actions)
+        if not plan_trades(portfolio, np.where(is_priced, prices, math.nan), risk, actions):
+            raise bad_actions(action, actions)
+        for side, emit in ((SELL, self.emit_market_sell), (BUY, self.emit_market_buy)):
+            for symbol_id, holding in zip(self.symbols, self._holdings, strict=True):
+                if side * holding.traded > 0:
+                    emit(symbol_id, abs(holding.traded))
+
+    def _take_stock(self, contexts: Sequence[SymbolContext]) -> None:
+        if self._cash is None:  # from here on it is counted fill by fill, which rounds as the venue does
+            self._cash = self._seated().trader.wallet - sum(c.position * c.entry_price for c in contexts)
+        self._portfolio.cash = self._cash
+        for holding, ctx in zip(self._holdings, contexts, strict=True):
+            holding.shares = ctx.position
+
+    def _forget(self) -> None:
+        self._bar = -1
+        self._cash: float | None = None
+        self._closes = np.full(len(self.symbols), math.nan)  # of the bar in hand
+        self._past = np.empty((0, len(self.symbols)))
+
+    def _fit_to_venue(self, listed: Sequence[Instrument]) -> Sequence[Instrument]:
+        raise InputError(
+            "a bar policy trades on paper only: it needs a cash account, and live ones have margin"
+        )
+
+    def _new_trader(self, instruments: Sequence[Instrument]) -> Trader:
+        self._forget()
+        return super()._new_trader(instruments)

@@ -1,0 +1,15 @@
+"""What to train on bars."""
+
+from pydantic import Field
+
+from tapewise.strategies.bars.settings import Allocation
+from tapewise.training.learning.recipe import Lessons
+
+
+class BarRecipe(Lessons):
+    """docs/stocks.md explains each key."""
+
+    window_size: int = Field(default=30, ge=1, le=100_000)
+    allocation: Allocation = "equal"
+    turbulence_threshold: float | None = None
+    risk_column: str = "turbulence"
