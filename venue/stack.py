@@ -22,7 +22,7 @@ class VenueStack:
     def __init__(self, profile: VenueProfile, account_id: int = 1, equity: float = 10_000.0) -> None:
         if not (isinstance(equity, numbers.Real) and 0 < float(equity) < math.inf):
             raise InputError(f"equity must be a finite number above 0, not {equity!r}")
-        self.account_id = account_id
+        self.account_id: int = account_id
         self._simulator: Simulator = Simulator(Blueprint(profile, float(equity)))
 
     @classmethod

@@ -67,9 +67,10 @@ def play_on_paper(env: StockTradingEnv, model: Model, stack: VenueStack) -> Witn
 
 def _probes(bars: Bars, stack: VenueStack) -> list[tuple[str, StockTradingEnv, Any]]:
     """Each acts on what it observes, so any difference soon changes its orders."""
-    assets, options = len(bars.names), account_options(stack, bars) | {"window_size": _WINDOW}
+    assets = len(bars.names)
+    options: dict[str, Any] = account_options(stack, bars) | {"window_size": _WINDOW}
 
-    def follow_the_trend(observation: NDArray[np.float32]) -> NDArray[np.bool_]:
+    def follow_the_trend(observation: NDArray[np.float32]) -> Any:
         prices = observation.reshape(_WINDOW, assets, 2)[:, :, 0]
         return np.greater(prices[-1], prices[0])
 

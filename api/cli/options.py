@@ -5,10 +5,7 @@ from typing import Annotated
 
 import typer
 
-_TAPE = typer.Option(help="A tape, or any file that `tape import` reads.")
-
-TapeOption = Annotated[Path | None, _TAPE]
-RequiredTape = Annotated[Path, _TAPE]
+TapeOption = Annotated[Path | None, typer.Option(help="A tape, or any file that `tape import` reads.")]
 PolicyOption = Annotated[Path | None, typer.Option(help="A bundle, as `train` writes.")]
 VenueOption = Annotated[
     str | None,

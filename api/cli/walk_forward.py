@@ -90,7 +90,7 @@ def walk_forward(
     )
     with progress("Walking forward") as update:
         figures, first_seed = sweep.run(pool, out, trials, update)
-    title = f"Walk-forward of {strategy or recipe.algorithm} on {(flags['tape'] or bars).name}"
+    title = f"Walk-forward of {strategy or recipe.algorithm} on {(tape or flags['bars']).name}"
     if figures["resumed_jobs"]:
         say(f"Kept {figures['resumed_jobs']} finished jobs from an earlier run")
     if as_json:

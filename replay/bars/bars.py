@@ -84,7 +84,7 @@ class Bars:
 
     def priced(self) -> Self:
         """Without the rows in which nothing has a price."""
-        return self.rows(~np.isnan(self.close).all(axis=1))
+        return self.rows(np.count_nonzero(self.close > 0, axis=1) > 0)
 
     def on_grid(self) -> Self:
         """As a venue can show them: in whole units of 1e-8, and with a price in every row."""

@@ -17,7 +17,7 @@ _Names = Annotated[
     tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
 ]
 _Date = Annotated[str, BeforeValidator(str)]
-_FLAG = re.compile(r"(?<!\S)--([a-z-]+)(?: (dmy|mdy|[,.](?!\S)|[A-Z]{4,}))?")
+_FLAG = re.compile(r"(?<!\S)--([a-z-]+)(?: (dmy|mdy|[,.](?!\S)|[A-Z]{4,}|'[^']*'))?")
 
 
 class BarOptions(Settings):
@@ -50,7 +50,7 @@ def as_keywords(message: str) -> str:
 
     def keyword(flag: re.Match[str]) -> str:
         name = "symbols" if flag[1] == "symbol" else flag[1].replace("-", "_")
-        return f'{name}="{flag[2]}"' if flag[2] else name
+        return f'{name}="{value}"' if (value := (flag[2] or "").strip("'")) else name
 
     return _FLAG.sub(keyword, message)
 

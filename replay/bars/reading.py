@@ -73,7 +73,8 @@ def _assets(sheet: Sheet, price_columns: Sequence[str]) -> list[_Asset]:
         chosen = [_price_column(sheet, [name], None) for name in price_columns]
         return [_Asset(column.label, column, {}) for column in chosen]
     assets = []
-    for ticker in list(dict.fromkeys(c.ticker for c in sheet.columns if c.ticker)) or [None]:
+    tickers: list[str | None] = list(dict.fromkeys(c.ticker for c in sheet.columns if c.ticker))
+    for ticker in tickers or [None]:
         price = _price_column(sheet, price_columns, ticker)
         others = {role: found for role in FIELDS if (found := sheet.find(ROLES[role], ticker))}
         assets.append(_Asset(ticker, price, others))
@@ -135,7 +136,8 @@ def _gridded(sheet: Sheet, rows: pl.DataFrame, symbols: Sequence[str]) -> Bars:
     asset = rows["key"].rank("dense").to_numpy().astype(np.intp) - 1
     names = tuple(name or None for name in rows["tic"].gather(np.unique(asset, return_index=True)[1]))
     risk = np.fmax.reduce(cells.as_grid(rows["risk"].cast(pl.Float64), at, asset), axis=1)
-    return Bars(ts_ns, names, risk=risk, **{role: cells.as_grid(rows[role], at, asset) for role in FIELDS})
+    grids: dict[str, Any] = {role: cells.as_grid(rows[role], at, asset) for role in FIELDS}
+    return Bars(ts_ns, names, risk=risk, **grids)
 
 
 def _price_note(sheet: Sheet, asset: _Asset, bars: Bars, options: BarOptions) -> str:

@@ -1,4 +1,4 @@
-"""What is done to bars once they are read: doubtful opens are dropped, risk is added, and dates are chosen."""
+"""Once bars are read, doubtful opens are dropped, risk is added, and dates are chosen."""
 
 from dataclasses import replace
 

@@ -39,7 +39,7 @@ def _differences(settings: BarSettings, names: Sequence[str | None], bars: Bars)
             yield f"the asset is {found}, but it was trained on {own}"
     shorter, longer = sorted((settings.interval_ns, bars.interval_ns))
     if longer > _INTERVAL_SLACK * shorter and bars.has_dates and len(bars) > 3:  # else a weekend may decide
-        yield f"the bars are {_span(bars.interval_ns)} apart, and were {_span(settings.interval_ns)} in training"
+        yield f"a bar is {_span(bars.interval_ns)}, and was {_span(settings.interval_ns)} in training"
     if (plain(bars.price_column) in ROLES["adjusted"]) != (plain(settings.price_column) in ROLES["adjusted"]):
         yield (
             f"the prices are from {bars.price_column!r}, and were from {settings.price_column!r} in training "

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tapewise.replay.bars.bars import Bars
+from tapewise.replay.bars.bars import Bars, Floats
 from tapewise.replay.bars.prints import CLOSE_DELAY_NS, tape_of
 from tapewise.replay.bars.turbulence import bars_needed, latest_turbulence
 from tapewise.replay.tape import Tape
@@ -25,6 +25,11 @@ from tapewise.venue.messages import BUY, SELL
 
 class BarPolicy(Strategy):
     """It builds bars from the trades that it is shown, unless `follow_bars` has given it a file's."""
+
+    _bar: int  # the number of the one in hand, when they are built from trades
+    _closes: Floats  # of the bar in hand
+    _past: Floats
+    _cash: float | None
 
     def __init__(
         self,
@@ -140,9 +145,8 @@ class BarPolicy(Strategy):
             holding.shares = ctx.position
 
     def _forget(self) -> None:
-        self._bar = -1
-        self._cash: float | None = None
-        self._closes = np.full(len(self.symbols), math.nan)  # of the bar in hand
+        self._bar, self._cash = -1, None
+        self._closes = np.full(len(self.symbols), math.nan)
         self._past = np.empty((0, len(self.symbols)))
 
     def _fit_to_venue(self, listed: Sequence[Instrument]) -> Sequence[Instrument]:

@@ -43,7 +43,7 @@ def fit_to_market(
     """A rule, a name or a kind of print that is not known is no difference."""
     fitted = bundle._renumbered(_matching_ids(bundle._manifest.symbol_names, symbols))
     trained = fitted._manifest
-    differences = []
+    differences: list[str] = []
     for own in instruments_of_bundle(fitted):
         symbol = symbols[own.symbol_id]
         # A bar policy sends market orders for whole shares, whatever the steps of the prints.

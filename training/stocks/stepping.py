@@ -1,4 +1,4 @@
-"""An episode of the stock env, compiled. A row of `days` holds the risk, the closes, and the latest prices."""
+"""The stock env's episode, compiled. A row of `days` holds the risk, the closes, and the latest prices."""
 
 from tapewise.strategies.bars.portfolio import Portfolio, are_actions, rebalance, value_at, write_observation
 from tapewise.venue.compiler import (

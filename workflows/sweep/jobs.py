@@ -3,6 +3,7 @@
 from array import array
 from dataclasses import dataclass
 from typing import Any, TypeAlias
+from warnings import catch_warnings
 
 import numpy as np
 from numpy.typing import NDArray
@@ -111,7 +112,8 @@ class _Bookkeeper(Strategy):
 def _run_strategy(name: str, instruments: list[Instrument], tape: Tape, stack: VenueStack) -> Evaluation:
     symbol_ids = [instrument.symbol_id for instrument in instruments]
     runner = PaperSession(tape, instruments, load_strategy(name, symbol_ids, {}), stack).runner
-    runner.add_strategy(books := _Bookkeeper(symbol_ids, stack))
+    with catch_warnings(action="ignore"):  # of two strategies on one symbol, though this one only watches
+        runner.add_strategy(books := _Bookkeeper(symbol_ids, stack))
     with blaming_strategy():
         runner.start()
         runner.replay(tape)
