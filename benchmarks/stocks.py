@@ -1,4 +1,4 @@
-"""Stock env steps a second on one core, beside gym-anytrading's on its own data: python benchmarks/stocks.py"""
+"""Stock env steps a second on one core, beside gym-anytrading on its data: python benchmarks/stocks.py"""
 
 import time
 from itertools import cycle, islice
