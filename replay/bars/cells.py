@@ -31,7 +31,7 @@ def numbers(cells: pl.Series, mark: DecimalMark) -> pl.Series:
         return to_floats(cells, mark)
     parts = cells.str.to_uppercase().str.extract_groups(r"^(.*?)([KMB]?)\s*$").struct.unnest()
     multiple = parts[:, 1].replace_strict(_MULTIPLES, default=1.0, return_dtype=pl.Float64)
-    return (to_floats(parts[:, 0], mark) * multiple).round(6)
+    return (to_floats(parts[:, 0], mark).fill_null(to_floats(parts[:, 0])) * multiple).round(6)
 
 
 def prices(sheet: Sheet, column: Column, mark: DecimalMark) -> pl.Series:
@@ -65,6 +65,8 @@ def date_cells(sheet: Sheet) -> pl.Series | None:
 
 def times(cells: pl.Series, options: BarOptions, mark: DecimalMark) -> tuple[pl.Series, bool]:
     """Nanoseconds, with null for a cell that is no time; and whether they are dates, not just row numbers."""
+    if cells.dtype == pl.String:  # or 20240131 093000 would pass for one number
+        cells = cells.str.replace(r"^\s*(\d{8}) +(\d)", "${1}T${2}")
     counts = to_floats(cells, mark).drop_nulls() if not cells.dtype.is_temporal() else pl.Series([])
     are_counts = 2 * len(counts) > cells.count()
     if are_counts and counts.is_between(0, _SPREADSHEET_DAYS[1]).all():
@@ -85,7 +87,7 @@ def times(cells: pl.Series, options: BarOptions, mark: DecimalMark) -> tuple[pl.
 def bound_ns(text: str | None, flag: str, options: BarOptions) -> int | None:
     if text is None:
         return None
-    spelled = f"{text}-01-01" if re.fullmatch(r"\d{4}", text) else text
+    spelled = f"{text}-01-01"[:10] if re.fullmatch(r"\d{4}(-\d\d)?", text) else text
     ts_ns = times(pl.Series([spelled]), options, ".")[0][0]
     if ts_ns is None:
         raise InputError(f"{flag} takes a date such as 2024-01-31, not {quoted(text)}")

@@ -10,20 +10,22 @@ import polars as pl
 from tapewise.replay.tables.table import quoted
 from tapewise.venue.errors import InputError
 
-# Each role's names, the best first. The Polish ones are Stooq's.
+# Each role's names, the best first. Those in other languages are Stooq's and Investing.com's.
 _NAMES = {
     "date": "date datetime timestamp tradedate opentime gmttime localtime data time",
     "clock": "time czas",
     "tic": "tic ticker tickers symbol symbols stock name",
-    "open": "open openprice openingprice otwarcie",
+    "open": "open openprice openingprice otwarcie eröffn apertura abertura ouv",
     "high": "high highprice najwyzszy",
     "low": "low lowprice najnizszy",
-    "close": "close closelast closeprice closingprice zamkniecie last lastprice price",
+    "close": "close closelast closeprice closingprice zamkniecie",
+    "last": "last lastprice zuletzt último ultimo dernier price",
     "adjusted": "adjclose adjustedclose adjcp closeadj",
     "volume": "volume vol wolumen",
 }
 ROLES = {role: names.split() for role, names in _NAMES.items()}
-_VALUES = {name for role in ("open", "high", "low", "close", "adjusted", "volume") for name in ROLES[role]}
+PRICE_NAMES = [*ROLES["close"], *ROLES["adjusted"], *ROLES["last"]]
+_VALUES = {*PRICE_NAMES, *(name for role in ("open", "high", "low", "volume") for name in ROLES[role])}
 _PAIR = re.compile(r"\('(.*)', '(.*)'\)")  # how pandas writes a column of two levels as one
 
 
@@ -51,6 +53,10 @@ class Sheet:
                 return found[0]
         return None
 
+    def tickers(self) -> list[str | None]:
+        """Of assets side by side."""
+        return list(dict.fromkeys(c.ticker for c in self.columns if c.ticker and plain(c.label) in _VALUES))
+
     def labels(self) -> str:
         labels = list(dict.fromkeys(column.label for column in self.columns if column.label))
         return ", ".join(map(quoted, labels[:20])) + ", ..." * (len(labels) > 20)
@@ -73,7 +79,7 @@ def labelled(head: Sequence[Sequence[str]], cells: Sequence[pl.Series]) -> list[
     columns = []
     for place, own in enumerate(cells):
         label, ticker = labels[place], tickers[place] if tickers else ""
-        if tickers and plain(ticker) in ("ticker", "symbols", "date"):
+        if tickers and (plain(ticker) in ("ticker", "symbols", "date") or (place, label) == (0, "Price")):
             label, ticker = "date", ""  # yfinance heads its dates with the names of the two header lines
         columns.append(Column(label.strip(), ticker.strip() or None, own))
     return columns
@@ -82,7 +88,7 @@ def labelled(head: Sequence[Sequence[str]], cells: Sequence[pl.Series]) -> list[
 def _are_tickers(row: Sequence[str], labels: Sequence[str]) -> bool:
     places = [place for place, label in enumerate(labels) if place and plain(label) in _VALUES]
     tickers = [row[place] for place in places]
-    if not (tickers and all(tickers)):
+    if not (tickers and all(map(plain, tickers))):
         return False
     labels_repeat = len({plain(labels[place]) for place in places}) < len(places)
     return labels_repeat or (len(set(tickers)) == 1 and plain(row[0]) in ("", *ROLES["tic"]))

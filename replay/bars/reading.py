@@ -11,7 +11,7 @@ import polars as pl
 
 from tapewise.replay.bars import cells
 from tapewise.replay.bars.bars import FIELDS, Bars
-from tapewise.replay.bars.columns import ROLES, Column, Sheet, plain
+from tapewise.replay.bars.columns import PRICE_NAMES, ROLES, Column, Sheet, plain
 from tapewise.replay.bars.options import BarOptions
 from tapewise.replay.bars.sheets import sheet_of_file, sheet_of_frame
 from tapewise.replay.bars.tidying import tidied
@@ -47,6 +47,7 @@ def read_bars(source: Any, options: BarOptions, risk_column: str | None = None) 
         raise InputError(str(error) if sheet.name in str(error) else f"{sheet.name}: {error}") from None
     rows = pl.concat(_rows(sheet, asset, times, mark) for asset in assets)
     rows = rows.with_columns(risk=cells.numbers(risk.cells, mark).gather(rows["row"]) if risk else None)
+    unpriced = rows.drop_nulls("ts_ns").group_by("ts_ns").agg(pl.col("close").count()).filter(close=0).height
     # A frame keeps a dated row with no price, as its rows are the env's steps.
     rows = rows.filter(pl.col("close").is_not_null() | (pl.col("ts_ns").is_not_null() & (not is_file)))
     if not rows["close"].count():
@@ -64,7 +65,12 @@ def read_bars(source: Any, options: BarOptions, risk_column: str | None = None) 
         risk_column=risk.label if risk else None,
         price_column=", ".join(dict.fromkeys(asset.price.label for asset in assets)),
     )
-    bars = replace(bars, notes=(_price_note(sheet, assets[0], bars, options),))
+    notes = [_price_note(sheet, assets[0], bars, options)]
+    if is_file and unpriced:
+        notes.append(
+            f"{unpriced:,} {'dates are' if unpriced > 1 else 'date is'} left out for lack of a price"
+        )
+    bars = replace(bars, notes=tuple(notes))
     return tidied(bars, sheet.name, options, needs_risk=risk_column is not None)
 
 
@@ -73,8 +79,7 @@ def _assets(sheet: Sheet, price_columns: Sequence[str]) -> list[_Asset]:
         chosen = [_price_column(sheet, [name], None) for name in price_columns]
         return [_Asset(column.label, column, {}) for column in chosen]
     assets = []
-    tickers: list[str | None] = list(dict.fromkeys(c.ticker for c in sheet.columns if c.ticker))
-    for ticker in tickers or [None]:
+    for ticker in sheet.tickers() or [None]:
         price = _price_column(sheet, price_columns, ticker)
         others = {role: found for role in FIELDS if (found := sheet.find(ROLES[role], ticker))}
         assets.append(_Asset(ticker, price, others))
@@ -82,7 +87,7 @@ def _assets(sheet: Sheet, price_columns: Sequence[str]) -> list[_Asset]:
 
 
 def _price_column(sheet: Sheet, chosen: Sequence[str], ticker: str | None) -> Column:
-    if column := sheet.find(chosen or [*ROLES["close"][:-3], *ROLES["adjusted"], *ROLES["close"]], ticker):
+    if column := sheet.find(chosen or PRICE_NAMES, ticker):
         return column
     whose = f" for {ticker}" if ticker else ""
     if chosen:
@@ -102,7 +107,7 @@ def _rows(sheet: Sheet, asset: _Asset, times: pl.Series | None, mark: DecimalMar
         values |= {role: values[role] * factor for role in ("open", "high", "low") if role in values}
     tickers = pl.Series([asset.name or ""] * len(close))
     if asset.name is None and (named := sheet.find(ROLES["tic"])) and named.cells.count():
-        tickers = as_text(named.cells).str.strip_chars().fill_null("")
+        tickers = as_text(named.cells).str.normalize("NFKC").str.strip_chars().fill_null("")
         if (unnamed := ((tickers == "") & close.is_not_null()).arg_true()).len():
             raise sheet.fault(unnamed[0], f"it has a price, but nothing in {quoted(named.label)}")
     keys = {"key": tickers.str.to_uppercase(), "tic": tickers}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tapewise.replay.bars.columns import ROLES, Column, Sheet, labelled, plain
+from tapewise.replay.bars.columns import PRICE_NAMES, Column, Sheet, labelled, plain
 from tapewise.replay.tables.documents import documents
 from tapewise.replay.tables.reading import read_table
 from tapewise.replay.tables.table import PLACE
@@ -23,7 +23,7 @@ def sheet_of_file(path: Path) -> Sheet:
     if not table.has_header:
         raise InputError(f"{table.name} does not name its columns: put a line such as Date,Close above them")
     head = [row for row in table.top if any(row)]
-    if not any(plain(cell) in ROLES["close"] + ROLES["adjusted"] for row in head for cell in row):
+    if not any(plain(cell) in PRICE_NAMES for row in head for cell in row):
         head = [table.columns]
     columns = labelled(head, [rows[name] for name in table.columns])
     return Sheet(table.name, columns, lambda row, message: table.fault(rows[PLACE][row], message))

@@ -81,7 +81,7 @@ def _year_first(text: pl.Series, order: DateOrder | None) -> pl.Series:
     if order:
         year_first = "${3}-${2}-${1}" if order == "dmy" else "${3}-${1}-${2}"
         rewrites.insert(1, (r"^(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)\b", year_first))
-    rewrites += [(r"^([0-6]\d-)", "20${1}"), (r"^([7-9]\d-)", "19${1}")]
+    rewrites += [(r"^([0-5]\d-)", "20${1}"), (r"^([6-9]\d-)", "19${1}")]  # stock files go back to the 60s
     text = text.str.to_lowercase().str.replace_all(r"\s+", " ").str.strip_chars()
     for pattern, replacement in rewrites:
         text = text.str.replace(pattern, replacement)

@@ -57,6 +57,9 @@ LAYOUTS = {
     "investing": '\ufeff"Date","Price","Vol."\n"01/16/2024","1,183.25","5.1M"\n"01/12/2024","1,185.50",""',
     "stooq": "<TICKER>,<PER>,<DATE>,<TIME>,<CLOSE>\nA,D,20240112,000000,1185.5\nA,D,20240116,000000,1183.25",
     "spreadsheet": "My prices;\r\n;\r\nDATE;CLOSE\r\n12.01.2024;1185,5\r\n;\r\n16.01.2024;1183,25\r\n",
+    "units": "Date,Open,Close\n-,-,-\n12-Jan-24,1,1185.5\n16-Jan-24,1,1183.25",
+    "remarks": "Price,Close,Note\nTicker,A,seen\nDate,,\n2024-01-12,1185.5,x\n2024-01-16,1183.25,x",
+    "german": '"Datum","Zuletzt","Vol."\n"16.01.2024","1.183,25","5,1M"\n"12.01.2024","1.185,50","2K"',
     "spelled": "date\tclose\nJan 12, 2024\t1185.5\nJan 16, 2024\t1183.25\nJan 16, 2024\t1183.25",
 }
 
@@ -129,7 +132,7 @@ def test_dates_that_read_two_ways_need_an_option(read):
 
 
 def test_dates_and_tickers_can_be_chosen(read):
-    rows = [f"1962-01-{day},{tic},{day}" for day in (15, 16, 17) for tic in "abc"]
+    rows = [f"1/{day}/62,{tic},{day}" for day in (15, 16, 17) for tic in "abc"]
     env = read(
         "\n".join(["date,tic,close", *rows]), symbols=["C", "a"], start="1962-01-16", end=date(1962, 1, 17)
     )
