@@ -50,7 +50,7 @@ def prices(sheet: Sheet, column: Column, mark: DecimalMark) -> pl.Series:
 
 def date_cells(sheet: Sheet) -> pl.Series | None:
     """From the column that is named so; else from the first that looks it. A column of hours is added."""
-    known = {name for names in ROLES.values() for name in names}
+    known = {name for names in ROLES.values() for name in names} - {"price"}  # yfinance's dates
     unknown = (c for c in sheet.columns if plain(c.label) not in known and _looks_like_dates(c.cells))
     dates, clock = sheet.find(ROLES["date"]) or next(unknown, None), sheet.find(ROLES["clock"])
     if dates is None or clock is None or clock is dates:

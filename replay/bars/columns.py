@@ -86,9 +86,10 @@ def labelled(head: Sequence[Sequence[str]], cells: Sequence[pl.Series]) -> list[
 
 
 def _are_tickers(row: Sequence[str], labels: Sequence[str]) -> bool:
-    places = [place for place, label in enumerate(labels) if place and plain(label) in _VALUES]
+    is_title = [plain(cell) in ROLES["tic"] for cell in row]
+    places = [at for at, label in enumerate(labels) if at and plain(label) in _VALUES and not is_title[at]]
     tickers = [row[place] for place in places]
     if not (tickers and all(map(plain, tickers))):
         return False
     labels_repeat = len({plain(labels[place]) for place in places}) < len(places)
-    return labels_repeat or (len(set(tickers)) == 1 and plain(row[0]) in ("", *ROLES["tic"]))
+    return labels_repeat or (len(set(tickers)) == 1 and (any(is_title) or not plain(row[0])))

@@ -57,6 +57,7 @@ LAYOUTS = {
     "investing": '\ufeff"Date","Price","Vol."\n"01/16/2024","1,183.25","5.1M"\n"01/12/2024","1,185.50",""',
     "stooq": "<TICKER>,<PER>,<DATE>,<TIME>,<CLOSE>\nA,D,20240112,000000,1185.5\nA,D,20240116,000000,1183.25",
     "spreadsheet": "My prices;\r\n;\r\nDATE;CLOSE\r\n12.01.2024;1185,5\r\n;\r\n16.01.2024;1183,25\r\n",
+    "reordered": "Close,Open,Price\nA,A,Ticker\n,,Date\n1185.5,1,2024-01-12\n1183.25,1,2024-01-16",
     "units": "Date,Open,Close\n-,-,-\n12-Jan-24,1,1185.5\n16-Jan-24,1,1183.25",
     "remarks": "Price,Close,Note\nTicker,A,seen\nDate,,\n2024-01-12,1185.5,x\n2024-01-16,1183.25,x",
     "german": '"Datum","Zuletzt","Vol."\n"16.01.2024","1.183,25","5,1M"\n"12.01.2024","1.185,50","2K"',
