@@ -41,6 +41,7 @@ class Blueprint:
     def write_settings(self, venue: Venue) -> None:
         profile, model = self.profile, venue.model
         model.is_spot, model.fills_at_close = profile.market == "spot", profile.fill == "close"
+        model.slippage_rate = profile.slippage_bps / _BPS
         model.impact_rate = profile.impact_bps / _BPS
         model.depth_factor = profile.depth_factor
         model.queue_factor = profile.queue_factor

@@ -70,9 +70,11 @@ class Reason(IntEnum):
     ONLY_REDUCING = 23
     IN_DOUBT = 24
     HALTED = 25
+    # From an operator.
+    PAUSED = 26
     # From the spot venue.
-    INSUFFICIENT_CASH = 26
-    INSUFFICIENT_SHARES = 27
+    INSUFFICIENT_CASH = 27
+    INSUFFICIENT_SHARES = 28
 
 
 class Event(NamedTuple):

@@ -110,6 +110,7 @@ class Fees(Record):
 class Model(Record):
     is_spot: bool
     fills_at_close: bool
+    slippage_rate: float
     impact_rate: float
     depth_factor: float
     queue_factor: float
