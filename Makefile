@@ -32,6 +32,7 @@ demo-bundle: $(VENV)/.dev-$(INPUTS)
 
 bench: $(VENV)/.dev-$(INPUTS)
 	$(BIN)/python benchmarks/envs.py
+	$(BIN)/python benchmarks/stocks.py
 	$(BIN)/python benchmarks/policy.py
 	$(BIN)/python benchmarks/tapes.py
 	$(BIN)/python benchmarks/feed.py

@@ -1,5 +1,6 @@
 """A run's settings. Flags override TAPEWISE_ environment variables, which override the TOML file."""
 
+from collections.abc import Sequence
 from itertools import permutations
 from pathlib import Path
 from typing import Any, Literal
@@ -39,6 +40,14 @@ class VenueConfig(BaseModel):
             return VenueStack(VenueProfile.model_validate(dict(trained_on.profile) | overrides), 1, equity)
 
 
+class BarsConfig(BaseModel):
+    """Any other key says how to read the file."""
+
+    model_config = ConfigDict(extra="allow", frozen=True)
+
+    file: Path
+
+
 class ExchangeConfig(Settings):
     name: str
     symbols: tuple[str, ...] = ()  # by default, a bundle's
@@ -56,6 +65,7 @@ class RunConfig(BaseSettings):
     )
 
     tape: Path | None = None
+    bars: BarsConfig | None = None
     exchange: ExchangeConfig | None = None
     record: Path | None = None
     state: Path | None = None
@@ -81,12 +91,13 @@ class RunConfig(BaseSettings):
         return url or None
 
     def title(self, is_live: bool) -> str:
-        source = self.tape or (self.exchange and self.exchange.name + " (demo)" * self.exchange.demo)
+        exchange = self.exchange and self.exchange.name + " (demo)" * self.exchange.demo
+        source = self.tape or (self.bars and self.bars.file) or exchange
         return f"{'Live' if is_live else 'Paper'} run of {self.strategy or self.policy} on {source}"
 
 
-def load_config(path: Path | None = None, **flags: Any) -> RunConfig:
-    """A flag that is None was not given."""
+def load_config(path: Path | None = None, symbols: Sequence[str] | None = None, **flags: Any) -> RunConfig:
+    """A flag that is None was not given. `symbols` are those of the bars, or else of the exchange."""
     from_file = _with_full_paths(read_toml(path), path.parent) if path else {}
 
     if _names_a_key(from_file):
@@ -94,9 +105,14 @@ def load_config(path: Path | None = None, **flags: Any) -> RunConfig:
             f"{path} must hold no API key or token: set TAPEWISE_API_KEY and TAPEWISE_API_SECRET, "
             "or TAPEWISE_CONTROL_TOKEN, instead"
         )
-    for flag, rival in (*permutations(("strategy", "policy")), *permutations(("tape", "exchange"))):
+    for flag, rival in (*permutations(("strategy", "policy")), *permutations(("tape", "bars", "exchange"), 2)):
         if flags.get(flag) is not None:
             from_file.pop(rival, None)
+    if flags.get("bars") and "file" not in flags["bars"] and "bars" not in from_file:
+        raise InputError(f"--{next(iter(flags['bars'])).replace('_', '-')} needs --bars")
+    if symbols:
+        source = "bars" if flags.get("bars") or "bars" in from_file else "exchange"
+        flags[source] = (flags.get(source) or {}) | {"symbols": symbols}
 
     class Layered(RunConfig):
         @classmethod
@@ -129,6 +145,10 @@ def _with_full_paths(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
         settings["venue"] = {"preset": settings["venue"]}
     if isinstance(settings.get("exchange"), str):
         settings["exchange"] = {"name": settings["exchange"]}
+    if isinstance(settings.get("bars"), str):
+        settings["bars"] = {"file": settings["bars"]}
+    if isinstance(bars := settings.get("bars"), dict) and isinstance(bars.get("file"), str):
+        bars["file"] = folder / Path(bars["file"]).expanduser()
     for key in ("tape", "policy", "record", "state"):
         if isinstance(settings.get(key), str):
             settings[key] = folder / Path(settings[key]).expanduser()

@@ -18,6 +18,7 @@ from tapewise.service.loading import load_strategy
 from tapewise.service.logs import configure_logs
 from tapewise.service.session import PaperSession, Session
 from tapewise.service.supervisor import Supervisor
+from tapewise.strategies.bars.policy import PAPER_ONLY
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.fitting import fit_to_tape, instruments_of_bundle
 from tapewise.strategies.engine import calls as trader_calls
@@ -41,6 +42,12 @@ def open_session(config: RunConfig, is_live: bool = False, accept: int | None = 
 
 def _new_session(config: RunConfig, is_live: bool) -> Session:
     bundle = Bundle.load(config.policy) if config.policy else None
+    if config.bars:
+        from tapewise.service.bar_session import BarSession  # it brings polars
+
+        return BarSession(config, bundle)
+    if is_live and bundle and bundle._is_for_bars:
+        raise InputError(PAPER_ONLY)
     if config.tape is None:
         from tapewise.service.feed_session import FeedSession, LiveSession  # they bring ccxt
 
@@ -61,13 +68,14 @@ def bundle_session(bundle: Bundle, tape: Tape, stack: VenueStack) -> PaperSessio
 
 
 def _check_mode(config: RunConfig, is_live: bool, accept: int | None) -> None:
-    has_tape, has_exchange = config.tape is not None, config.exchange is not None
+    has_tape, has_exchange = bool(config.tape or config.bars), config.exchange is not None
     for is_wrong, message in (
         (
             is_live and not has_exchange,
             "--live needs an exchange: pass --exchange, or set it in a config file",
         ),
-        (not (has_tape or has_exchange), "no tape to run on: pass --tape, or --exchange for a live feed"),
+        (not (has_tape or has_exchange), "no tape to run on: pass --tape, --bars, or --exchange for a live feed"),
+        (config.bars and (config.tape or has_exchange), "give bars, a tape or an exchange: only one"),
         (has_tape and has_exchange, "give a tape or an exchange, not both"),
         (config.strategy and config.policy, "give a strategy or a policy, not both"),
         (

@@ -29,7 +29,8 @@ from tapewise.service.watch.freshness import Freshness
 from tapewise.service.watch.history import History
 from tapewise.service.watch.timings import Timings
 from tapewise.strategies.bundles.bundle import Bundle
-from tapewise.venue.errors import RunError
+from tapewise.strategies.policy import RLPolicy
+from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.events import Events
 from tapewise.venue.messages import Reason, Report
 
@@ -90,7 +91,9 @@ class Supervisor(Attendant):
         self._keep_brakes_on()
 
     def swap(self, bundle: Bundle, digest: str) -> None:
-        self.warm_up.extend(swap_in(self.session, bundle.policy(), self.history.recent_events()))
+        if not isinstance(policy := bundle.policy(), RLPolicy):
+            raise InputError("a bar policy cannot be swapped in, as it would have no past bars to look at")
+        self.warm_up.extend(swap_in(self.session, policy, self.history.recent_events()))
         self.swapped, self.strategy_failure = digest, None
         if self._is_watched:
             self.timings.watch_model()

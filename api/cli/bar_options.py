@@ -37,12 +37,14 @@ RiskColumn = Annotated[
     str | None, _flag(help="The column to take for it, such as vix.", show_default="turbulence")
 ]
 CostBps = Annotated[float | None, _flag(help="The cost of each buy and sale.", show_default="10")]
-Fill = Annotated[str | None, _flag(help="close, as the env fills, or next-open.", show_default="close")]
+Fill = Annotated[
+    str | None,
+    _flag(help="close, as the env fills, or next-open.", show_default="close in gate, next-open in run"),
+]
 
 READING = "price_column", "start", "end", "date_order", "decimal", "timezone"
 _FOR_BARS = *READING, "window_size", "allocation", "turbulence_threshold", "risk_column", "cost_bps", "fill"
 _FOR_TAPES = "decision_interval", "decide_every", "position_value", "max_offset_ticks", "live"
-_DEFAULT_EQUITY = 1_000_000.0
 
 
 def check_source(flags: Mapping[str, Any], is_needed: bool = True, also_for_bars: str | None = None) -> None:
@@ -86,11 +88,12 @@ def open_bars_for(bundle: "Bundle", stack: "VenueStack", flags: Mapping[str, Any
 
 
 def spot_stack(flags: Mapping[str, Any]) -> "VenueStack":
+    from tapewise.strategies.bars.settings import DEFAULT_CASH
     from tapewise.strategies.bundles.fitting import check_spot
     from tapewise.venue.stack import VenueStack
 
     bps, venue = flags.get("cost_bps"), flags["venue"] or "spot"
-    equity = _DEFAULT_EQUITY if flags.get("equity") is None else flags["equity"]
+    equity = DEFAULT_CASH if flags.get("equity") is None else flags["equity"]
     check_spot(VenueStack.from_venue(venue).profile)
     if bps is not None and not 0 <= bps < 10_000:
         raise InputError(f"--cost-bps must be from 0 to below 10,000, not {bps:g}")

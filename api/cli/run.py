@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from tapewise.cli import bar_options as bar
 from tapewise.cli.options import EquityOption, MismatchFlag, PolicyOption, TapeOption, VenueOption
 from tapewise.cli.output import JsonFlag, print_facts, print_json, progress
 from tapewise.venue.errors import InputError
@@ -21,7 +22,7 @@ def run(
     ] = None,
     symbol: Annotated[
         list[str] | None,
-        typer.Option(help="Such as BTC/USDT:USDT. Repeat it for more.", show_default="a bundle's"),
+        typer.Option(help="Such as BTC/USDT:USDT, or a ticker. Repeat it for more.", show_default="a bundle's"),
     ] = None,
     url: Annotated[str | None, typer.Option(help="Dial this instead, such as a `tapewise serve`.")] = None,
     record: Annotated[Path | None, typer.Option(help="Record the feed to this tape.")] = None,
@@ -55,20 +56,31 @@ def run(
     ] = None,
     log_level: Annotated[str | None, typer.Option(help="debug adds a failing strategy's traceback.")] = None,
     log_format: Annotated[str | None, typer.Option(help="text or json.")] = None,
+    bars: bar.File = None,
+    price_column: bar.PriceColumn = None,
+    start: bar.Start = None,
+    end: bar.End = None,
+    date_order: bar.DateOrder = None,
+    decimal: bar.Decimal = None,
+    timezone: bar.Timezone = None,
+    fill: bar.Fill = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Trade a strategy or a bundle: on paper, on a tape or a feed; or with --live, on the exchange."""
+    """Trade a strategy or a bundle: on paper, on a tape, bars or a feed; or with --live, on the exchange."""
+    reading = _given(**{name: value for name, value in locals().items() if name in bar.READING}) or {}
     from tapewise.service.config import load_config
     from tapewise.service.daemon import open_session, run_session
 
     settings = load_config(
         config,
         tape=tape,
+        bars=_given(file=bars, **reading),
         strategy=strategy,
         policy=policy,
         allow_mismatch=allow_mismatch or None,
-        venue=_given(preset=venue, equity=equity),
-        exchange=_given(name=exchange, symbols=symbol or None, url=url),
+        venue=_given(preset=venue, equity=equity, fill=fill),
+        exchange=_given(name=exchange, url=url),
+        symbols=symbol or None,
         record=record,
         state=state,
         limits=dict(map(_key_and_value, limit)) if limit else None,
@@ -109,7 +121,11 @@ def _facts(run: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if run["stopped_by"]:
         yield "stopped", f"by {run['stopped_by']}" + ("" if "feed" in run else ", before the end of the tape")
     resumed = f", after {run['resumed_at_trade']:,} before the restart" if run["resumed_at_trade"] else ""
-    yield "trades", f"{run['trades'] - run['resumed_at_trade']:,} in {run['seconds']:.1f} s{resumed}"
+    if "bars" in run:
+        yield "bars", f"{run['bars']:,}" + (", with those before the restart" if resumed else "")
+        yield "filled at", "the " + run["fill"].replace("-", " ")
+    else:
+        yield "trades", f"{run['trades'] - run['resumed_at_trade']:,} in {run['seconds']:.1f} s{resumed}"
     yield from account_facts(run)
     if run.get("working_orders"):
         yield "still working", f"{run['working_orders']:,} orders: check the exchange, or start again"

@@ -22,6 +22,8 @@ from tapewise.venue.errors import InputError
 from tapewise.venue.instruments import Instrument
 from tapewise.venue.messages import BUY, SELL
 
+PAPER_ONLY = "a bar policy trades on paper only: it needs a cash account, and live ones have margin"
+
 
 class BarPolicy(Strategy):
     """It builds bars from the trades that it is shown, unless `follow_bars` has given it a file's."""
@@ -30,6 +32,7 @@ class BarPolicy(Strategy):
     _closes: Floats  # of the bar in hand
     _past: Floats
     _cash: float | None
+    _undecided: tuple[list[bool], float] | None  # of a bar that has ended: which assets had a price, and risk
 
     def __init__(
         self,
@@ -78,10 +81,12 @@ class BarPolicy(Strategy):
                 self._end_bar(None)
             self._bar = max(bar, self._bar)
             self._closes[self._places[trade.symbol]] = trade.price
+            self._decide_if_free()  # so a hold after a restart delays a decision, and does not cost a whole bar
         elif ending := self._timetable.get(trade.timestamp_ns):
             self._closes[self._places[trade.symbol]] = trade.price
             if trade.symbol == ending[0]:
                 self._end_bar(ending[1])
+                self._decide_if_free()
 
     def on_fill(self, ctx: SymbolContext, event: OrderEvent) -> None:
         if self._cash is not None:
@@ -89,10 +94,11 @@ class BarPolicy(Strategy):
             self._cash = cash_after(self._cash, side, event.fill_price, event.fill_qty, event.fee)
 
     def get_state(self) -> dict[str, Any]:
-        return {"bar": self._bar, "closes": self._closes.copy(), "past": self._past, "cash": self._cash}
+        prices = {"closes": self._closes.copy(), "past": self._past}
+        return {"bar": self._bar, "cash": self._cash, "undecided": self._undecided, **prices}
 
     def set_state(self, state: dict[str, Any]) -> None:
-        self._bar, self._cash = state["bar"], state["cash"]
+        self._bar, self._cash, self._undecided = state["bar"], state["cash"], state["undecided"]
         self._closes, self._past = np.array(state["closes"], float), np.array(state["past"], float)
 
     def _follow(self, bars: Bars) -> Tape:
@@ -111,9 +117,15 @@ class BarPolicy(Strategy):
         latest = np.where(np.isnan(closes), self._past[-1] if len(self._past) else 0.0, closes)
         self._past = np.vstack([self._past[-kept:], latest])
         self._closes = np.full(assets, math.nan)
-        self._decide(~np.isnan(closes), latest_turbulence(self._past) if computes_risk else risk or 0.0)
+        risk = latest_turbulence(self._past) if computes_risk else risk or 0.0
+        self._undecided = (~np.isnan(closes)).tolist(), risk
 
-    def _decide(self, is_priced: Any, risk: float) -> None:
+    def _decide_if_free(self) -> None:
+        if self._undecided and not self._seated().is_held:
+            (is_priced, risk), self._undecided = self._undecided, None
+            self._decide(is_priced, risk)
+
+    def _decide(self, is_priced: list[bool], risk: float) -> None:
         settings, portfolio, assets = self._settings, self._portfolio, len(self.symbols)
         contexts = [self._seated().contexts[symbol_id] for symbol_id in self.symbols]
         prices = np.array([ctx.last_trade_price for ctx in contexts])
@@ -145,14 +157,12 @@ class BarPolicy(Strategy):
             holding.shares = ctx.position
 
     def _forget(self) -> None:
-        self._bar, self._cash = -1, None
+        self._bar, self._cash, self._undecided = -1, None, None
         self._closes = np.full(len(self.symbols), math.nan)
         self._past = np.empty((0, len(self.symbols)))
 
     def _fit_to_venue(self, listed: Sequence[Instrument]) -> Sequence[Instrument]:
-        raise InputError(
-            "a bar policy trades on paper only: it needs a cash account, and live ones have margin"
-        )
+        raise InputError(PAPER_ONLY)
 
     def _new_trader(self, instruments: Sequence[Instrument]) -> Trader:
         self._forget()

@@ -18,6 +18,8 @@ from tapewise.venue.validation import Settings, explained
 Allocation: TypeAlias = Literal["in-order", "equal"]
 Costs: TypeAlias = Sequence[tuple[float, float]]  # each asset's rate for a buy and for a sale
 
+DEFAULT_CASH = 1_000_000.0
+
 
 class BarSettings(Settings):
     window_size: int = Field(ge=1, le=100_000)

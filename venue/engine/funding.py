@@ -58,7 +58,8 @@ def _settle_period(venue: Venue, until_ns: int) -> None:
         market = venue.markets[index]
         funding = market.funding
         if funding.next_ns <= due_ns:
-            paid = round_money(notional(market.mark, market.position.qty) * funding.next_rate)
+            rate = 0.0 if venue.model.is_spot else funding.next_rate  # its prices may be a perpetual's
+            paid = round_money(notional(market.mark, market.position.qty) * rate)
             venue.account.wallet -= paid
             venue.account.funding_paid += paid
             funding.unreported += paid

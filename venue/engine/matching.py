@@ -34,7 +34,7 @@ def walk_book(venue: Venue, market: Market, order: Order) -> None:
     level = ladder.depth - 1
     while level >= 0 and order.leaves and accepts_price(order, abs(ladder.ranks[level])):
         rank, size = ladder.ranks[level], ladder.sizes[level]
-        price = _slipped(venue, market, order, abs(rank), 0)
+        price = slipped(venue, market, order, abs(rank), 0)
         set_level(ladder, rank, size - fill(venue, market, order, price, size, False))
         level -= 1
 
@@ -101,14 +101,14 @@ def _take(venue: Venue, market: Market, order: Order, taken: int) -> int:
         qty = _fillable(market, order, qty)
         if qty > 0:
             impact = math.ceil(mean_slippage(float(qty), float(taken), depth, rate) * price / tick) * tick
-            price = _slipped(venue, market, order, price, impact)
+            price = slipped(venue, market, order, price, impact)
         filled = fill(venue, market, order, price, qty, False)
     rest_or_expire(venue, market, order)
     return filled
 
 
 @kernel
-def _slipped(venue: Venue, market: Market, order: Order, price: int, impact: int) -> int:
+def slipped(venue: Venue, market: Market, order: Order, price: int, impact: int) -> int:
     tick = market.data.tick
     price = max(price + order.side * (impact + int(venue.model.slippage_rate * price / tick + 0.5) * tick), 1)
     return price if accepts_price(order, price) else order.price

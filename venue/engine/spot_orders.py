@@ -1,7 +1,7 @@
-"""Market orders on the spot venue. They fill at a price that was printed, with no spread and no impact."""
+"""Market orders on the spot venue. They fill at a printed price, with no spread and no impact."""
 
 from tapewise.venue.compiler import called_kernel, kernel
-from tapewise.venue.engine.matching import fill, is_spot_market_order, rest_or_expire, sweep_orders
+from tapewise.venue.engine.matching import fill, is_spot_market_order, rest_or_expire, slipped, sweep_orders
 from tapewise.venue.engine.spot import covered
 from tapewise.venue.engine.state import Market, Order, Venue, market_index
 from tapewise.venue.messages import SELL
@@ -23,8 +23,8 @@ def fill_waiting_orders(venue: Venue, symbol_id: int) -> None:
         if not is_spot_market_order(venue, order):
             continue
         market = venue.markets[market_index(venue, order.symbol_id)]
-        price = market.data.prints.last_price
-        if order.symbol_id != symbol_id and not (price and market.data.prints.last_ts_ns == venue.now_ns):
+        prints, price = market.data.prints, _price_for(venue, market, order)
+        if order.symbol_id != symbol_id and not (prints.last_price and prints.last_ts_ns == venue.now_ns):
             awaits_cash |= order.side == SELL
         elif (
             not awaits_cash or covered(venue, market, order.side, price, order.leaves, False) == order.leaves
@@ -34,7 +34,12 @@ def fill_waiting_orders(venue: Venue, symbol_id: int) -> None:
 
 
 @kernel
+def _price_for(venue: Venue, market: Market, order: Order) -> int:
+    return slipped(venue, market, order, market.data.prints.last_price, 0)
+
+
+@kernel
 def _fill_at_last_price(venue: Venue, market: Market, order: Order) -> None:
     order.is_taking = order.is_unchecked = False
-    fill(venue, market, order, market.data.prints.last_price, order.leaves, False)
+    fill(venue, market, order, _price_for(venue, market, order), order.leaves, False)
     rest_or_expire(venue, market, order)
