@@ -36,8 +36,9 @@ class VenueConfig(BaseModel):
         equity = trained_on.account().equity() if trained_on and "equity" not in stated else self.equity
         if trained_on is None or "preset" in stated:
             return VenueStack.from_venue(self.preset, 1, equity, **overrides)
+        trained = {key: value for key, value in trained_on.profile if key != "fill"}  # the env's is unreal
         with explained(VenueProfile, "venue"):
-            return VenueStack(VenueProfile.model_validate(dict(trained_on.profile) | overrides), 1, equity)
+            return VenueStack(VenueProfile.model_validate(trained | overrides), 1, equity)
 
 
 class BarsConfig(BaseModel):

@@ -22,6 +22,9 @@ _QUANTILES = 1_000
 
 Milliseconds = Annotated[float, Field(ge=0, le=MAX_LATENCY_MS)]
 Bps = Annotated[float, Field(ge=-100, le=1_000)]
+Fill = Annotated[
+    Literal["close", "next-open"], BeforeValidator(lambda name: str(name).lower().replace("_", "-"))
+]
 CostRate = Annotated[float, Field(ge=0, lt=1)]
 Costs = Annotated[
     Annotated[CostRate, Tag("<all>")]
@@ -167,7 +170,7 @@ class VenueProfile(Settings):
     queue_model: Literal["cautious", "probabilistic"] = "cautious"
     queue_power: float = Field(2.0, gt=0, le=10)
 
-    fill: Literal["close", "next-open"] = "next-open"
+    fill: Fill = "next-open"
     buy_cost_pct: Costs | None = None
     sell_cost_pct: Costs | None = None
 

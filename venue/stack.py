@@ -101,5 +101,5 @@ class VenueStack:
 def filling_at(fill: str, stack: VenueStack) -> VenueStack:
     """A fresh account like this one, which must be on a spot venue."""
     with explained(VenueProfile, "bad setting"):
-        profile = VenueProfile.model_validate(dict(stack.profile) | {"fill": fill.lower().replace("_", "-")})
+        profile = VenueProfile.model_validate(dict(stack.profile) | {"fill": fill})
     return VenueStack(profile, stack.account_id, stack._simulator.blueprint.equity)

@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 import tapewise as tw
 from tapewise.cli import app
 
+from support.cli import tapewise_json
 from support.stocks import walk
 
 LATER = "--bars", "bars.csv", "--start", "2021-09-01"
@@ -60,6 +61,18 @@ def test_the_gate_passes_at_the_close_and_evaluate_prices_the_next_open(folder):
     assert all(text in page for text in ("policy, at the next open", "Price and fills: T1"))
 
 
+def test_run_gives_what_evaluate_promised():
+    judged = result("evaluate", "policy", *LATER)
+    ran = tapewise_json("run", "--policy", "policy", *LATER, "--state", "state")
+    assert ran["fills"] == judged["next_open"]["fills"]
+    assert 100 * (ran["equity_at_mark"] / 1e6 - 1) == pytest.approx(judged["next_open"]["return_pct"])
+
+
+def test_a_strategy_runs_on_chosen_tickers():
+    ran = tapewise_json("run", "--strategy", "hold", *LATER, "--symbol", "t2")
+    assert (list(ran["positions"]), ran["opening_equity"], ran["trades"]) == (["T2"], 1e6, 2 * ran["bars"])
+
+
 def test_the_gate_needs_no_bundle():
     gate = result("gate", "--bars", "bars.csv", "--end", "2020-06")
     assert (gate["passed"], [run["policy"] for run in gate["runs"]]) == (True, ["trend", "mixed"])
@@ -95,6 +108,9 @@ def test_other_tickers_need_allow_mismatch():
         ("evaluate policy --tape t", "trained on bars"),
         ("evaluate policy --bars bars.csv --symbol T0", "trades T0, T1, but the bars have T0"),
         ("gate --bars bars.csv --fill later", "'close' or 'next-open'"),
+        ("run --policy policy --tape t --start 2020", "--start needs --bars"),
+        ("run --policy policy --tape t --bars bars.csv", "only one"),
+        ("run --strategy hold --bars bars.csv --venue deribit", "use --venue spot"),
         ("gate --bars bars.csv --live", "--live does not go with --bars"),
     ],
 )

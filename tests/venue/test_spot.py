@@ -105,3 +105,24 @@ def test_random_orders_never_overdraw_and_the_books_balance(fill):
 def test_the_spot_keys_are_refused_elsewhere():
     with pytest.raises(ValueError, match="spot venue only"):
         VenueStack.binance_um_futures(fill="close")
+
+
+@pytest.mark.parametrize(("fill", "paid", "got"), [("close", 101, 198), ("next-open", 202, 49.5)])
+def test_slippage_goes_against_the_order(fill, paid, got):
+    desk = Account(fill=fill, slippage_bps=100)
+    desk.prints(100)
+    desk.order("buy", 2)
+    desk.prints(200)
+    desk.order("sell", 2)
+    desk.prints(50)
+    assert desk.fills() == [(1, 2, paid), (1, 2, got)]
+
+
+def test_a_perpetuals_funding_rates_cost_it_nothing():
+    desk = Account(fill="close")
+    desk.stack.funding().set_history(1, [(MIDNIGHT + 2 * DAY, 0.01)])
+    desk.prints(100)
+    desk.order("buy", 5)
+    desk.prints(100)
+    desk.prints(100)
+    assert (desk.account.position(1), desk.stack.funding().total_paid()) == (5, 0)

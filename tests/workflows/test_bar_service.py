@@ -1,0 +1,125 @@
+"""A bar bundle in the daemon: on a file, on a tape and on a feed, and across restarts."""
+
+import asyncio
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+
+import tapewise as tw
+from tapewise.replay.exchange.server import LocalExchange
+from tapewise.rl_env import StockTradingEnv, make_bundle
+from tapewise.service.config import load_config
+from tapewise.service.control.actions import Actions
+
+from support.daemon import supervised
+from support.exchange import BTC, btc_tape, until
+from support.live import venue_stack
+from support.stocks import walk
+from support.venue import HOUR
+
+WINDOW = 3
+
+
+def trend_follower(frame, path, **options):
+    """Long while the window's returns add up to a gain, so it depends on its whole past."""
+    env = StockTradingEnv(frame, window_size=WINDOW, features="stationary", allocation="equal", **options)
+    assets = env.stock_dim
+    layer = torch.nn.Linear(assets * (WINDOW + 1), 2 * assets, bias=False).requires_grad_(False)
+    layer.weight.zero_()
+    for asset in range(assets):
+        layer.weight[2 * asset + 1, asset : assets * WINDOW : assets] = 1
+    make_bundle(torch.nn.Sequential(layer), env).save(path)
+    return env
+
+
+async def finished(**settings):
+    async with supervised(**settings) as supervisor:
+        await supervisor.task
+    return supervisor.summary()
+
+
+@pytest.fixture
+def on_file(tmp_path):
+    frame = walk(120, 2, gaps=0.1)
+    frame.write_csv(tmp_path / "bars.csv")
+    env = trend_follower(frame, tmp_path / "policy", turbulence_threshold=4)
+    return env, {"bars": {"file": tmp_path / "bars.csv"}, "policy": tmp_path / "policy"}
+
+
+async def test_on_a_file_it_ends_as_the_env_does_only_if_filled_at_the_close(on_file):
+    env, settings = on_file
+    bundle, observation, is_over = tw.Bundle.load(settings["policy"]), env.reset()[0], False
+    while not is_over:
+        observation, _, is_over, _, _ = env.step(bundle.predict(observation)[0])
+    at_close, by_default = await finished(**settings, venue={"fill": "close"}), await finished(**settings)
+    assert (at_close["equity_at_mark"], at_close["fills"]) == (env.account_value, env.trades)
+    assert (at_close["bars"], by_default["fill"]) == (120, "next-open")
+    assert by_default["equity_at_mark"] != env.account_value
+
+
+@pytest.mark.parametrize("fill", ["close", "next-open"])
+async def test_restarts_on_a_file_change_nothing(on_file, fill, tmp_path):
+    settings = on_file[1] | {"venue": {"fill": fill}}
+    whole, resumed_at = await finished(**settings), []
+    for stop_at in range(50, 400, 43):
+
+        def stop(trades, _, stop_at=stop_at):
+            if trades >= stop_at:
+                raise asyncio.CancelledError
+
+        async with supervised(**settings, state=tmp_path / "state", progress=stop) as supervisor:
+            await asyncio.wait([supervisor.task])
+        resumed_at.append(supervisor.session.resumed_at_trade)
+    last = await finished(**settings, state=tmp_path / "state")
+    assert len(set(resumed_at)) == len(resumed_at)
+    assert 0 < last["resumed_at_trade"] < whole["trades"]
+    assert last | {"resumed_at_trade": 0} == whole
+    assert whole["fills"] > 40
+
+
+async def test_a_bar_bundle_is_not_swapped_in_or_traded_live(on_file):
+    settings = on_file[1]
+    async with supervised(**settings, speed=1) as supervisor:
+        with pytest.raises(tw.InputError, match="takes no other bundle"):
+            await Actions(supervisor).swap(settings["policy"].read_bytes(), allow_mismatch=False)
+    exchange = {"name": "bybit", "url": "http://127.0.0.1:9"}
+    with pytest.raises(tw.InputError, match="on paper only"):
+        await finished(is_live=True, policy=settings["policy"], exchange=exchange, state="unused")
+
+
+def test_a_config_file_names_bars_and_flags_add_to_it(tmp_path):
+    (path := tmp_path / "run.toml").write_text('[bars]\nfile = "prices.csv"\nstart = 2023')
+    config = load_config(path, symbols=["T0"], bars={"end": "2024"})
+    assert config.bars.file == tmp_path / "prices.csv"
+    assert config.bars.model_extra == {"start": 2023, "end": "2024", "symbols": ["T0"]}
+    assert load_config(path, tape=tmp_path).bars is None
+
+
+async def test_bars_from_a_feed_survive_a_restart_and_a_missed_decision_is_made_late(tmp_path):
+    closes = [100, 101, 103, 95, 94, 93, 99, 104, 90]
+    days = pl.date_range(pl.date(2024, 1, 1), pl.date(2024, 1, 9), eager=True)
+    trend_follower(pl.DataFrame({"date": days, "close": closes}), tmp_path / "policy", initial_amount=1_000)
+    tape = btc_tape(np.repeat(closes, 4) + np.tile([0.3, 0.2, 0.1, 0], 9), gap=6 * HOUR)
+    settings = {"policy": tmp_path / "policy", "state": tmp_path / "state"}
+
+    async with LocalExchange(tape, venue_stack("bybit"), rate_limits=False) as exchange:
+        settings["exchange"] = {"name": "bybit", "url": exchange.url, "symbols": [BTC]}
+
+        async def step(supervisor, count):
+            for _ in range(count):
+                seen = supervisor.session.tally.trades
+                exchange.step()
+                await until(lambda seen=seen: supervisor.session.tally.trades > seen)
+
+        async with supervised(**settings) as first:
+            await step(first, 14)
+        exchange.step(3)  # the fall's bar ends while nothing runs
+        async with supervised(**settings) as second:
+            await until(lambda: second.session.tally.trades == 17)
+            await step(second, 19)
+    fills = [(fill.side, fill.qty / 1e8, fill.price / 1e8) for fill in second.history.fills]
+    # Each decision comes with a bar's first trade and fills at its second. The sale is one trade late.
+    assert fills == [(1, 9, 103.2), (-1, 9, 94.1), (1, 8, 104.2)]
+    assert (second.summary()["rejects"], second.summary()["funding"]) == (0, 0)
