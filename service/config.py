@@ -106,7 +106,10 @@ def load_config(path: Path | None = None, symbols: Sequence[str] | None = None, 
             f"{path} must hold no API key or token: set TAPEWISE_API_KEY and TAPEWISE_API_SECRET, "
             "or TAPEWISE_CONTROL_TOKEN, instead"
         )
-    for flag, rival in (*permutations(("strategy", "policy")), *permutations(("tape", "bars", "exchange"), 2)):
+    for flag, rival in (
+        *permutations(("strategy", "policy")),
+        *permutations(("tape", "bars", "exchange"), 2),
+    ):
         if flags.get(flag) is not None:
             from_file.pop(rival, None)
     if flags.get("bars") and "file" not in flags["bars"] and "bars" not in from_file:

@@ -74,7 +74,10 @@ def _check_mode(config: RunConfig, is_live: bool, accept: int | None) -> None:
             is_live and not has_exchange,
             "--live needs an exchange: pass --exchange, or set it in a config file",
         ),
-        (not (has_tape or has_exchange), "no tape to run on: pass --tape, --bars, or --exchange for a live feed"),
+        (
+            not (has_tape or has_exchange),
+            "no tape to run on: pass --tape, --bars, or --exchange for a live feed",
+        ),
         (config.bars and (config.tape or has_exchange), "give bars, a tape or an exchange: only one"),
         (has_tape and has_exchange, "give a tape or an exchange, not both"),
         (config.strategy and config.policy, "give a strategy or a policy, not both"),

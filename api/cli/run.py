@@ -22,7 +22,9 @@ def run(
     ] = None,
     symbol: Annotated[
         list[str] | None,
-        typer.Option(help="Such as BTC/USDT:USDT, or a ticker. Repeat it for more.", show_default="a bundle's"),
+        typer.Option(
+            help="Such as BTC/USDT:USDT, or a ticker. Repeat it for more.", show_default="a bundle's"
+        ),
     ] = None,
     url: Annotated[str | None, typer.Option(help="Dial this instead, such as a `tapewise serve`.")] = None,
     record: Annotated[Path | None, typer.Option(help="Record the feed to this tape.")] = None,

@@ -10,10 +10,15 @@ from tapewise.replay.bars.options import BarOptions
 from tapewise.venue.errors import InputError
 
 _SLACK, _STRAY_SHARE = 1.001, 0.05
+_RARITY = 20  # times fewer prices than another asset: a mistyped ticker becomes such an asset
 
 
 def tidied(bars: Bars, name: str, options: BarOptions, needs_risk: bool) -> Bars:
     bars = _without_doubtful_opens(bars)
+    counts = np.count_nonzero(bars.close > 0, axis=0)
+    if len(rare := np.flatnonzero(counts * _RARITY <= counts.max())):
+        names = ", ".join(repr(bars.names[place]) for place in rare[:5]) + ", ..." * (len(rare) > 5)
+        bars = _noted(bars, f"there are hardly any prices of {names}: check the spelling of the tickers")
     if not bars.has_dates:
         bars = _noted(bars, "there are no dates, so the first row counts as the oldest")
     if needs_risk:  # before the dates are chosen, so that the first of them has a past

@@ -109,6 +109,12 @@ def test_it_says_which_column_it_used(read, capsys):
     assert not capsys.readouterr().err
 
 
+def test_a_mistyped_ticker_is_pointed_out(read):
+    rows = [f"2024-01-{day:02},{'ACME.' if day == 3 else 'ACME'},{100 + day}" for day in range(1, 29)]
+    assert "hardly any prices of 'ACME.'" in read("\n".join(["date,tic,close", *rows])).notes[-1]
+    assert len(read("\n".join(["date,tic,close", *rows[3:]])).notes) == 1
+
+
 def test_intraday_times_keep_their_zone(read):
     text = "Datetime,Close\n2024-03-08 15:59:00-05:00,1\n2024-03-11 09:30:00-04:00,2"
     wanted = [datetime(2024, 3, 8, 20, 59), datetime(2024, 3, 11, 13, 30)]
