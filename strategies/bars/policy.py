@@ -81,7 +81,7 @@ class BarPolicy(Strategy):
                 self._end_bar(None)
             self._bar = max(bar, self._bar)
             self._closes[self._places[trade.symbol]] = trade.price
-            self._decide_if_free()  # so a hold after a restart delays a decision, and does not cost a whole bar
+            self._decide_if_free()  # at any trade, so that a hold does not cost a whole bar
         elif ending := self._timetable.get(trade.timestamp_ns):
             self._closes[self._places[trade.symbol]] = trade.price
             if trade.symbol == ending[0]:

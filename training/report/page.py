@@ -34,7 +34,7 @@ def write_report(
         rows=wording.fold_rows(figures) if is_sweep else wording.comparison_rows(figures),
         charts=charts_of(figures, parts, tape),
         notes=tape.notes,
-        footnote="Fills are simulated, and a result on one stretch of a market promises nothing about the next.",
+        footnote="Fills are simulated, and a result on one period promises nothing about the next.",
     )
 
 
