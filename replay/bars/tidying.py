@@ -38,6 +38,8 @@ def _without_doubtful_opens(bars: Bars) -> Bars:
     if count := np.count_nonzero(is_doubtful & (bars.open > 0).any(axis=0)):
         whose = f" of {count} asset{'s' * (count > 1)}" if len(bars.names) > 1 else ""
         bars = _noted(bars, f"the opens{whose} are left out, as the closes often lie outside low and high")
+    if lacking := np.count_nonzero(~is_usable & ~np.isnan(bars.close) & is_usable.any(axis=0)):
+        bars = _noted(bars, f"{lacking:,} {'opens are' if lacking > 1 else 'open is'} missing or no price")
     return replace(bars, open=np.where(is_usable, bars.open, np.nan))
 
 

@@ -115,6 +115,11 @@ def test_a_mistyped_ticker_is_pointed_out(read):
     assert len(read("\n".join(["date,tic,close", *rows[3:]])).notes) == 1
 
 
+def test_an_open_that_is_no_price_is_counted(read):
+    env = read("Date,Open,Close\n2024-01-02,9,10\n2024-01-03,#DIV/0!,11\n2024-01-04,11,12")
+    assert (len(env.df), env.notes[-1]) == (3, "1 open is missing or no price")
+
+
 def test_intraday_times_keep_their_zone(read):
     text = "Datetime,Close\n2024-03-08 15:59:00-05:00,1\n2024-03-11 09:30:00-04:00,2"
     wanted = [datetime(2024, 3, 8, 20, 59), datetime(2024, 3, 11, 13, 30)]

@@ -79,6 +79,17 @@ async def test_restarts_on_a_file_change_nothing(on_file, fill, tmp_path):
     assert whole["fills"] > 40
 
 
+async def test_limits_and_flattening_reach_the_spot_account(on_file):
+    limited = await finished(**on_file[1], limits={"max_position": 1})
+    assert (limited["fills"], limited["rejects"]) == (0, limited["orders"])
+    assert limited["orders"] > 0
+    async with supervised(**on_file[1], speed=50 * 86_400) as supervisor:
+        await until(lambda: any(supervisor.summary()["positions"].values()))
+        Actions(supervisor).flatten()
+        await until(lambda: not supervisor.brakes.is_flattening)
+    assert supervisor.summary()["positions"] == {"T0": 0, "T1": 0}
+
+
 async def test_a_bar_bundle_is_not_swapped_in_or_traded_live(on_file):
     settings = on_file[1]
     async with supervised(**settings, speed=1) as supervisor:
