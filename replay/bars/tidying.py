@@ -36,7 +36,7 @@ def _without_doubtful_opens(bars: Bars) -> Bars:
     is_doubtful = strays > _STRAY_SHARE * (~np.isnan(bars.close)).sum(axis=0)
     is_usable = (bars.open > 0) & ~np.isnan(bars.close) & ~is_doubtful
     if count := np.count_nonzero(is_doubtful & (bars.open > 0).any(axis=0)):
-        whose = f" of {count} asset{'s' * (count > 1)}" if len(bars.names) > 1 else ""
+        whose = f" of {count} asset{'s' if count > 1 else ''}" if len(bars.names) > 1 else ""
         bars = _noted(bars, f"the opens{whose} are left out, as the closes often lie outside low and high")
     if lacking := np.count_nonzero(~is_usable & ~np.isnan(bars.close) & is_usable.any(axis=0)):
         bars = _noted(bars, f"{lacking:,} {'opens are' if lacking > 1 else 'open is'} missing or no price")

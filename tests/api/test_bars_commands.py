@@ -68,11 +68,6 @@ def test_run_gives_what_evaluate_promised():
     assert 100 * (ran["equity_at_mark"] / 1e6 - 1) == pytest.approx(judged["next_open"]["return_pct"])
 
 
-def test_a_strategy_runs_on_chosen_tickers():
-    ran = tapewise_json("run", "--strategy", "hold", *LATER, "--symbol", "t2")
-    assert (list(ran["positions"]), ran["opening_equity"], ran["trades"]) == (["T2"], 1e6, 2 * ran["bars"])
-
-
 def test_the_gate_needs_no_bundle():
     gate = result("gate", "--bars", "bars.csv", "--end", "2020-06")
     assert (gate["passed"], [run["policy"] for run in gate["runs"]]) == (True, ["trend", "mixed"])

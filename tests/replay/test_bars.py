@@ -120,6 +120,12 @@ def test_an_open_that_is_no_price_is_counted(read):
     assert (len(env.df), env.notes[-1]) == (3, "1 open is missing or no price")
 
 
+def test_opens_on_another_scale_are_left_out(read):
+    env = read("date,tic,open,high,low,close\n2024-01-02,A,20,21,19,10\n2024-01-02,B,5,6,4,5")
+    assert env.df["open"].to_list() == [None, 5]
+    assert "the opens of 1 asset are left out" in env.notes[-1]
+
+
 def test_intraday_times_keep_their_zone(read):
     text = "Datetime,Close\n2024-03-08 15:59:00-05:00,1\n2024-03-11 09:30:00-04:00,2"
     wanted = [datetime(2024, 3, 8, 20, 59), datetime(2024, 3, 11, 13, 30)]

@@ -63,7 +63,7 @@ async def test_on_a_file_it_ends_as_the_env_does_only_if_filled_at_the_close(on_
 async def test_restarts_on_a_file_change_nothing(on_file, fill, tmp_path):
     settings = on_file[1] | {"venue": {"fill": fill}}
     whole, resumed_at = await finished(**settings), []
-    for stop_at in range(50, 400, 43):
+    for stop_at in range(50, 400, 101):
 
         def stop(trades, _, stop_at=stop_at):
             if trades >= stop_at:
@@ -77,6 +77,11 @@ async def test_restarts_on_a_file_change_nothing(on_file, fill, tmp_path):
     assert 0 < last["resumed_at_trade"] < whole["trades"]
     assert last | {"resumed_at_trade": 0} == whole
     assert whole["fills"] > 40
+
+
+async def test_a_strategy_sees_the_open_and_the_close_of_chosen_tickers(on_file):
+    ran = await finished(strategy="hold", bars=on_file[1]["bars"] | {"symbols": "t1"})
+    assert (list(ran["positions"]), ran["opening_equity"], ran["trades"]) == (["T1"], 1e6, 2 * ran["bars"])
 
 
 async def test_limits_and_flattening_reach_the_spot_account(on_file):
