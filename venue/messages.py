@@ -72,6 +72,9 @@ class Reason(IntEnum):
     HALTED = 25
     # From an operator.
     PAUSED = 26
+    # From the spot venue.
+    INSUFFICIENT_CASH = 27
+    INSUFFICIENT_SHARES = 28
 
 
 class Event(NamedTuple):

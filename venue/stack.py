@@ -13,6 +13,7 @@ from tapewise.venue.executor import Executor
 from tapewise.venue.instruments import Instrument
 from tapewise.venue.profile import VenueProfile, load_profile
 from tapewise.venue.simulator import Simulator
+from tapewise.venue.validation import explained
 
 
 class VenueStack:
@@ -21,7 +22,7 @@ class VenueStack:
     def __init__(self, profile: VenueProfile, account_id: int = 1, equity: float = 10_000.0) -> None:
         if not (isinstance(equity, numbers.Real) and 0 < float(equity) < math.inf):
             raise InputError(f"equity must be a finite number above 0, not {equity!r}")
-        self.account_id = account_id
+        self.account_id: int = account_id
         self._simulator: Simulator = Simulator(Blueprint(profile, float(equity)))
 
     @classmethod
@@ -46,6 +47,11 @@ class VenueStack:
     @classmethod
     def deribit(cls, account_id: int = 1, equity: float = 10_000.0, **overrides: Any) -> Self:
         return cls.from_venue("deribit", account_id, equity, **overrides)
+
+    @classmethod
+    def spot(cls, account_id: int = 1, equity: float = 10_000.0, **overrides: Any) -> Self:
+        """Cash, long only, whole shares. `fill` is "next-open" or "close"."""
+        return cls.from_venue("spot", account_id, equity, **overrides)
 
     @property
     def profile(self) -> VenueProfile:
@@ -90,3 +96,10 @@ class VenueStack:
     def copy(self) -> Self:
         """An independent stack in the same state."""
         return copy.deepcopy(self)
+
+
+def filling_at(fill: str, stack: VenueStack) -> VenueStack:
+    """A fresh account like this one, which must be on a spot venue."""
+    with explained(VenueProfile, "bad setting"):
+        profile = VenueProfile.model_validate(dict(stack.profile) | {"fill": fill})
+    return VenueStack(profile, stack.account_id, stack._simulator.blueprint.equity)

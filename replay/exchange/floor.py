@@ -31,6 +31,10 @@ class Floor:
     def __init__(
         self, tape: Tape, stack: VenueStack, instruments: Iterable[Instrument], shift_ns: int = 0
     ) -> None:
+        if stack.profile.market == "spot":
+            raise InputError(
+                "the local exchange speaks the APIs of perpetuals, and cannot serve a spot venue"
+            )
         instruments = list(instruments)
         self.cursor, self.listings = Cursor(tape, shift_ns), list_symbols(instruments)
         funding = tape.funding.copy()

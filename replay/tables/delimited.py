@@ -18,7 +18,9 @@ _SEPARATORS = ("\t", ";", "|", ",", " ")  # where two fit, the later one is more
 _SAMPLE_LINES = 200
 _CHUNK_CHARACTERS = 8 << 20
 _MAX_LINE_CHARACTERS = 1 << 20
-_VALUE = re.compile(r"[-+\u2212($€£¥'\s]*[.,]?\d[^A-Za-z]*([eE][-+]?\d+)?|\d{4}-\d\d-\d\d.*")
+_NUMBER = r"[-+\u2212($€£¥'\s]*[.,]?\d[^A-Za-z]*([eE][-+]?\d+|[AaPp][Mm])?"
+_DATE = r"(\d{4}-\d\d-\d\d|[A-Za-z]{3,9}\.? \d\d?,? \d{4}|\d\d?[- ][A-Za-z]{3,9}[- ]\d\d).*"
+_VALUE = re.compile(f"{_NUMBER}|{_DATE}")
 _COMMENT = r"^\s*#([^#A-Z]|#+ |$|[A-Z]+[ a-z:])"  # but not a spreadsheet's #N/A, #DIV/0! or ####
 _TOTAL = r"(?i)^\W*(grand |sub)?(totals?|sum)\b[\s:]*"
 _SURPLUS = "\0surplus"
@@ -29,6 +31,7 @@ class _Shape(NamedTuple):
     width: int
     header: list[str] | None
     lines_above_data: int
+    top: list[list[str]]
 
 
 def read_delimited(document: Document) -> Table:
@@ -39,7 +42,7 @@ def read_delimited(document: Document) -> Table:
     titles = sum(bool(re.search(r"\w", line)) for line in lines[: shape.lines_above_data]) - bool(header)
     left_out = +Counter({"titles": titles})
     chunks = (_data_rows(chunk, shape, left_out) for chunk in _parse(document, shape, columns))
-    return Table(document.name, columns, shape.header is not None, chunks, "line", left_out)
+    return Table(document.name, columns, shape.header is not None, chunks, "line", left_out, shape.top)
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -76,9 +79,9 @@ def _find_shape(name: str, lines: list[str]) -> _Shape:
     words = [sum(map(bool, cells)) - _values(cells) for cells in rows[:first]]
     header_at = max(range(first), key=lambda i: (min(words[i], usual), i), default=None)
     if header_at is None or words[header_at] < 2 or 2 * words[header_at] <= sum(map(bool, rows[first])):
-        return _Shape(separator, usual, None, first)
+        return _Shape(separator, usual, None, first, rows[:first])
     header = rows[header_at]
-    return _Shape(separator, len(header), [header[0].lstrip("# "), *header[1:]], header_at + 1)
+    return _Shape(separator, len(header), [header[0].lstrip("# "), *header[1:]], header_at + 1, rows[:first])
 
 
 def _parse(document: Document, shape: _Shape, columns: list[str]) -> Iterator[pl.DataFrame]:

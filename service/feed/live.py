@@ -91,8 +91,8 @@ class Feed:
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        self._running.cancel()
-        await asyncio.wait([self._running])
+        while self._running.cancel():  # a task group drops a cancel that meets a task's failure
+            await asyncio.wait([self._running], timeout=_TICK_S)
         await self._hang_up()
 
     @property

@@ -17,8 +17,19 @@ from tapewise.venue.messages import BUY, SELL
 from tapewise.venue.units import MS_NS, SCALE
 
 BLUE, GREY, GAIN, LOSS = "#1f5fbf", "#8a93a0", "#0f8a6a", "#d1495b"
-_BASELINE_COLOURS = {"flat": GREY, "buy_and_hold": "#d98e04", "random": "#8e6bbf"}
+_BASELINE_COLOURS = {"flat": GREY, "buy_and_hold": "#d98e04", "random": "#8e6bbf", "next_open": "#5fb0d9"}
 _SYMBOLS_DRAWN = 6
+_GRID = {"gridcolor": "#e9ecf1", "zerolinecolor": "#c5cbd4"}
+STYLE = {
+    "template": "none",
+    "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#3a4250"},
+    "margin": {"l": 70, "r": 20, "t": 24, "b": 44},
+    "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+}
+MARKERS: dict[int, tuple[str, dict[str, Any]]] = {
+    BUY: ("buy", {"symbol": "triangle-up", "color": GAIN, "size": 6}),
+    SELL: ("sell", {"symbol": "triangle-down", "color": LOSS, "size": 6}),
+}
 
 
 class Chart(NamedTuple):
@@ -46,7 +57,8 @@ def charts_of(figures: Mapping[str, Any], parts: Sequence[Evaluation], tape: Tap
         yield from _symbol(parts, tape, place, symbol_id)
     if "pnl" in parts[0].figures:
         yield _costs({name: sum(p.figures["pnl"][name] for p in parts) for name in parts[0].figures["pnl"]})
-        yield _actions(np.concatenate([part.policy.targets.ravel() for part in parts]))
+        targets = np.concatenate([part.policy.targets.ravel() for part in parts])
+        yield _buys_and_sells(targets) if "next_open" in figures else _actions(targets)
 
 
 def _symbol(parts: Sequence[Evaluation], tape: Tape, place: int, symbol_id: int) -> Iterator[Chart]:
@@ -61,11 +73,8 @@ def _symbol(parts: Sequence[Evaluation], tape: Tape, place: int, symbol_id: int)
     traces = [line("price", all_ns[is_shown], tape.trades["price"][is_shown] / SCALE, GREY)]
     fills = np.concatenate([part.fills[part.fills["symbol_id"] == symbol_id] for part in parts])
     drawn = fills[sample(len(fills))]
-    for side, label, symbol, colour in (
-        (BUY, "buy", "triangle-up", GAIN),
-        (SELL, "sell", "triangle-down", LOSS),
-    ):
-        own, marker = drawn[drawn["side"] == side], {"symbol": symbol, "color": colour, "size": 6}
+    for side, (label, marker) in MARKERS.items():
+        own = drawn[drawn["side"] == side]
         traces.append(
             go.Scatter(
                 x=own["ts_ns"] / MS_NS, y=own["price"] / SCALE, name=label, mode="markers", marker=marker
@@ -111,6 +120,12 @@ def _actions(targets: NDArray[np.float64]) -> Chart:
     return Chart("Actions", "How often it asked for each share of its largest position.", figure, False)
 
 
+def _buys_and_sells(targets: NDArray[np.float64]) -> Chart:
+    bars = go.Bar(x=["sell", "buy"], y=[1 - targets.mean(), targets.mean()], marker_color=BLUE)
+    figure = _figure([bars], 280, yaxis_tickformat=".0%")
+    return Chart("Actions", "How often it asked for each, whatever it held.", figure, False)
+
+
 def _folds(folds: Sequence[Mapping[str, Any]]) -> Chart:
     returns = [fold["return_pct"] for fold in folds]
     runs = [(fold["fold"], run["return_pct"]) for fold in folds for run in fold["runs"]]
@@ -145,11 +160,6 @@ def timeline(traces: Sequence[Any], height: int, **layout: Any) -> Any:
 
 
 def _figure(traces: Sequence[Any], height: int, **layout: Any) -> Any:
-    grid = {"gridcolor": "#e9ecf1", "zerolinecolor": "#c5cbd4"}
-    style = {
-        "template": "none",
-        "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#3a4250"},
-        "margin": {"l": 70, "r": 20, "t": 24, "b": 44},
-        "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
-    }
-    return go.Figure(traces, style | {"height": height, "xaxis": grid, "yaxis": grid}).update_layout(**layout)
+    return go.Figure(traces, STYLE | {"height": height, "xaxis": _GRID, "yaxis": _GRID}).update_layout(
+        **layout
+    )

@@ -229,6 +229,15 @@ async def test_ids_that_skip_numbers_stop_costing_requests(monkeypatch):
         assert exchange.requests.count("GET /fapi/v1/aggTrades") <= 5
 
 
+@pytest.mark.parametrize("turns", range(3))
+async def test_it_stops_even_while_its_connection_is_breaking(turns):
+    async with asyncio.timeout(20), fed("bybit") as (_, feed):
+        feed._reader.break_off("on purpose")
+        for _ in range(turns):
+            await asyncio.sleep(0)
+    assert feed._running.cancelled()
+
+
 async def test_it_gives_up_at_the_start_if_no_socket_opens(monkeypatch):
     monkeypatch.setattr(live, "_ATTEMPTS_TO_START", 2)
     with pytest.raises(RunError, match=r"cannot subscribe.*503"):
