@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+from tapewise.service.risk.standing import RiskState
+
 from campaign.trader import LIMITS
 from support.live import journal_rows
 
@@ -88,5 +90,6 @@ def _limits(exchange, state):
 def _halts(exchange, state):
     """Agreement that came from adopting the venue's figures is no agreement."""
     for (text,) in journal_rows(state, "SELECT text FROM notes"):
-        if "the venue forced" not in text.splitlines()[-1]:
+        is_change_of_state = text.startswith(tuple(RiskState))  # restarts and lost feeds are noted too
+        if is_change_of_state and "the venue forced" not in text.splitlines()[-1]:
             yield f"trading was restricted: {text}"
