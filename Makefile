@@ -5,32 +5,41 @@ LAYERS := api workflows service training strategies replay venue
 
 # A strict editable install links each file, so it is redone whenever the list of files changes.
 INPUTS := $(shell { find $(LAYERS) -type f -not -path '*/__pycache__/*' | sort | xargs ls -i; cat pyproject.toml; } | cksum | cut -d' ' -f1)
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --config-settings editable_mode=strict -e
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --config-settings editable_mode=strict -e
 
-.PHONY: demo demo-bundle test campaign lint bench clean
+# Python compiles what it imports, once. That is far less than pip would, and it covers our own files too.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo demo-bundle setup engine test campaign lint bench clean
 
 demo: $(VENV)/.base-$(INPUTS)
 	@$(BIN)/tapewise demo
 
-test: lint
+setup: $(VENV)/.dev-$(INPUTS)
+
+# With bounds checks, as the tests run it. Else each of their workers would compile the same code at once.
+engine: setup
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -c 'from tapewise.venue.compiler.functions import load_all; from tapewise.training.engine import calls; load_all(calls)'
+
+test: lint engine
 	$(BIN)/pytest -n auto --dist loadfile
 	$(BIN)/tapewise gate --live
 
-campaign: $(VENV)/.dev-$(INPUTS)
+campaign: setup
 	PYTHONPATH=tests $(BIN)/python -m campaign --seeds 200
 
-lint: $(VENV)/.dev-$(INPUTS)
+lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-demo-bundle: $(VENV)/.dev-$(INPUTS)
+demo-bundle: setup
 	rm -rf build/demo-tape
 	$(BIN)/tapewise tape synth build/demo-tape --trades 500000 --seed 1 --signal 0.3
 	$(BIN)/tapewise train --tape build/demo-tape --out workflows/demo.bundle
 
-bench: $(VENV)/.dev-$(INPUTS)
+bench: setup
 	$(BIN)/python benchmarks/envs.py
 	$(BIN)/python benchmarks/stocks.py
 	$(BIN)/python benchmarks/policy.py

@@ -113,7 +113,8 @@ class Supervisor(Attendant):
             await seat.catch_up(_TICK_S / 2)
         if self.failure:
             await asyncio.sleep(0)  # the cancel is on its way
-        if self.checkpoints and self.checkpoints.is_due:
+        # On a feed it would delay the order that this event prompts, so it is left to the watch.
+        if self.checkpoints and self.checkpoints.is_due and not self.session.feed:
             self._save()
         if self.journal or self._is_watched:
             events = self.history.until_next_sample(events)

@@ -6,10 +6,9 @@ from tapewise.venue.compiler.functions import (
     Float64Grid,
     Float64s,
     Int64s,
-    called_kernel,
     compiled,
-    kernel,
 )
+from tapewise.venue.compiler.kernels import called_kernel, kernel
 from tapewise.venue.compiler.records import Record, Table, assign, clear, copy_state, move_rows, prefetch
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""`@kernel` marks a rule that compiled code may call; `compiled` makes a fast way in from Python."""
+"""`@compiled` makes a fast way in from Python."""
 
 import hashlib
 import importlib.util
@@ -16,7 +16,6 @@ from typing import Annotated, Any, TypeAlias, TypeVar
 import numba
 import numpy as np
 import platformdirs
-from numba.extending import register_jitable
 from numpy.typing import NDArray
 
 from tapewise.venue.compiler.lowering import numba_type
@@ -34,16 +33,6 @@ Float64Grid: TypeAlias = Annotated[NDArray[np.float64], numba.float64[:, ::1]]
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 _OWN_IMPORT = re.compile(r"^from (tapewise\.[\w.]+) import", re.MULTILINE)
 _loading = threading.Lock()
-
-
-def kernel(function: F) -> F:
-    """Compiled when compiled code calls it; plain Python when Python does."""
-    return typing.cast(F, register_jitable(forceinline=True, **_OPTIONS)(function))
-
-
-def called_kernel(function: F) -> F:
-    """A kernel that is not copied into each caller, as it is large and rare or has many callers."""
-    return typing.cast(F, register_jitable(**_OPTIONS)(function))
 
 
 def compiled(function: F) -> F:
