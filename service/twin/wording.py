@@ -13,9 +13,5 @@ def gap_facts(gap: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield "  latency", f"{gap['live_latency_ms']:,.0f} ms live, {gap['twin_latency_ms']:,.0f} ms assumed"
     yield "  filled", f"{gap['live_fill_rate']:.0%} live, {gap['twin_fill_rate']:.0%} in the twin"
     if (bps := gap["price_gap_bps"]) is not None:
-        lean = (
-            f"{abs(bps):.2f} bps {'worse' if bps > 0 else 'better'} live"
-            if round(bps, 2)
-            else "no worse live"
-        )
-        yield "  prices", f"{lean}, and {gap['price_error_bps']:.2f} bps apart on average"
+        lean = f"{abs(bps):.2f} bps {'worse' if bps > 0 else 'better'}" if round(bps, 2) else "no worse"
+        yield "  prices", f"{lean} live, and {gap['price_error_bps']:.2f} bps apart on average"

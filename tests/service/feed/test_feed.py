@@ -231,7 +231,8 @@ async def test_ids_that_skip_numbers_stop_costing_requests(monkeypatch):
 
 @pytest.mark.parametrize("turns", range(3))
 async def test_it_stops_even_while_its_connection_is_breaking(turns):
-    async with asyncio.timeout(20), fed("bybit") as (_, feed):
+    async with asyncio.timeout(None) as patience, fed("bybit") as (_, feed):
+        patience.reschedule(asyncio.get_running_loop().time() + 20)  # from now, as starting may compile
         feed._reader.break_off("on purpose")
         for _ in range(turns):
             await asyncio.sleep(0)
