@@ -2,7 +2,8 @@
 
 python benchmarks/soak.py [--trades N] [--days N] [flags for `tapewise run`]
 
-It runs the real command, and reads every figure from its /metrics.
+It runs the real command, and reads its /metrics. Memory is what it has allocated and touched: the kernel may
+drop pages of libraries from the resident size, which would hide a leak.
 """
 
 import argparse
@@ -54,7 +55,11 @@ def month_long_tape(trades: int, days: float) -> Tape:
     return Tape(replace(plain._source, read=stretched))
 
 
-def scrape(url: str) -> Scrape:
+def own_memory(pid: int) -> float:
+    return 1024 * int(Path(f"/proc/{pid}/status").read_text().partition("RssAnon:")[2].split()[0])
+
+
+def scrape(url: str, pid: int) -> Scrape:
     with urlopen(f"{url}/status") as page, urlopen(f"{url}/metrics") as metrics:
         page.read()
         families = text_string_to_metric_families(metrics.read().decode())
@@ -62,7 +67,7 @@ def scrape(url: str) -> Scrape:
     return Scrape(
         values.get("tapewise_trades_total", 0),
         values["process_cpu_seconds_total"],
-        values["process_resident_memory_bytes"],
+        own_memory(pid),
         values.get("tapewise_journal_size_bytes", 0),
     )
 
@@ -77,8 +82,8 @@ def soak(folder: Path, flags: list[str]) -> tuple[list[Scrape], dict[str, float]
         while run.poll() is None:
             time.sleep(SCRAPE_S)
             if address := re.search(r"page=(http://[\d.:]+)", log.read_text()):
-                with suppress(OSError):  # it has just ended
-                    scrapes.append(scrape(address[1]))
+                with suppress(OSError, IndexError):  # it has just ended
+                    scrapes.append(scrape(address[1], run.pid))
         if run.returncode:
             sys.exit(log.read_text())
         return scrapes, json.loads(run.communicate()[0])
