@@ -40,10 +40,9 @@ class Daemon:
         return self._ask("POST", f"/control/{action}", body, {"Authorization": f"Bearer {self._token}"})
 
     def _ask(self, method: str, path: str, body: bytes | None, headers: dict[str, str]) -> dict[str, Any]:
+        # Unlike urllib, it uses no proxy and follows no redirect.
         kind = HTTPSConnection if self._address.scheme == "https" else HTTPConnection
-        connection = kind(
-            self._address.netloc, timeout=_PATIENCE_S
-        )  # it uses no proxy, and follows no redirect
+        connection = kind(self._address.netloc, timeout=_PATIENCE_S)
         try:
             connection.request(method, self._address.path.rstrip("/") + path, body, headers)
             response = connection.getresponse()

@@ -49,6 +49,5 @@ class Drift:
         if len(scores) < _ENOUGH:
             return {}
         distances = np.hypot(scores.mean(axis=0), scores.std(axis=0) - 1)
-        return {
-            self._names[place]: float(distances[place]) for place in np.argsort(distances)
-        }  # the worst symbol's
+        # In rising order, so that each name ends with its worst symbol's.
+        return {self._names[place]: float(distances[place]) for place in np.argsort(distances)}

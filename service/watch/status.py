@@ -1,10 +1,10 @@
 """A daemon's state in words and figures: for the page, `tapewise status`, the metrics and /readyz."""
 
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 from tapewise.service.supervisor import Supervisor
-from tapewise.venue.engine.position import notional
+from tapewise.venue.engine.position import Position, notional, unrealized_pnl
 from tapewise.venue.messages import SIDE_NAMES, TIF_NAMES
 from tapewise.venue.units import MS_NS, SCALE
 
@@ -110,7 +110,7 @@ def _holdings(supervisor: Supervisor) -> list[dict[str, Any]]:
                 "entry_price": stake.entry_price if stake.qty else None,
                 "mark": mark / SCALE or None,
                 "notional": notional(mark, abs(stake.qty)),
-                "unrealized_pnl": stake.qty / SCALE * (mark / SCALE - stake.entry_price) + 0.0,
+                "unrealized_pnl": unrealized_pnl(cast(Position, stake), mark) + 0.0,  # never -0.0
             }
         )
     return rows

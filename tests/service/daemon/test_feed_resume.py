@@ -12,7 +12,7 @@ from tapewise.venue.units import DAY_NS
 
 from support.daemon import KEYS, supervised
 from support.exchange import BTC, VENUES, btc_tape, until
-from support.live import PRICE, Hand, venue_stack
+from support.live import PRICE, Hand, journal_rows, venue_stack
 from support.markets import SECOND, T0
 
 HOUR = 3_600 * SECOND
@@ -147,3 +147,15 @@ async def test_a_feed_that_has_gone_back_in_time_stops_the_run(tmp_path):
         exchange.step()
         await until(second.task.done)
         assert "earlier than the journal's" in str(second.task.exception())
+
+
+async def test_paper_saves_a_fill_while_it_runs_and_the_feed_is_silent(tmp_path):
+    async with (
+        LocalExchange(btc_tape([PRICE] * 3), venue_stack("bybit"), rate_limits=False) as exchange,
+        supervised(**on(exchange, "bybit", tmp_path)) as supervisor,
+    ):
+        for count in (1, 2):
+            exchange.step()
+            await until(lambda count=count: supervisor.summary()["trades"] == count)
+        await until(lambda: journal_rows(tmp_path, "SELECT qty FROM entries"), 20)
+        assert journal_rows(tmp_path, "SELECT qty FROM entries") == [(1_000_000,)]

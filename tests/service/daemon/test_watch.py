@@ -23,6 +23,7 @@ from tapewise.service.watch.webhook import Webhook
 from tapewise.venue.errors import InputError
 from tapewise.workflows import demo
 
+from campaign import judge
 from support.bundles import flow_follower, restless
 from support.daemon import KEYS, supervised
 from support.exchange import BTC, btc_tape, until
@@ -206,3 +207,19 @@ async def test_a_failing_webhook_is_tried_again_and_its_address_is_not_logged(mo
             dead.post("halted", "why")
     assert (len(heard), webhook.failures, dead.failures) == (3, 2, 3)
     assert (len(logs), "hush" in str(logs)) == (5, False)
+
+
+async def test_the_status_values_a_position_at_the_latest_price(tmp_path, monkeypatch):
+    async with holding_live(tmp_path, monkeypatch) as (exchange, supervisor):
+        paid = exchange.fills[0].price / 1e8
+        exchange._floor.print_trade(exchange._floor.listing(None), round((paid + 300) * 1e8), 10**6, True)
+        await until(lambda: status_of(supervisor)["holdings"][0]["mark"] == pytest.approx(paid + 300))
+        assert status_of(supervisor)["holdings"][0]["unrealized_pnl"] == pytest.approx(0.01 * 300)
+
+
+async def test_the_campaigns_judge_tells_a_halt_from_other_notes(tmp_path, monkeypatch):
+    async with holding_live(tmp_path, monkeypatch) as (exchange, supervisor):
+        supervisor.record("restarted")
+        assert list(judge._halts(exchange, tmp_path)) == []
+        supervisor.session.broker._risk.halt("on purpose")
+        assert list(judge._halts(exchange, tmp_path)) == ["trading was restricted: halted 1: on purpose"]
