@@ -2,7 +2,7 @@
 
 from tapewise.strategies.engine.features import squash, write_features
 from tapewise.strategies.engine.state import Desk, PriceWindow, Trader
-from tapewise.venue.compiler import Float32s, kernel
+from tapewise.venue.compiler import Float32s, Table, array_kernel, kernel
 from tapewise.venue.engine.position import notional, unrealized_pnl
 from tapewise.venue.engine.queue import share_ahead
 from tapewise.venue.units import SCALE
@@ -45,14 +45,18 @@ def write_desk(desk: Desk, out: Float32s, at: int) -> int:
 
 @kernel
 def _write_prices(desk: Desk, out: Float32s, at: int) -> int:
-    ratios, oldest, size = desk.window.ratios, desk.window.oldest, desk.lens.window_size
-    prices = out[at : at + size]
-    for index in range(size):
-        prices[index] = ratios[oldest + index]
+    size = desk.lens.window_size
+    _write_window(desk.window.ratios, desk.window.oldest, out[at : at + size])
     last_price = desk.data.prints.last_price
     out[at + size] = desk.position.qty / SCALE
     out[at + size + 1] = unrealized_pnl(desk.position, last_price) if last_price else 0.0
     return at + size + 2
+
+
+@array_kernel
+def _write_window(ratios: Table[float], oldest: int, out: Float32s) -> None:
+    for index in range(len(out)):
+        out[index] = ratios[oldest + index]
 
 
 @kernel

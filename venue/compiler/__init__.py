@@ -7,8 +7,9 @@ from tapewise.venue.compiler.functions import (
     Float64s,
     Int64s,
     compiled,
+    without_gil,
 )
-from tapewise.venue.compiler.kernels import called_kernel, kernel
+from tapewise.venue.compiler.kernels import array_kernel, called_kernel, kernel
 from tapewise.venue.compiler.records import Record, Table, assign, clear, copy_state, move_rows, prefetch
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "Int64s",
     "Record",
     "Table",
+    "array_kernel",
     "assign",
     "called_kernel",
     "clear",
@@ -27,4 +29,5 @@ __all__ = [
     "kernel",
     "move_rows",
     "prefetch",
+    "without_gil",
 ]

@@ -8,16 +8,16 @@ import sys
 import threading
 import typing
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import cache, partial, update_wrapper
 from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any, TypeAlias, TypeVar
 
 import numba
 import numpy as np
-import platformdirs
 from numpy.typing import NDArray
 
+from tapewise.venue.compiler.caching import cache_folder, cached_njit
 from tapewise.venue.compiler.lowering import numba_type
 from tapewise.venue.events import EVENT, Events
 
@@ -30,9 +30,10 @@ Float32Grid: TypeAlias = Annotated[NDArray[np.float32], numba.float32[:, ::1]]
 Float64Grid: TypeAlias = Annotated[NDArray[np.float64], numba.float64[:, ::1]]
 
 # Without Numba's runtime, compiled code can neither allocate nor spend time on reference counts.
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _OWN_IMPORT = re.compile(r"^from (tapewise\.[\w.]+) import", re.MULTILINE)
 _loading = threading.Lock()
+_without_gil: set[Callable[..., Any]] = set()
 
 
 def compiled(function: F) -> F:
@@ -44,20 +45,19 @@ def compiled(function: F) -> F:
     if numba.config.DISABLE_JIT:
         return function
 
-    native: Callable[..., Any]
-
     def load_and_call(*args: Any) -> Any:
-        nonlocal native
-        native = _load(function)
-        return native(*args)
+        # A partial is the one callable that can be given a new target and adds no Python frame.
+        call.__setstate__((_load(function), (), None, vars(call)))
+        return call(*args)
 
-    native = load_and_call
-
-    @wraps(function)
-    def call(*args: Any) -> Any:
-        return native(*args)
-
+    call: Any = update_wrapper(partial(load_and_call), function)
     return typing.cast(F, call)
+
+
+def without_gil(function: F) -> F:
+    """Below `@compiled`, for a function that several threads run at once."""
+    _without_gil.add(function)
+    return function
 
 
 def load_all(module: ModuleType) -> None:
@@ -72,15 +72,8 @@ def _load(function: Callable[..., Any]) -> Callable[..., Any]:
     signature = tuple(_argument_type(p.annotation) for p in inspect.signature(function).parameters.values())
     with _loading:
         # Numba's cache misses a change to a callee in another file, so each version gets its own folder.
-        users_choice = numba.config.CACHE_DIR
-        folder = Path(
-            users_choice or platformdirs.user_cache_dir("tapewise"), _version_of(function.__module__)
-        )
-        numba.config.CACHE_DIR = str(folder)
-        try:
-            dispatcher = numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function)
-        finally:
-            numba.config.CACHE_DIR = users_choice
+        folder = cache_folder(_version_of(function.__module__))
+        dispatcher = cached_njit(function, folder, nogil=function in _without_gil, **_OPTIONS)
         if not any(folder.glob(f"*/*.{function.__name__}-*.nbi")):
             _announce_compiling()
         dispatcher.compile(signature)
@@ -119,5 +112,4 @@ def _version_of(module: str) -> str:
         modules.extend(
             found for found in dict.fromkeys(_OWN_IMPORT.findall(_source(name))) if found not in modules
         )
-    text = "".join(map(_source, modules)) + f"bounds checks: {bool(numba.config.BOUNDSCHECK)}"
-    return hashlib.sha256(text.encode()).hexdigest()[:16]
+    return hashlib.sha256("".join(map(_source, modules)).encode()).hexdigest()[:16]

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
 
+from llvmlite import ir
 from numba import config, types
 from numba.core import compiler
 from numba.core.codegen import JITCodeLibrary
@@ -16,6 +17,8 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+_PLAIN_LOOP_HINTS = "llvm.loop.disable_nonforced", "llvm.loop.unswitch.nontrivial.disable", "llvm.licm.disable"
 
 
 def kernel(function: F) -> F:
@@ -28,14 +31,37 @@ def called_kernel(function: F) -> F:
     return _register(function, is_inlined=False)
 
 
+def array_kernel(function: F) -> F:
+    """A kernel whose loops are long enough to gain from vector instructions."""
+    return _register(function, is_inlined=True, has_long_loops=True)
+
+
 class _LinkOnlyLibrary(JITCodeLibrary):  # type: ignore[misc]
+    has_long_loops = False
+
+    def add_ir_module(self, module: ir.Module) -> None:
+        if not self.has_long_loops:
+            _keep_loops_plain(module)
+        super().add_ir_module(module)
+
     def _optimize_final_module(self) -> None: ...
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
 
 
-def _register(function: F, is_inlined: bool) -> F:
+def _keep_loops_plain(module: ir.Module) -> None:
+    """A rule loops over a market or two and a few orders. Unrolled or vectorised, that only takes longer."""
+    hints = [module.add_metadata([hint]) for hint in _PLAIN_LOOP_HINTS]
+    loop = ir.MDValue(module, hints, name=str(len(module.metadata)))
+    loop.operands = (loop, *hints)
+    for function in module.functions:
+        for block in function.blocks:
+            if isinstance(block.terminator, ir.Branch | ir.ConditionalBranch):
+                block.terminator.set_metadata("llvm.loop", loop)  # LLVM ignores it on a branch that ends no loop
+
+
+def _register(function: F, is_inlined: bool, has_long_loops: bool = False) -> F:
     @cache
     def translated(arguments: tuple[Any, ...]) -> Any:
         flags, context = compiler.Flags(), cpu_target.target_context
@@ -43,6 +69,7 @@ def _register(function: F, is_inlined: bool) -> F:
         flags.nrt, flags.error_model, flags.forceinline = False, "numpy", is_inlined
         flags.boundscheck = bool(config.BOUNDSCHECK)
         library = _LinkOnlyLibrary(context.codegen(), function.__qualname__)
+        library.has_long_loops = has_long_loops
         return compiler.compile_extra(
             cpu_target.typing_context, context, function, arguments, None, flags, {}, library=library
         )

@@ -28,6 +28,7 @@ from tapewise.venue.compiler.records import (
     assign,
     clear,
     fields_of,
+    holds_tables,
     is_table,
     move_rows,
     prefetch,
@@ -35,7 +36,6 @@ from tapewise.venue.compiler.records import (
 )
 
 _WORD = ir.IntType(64)
-_CACHE_LINE_WORDS = 8
 
 
 class RecordType(types.Type):  # type: ignore[misc]
@@ -106,7 +106,7 @@ def _row_pointer(context: Any, builder: Any, table: Any, row: Any, index: Any) -
     if config.BOUNDSCHECK:
         with cgutils.if_unlikely(builder, builder.icmp_unsigned(">=", index, count)):
             context.call_conv.return_user_exc(builder, IndexError, (f"outside a table of {row.__name__}",))
-    if not issubclass(row, Record):
+    if not holds_tables(row):
         stride = _WORD(words_of(row))
     return _word_at(builder, table, builder.add(distance, builder.mul(index, stride)))
 
@@ -116,8 +116,20 @@ class _PointerModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, numba_kind, _WORD.as_pointer())
 
 
+def _interned(c: Any, text: str) -> Any:
+    """Made once. A new string for each argument would cost more than the rest of a call."""
+    builder, string = c.builder, c.pyapi.pyobj
+    kept = cgutils.add_global_variable(builder.module, string, builder.module.get_unique_name(text))
+    kept.initializer, kept.linkage = string(None), "internal"
+    with cgutils.if_unlikely(builder, cgutils.is_null(builder, builder.load(kept))):
+        shape = ir.FunctionType(string, [c.pyapi.cstring])
+        intern = cgutils.get_or_insert_function(builder.module, shape, "PyUnicode_InternFromString")
+        builder.store(builder.call(intern, [c.context.insert_const_string(builder.module, text)]), kept)
+    return builder.load(kept)
+
+
 def _unbox(numba_kind: Any, place: Any, c: Any) -> Any:
-    address = c.pyapi.object_getattr_string(place, "address")
+    address = c.pyapi.object_getattr(place, _interned(c, "address"))
     with c.builder.if_then(cgutils.is_null(c.builder, address), likely=False):
         c.builder.ret(c.pyapi.get_null_object())
     pointer = c.builder.bitcast(c.pyapi.long_as_voidptr(address), _WORD.as_pointer())
@@ -193,13 +205,14 @@ def _move_rows(context: Any, builder: Any, signature: Any, args: Any) -> None:
 
 
 def _prefetch(context: Any, builder: Any, signature: Any, args: Any) -> None:
-    array, words = context.make_array(signature.args[0])(context, builder, args[0]), args[1]
-    place = builder.bitcast(array.data, _WORD.as_pointer())
+    place, word = args
+    if isinstance(signature.args[0], types.Array):
+        array = context.make_array(signature.args[0])(context, builder, place)
+        place = builder.bitcast(array.data, _WORD.as_pointer())
     flag = ir.IntType(32)
     shape = ir.FunctionType(ir.VoidType(), [place.type, flag, flag, flag])
     fetch = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-    with cgutils.for_range_slice(builder, _WORD(0), words, _WORD(_CACHE_LINE_WORDS)) as (word, _):
-        builder.call(fetch, [_word_at(builder, place, word), flag(0), flag(3), flag(1)])  # read, keep, data
+    builder.call(fetch, [builder.gep(place, [word]), flag(0), flag(2), flag(1)])  # to read, into level 2, data
 
 
 def _implement(function: Any, typer: Any, generate: Callable[..., Any], *argument_types: Any) -> None:
@@ -219,6 +232,4 @@ _implement(operator.setitem, _type_set_row, _set_row, TableType, types.Integer, 
 _implement(assign, lambda target, source: types.none(target, target), _assign, RecordType, RecordType)
 _implement(move_rows, _type_move_rows, _move_rows, TableType, types.Integer, types.Integer, types.Integer)
 _implement(clear, lambda record: types.none, _clear, RecordType)
-_implement(
-    prefetch, lambda array, words: types.none(array, types.int64), _prefetch, types.Array, types.Integer
-)
+_implement(prefetch, lambda place, word: types.none(place, types.int64), _prefetch, types.Any, types.Integer)

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 T = TypeVar("T")
+P = TypeVar("P", bound="_Place")
 R = TypeVar("R", bound="Record")
 
 WORD_BYTES = 8
@@ -39,13 +40,23 @@ class _Place:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.memory, self._at)
 
+    def _part(self, at: int, kind: type[P]) -> P:
+        """As `kind(self.memory, at)`, but it shares the views, which are slow to make."""
+        part = object.__new__(kind)
+        part.memory, part._ints, part._floats = self.memory, self._ints, self._floats
+        part.address, part._at = self.address + (at - self._at) * WORD_BYTES, at
+        return part
+
+    def _table(self, at: int, row_type: Any) -> "Table[Any]":
+        table: Table[Any] = self._part(at, Table)
+        table._row_type = row_type
+        return table
+
     def _read(self, at: int, kind: Any) -> Any:
         if kind is float:
             return self._floats[at]
-        if is_table(kind):
-            return Table(self.memory, at, typing.get_args(kind)[0])
         if issubclass(kind, Record):
-            return kind(self.memory, at)
+            return self._part(at, kind)
         if issubclass(kind, tuple):
             return kind(*(self._read(at + word, part) for word, part in fields_of(kind).values()))
         return kind(self._ints[at])
@@ -82,9 +93,7 @@ class Record(_Place):
 
     def repeated(self, count: int) -> "Table[Self]":
         """A table of copies of this record, which must have come from `allocate`."""
-        memory = np.empty(TABLE_HEADER_WORDS + count * len(self.memory), np.int64)
-        memory[:TABLE_HEADER_WORDS] = TABLE_HEADER_WORDS, count, len(self.memory)
-        table: Table[Self] = Table(memory, 0, type(self))
+        table: Table[Self] = _new_table(type(self), count, len(self.memory))
         table.raw_rows()[:] = self.memory
         return table
 
@@ -112,6 +121,11 @@ class Table(_Place, Generic[T]):
 
     def __iter__(self) -> Iterator[T]:
         return (self[index] for index in range(len(self)))
+
+    def blank(self) -> "Table[T]":
+        """As many rows in new memory, which is not cleared. They must hold no tables."""
+        _, count, stride = self._ints[self._at : self._at + TABLE_HEADER_WORDS]
+        return _new_table(self._row_type, count, stride)
 
     def raw_rows(self) -> NDArray[np.int64]:
         """A view of the words, one line a row, for bulk copies."""
@@ -144,8 +158,8 @@ def move_rows(table: Table[T], source: int, target: int, count: int) -> None:
     rows[target : target + count] = rows[source : source + count]
 
 
-def prefetch(array: NDArray[Any], words: int) -> None:
-    """In compiled code, start fetching an array's first words into the processor's cache."""
+def prefetch(place: Record | NDArray[Any], word: int) -> None:
+    """In compiled code, start fetching this word of a record or an array into the processor's cache."""
 
 
 def copy_state(source: Any, target: Any) -> None:
@@ -156,7 +170,7 @@ def copy_state(source: Any, target: Any) -> None:
                 copy_state(getattr(source, name), getattr(target, name))
             else:
                 setattr(target, name, getattr(source, name))
-    elif any(_tables_in(source._row_type)):
+    elif holds_tables(source._row_type):
         for source_row, target_row in zip(source, target, strict=False):
             copy_state(source_row, target_row)
     else:
@@ -166,6 +180,10 @@ def copy_state(source: Any, target: Any) -> None:
 
 def is_table(kind: Any) -> bool:
     return typing.get_origin(kind) is Table
+
+
+def holds_tables(kind: Any) -> bool:
+    return any(_tables_in(kind))
 
 
 def _lay_out(kind: Any) -> dict[str, Field]:
@@ -197,6 +215,9 @@ def _accessor(field: Field) -> property:
         return property(lambda record: record._ints[record._at + word], write)
     if kind is float:
         return property(lambda record: record._floats[record._at + word], write)
+    if is_table(kind):
+        (row_type,) = typing.get_args(kind)
+        return property(lambda record: record._table(record._at + word, row_type))
     return property(lambda record: record._read(record._at + word, kind), write)
 
 
@@ -208,6 +229,12 @@ def _tables_in(kind: Any, at: int = 0) -> Iterator[tuple[str, int, Any]]:
             yield name, at + word, typing.get_args(part)[0]
         else:
             yield from _tables_in(part, at + word)
+
+
+def _new_table(row_type: Any, count: int, stride: int) -> Table[Any]:
+    memory = np.empty(TABLE_HEADER_WORDS + count * stride, np.int64)
+    memory[:TABLE_HEADER_WORDS] = TABLE_HEADER_WORDS, count, stride
+    return Table(memory, 0, row_type)
 
 
 def _zeroed(kind: Any, table_sizes: Mapping[str, int]) -> NDArray[np.int64]:
