@@ -2,8 +2,9 @@
 
 from tapewise.strategies.engine.observation import write_observation
 from tapewise.training.engine.episode import Episode, Figures
+from tapewise.training.engine.fetching import Footprint, fetch_events, fetch_half
 from tapewise.training.engine.ideal_step import run_ideal_step
-from tapewise.training.engine.venue_step import finish_step, run_step
+from tapewise.training.engine.venue_step import finish_step, open_step, run_to_decision
 from tapewise.training.engine.warming import warm_trader
 from tapewise.venue.compiler import (
     Float32Grid,
@@ -13,12 +14,10 @@ from tapewise.venue.compiler import (
     Int64s,
     Table,
     compiled,
-    prefetch,
+    without_gil,
 )
 from tapewise.venue.engine.state import Venue
 from tapewise.venue.events import Events
-
-_LOOKAHEAD, _WORDS_FETCHED = 2, 16
 
 
 @compiled
@@ -26,7 +25,8 @@ def step_one(
     venue: Venue, episode: Episode, events: Events, action: Float64s, out: Float32s, figures: Table[Figures]
 ) -> bool:
     """False if the venue's fills must be drained first: then call again."""
-    if not run_step(venue, episode, events, action):
+    open_step(venue, episode, events, action)
+    if not run_to_decision(venue, episode, events):
         return False
     figures[0] = finish_step(venue, episode)
     write_observation(episode.trader, out)
@@ -34,9 +34,11 @@ def step_one(
 
 
 @compiled
+@without_gil
 def step_many(
     venues: Table[Venue],
     episodes: Table[Episode],
+    footprint: Footprint,
     events: Events,
     chosen: Int64s,
     actions: Float64Grid,
@@ -46,13 +48,16 @@ def step_many(
     """For venues that keep no fills. Return whether any episode ended, and whether any action was clipped."""
     has_ended = was_clipped = False
     for place in range(len(chosen)):
-        if place + _LOOKAHEAD < len(chosen):
-            # Each env reads another part of the tape, which the processor cannot foresee.
-            prefetch(events[episodes[chosen[place + _LOOKAHEAD]].cursor :], _WORDS_FETCHED)
-        index = chosen[place]
+        index, ahead = chosen[place], chosen[min(place + 1, len(chosen) - 1)]
         venue, episode = venues[index], episodes[index]
-        run_step(venue, episode, events, actions[index])
+        fetch_half(footprint.episode_words, episodes[ahead], 0)
+        open_step(venue, episode, events, actions[index])
+        fetch_half(footprint.episode_words, episodes[ahead], 1)
+        run_to_decision(venue, episode, events)
+        fetch_half(footprint.venue_words, venues[ahead], 0)
         figures[index] = result = finish_step(venue, episode)
+        fetch_half(footprint.venue_words, venues[ahead], 1)
+        fetch_events(events, episodes[ahead].cursor)
         write_observation(episode.trader, out[index])
         has_ended |= result.terminated or result.truncated
         was_clipped |= result.action_clipped

@@ -15,11 +15,25 @@ from tapewise.venue.units import SCALE
 
 
 @kernel
-def run_step(venue: Venue, episode: Episode, events: Events, action: Float64s) -> bool:
-    """An episode's first step sends nothing. False if the venue's fills must be drained: then call again."""
+def open_step(venue: Venue, episode: Episode, events: Events, action: Float64s) -> None:
+    """An episode's first step sends nothing. A step that is open already stays as it is."""
+    if episode.is_mid_step:
+        return
     trader = episode.trader
-    if not episode.is_mid_step:
-        _open_step(venue, episode, events, action)
+    episode.is_mid_step, episode.reject_reason = True, 0
+    if episode.has_begun:
+        episode.was_clipped = on_action(trader, action)
+        for index in range(trader.outbox_count):
+            send(venue, trader.outbox[index])
+    elif episode.start:
+        warm_trader(episode, events)
+        warm_venue(venue, episode)
+
+
+@kernel
+def run_to_decision(venue: Venue, episode: Episode, events: Events) -> bool:
+    """False if the venue's fills must be drained: then call again."""
+    trader = episode.trader
     while episode.cursor < episode.end and not venue.account.liquidations:
         if venue.fill_count > FILLS_TO_DRAIN:
             return False
@@ -37,19 +51,6 @@ def run_step(venue: Venue, episode: Episode, events: Events, action: Float64s) -
         if on_market_event(trader, event):
             break
     return True
-
-
-@kernel
-def _open_step(venue: Venue, episode: Episode, events: Events, action: Float64s) -> None:
-    trader = episode.trader
-    episode.is_mid_step, episode.reject_reason = True, 0
-    if episode.has_begun:
-        episode.was_clipped = on_action(trader, action)
-        for index in range(trader.outbox_count):
-            send(venue, trader.outbox[index])
-    elif episode.start:
-        warm_trader(episode, events)
-        warm_venue(venue, episode)
 
 
 @kernel

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -17,10 +17,12 @@ from tapewise.replay.tape import TapeLike
 from tapewise.strategies.actions import warn_of_clipping
 from tapewise.strategies.engine.decoding import ACTION_WIDTH
 from tapewise.training.engine.calls import step_many
+from tapewise.training.engine.fetching import footprint_of
 from tapewise.training.envs.batches import MAX_ENVS, final_info, generators_for
 from tapewise.training.envs.info import FIGURES_ROW, Info, custom_reward, figures_table
 from tapewise.training.envs.setup import EnvSetup, space_like
 from tapewise.training.envs.snapshot import Snapshot
+from tapewise.training.envs.threads import MAX_THREADS, in_threads
 from tapewise.venue.blueprint import Blueprint
 from tapewise.venue.engine.state import Venue
 from tapewise.venue.errors import InputError
@@ -51,9 +53,11 @@ class FloxVectorEnv(EnvSetup, VectorEnv[Any, Any, Any]):
         *,
         tape: TapeLike | None = None,
         tapes: Mapping[int, TapeLike] | None = None,
+        threads: int = 1,
         **options: Any,
     ) -> None:
         self.num_envs = whole_number(num_envs, "num_envs", 1, MAX_ENVS)
+        self.threads = whole_number(threads, "threads", 1, MAX_THREADS)
         if venue_stack is None:
             raise InputError("a vector env needs a VenueStack")
         super().__init__(venue_stack, tape, tapes, options)
@@ -61,7 +65,9 @@ class FloxVectorEnv(EnvSetup, VectorEnv[Any, Any, Any]):
         self._pristine = self._lean_venue(self._prepare(self.venue_stack._simulator))
         self._venues = self._pristine.repeated(self.num_envs)
         self._episodes = self._starts.template.repeated(self.num_envs)
+        self._footprint = footprint_of(self._pristine, self._starts.template)
         self._figures = figures_table(self.num_envs)
+        self._is_backward = False
         self._all, self._all_mask = np.arange(self.num_envs), np.ones(self.num_envs, np.bool_)
         self._hold = np.full((self.num_envs, ACTION_WIDTH * len(self._symbol_ids)), math.nan)
         self._observers = [copy.deepcopy(self._observer) for _ in self._all if self._observer.custom]
@@ -83,7 +89,7 @@ class FloxVectorEnv(EnvSetup, VectorEnv[Any, Any, Any]):
 
     @classmethod
     def from_venue_stack(cls, venue_stack: VenueStack, *, num_envs: int, **options: Any) -> Self:
-        """Each env gets a copy of the stack. The options are FloxTradingEnv's."""
+        """Each env gets a copy of the stack. The options are FloxTradingEnv's, and `threads`."""
         return cls(venue_stack, num_envs, **options)
 
     def as_sb3(self, *, full_info: bool = True) -> VecEnv:
@@ -157,12 +163,28 @@ class FloxVectorEnv(EnvSetup, VectorEnv[Any, Any, Any]):
         events = self._feed.events
         watched = {i: self._episodes[i] for i in chosen.tolist()} if self._observers else {}
         seen = {index: max(episode.cursor, episode.start) for index, episode in watched.items()}
-        flags = step_many(self._venues, self._episodes, events, chosen, actions, stock, self._figures)
+        has_ended, was_clipped = self._step_chosen(chosen, actions, stock)
         for index, episode in watched.items():
             self._observers[index].show_trades(events[seen[index] : episode.cursor])
             self._built[index] = self._observers[index].present(stock[index], episode.trader)
-        figures = self._figures.raw_rows().copy().view(FIGURES_ROW).ravel()
-        return Snapshot(self._present(stock), figures, self._positions(), *flags)
+        figures = self._figures.raw_rows().view(FIGURES_ROW).ravel()
+        return Snapshot(self._present(stock), figures, self._positions(), has_ended, was_clipped)
+
+    def _step_chosen(
+        self, chosen: NDArray[np.int64], actions: NDArray[np.float64], stock: NDArray[np.float32]
+    ) -> Iterator[bool]:
+        """Whether any episode ended, and whether any action was clipped."""
+        # The caller keeps the last figures, as its `info`.
+        self._figures = self._figures.blank() if chosen is self._all else copy.deepcopy(self._figures)
+        # The envs that were stepped last are still in the processor's cache, so they go first.
+        self._is_backward = not self._is_backward
+        state, events = (self._venues, self._episodes, self._footprint), self._feed.events
+
+        def step(part: NDArray[np.int64]) -> tuple[bool, bool]:
+            part = part[::-1].copy() if self._is_backward else part
+            return step_many(*state, events, part, actions, stock, self._figures)
+
+        return map(any, zip(*in_threads(step, chosen, self.threads), strict=True))
 
     def _present(self, stock: NDArray[np.float32]) -> Any:
         parts, built = self._observer.parts, list(self._built.values())
