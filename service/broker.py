@@ -95,8 +95,7 @@ class Broker(ABC):
         self._traded.update(strategy.symbols)
         return strategy._take_seat(instruments, router, self._wallet())
 
-    def _watch(self, risk: RiskGate, event: Event) -> None:
-        risk.on_event(event)
+    def _withdraw_orders(self, risk: RiskGate) -> None:
         for cancel in risk.withdrawals():
             self._send(cancel)
 

@@ -164,8 +164,10 @@ class Runner:
     def _show(self, event: Event) -> None:
         broker = self._broker
         if broker is not None:
-            if broker._risk is not None:
-                broker._watch(broker._risk, event)
+            if (risk := broker._risk) is not None:
+                risk.on_event(event)
+                if risk.exposure.working:
+                    broker._withdraw_orders(risk)
             if broker._show_event(event):
                 self._router.deliver(broker._take_reports(), self._seats)
         for seat in self._seats_by_symbol.get(event[1], ()):

@@ -42,14 +42,15 @@ class Exposure:
         self.wallet = report.wallet
         if is_fill(report):
             add_fill(self.stakes[report.symbol_id], report.side, report.price, report.qty)
+            if report.leaves and (order := self.working.get(report.order_id)):
+                self.working[report.order_id] = order._replace(qty=report.leaves)
         if is_final(report):
             self.working.pop(report.order_id, None)
-        elif is_fill(report) and (order := self.working.get(report.order_id)):
-            self.working[report.order_id] = order._replace(qty=report.leaves)
 
     def reach(self, symbol_id: int, side: int) -> int:
         """The position toward `side` if every order on that side filled. Below 0, it is still opposite."""
-        return side * self.stakes[symbol_id].qty + sum(o.qty for o in self._orders(symbol_id, side))
+        held = side * self.stakes[symbol_id].qty
+        return held + sum(o.qty for o in self._orders(symbol_id, side)) if self.working else held
 
     def worst_notional(self, new_order: Request) -> float:
         """Over all symbols, each at the larger of its two reaches."""
@@ -71,7 +72,7 @@ class Exposure:
             if stake.qty:
                 if not stake.price:
                     return None
-                equity += unrealized_pnl(cast(Position, stake), stake.price)
+                equity += unrealized_pnl(stake, stake.price)  # type: ignore[arg-type]  # it reads alike
         return equity
 
     def adding_risk(self, symbol_id: int) -> Iterator[Request]:

@@ -62,10 +62,15 @@ class RiskGate:
         return request
 
     def on_event(self, event: Event) -> None:
-        ts_ns, symbol_id, kind, _, price, _, _ = event
-        self.event_ns = max(self.event_ns, ts_ns)
-        now_ns, stake = self._now(), self.exposure.stakes[symbol_id]
-        stake.seen_ns = (self.clock and self.received_ns) or now_ns
+        now_ns, symbol_id, kind, _, price, _, _ = event
+        stake = self.exposure.stakes[symbol_id]
+        if now_ns > self.event_ns:
+            self.event_ns = now_ns
+        if self.clock:
+            now_ns = self.clock()
+            stake.seen_ns = self.received_ns or now_ns
+        else:
+            stake.seen_ns = now_ns = self.event_ns
         if kind in _PRICED:
             stake.price = price
             self._weigh(now_ns)

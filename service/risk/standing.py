@@ -15,6 +15,9 @@ class RiskState(StrEnum):
     HALTED = "halted"
 
 
+_RUNNING = RiskState.RUNNING.value  # quicker to look up, and every trade does
+
+
 @dataclass
 class Standing:
     state: str = RiskState.RUNNING
@@ -47,24 +50,26 @@ class Standing:
 
     def weigh(self, equity: float, now_ns: int, limits: RiskLimits) -> bool:
         """Return whether the state changed."""
-        before = self.state, self.number
+        was_lifted = False
         if now_ns // DAY_NS > self.day:
             self.day, self.day_equity = now_ns // DAY_NS, None
-            if self.ends_with_day:
+            if was_lifted := self.ends_with_day:
                 self.lift()
         if self.day_equity is None:
             self.day_equity = equity
         if self.peak_equity is None or equity > self.peak_equity:
             self.peak_equity = equity
-        is_running, peak, loss = self.state == RiskState.RUNNING, self.peak_equity, self.day_equity - equity
+        is_running, peak, loss = self.state == _RUNNING, self.peak_equity, self.day_equity - equity
         most_pct, most_loss = limits.max_drawdown_pct, limits.max_daily_loss
         if most_pct and (is_running or self.ends_with_day) and equity <= peak * (1 - most_pct / 100):
             why = f"equity fell from {peak:,.2f} to {equity:,.2f}, and max_drawdown_pct is {most_pct:g}"
             self._restrict(RiskState.REDUCE_ONLY, why)
-        elif most_loss and is_running and loss >= most_loss:
+            return True
+        if most_loss and is_running and loss >= most_loss:
             why = f"today's loss reached {loss:,.2f}, and max_daily_loss is {most_loss:g}"
             self._restrict(RiskState.REDUCE_ONLY, why, ends_with_day=True)
-        return (self.state, self.number) != before
+            return True
+        return was_lifted
 
     def _restrict(self, state: RiskState, why: str, ends_with_day: bool = False) -> None:
         self.state, self.why, self.ends_with_day = state, why, ends_with_day

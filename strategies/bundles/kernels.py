@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapewise.venue.compiler import Float32s, Float64s, Record, Table, compiled, kernel
+from tapewise.venue.compiler import Float32s, Float64s, Record, Table, array_kernel, compiled, kernel
 
 
 class Function(IntEnum):
@@ -66,7 +66,7 @@ def rescale(network: Network, values: Float32s, out: Float64s) -> None:
     _rescale(network, values, out)
 
 
-@kernel
+@array_kernel
 def _normalise(network: Network, observation: Float32s, out: Float32s) -> None:
     for index in range(len(network.inputs)):
         mean, scale = network.inputs[index]
@@ -81,19 +81,26 @@ def _rescale(network: Network, values: Float32s, out: Float64s) -> None:
         out[index] = (lowest if value < lowest else highest if value > highest else value) * gain + offset
 
 
-@kernel
+@array_kernel
 def _multiply(weights: Float32s, values: Float32s, sums: Float32s) -> None:
     # Row by row, the processor can work on many sums at once without changing the order of any.
     width = len(sums)
     for column in range(width):
         sums[column] = weights[column]
-    for index in range(len(values)):
+    in_fours = len(values) - len(values) % 4
+    for index in range(0, in_fours, 4):
+        a, b, c, d = values[index], values[index + 1], values[index + 2], values[index + 3]
+        row_a = weights[(index + 1) * width :]
+        row_b, row_c, row_d = row_a[width:], row_a[2 * width :], row_a[3 * width :]
+        for i in range(width):
+            sums[i] = sums[i] + a * row_a[i] + b * row_b[i] + c * row_c[i] + d * row_d[i]
+    for index in range(in_fours, len(values)):
         value, row = values[index], weights[(index + 1) * width :]
         for column in range(width):
             sums[column] += value * row[column]
 
 
-@kernel
+@array_kernel
 def _activate(function: int, sums: Float32s, out: Float32s) -> None:
     if function == Function.TANH:
         for index in range(len(sums)):
