@@ -1,11 +1,13 @@
 """The same resting orders in hftbacktest's risk-averse queue model, and the cause of each difference."""
 
 from collections import Counter
+from functools import cache
 
 import hftbacktest as hft
 import numpy as np
 from realism_orders import HORIZON_NS, Outcome, Recording, Trial
 
+from tapewise.replay.tape import Tape
 from tapewise.venue.events import Events, Kind
 from tapewise.venue.messages import BUY
 from tapewise.venue.units import MS_NS, NEVER_NS, SCALE
@@ -54,20 +56,9 @@ def _verdict(trial: Trial, ours_ns: int, theirs_ns: int, instant: Events) -> str
 
 def _peer_fill_times(recording: Recording, trials: list[Trial]) -> list[int]:
     """One run serves all: with no partial fills, its orders do not affect each other."""
-    feed = _peer_feed(recording.tape.events)
     # We take in an order before the events of its arrival time, and the peer after them.
     latency_ns = round(recording.profile.latency_ms * MS_NS) - 1
-    asset = (
-        hft.BacktestAsset()
-        .data([feed])
-        .linear_asset(1.0)
-        .constant_order_latency(latency_ns, 0)
-        .risk_adverse_queue_model()
-        .no_partial_fill_exchange()
-        .tick_size(recording.symbol.tick_size)
-        .lot_size(recording.symbol.lot_size)
-    )
-    peer = hft.HashMapMarketDepthBacktest([asset])
+    peer = hft.HashMapMarketDepthBacktest([peer_asset(recording.tape, latency_ns)])
     peer.elapse(1)  # sets its clock to the start of the feed
     for order_id, trial in enumerate(trials):
         peer.elapse(trial.moment.ts_ns - peer.current_timestamp)
@@ -86,7 +77,23 @@ def _peer_fill_times(recording: Recording, trials: list[Trial]) -> list[int]:
     return times
 
 
-def _peer_feed(events: Events) -> Events:
+def peer_asset(tape: Tape, latency_ns: int) -> hft.BacktestAsset:
+    (symbol,) = tape.symbols.values()
+    return (
+        hft.BacktestAsset()
+        .data([_peer_feed(tape)])
+        .linear_asset(1.0)
+        .constant_order_latency(latency_ns, 0)
+        .risk_adverse_queue_model()
+        .no_partial_fill_exchange()
+        .tick_size(symbol.tick_size)
+        .lot_size(symbol.lot_size)
+    )
+
+
+@cache  # the peer keeps only a pointer to it
+def _peer_feed(tape: Tape) -> Events:
+    events = tape.events
     kinds = {Kind.TRADE: hft.TRADE_EVENT, Kind.LEVEL: hft.DEPTH_EVENT, Kind.CLEAR: hft.DEPTH_CLEAR_EVENT}
     flags = np.select([events["kind"] == kind for kind in kinds], list(kinds.values()))
     sides = np.where(events["side"] == 0, hft.BUY_EVENT, hft.SELL_EVENT) * (events["kind"] != Kind.CLEAR)
