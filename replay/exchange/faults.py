@@ -71,9 +71,7 @@ class Faults:
     def __init__(self, site: Site) -> None:
         self.log: deque[str] = deque(maxlen=_MAX_LOGGED)  # those that have struck
         self.calls_while_limited = 0
-        self.limited_until = 0.0
         self.on_strike: Callable[[str], object] = lambda name: None
-        self.stream_expirers: list[Callable[[bool], None]] = []
         self._site = site
         self._armed: dict[int, tuple[Fault, int]] = {}
         self._drawing: asyncio.Task[None] | None = None
@@ -93,7 +91,7 @@ class Faults:
             self._armed[id(fault)] = fault, fault.times
             self._keep_armed(_MAX_ARMED)
 
-    def take(self, kind: RequestKind) -> Fault | None:
+    def _take(self, kind: RequestKind) -> Fault | None:
         """The oldest fault that waits for such a request."""
         for key, (fault, left) in self._armed.items():
             if fault.on in (kind, "any"):
@@ -118,7 +116,7 @@ class Faults:
         site = self._site
         self.stop_random()
         self._armed.clear()
-        self.limited_until = site.clock_offset_s = 0.0
+        site.throttled_until = site.clock_offset_s = 0.0
         site.is_hedged = False
         site.floor.ledger.fills_to_pay_in_fee_asset = 0
         site.hub.recover()
@@ -157,7 +155,7 @@ class Faults:
             case "private_down" | "public_down":
                 hub.take_down(private=fault.name == "private_down", seconds=fault.seconds)
             case "listen_key_expiry":
-                for expire in self.stream_expirers:
+                for expire in site.stream_expirers:
                     expire(fault.silent)
             case "silent_subscription":
                 hub.subscriptions_to_ignore += fault.times

@@ -68,8 +68,8 @@ def position_figures(floor: Floor, listing: Listing) -> PositionFigures:
     market = floor.market(listing)
     qty, mark = market.position.qty, market.mark
     longest = shortest = qty
-    for order in floor.ledger.working.values():
-        if order.symbol == listing.name and not order.reduce_only:
+    for order in floor.ledger.working_in(listing.name):
+        if not order.reduce_only:
             if order.side == BUY:
                 longest += order.qty - order.filled
             else:

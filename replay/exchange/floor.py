@@ -136,7 +136,7 @@ class Floor:
         self.take_in()
 
     def cancel_all(self, symbol: str | None) -> list[Order]:
-        orders = [order for order in self.ledger.working.values() if symbol in (None, order.symbol)]
+        orders = self.ledger.working_in(symbol)
         for order in orders:
             self.cancel(order)
         return orders

@@ -17,7 +17,7 @@ from tapewise.replay.exchange.listing import Listing
 from tapewise.replay.exchange.records import Order
 from tapewise.replay.exchange.site import Site
 from tapewise.replay.exchange.wire import BadParameter, Parameters, Refusal, to_json
-from tapewise.venue.messages import BUY
+from tapewise.venue.messages import BUY, Reason
 
 
 @dataclass
@@ -54,7 +54,7 @@ class Meter:
 
 class Gateway(ABC):
     def __init__(self, site: Site, faults: Faults) -> None:
-        self.site, self.floor, self.ledger = site, site.floor, site.floor.ledger
+        self.site, self.floor = site, site.floor
         self._faults = faults
         self._late: set[asyncio.Task[None]] = set()
 
@@ -95,17 +95,37 @@ class Gateway(ABC):
         """The one that the call names, or else all."""
         return [self.listing(call)] if call.parameters.get("symbol") else list(self.floor.listings.values())
 
-    def place(self, call: Call, order: Order) -> None:
+    def symbol(self, call: Call) -> str | None:
+        """The one that the call names, if any."""
+        return self.listing(call).name if call.parameters.get("symbol") else None
+
+    async def place(self, call: Call, order: Order, is_answerable: Callable[[], bool]) -> bool:
+        """Return whether the reply acknowledges the order. If not, it is refused for `order.reason`."""
         if call.fault and call.fault.name == "not_found":
             order.hidden_until = time.monotonic() + call.fault.seconds
         self.floor.place(order)
+        try:
+            await self.site.player.outcome(is_answerable)
+        finally:
+            order.was_acknowledged = order.exists
+        return order.was_acknowledged
 
-    def cancel(self, call: Call, order: Order) -> None:
-        if call.fault and call.fault.name == "cancel_race" and not (order.is_done or order.is_market):
+    async def cancel(self, call: Call, order: Order) -> Reason | None:
+        """Return why the venue refused, if it did."""
+        if order.is_done:
+            return Reason.UNKNOWN_ORDER
+        if call.fault and call.fault.name == "cancel_race" and not order.is_market:
             listing = self.floor.listings[order.symbol]
             through = max(order.price - order.side * listing.tick, 1)
             self.floor.print_trade(listing, through, order.qty, order.side != BUY)
         self.floor.cancel(order)
+        await self.site.player.outcome(lambda: order.is_done or order.cancel_refusal)
+        return order.cancel_refusal
+
+    async def cancel_all(self, symbol: str | None) -> list[Order]:
+        orders = self.floor.cancel_all(symbol)
+        await self.site.player.outcome(lambda: all(order.is_done for order in orders))
+        return orders
 
     def _handler_of(self, route: Route) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
         async def handle(request: web.Request) -> web.StreamResponse:
@@ -121,21 +141,21 @@ class Gateway(ABC):
         return handle
 
     async def _through_faults(self, route: Route, call: Call) -> Any:
-        faults = self._faults
-        if time.monotonic() < faults.limited_until:
+        site, faults = self.site, self._faults
+        if time.monotonic() < site.throttled_until:
             faults.calls_while_limited += 1
         else:
-            call.fault = faults.take(route.kind)
+            call.fault = faults._take(route.kind)
         match call.fault:
             case Fault(name="rate_limit", seconds=seconds):
-                faults.limited_until = time.monotonic() + seconds
+                site.throttled_until = time.monotonic() + seconds
             case Fault(name="request_lost"):
                 raise self.refusal("overload", "")
             case Fault(name="request_late", seconds=seconds):
                 self._late.add(task := asyncio.create_task(self._execute_late(route, call, seconds)))
                 task.add_done_callback(self._late.discard)
                 raise self.refusal("overload", "")
-        if (wait_s := faults.limited_until - time.monotonic()) > 0:
+        if (wait_s := site.throttled_until - time.monotonic()) > 0:
             raise self.refusal("throttle", str(math.ceil(wait_s)))
         return await self._execute(route, call)
 
@@ -172,6 +192,17 @@ class Gateway(ABC):
                 await asyncio.sleep(fault.seconds)
                 return await _hang_up(call.request, body if fault.name == "reply_cut" else b"")
         return web.Response(status=status, body=body, content_type="application/json", headers=call.headers)
+
+
+class Endpoints(ABC):
+    """A group of one venue's handlers."""
+
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway, self._site = gateway, gateway.site
+        self._floor, self._ledger = gateway.floor, gateway.floor.ledger
+
+    @abstractmethod
+    def routes(self) -> list[Route]: ...
 
 
 async def _hang_up(request: web.Request, body: bytes) -> web.StreamResponse:

@@ -48,6 +48,10 @@ class Ledger:
             self._by_client_id[order.client_id] = order
         return order
 
+    def working_in(self, symbol: str | None) -> list[Order]:
+        """With no symbol, in all."""
+        return [order for order in self.working.values() if symbol in (None, order.symbol)]
+
     def latest_with(self, client_id: str) -> Order | None:
         return self._by_client_id.get(client_id)
 

@@ -27,7 +27,7 @@ from tapewise.venue.messages import Event
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.units import positive_units, time_ns, whole_number
 
-MAX_REQUEST_BYTES = 64 << 10
+_MAX_REQUEST_BYTES = 64 << 10
 
 
 class LocalExchange:
@@ -58,7 +58,7 @@ class LocalExchange:
         self._player = Player(self._floor)
         self._site = Site(self._floor, self._player, Hub(), api_key, api_secret, rate_limits)
         self.faults = Faults(self._site)
-        app = web.Application(client_max_size=MAX_REQUEST_BYTES)
+        app = web.Application(client_max_size=_MAX_REQUEST_BYTES)
         self._gateways = (
             mount_binance(app, self._site, self.faults, listen_key_ttl_s),
             mount_bybit(app, self._site, self.faults),
@@ -120,7 +120,7 @@ class LocalExchange:
         self._floor.cursor.looping = value
 
     @property
-    def reports_published(self) -> int:
+    def _reports_published(self) -> int:
         return self._floor.ledger.reports_published
 
     @property
@@ -178,10 +178,6 @@ class LocalExchange:
         """Print a trade that is on no tape. It comes after every request in transit."""
         units = positive_units(price, "a price"), positive_units(qty, "a quantity")
         self._floor.print_trade(self._floor.listing(symbol), *units, is_buy)
-
-    def take_in(self) -> None:
-        """Handle the requests that arrive before the next row. Each new request does so too."""
-        self._floor.take_in()
 
     def inject(self, fault: str, **options: Any) -> None:
         self.faults.inject(fault, **options)

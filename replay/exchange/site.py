@@ -23,6 +23,9 @@ class Site:
     has_rate_limits: bool
     clock_offset_s: float = 0.0
     is_hedged: bool = False
+    throttled_until: float = 0.0  # on the monotonic clock
+    # Each ends one protocol's user stream, silently or not.
+    stream_expirers: list[Callable[[bool], None]] = field(default_factory=list)
     requests: deque[str] = field(default_factory=lambda: deque(maxlen=10_000))
     _timers: dict[str, asyncio.TimerHandle] = field(default_factory=dict)
 

@@ -60,6 +60,14 @@ class Parameters(dict[str, str]):
             raise BadParameter(name)
         return int(self[name])
 
+    def span_ms(self, now_ns: int, longest_ms: int, too_long: Refusal) -> range:
+        """From `startTime` to `endTime`. What is not given makes it the longest, or else the latest."""
+        start_ms = self.integer("startTime", self.integer("endTime", ms(now_ns)) - longest_ms)
+        end_ms = self.integer("endTime", start_ms + longest_ms if "startTime" in self else 2**62)
+        if "endTime" in self and end_ms - start_ms > longest_ms:
+            raise too_long
+        return range(start_ms, end_ms + 1)
+
     def units(self, name: str) -> int:
         """A price or quantity above zero."""
         units = Decimal(self[name]) * UNITS if _AMOUNT.fullmatch(self.text(name)) else Decimal(0)

@@ -11,16 +11,13 @@ from tapewise.replay.exchange.figures import (
     position_figures,
     set_leverage,
 )
-from tapewise.replay.exchange.gateway import Call, Gateway, Route
+from tapewise.replay.exchange.gateway import Call, Endpoints, Route
 from tapewise.replay.exchange.ledger import FEE_ASSET
 from tapewise.replay.exchange.listing import MARGIN_ASSET, Listing
 from tapewise.replay.exchange.wire import DAY_MS, Json, Refusal, decimal, money, ms
 
 
-class Account:
-    def __init__(self, gateway: Gateway) -> None:
-        self._gateway, self._site, self._floor = gateway, gateway.site, gateway.floor
-
+class Account(Endpoints):
     def routes(self) -> list[Route]:
         return [
             Route("GET", "/fapi/{version:v[23]}/account", self._account, "signed", weight=5),
@@ -49,7 +46,7 @@ class Account:
 
     def _assets(self) -> list[Json]:
         assets = {MARGIN_ASSET: account_figures(self._floor)}
-        if balance := self._floor.ledger.fee_asset_balance:
+        if balance := self._ledger.fee_asset_balance:
             assets[FEE_ASSET] = AccountFigures(balance, 0, 0, 0, 0)
         return [
             {"asset": asset, "balance": money(figures.wallet), "updateTime": ms(self._floor.now_ns)}
@@ -59,7 +56,7 @@ class Account:
 
     def _positions(self, call: Call) -> list[Json]:
         """Version 3 leaves out the symbols that have neither a position nor an order."""
-        busy = {order.symbol for order in self._floor.ledger.working.values()}
+        busy = {order.symbol for order in self._ledger.working.values()}
         rows = (self._position(listing) for listing in self._gateway.listings(call))
         shows_all = call.request.match_info["version"] == "v2"
         return [row for row in rows if shows_all or row["positionAmt"] != "0" or row["symbol"] in busy]
@@ -134,7 +131,7 @@ class Account:
 
     def _income_rows(self) -> Iterator[tuple[int, Json]]:
         charges = {"trade": "COMMISSION", "liquidation": "INSURANCE_CLEAR", "funding": "FUNDING_FEE"}
-        for fill in self._floor.ledger.fills:
+        for fill in self._ledger.fills:
             trade_id = "" if fill.kind == "funding" else str(fill.fill_id)
             shared = {
                 "symbol": fill.symbol,
@@ -156,7 +153,7 @@ class Account:
         is_hedged = call.parameters.flag("dualSidePosition")
         if is_hedged == self._site.is_hedged:
             raise Refusal(-4059, "No need to change position side.")
-        if self._floor.ledger.working:
+        if self._ledger.working:
             raise Refusal(-4067, "Position side cannot be changed if there exists open orders.")
         if self._floor.has_position:
             raise Refusal(-4068, "Position side cannot be changed if there exists position.")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from tapewise.replay.exchange.binance.gateway import WEIGHT_PER_MINUTE
 from tapewise.replay.exchange.binance.trading import MAX_OPEN_ORDERS, page
 from tapewise.replay.exchange.figures import candles, last_day
-from tapewise.replay.exchange.gateway import Call, Gateway, Route
+from tapewise.replay.exchange.gateway import Call, Endpoints, Route
 from tapewise.replay.exchange.listing import MARGIN_ASSET, Listing, Print
 from tapewise.replay.exchange.wire import DAY_MS, Json, Parameters, decimal, levels, money, ms
 from tapewise.venue.units import MAX_AMOUNT, duration_ns
@@ -15,10 +15,7 @@ _INTERVALS = ("1m", "3m", "5m", "15m", "30m", "1h", "2h", "4h", "6h", "8h", "12h
 _HOUR_MS = DAY_MS // 24
 
 
-class MarketData:
-    def __init__(self, gateway: Gateway) -> None:
-        self._gateway, self._site, self._floor = gateway, gateway.site, gateway.floor
-
+class MarketData(Endpoints):
     def routes(self) -> list[Route]:
         return [
             Route("GET", "/fapi/v1/ping", lambda call: {}),

@@ -13,15 +13,12 @@ from tapewise.replay.exchange.site import Site
 
 
 def mount_binance(app: web.Application, site: Site, faults: Faults, listen_key_ttl_s: float) -> Gateway:
-    gateway, user, market = (
-        BinanceGateway(site, faults),
-        UserStream(site, listen_key_ttl_s),
-        MarketStreams(site),
-    )
+    gateway = BinanceGateway(site, faults)
+    user, market = UserStream(site, listen_key_ttl_s), MarketStreams(site)
     for part in (MarketData(gateway), Trading(gateway), Account(gateway), user):
         gateway.mount(app, part.routes())
     app.router.add_get("/private/ws{streams:.*}", user.serve)
     app.router.add_get("/{path:public|market}/ws{streams:.*}", market.serve)
     app.router.add_get("/ws{streams:.*}", market.serve)
-    faults.stream_expirers.append(user.expire)
+    site.stream_expirers.append(user.expire)
     return gateway

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from tapewise.replay.exchange.binance import shapes
-from tapewise.replay.exchange.gateway import Call, Gateway, Route
+from tapewise.replay.exchange.gateway import Call, Endpoints, Route
 from tapewise.replay.exchange.records import Order
 from tapewise.replay.exchange.wire import DAY_MS, Json, Refusal, ms
 from tapewise.venue.messages import BUY, MARKET_PRICE, SELL, Reason, Tif
@@ -18,10 +18,7 @@ _VENUES_CLIENT_ID = re.compile(r"auto(?:close-)?([0-9]{7,19})")
 _ALGO_TYPES = ("STOP", "STOP_MARKET", "TAKE_PROFIT", "TAKE_PROFIT_MARKET", "TRAILING_STOP_MARKET")
 
 
-class Trading:
-    def __init__(self, gateway: Gateway) -> None:
-        self._gateway, self._site, self._ledger = gateway, gateway.site, gateway.ledger
-
+class Trading(Endpoints):
     def routes(self) -> list[Route]:
         return [
             Route("POST", "/fapi/v1/order", self._place, "signed", "order", 0),
@@ -45,20 +42,17 @@ class Trading:
     async def _place(self, call: Call) -> Json:
         order = self._read_order(call)
         wants_result = call.parameters.choice("newOrderRespType", ("ACK", "RESULT"), "ACK") == "RESULT"
-        working = [each for each in self._ledger.working.values() if each.symbol == order.symbol]
+        working = self._ledger.working_in(order.symbol)
         if order.client_id and any(each.client_id == order.client_id for each in working):
             raise shapes.refusal_for(Reason.DUPLICATE_ORDER_ID)  # only among open orders
         if len(working) >= MAX_OPEN_ORDERS:
             raise shapes.refusal_for(Reason.TOO_MANY_ORDERS)
-        self._gateway.place(call, order)
         awaits_end = wants_result and (order.is_market or order.tif == Tif.IOC)
-        try:
-            await self._site.player.outcome(
-                lambda: order.is_done or (order.state == "open" and not awaits_end)
-            )
-        finally:
-            order.was_acknowledged = order.exists
-        if not order.was_acknowledged:
+
+        def is_answerable() -> bool:
+            return order.is_done or (order.state == "open" and not awaits_end)
+
+        if not await self._gateway.place(call, order, is_answerable):
             raise shapes.refusal_for(order.reason)
         acknowledgement = {"status": "NEW", "executedQty": "0", "cumQuote": "0", "avgPrice": "0"}
         return shapes.order_reply(order) | ({} if wants_result else acknowledgement)
@@ -90,17 +84,15 @@ class Trading:
 
     async def _cancel(self, call: Call) -> Json:
         order = self._find(call)
-        if order is None or order.is_done:
+        if order is None:
             raise shapes.refusal_for(Reason.UNKNOWN_ORDER)
-        self._gateway.cancel(call, order)
-        await self._site.player.outcome(lambda: order.is_done or order.cancel_refusal)
-        if order.cancel_refusal or (order.is_done and order.state != "canceled"):
-            raise shapes.refusal_for(order.cancel_refusal or Reason.UNKNOWN_ORDER)
+        refusal = await self._gateway.cancel(call, order)
+        if refusal or (order.is_done and order.state != "canceled"):
+            raise shapes.refusal_for(refusal or Reason.UNKNOWN_ORDER)
         return shapes.order_reply(order)
 
     async def _cancel_all(self, call: Call) -> Json:
-        orders = self._site.floor.cancel_all(self._gateway.listing(call).name)
-        await self._site.player.outcome(lambda: all(order.is_done for order in orders))
+        await self._gateway.cancel_all(self._gateway.listing(call).name)
         return {"code": 200, "msg": "The operation of cancel all open order is done."}
 
     def _count_down(self, call: Call) -> Json:
@@ -109,7 +101,7 @@ class Trading:
         timer = f"countdown {symbol}"
         self._site.cancel_timer(timer)
         if countdown_ms:
-            self._site.set_timer(timer, countdown_ms / 1_000, lambda: self._site.floor.cancel_all(symbol))
+            self._site.set_timer(timer, countdown_ms / 1_000, lambda: self._floor.cancel_all(symbol))
         return {"symbol": symbol, "countdownTime": str(countdown_ms)}
 
     def _query(self, call: Call) -> Json:
@@ -130,20 +122,18 @@ class Trading:
 
     def _remembered(self, orders: Iterable[Order | None], symbol: str) -> list[Order]:
         """An order that ended with no fill is forgotten after three days."""
-        since_ns = self._site.floor.now_ns - 3 * DAY_NS
+        since_ns = self._floor.now_ns - 3 * DAY_NS
         found = self._ledger.visible(orders, symbol)
         return [order for order in found if order.filled or not order.is_done or order.created_ns > since_ns]
 
     def _open(self, call: Call) -> list[Json]:
-        symbol = self._gateway.listing(call).name if "symbol" in call.parameters else None
-        return [
-            shapes.order_reply(each) for each in self._ledger.visible(self._ledger.working.values(), symbol)
-        ]
+        orders = self._ledger.visible(self._ledger.working.values(), self._gateway.symbol(call))
+        return [shapes.order_reply(order) for order in orders]
 
     def _all(self, call: Call) -> list[Json]:
         orders = self._remembered(self._ledger.orders.values(), self._gateway.listing(call).name)
         rows = ((order.order_id, order.created_ns, order) for order in orders)
-        return [shapes.order_reply(order) for order in page(call, rows, "orderId", self._site.floor.now_ns)]
+        return [shapes.order_reply(order) for order in page(call, rows, "orderId", self._floor.now_ns)]
 
     def _fills(self, call: Call) -> list[Json]:
         symbol, order_id = self._gateway.listing(call).name, call.parameters.integer("orderId", 0)
@@ -152,7 +142,7 @@ class Trading:
             for fill in self._ledger.fills
             if fill.symbol == symbol and fill.kind != "funding" and order_id in (0, fill.order.order_id)
         )
-        return [shapes.user_trade(fill) for fill in page(call, rows, "fromId", self._site.floor.now_ns)]
+        return [shapes.user_trade(fill) for fill in page(call, rows, "fromId", self._floor.now_ns)]
 
 
 def _refuse_algo_order(call: Call) -> None:
@@ -160,7 +150,7 @@ def _refuse_algo_order(call: Call) -> None:
 
 
 def page(
-    call: Call, rows: Iterable[tuple[int, int, T]], id_name: str, now_ns: int, span_ms: int = 7 * DAY_MS
+    call: Call, rows: Iterable[tuple[int, int, T]], id_name: str, now_ns: int, longest_ms: int = 7 * DAY_MS
 ) -> list[T]:
     """Of (id, time, item) rows: the first from an id or a start time on, or else the latest. Oldest first."""
     given = call.parameters
@@ -170,9 +160,7 @@ def page(
             raise Refusal(-1128, "Combination of optional parameters invalid.")
         first_id = given.integer(id_name)
         return [item for row_id, _, item in rows if row_id >= first_id][:limit]
-    start_ms = given.integer("startTime", given.integer("endTime", ms(now_ns)) - span_ms)
-    end_ms = given.integer("endTime", start_ms + span_ms if "startTime" in given else 2**62)
-    if "endTime" in given and end_ms - start_ms > span_ms:
-        raise Refusal(-1127, "The interval between startTime and endTime is too long.")
-    found = [item for _, ts_ns, item in rows if start_ms <= ms(ts_ns) <= end_ms]
+    too_long = Refusal(-1127, "The interval between startTime and endTime is too long.")
+    span = given.span_ms(now_ns, longest_ms, too_long)
+    found = [item for _, ts_ns, item in rows if ms(ts_ns) in span]
     return found[:limit] if "startTime" in given else found[-limit:]

@@ -3,17 +3,14 @@
 from tapewise.replay.exchange.bybit import shapes
 from tapewise.replay.exchange.bybit.gateway import listed
 from tapewise.replay.exchange.figures import fee_rates, margin_tiers, position_figures, set_leverage
-from tapewise.replay.exchange.gateway import Call, Gateway, Route
+from tapewise.replay.exchange.gateway import Call, Endpoints, Route
 from tapewise.replay.exchange.wire import BadParameter, Json, Refusal, money
 from tapewise.replay.source import UNITS
 
 _UNIFIED_ACCOUNT = {"unifiedMarginStatus": 5, "marginMode": "REGULAR_MARGIN"}
 
 
-class Account:
-    def __init__(self, gateway: Gateway) -> None:
-        self._gateway, self._site, self._floor = gateway, gateway.site, gateway.floor
-
+class Account(Endpoints):
     def routes(self) -> list[Route]:
         return [
             Route(
@@ -53,7 +50,7 @@ class Account:
         is_hedged = call.parameters.choice("mode", ("0", "3")) == "3"
         if is_hedged == self._site.is_hedged:
             raise Refusal(110025, "Position mode is not modified")
-        if self._floor.ledger.working:
+        if self._ledger.working:
             raise Refusal(110028, "You have existing open orders, so the position mode cannot be switched")
         if self._floor.has_position:
             raise Refusal(110024, "You have an existing position, so the position mode cannot be switched")

@@ -6,7 +6,7 @@ from tapewise.replay.exchange.bybit.gateway import linear, listed
 from tapewise.replay.exchange.bybit.shapes import uuid
 from tapewise.replay.exchange.figures import candles, last_day, margin_tiers
 from tapewise.replay.exchange.floor import Floor
-from tapewise.replay.exchange.gateway import Call, Gateway, Route
+from tapewise.replay.exchange.gateway import Call, Endpoints, Route
 from tapewise.replay.exchange.listing import MARGIN_ASSET, Listing, Print
 from tapewise.replay.exchange.wire import Json, decimal, levels, money, ms
 from tapewise.venue.units import MAX_AMOUNT
@@ -14,10 +14,7 @@ from tapewise.venue.units import MAX_AMOUNT
 _INTERVAL_MINUTES = {str(count): count for count in (1, 3, 5, 15, 30, 60, 120, 240, 360, 720)} | {"D": 1_440}
 
 
-class MarketData:
-    def __init__(self, gateway: Gateway) -> None:
-        self._gateway, self._site, self._floor = gateway, gateway.site, gateway.floor
-
+class MarketData(Endpoints):
     def routes(self) -> list[Route]:
         return [
             Route("GET", "/v5/market/time", self._time),

@@ -18,5 +18,5 @@ def mount_bybit(app: web.Application, site: Site, faults: Faults) -> Gateway:
         gateway.mount(app, part.routes())
     app.router.add_get("/v5/private", user.serve)
     app.router.add_get("/v5/public/linear", MarketStreams(site).serve)
-    faults.stream_expirers.append(user.expire)
+    site.stream_expirers.append(user.expire)
     return gateway

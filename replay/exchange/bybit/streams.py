@@ -24,9 +24,8 @@ _PROTECTION = "dcp.future"
 class MarketStreams:
     def __init__(self, site: Site) -> None:
         self._site, self._hub, self._floor = site, site.hub, site.floor
-        self._books: dict[
-            str, tuple[int, tuple[Levels, Levels]]
-        ] = {}  # by topic: as last sent, and its number
+        # By topic: the number of its last message, and the book as sent so far.
+        self._books: dict[str, tuple[int, tuple[Levels, Levels]]] = {}
         self._tickers: dict[str, Json] = {}
         site.floor.listeners.append(self)
 

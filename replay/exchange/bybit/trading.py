@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from tapewise.replay.exchange.bybit import shapes
 from tapewise.replay.exchange.bybit.gateway import linear, listed
-from tapewise.replay.exchange.gateway import Call, Gateway, Route
+from tapewise.replay.exchange.gateway import Call, Endpoints, Route
 from tapewise.replay.exchange.records import Order
 from tapewise.replay.exchange.wire import DAY_MS, BadParameter, Json, Refusal, ms
 from tapewise.venue.messages import BUY, MARKET_PRICE, SELL, Reason, Tif
@@ -15,13 +15,9 @@ from tapewise.venue.units import DAY_NS
 T = TypeVar("T")
 _MAX_OPEN_ORDERS = _RECENT_CLOSED_ORDERS = 500
 _CLIENT_ID = re.compile(r"[A-Za-z0-9_-]{0,36}")
-_SPAN_MS = 7 * DAY_MS
 
 
-class Trading:
-    def __init__(self, gateway: Gateway) -> None:
-        self._gateway, self._site, self._ledger = gateway, gateway.site, gateway.ledger
-
+class Trading(Endpoints):
     def routes(self) -> list[Route]:
         return [
             Route("POST", "/v5/order/create", self._place, "signed", "order"),
@@ -38,14 +34,9 @@ class Trading:
         earlier = self._ledger.latest_with(order.client_id)
         if earlier and earlier.exists:
             raise shapes.refusal_for(Reason.DUPLICATE_ORDER_ID)
-        if sum(each.symbol == order.symbol for each in self._ledger.working.values()) >= _MAX_OPEN_ORDERS:
+        if len(self._ledger.working_in(order.symbol)) >= _MAX_OPEN_ORDERS:
             raise shapes.refusal_for(Reason.TOO_MANY_ORDERS)
-        self._gateway.place(call, order)
-        try:
-            await self._site.player.outcome(lambda: order.state != "in_transit")
-        finally:
-            order.was_acknowledged = order.exists
-        if not order.was_acknowledged:
+        if not await self._gateway.place(call, order, lambda: order.state != "in_transit"):
             raise shapes.refusal_for(order.reason)
         return _ids(order)
 
@@ -72,17 +63,14 @@ class Trading:
         if not call.parameters.keys() & {"orderId", "orderLinkId"}:
             raise BadParameter("orderId")
         order = next(iter(self._matching(call, ())), None)
-        if order is None or order.is_done:
+        if order is None:
             raise shapes.refusal_for(Reason.UNKNOWN_ORDER)
-        self._gateway.cancel(call, order)
-        await self._site.player.outcome(lambda: order.is_done or order.cancel_refusal)
-        if order.cancel_refusal:
-            raise shapes.refusal_for(order.cancel_refusal)
+        if refusal := await self._gateway.cancel(call, order):
+            raise shapes.refusal_for(refusal)
         return _ids(order)
 
     async def _cancel_all(self, call: Call) -> Json:
-        orders = self._site.floor.cancel_all(self._symbol(call))
-        await self._site.player.outcome(lambda: all(order.is_done for order in orders))
+        orders = await self._gateway.cancel_all(self._symbol(call))
         return {"list": [_ids(order) for order in orders], "success": "1"}
 
     def _recent(self, call: Call) -> Json:
@@ -99,22 +87,22 @@ class Trading:
 
     def _history(self, call: Call) -> Json:
         """Closed orders. One that ended with no fill is kept for a day."""
-        in_span, status = self._span(call), call.parameters.get("orderStatus")
-        since_ns = self._site.floor.now_ns - DAY_NS
+        span, status = self._span(call), call.parameters.get("orderStatus")
+        since_ns = self._floor.now_ns - DAY_NS
         rows = (
             (order.order_id, order)
             for order in self._matching(call, self._ledger.orders.values())
             if order.is_done and (order.filled or order.updated_ns > since_ns)
-            if in_span(order.created_ns) and status in (None, shapes.status(order))
+            if ms(order.created_ns) in span and status in (None, shapes.status(order))
         )
         return page(call, rows, shapes.order_row, 20, 50)
 
     def _fills(self, call: Call) -> Json:
-        given, symbol, in_span = call.parameters, self._symbol(call), self._span(call)
+        given, symbol, span = call.parameters, self._symbol(call), self._span(call)
         rows = (
             (fill.fill_id, fill)
             for fill in self._ledger.fills
-            if symbol in (None, fill.symbol) and in_span(fill.ts_ns)
+            if symbol in (None, fill.symbol) and ms(fill.ts_ns) in span
             if given.get("execType") in (None, shapes.EXECUTION_TYPES[fill.kind])
             if given.get("orderLinkId") in (None, fill.order.client_id)
             if "orderId" not in given or given["orderId"] == shapes.uuid(fill.order.order_id)
@@ -123,7 +111,7 @@ class Trading:
 
     def _symbol(self, call: Call) -> str | None:
         linear(call)
-        return self._gateway.listing(call).name if call.parameters.get("symbol") else None
+        return self._gateway.symbol(call)
 
     def _matching(self, call: Call, otherwise: Iterable[Order]) -> list[Order]:
         """The order whose id the call gives, if it gives one."""
@@ -135,15 +123,9 @@ class Trading:
             orders = [self._ledger.latest_with(given["orderLinkId"])]
         return list(self._ledger.visible(orders, self._symbol(call)))
 
-    def _span(self, call: Call) -> Callable[[int], bool]:
-        given = call.parameters
-        start_ms = given.integer(
-            "startTime", given.integer("endTime", ms(self._site.floor.now_ns)) - _SPAN_MS
-        )
-        end_ms = given.integer("endTime", start_ms + _SPAN_MS if "startTime" in given else 2**62)
-        if "endTime" in given and end_ms - start_ms > _SPAN_MS:
-            raise Refusal(10001, "The time range between startTime and endTime cannot exceed 7 days.")
-        return lambda ts_ns: start_ms <= ms(ts_ns) <= end_ms
+    def _span(self, call: Call) -> range:
+        too_long = Refusal(10001, "The time range between startTime and endTime cannot exceed 7 days.")
+        return call.parameters.span_ms(self._floor.now_ns, 7 * DAY_MS, too_long)
 
 
 def page(

@@ -65,10 +65,10 @@ async def test_an_order_whose_fate_hangs_on_unreleased_rows_is_acknowledged_then
         async with watching(exchange, client.watch_orders) as updates:
             await client.create_order(BTC, "limit", "buy", 0.01, 49_500, {"postOnly": True})
             exchange.step()
-            assert (exchange.orders[0].state, exchange.reports_published) == ("in_transit", 0)
+            assert (exchange.orders[0].state, exchange._reports_published) == ("in_transit", 0)
             exchange.step()
             await exchange.delivered()
-        assert (exchange.reports_published, exchange.fills) == (1, [])
+        assert (exchange._reports_published, exchange.fills) == (1, [])
         assert [update["status"] for update in updates] == [
             "rejected" if venue == "binanceusdm" else "canceled"
         ]

@@ -9,6 +9,7 @@ from support.exchange import BTC, VENUES, btc_tape, local_exchange, until, watch
 from support.markets import stack
 
 pytestmark = pytest.mark.parametrize("venue", VENUES)
+WEEK_MS = 7 * 86_400_000
 
 
 def code(venue, binance, bybit):
@@ -91,7 +92,7 @@ async def test_refusals_carry_the_venues_codes_and_leave_no_order(venue):
             await client.create_order(BTC, "limit", "buy", 0.01, 49_000, {"stopLossPrice": 51_000})
         assert await client.fetch_open_orders(BTC) == await client.fetch_closed_orders(BTC) == []
         assert [order.state for order in exchange.orders] == ["rejected"] * 3
-        assert exchange.reports_published == 0
+        assert exchange._reports_published == 0
 
 
 async def test_a_crossing_post_only_is_refused_by_binance_and_cancelled_by_bybit(venue):
@@ -186,3 +187,25 @@ async def test_market_queries_show_only_what_has_been_released(venue):
         assert (await client.fetch_ticker(BTC))["last"] == 101
         funding = await client.fetch_funding_rate(BTC)
         assert (funding["fundingRate"], funding["fundingDatetime"][11:16]) == (0.0001, "08:00")
+
+
+async def test_fills_are_found_by_time_within_a_week(venue):
+    async with local_exchange(venue=venue) as (exchange, client):
+        exchange.step()
+        for _ in range(3):
+            await client.create_order(BTC, "market", "buy", 0.01)
+            exchange.step()
+        first, second, third = (fill.ts_ns // 10**6 for fill in exchange.fills)
+
+        async def times(**span):
+            query = {"symbol": "BTCUSDT", "category": "linear", **span}
+            if venue == "binanceusdm":
+                return [int(row["time"]) for row in await client.fapiPrivateGetUserTrades(query)]
+            rows = (await client.privateGetV5ExecutionList(query))["result"]["list"]
+            return [int(row["execTime"]) for row in reversed(rows)]
+
+        assert await times(startTime=second) == [second, third]
+        assert await times(endTime=second) == [first, second]
+        assert await times(startTime=second - WEEK_MS) == [first, second]
+        with pytest.raises(ccxt.BadRequest, match=code(venue, -1127, "7 days")):
+            await times(startTime=second - WEEK_MS - 1, endTime=second)
