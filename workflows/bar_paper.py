@@ -19,8 +19,8 @@ from tapewise.training.stocks.rollout import account_options, env_for_bar_bundle
 from tapewise.training.stocks.single import StockTradingEnv
 from tapewise.venue.messages import Report
 from tapewise.venue.stack import VenueStack
-from tapewise.workflows.gate import Witness, check_cap, summed_up, verdict
 from tapewise.workflows.probes import Rule
+from tapewise.workflows.witness import Witness, check_cap, summed_up, verdict
 
 _WINDOW = 8
 
@@ -39,13 +39,11 @@ def run_bar_gate(
     runs = []
     for done, (name, env, model) in enumerate(trials):
         progress(done, len(trials))
-        runs.append({"policy": name} | compare_on_bars(env, model, paper_stack.copy(), max_decay))
+        runs.append({"policy": name} | _compare(env, model, paper_stack.copy(), max_decay))
     return summed_up(runs, max_decay)
 
 
-def compare_on_bars(
-    env: StockTradingEnv, model: Model, stack: VenueStack, max_decay: float
-) -> dict[str, Any]:
+def _compare(env: StockTradingEnv, model: Model, stack: VenueStack, max_decay: float) -> dict[str, Any]:
     env.reset()
     in_env = Witness(model, lambda: env.account_value)
     roll_out_bars(env, in_env)

@@ -11,7 +11,6 @@ import uvloop
 
 from tapewise.replay.exchange.server import LocalExchange
 from tapewise.replay.source import Progress, no_progress
-from tapewise.replay.synth import synthesize
 from tapewise.replay.tape import Tape
 from tapewise.service.feed.clients import Client, new_client
 from tapewise.service.feed.live import Feed
@@ -29,10 +28,10 @@ from tapewise.venue.instruments import SymbolRegistry
 from tapewise.venue.messages import Report
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.units import MS_NS
-from tapewise.workflows.gate import Side, Witness, gate_trials, play_env, verdict
-from tapewise.workflows.stand_in import stand_in_tape
+from tapewise.workflows.gate import gate_tape, gate_trials, play_env
+from tapewise.workflows.witness import Side, Witness, verdict
 
-_SYNTHETIC_TRADES, _SYNTHETIC_SEED = 3_000, 7
+_SYNTHETIC_TRADES = 3_000
 # Every chore that runs by the wall clock is put off, since the tape's clock has nothing to do with it.
 _NO_CHORES = Timing(reconcile_s=1e6, retry_s=1e6, upkeep_s=1e6, dead_man_s=1e6, stop_s=0.0)
 # These act in event time in the env, but a client meets them in wall-clock time, so they cannot be in step.
@@ -52,9 +51,7 @@ def run_live_gate(
         stack = new_stack()
         return VenueStack(stack.profile.model_copy(update=_PLAIN_WIRE), 1, stack.account().equity())
 
-    if tape is None and bundle:
-        tape = stand_in_tape(bundle, _SYNTHETIC_TRADES, _SYNTHETIC_SEED)
-    tape = _in_milliseconds(tape or synthesize(trades=_SYNTHETIC_TRADES, seed=_SYNTHETIC_SEED, symbols=2))
+    tape = _in_milliseconds(tape or gate_tape(bundle, _SYNTHETIC_TRADES))
     trials = list(gate_trials(tape, new_plain_stack, bundle))
     runs: list[dict[str, Any]] = []
     for name, env, model in trials:
@@ -116,9 +113,9 @@ async def _trade(env: FloxTradingEnv, model: Model, tape: Tape, stack: VenueStac
 
 async def _settle(exchange: LocalExchange, broker: CcxtBroker, published: int) -> int:
     """Until every request is answered and every report has reached the strategy."""
-    while broker._is_busy or exchange.reports_published > published:
-        if exchange.reports_published > published:
-            published = exchange.reports_published
+    while broker._is_busy or exchange._reports_published > published:
+        if exchange._reports_published > published:
+            published = exchange._reports_published
             await exchange.delivered()
         await asyncio.sleep(0)
     return published

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 import tapewise as tw
-from tapewise.workflows.gate import decay, run_gate
+from tapewise.workflows.gate import run_gate
+from tapewise.workflows.witness import decay
 
 from support.cli import refusal, tapewise, tapewise_json
 from support.markets import stack, trades
