@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 import tomli_w
 
-from tapewise.service.journal.records import Comparison, Run
+from tapewise.service.journal.records import Run
 from tapewise.service.twin.gap import MIN_ORDERS, price_gap_bps
 from tapewise.venue.errors import InputError
 from tapewise.venue.files import write_whole
 from tapewise.venue.profile import MAX_LATENCY_MS, LatencyDistribution, VenueProfile
-from tapewise.workflows.runs.reading import journal_in
+from tapewise.workflows.runs.reading import journal_in, latest_comparisons
 
-_LATEST_ORDERS = 10_000
 _FIRST_WORDS = "# Fitted by tapewise calibrate"
 
 
@@ -35,7 +34,7 @@ def calibrate_run(state: Path, out: Path) -> Fit:
         raise InputError(f"{out} exists and was not written by calibrate: choose another name")
     with journal_in(state) as journal:
         run = journal.find(Run)
-        orders = journal.select(Comparison, f"1 ORDER BY order_id DESC LIMIT {_LATEST_ORDERS}")
+        orders = latest_comparisons(journal)
     if not (run and run.is_live):
         raise InputError(
             f"{state} is not from `run --live`, and only real orders can calibrate the simulator"

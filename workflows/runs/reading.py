@@ -1,12 +1,15 @@
-"""Opens the journal of a run that a user names."""
+"""Opens the journal of a run that a user names, and reads what several jobs need of it."""
 
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from tapewise.service.journal.records import Comparison
 from tapewise.service.journal.store import FILE_NAME, Journal
 from tapewise.venue.errors import InputError
+
+_LATEST_ORDERS = 10_000
 
 
 @contextmanager
@@ -21,3 +24,8 @@ def journal_in(state: Path, *, is_reader: bool = True) -> Iterator[Journal]:
             yield journal
         except sqlite3.DatabaseError as error:
             raise InputError(f"cannot use {journal.name}: {error}") from None
+
+
+def latest_comparisons(journal: Journal) -> list[Comparison]:
+    """Live orders beside the twin's, oldest first."""
+    return journal.select(Comparison, f"1 ORDER BY order_id DESC LIMIT {_LATEST_ORDERS}")[::-1]

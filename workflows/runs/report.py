@@ -19,10 +19,10 @@ from tapewise.training.report.page import check_report_path, write_page
 from tapewise.training.report.thinning import sample
 from tapewise.venue.errors import InputError
 from tapewise.venue.units import MS_NS
-from tapewise.workflows.runs.reading import journal_in
+from tapewise.workflows.runs.reading import journal_in, latest_comparisons
 from tapewise.workflows.runs.tables import read_table
 
-_EVENTS_SHOWN, _ORDERS_COMPARED, _SYMBOLS_DRAWN = 200, 10_000, 6
+_EVENTS_SHOWN, _SYMBOLS_DRAWN = 200, 6
 _AMBER = "#d98e04"
 
 
@@ -32,7 +32,7 @@ def write_run_report(state: Path, out: Path) -> tuple[str, dict[str, Any], list[
     with journal_in(state) as journal:
         run, checkpoint = journal.find(Run), journal.find(Checkpoint)
         curve, fills, events = (read_table(journal, name) for name in ("equity", "fills", "events"))
-        orders = journal.select(Comparison, f"1 ORDER BY order_id DESC LIMIT {_ORDERS_COMPARED}")[::-1]
+        orders = latest_comparisons(journal)
     if not (run and checkpoint and len(curve)):
         raise InputError(f"the run in {state} has saved no market event yet, so there is nothing to draw")
     summary = json.loads(checkpoint.summary)
