@@ -5,7 +5,10 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 import platformdirs
+
+from tapewise.venue.events import Events
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -25,3 +28,10 @@ def compiled(function: _Function) -> _Function:
 def inlined(function: _Function) -> _Function:
     """For small helpers that allocate nothing: counting references would cost more than their work."""
     return cast(_Function, numba.njit(_nrt=False, forceinline=True)(function))
+
+
+def read_only(events: Events) -> Events:
+    """Numba would compile a function again for an array that is writable, or strided."""
+    view = np.ascontiguousarray(events).view()
+    view.flags.writeable = False
+    return view

@@ -38,7 +38,8 @@ def in_tape_order(events: Events) -> Events:
     later = times[1:] > times[:-1]
     if (later | ((times[1:] == times[:-1]) & (symbols[1:] >= symbols[:-1]))).all():
         return events
-    return events.take(np.lexsort((symbols, times)))
+    ordered: Events = events.take(np.lexsort((symbols, times)))
+    return ordered
 
 
 def _take_before(held: dict[int, list[Events]], horizon_ns: int | None) -> list[Events]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -30,7 +31,7 @@ class TapeSymbol:
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    read: Reader  # may be called many times, and can be pickled
+    read: Reader = field(default=partial(iter, ()))  # may be called many times, and can be pickled
     symbols: Mapping[int, TapeSymbol] = field(default_factory=dict)
     symbols_are_complete: bool = False  # else the events are searched for more, and for ticks and lots
     funding: Funding = field(default_factory=lambda: np.empty(0, FUNDING))

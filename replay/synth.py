@@ -14,6 +14,7 @@ from tapewise.replay.synth_book import DEPTH, SyntheticBook
 from tapewise.replay.tape import Tape
 from tapewise.venue.errors import InputError
 from tapewise.venue.events import EVENT, Events
+from tapewise.venue.units import whole_number
 
 
 class _Market(NamedTuple):
@@ -59,14 +60,12 @@ def synthesize(*, trades: int, seed: int, signal: float = 0.0, symbols: int = 1,
 
     The events are made as they are read, so a tape of any length takes little memory.
     """
-    if not 1 <= symbols <= len(_MARKETS):
-        raise InputError(f"symbols must be from 1 to {len(_MARKETS)}, not {symbols}")
+    symbols = whole_number(symbols, "symbols", 1, len(_MARKETS))
+    seed = whole_number(seed, "seed", 0, 2**64 - 1)
     if not symbols <= trades <= _MAX_TRADES:
         raise InputError(f"trades must be from {symbols} to {_MAX_TRADES:,}, not {trades}")
     if not 0 <= signal <= 1:
         raise InputError(f"signal must be from 0 to 1, not {signal}")
-    if seed < 0:
-        raise InputError(f"seed must be 0 or more, not {seed}")
     listed = enumerate(_MARKETS[:symbols], 1)
     source = Source(
         partial(_read, int(trades), seed, signal, symbols, book),

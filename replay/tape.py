@@ -30,6 +30,8 @@ class Tape:
     """Never changes, so any number of envs and services can share one. Make one with `Tape.open`."""
 
     def __init__(self, source: Source) -> None:
+        if not isinstance(source, Source):
+            raise InputError("a Tape is not made directly: call Tape.open with the path or the rows")
         self._source = source
 
     @classmethod
@@ -44,7 +46,7 @@ class Tape:
             return cls(_open_path(source, progress))
         if isinstance(source, np.ndarray) and "kind" in (source.dtype.names or ()):
             return cls.from_events(source)
-        return cls._holding(arrays.trades_from_rows(source), Source(partial(iter, ())))
+        return cls._holding(arrays.trades_from_rows(source), Source())
 
     @classmethod
     def from_events(
@@ -61,7 +63,6 @@ class Tape:
             raise InputError("every funding rate must be a finite number")
         listed = symbols.values() if isinstance(symbols, Mapping) else symbols
         facts = Source(
-            partial(iter, ()),
             symbols={symbol.symbol_id: symbol for symbol in listed},
             funding=np.sort(funding, order=["ts_ns", "symbol_id"]),
             prints=prints,

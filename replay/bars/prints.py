@@ -1,7 +1,5 @@
 """Bars as a tape: each asset prints its open at the bar's time, and its close a nanosecond later."""
 
-from functools import partial
-
 import numpy as np
 
 from tapewise.replay.arrays import join
@@ -27,7 +25,7 @@ def tape_of(bars: Bars, symbol_ids: list[int] | None = None, with_opens: bool = 
     mark["kind"], mark["qty"] = Kind.MARK.value, 0
     mark["ts_ns"] = mark["recv_ts_ns"] = mark["ts_ns"] + SECOND_NS
     symbols = {i: TapeSymbol(i, name, 1 / SCALE, 1.0) for i, name in zip(symbol_ids, bars.names, strict=True)}
-    facts = Source(partial(iter, ()), symbols, symbols_are_complete=True, notes=bars.notes)
+    facts = Source(symbols=symbols, symbols_are_complete=True, notes=bars.notes)
     return Tape._holding(in_tape_order(join([opens, closes, mark])), facts)
 
 

@@ -40,4 +40,5 @@ def changes_of(prices: NDArray[np.float64]) -> NDArray[np.float64]:
 
 def returns_of(prices: NDArray[np.float64]) -> NDArray[np.float64]:
     before = np.concatenate([prices[:1], prices[:-1]])
-    return changes_of(prices) / np.where(before > 0, before, 1.0)
+    returns: NDArray[np.float64] = changes_of(prices) / np.where(before > 0, before, 1.0)
+    return returns

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tapewise.replay.jit import compiled, inlined
+from tapewise.replay.jit import compiled, inlined, read_only
 from tapewise.replay.source import Ints
 from tapewise.venue.events import Events, Kind
 
@@ -157,9 +157,13 @@ def _write_book(events: Events, first: int, out: _Bytes, body: int) -> tuple[int
     return stop, at - body
 
 
-@compiled
 def encode(events: Events, out: _Bytes, ends: Ints, times: Ints, tally: Ints) -> int:
     """Returns the number of frames, and fills in where each ends and its time. `out` needs 68 bytes a row."""
+    return _encode(read_only(events), out, ends, times, tally)
+
+
+@compiled
+def _encode(events: Events, out: _Bytes, ends: Ints, times: Ints, tally: Ints) -> int:
     index = at = frames = 0
     while index < len(events):
         row: Any = events[index]

@@ -10,7 +10,7 @@ SEGMENT_MAGIC = b"FLOX"
 BLOCK_MAGIC = b"FBLK"
 INDEX_MAGIC = b"INDX"
 
-HAS_INDEX, COMPRESSED, ENCRYPTED, SORTED = 0x01, 0x02, 0x04, 0x08
+HAS_INDEX, COMPRESSED, SORTED = 0x01, 0x02, 0x08  # 0x04 marks an encrypted segment, which is refused
 
 HEADER = struct.Struct("<4sHBBqqqIIQB15x")
 BLOCK = struct.Struct("<4sIIHH")  # magic, compressed size, original size, frames, flags

@@ -17,7 +17,7 @@ from tapewise.replay.importing.intake import Intake
 from tapewise.replay.importing.options import ImportOptions
 from tapewise.replay.importing.readers import read_document, read_tape
 from tapewise.replay.merge import Stream, merge
-from tapewise.replay.source import Progress, Source, TapeSymbol, no_progress
+from tapewise.replay.source import Prints, Progress, Source, TapeSymbol, no_progress
 from tapewise.replay.spool import Spool, SpoolReader
 from tapewise.replay.tables.documents import documents, files_in
 from tapewise.replay.tape import Tape
@@ -61,23 +61,15 @@ def assemble(
     if not (intake.trades.rows or intake.book.rows or intake.marks.rows or intake.funding):
         reasons = "".join(f"; {line}" for line in intake.notes.lines() if "left out" in line)
         raise InputError(f"{', '.join(map(str, paths))} holds no trades, books or funding rates{reasons}")
-    if intake.unnamed_files and intake.files > 1:
-        intake.notes.say(
-            "not every file names its symbol, so all are taken as one: see --symbol", caution=True
-        )
-    if len(intake.exchanges) > 1:
-        intake.notes.say(
-            "several exchanges are mixed, and like-named symbols are one: see --symbol", caution=True
-        )
-    kinds = {"aggregated"} if intake.options.aggregate else intake.prints
-    if {"raw", "aggregated"} <= kinds:
-        intake.notes.say("raw and aggregated prints are mixed: --aggregate makes them alike", caution=True)
+    kinds: set[Prints | None] = {"aggregated"} if intake.options.aggregate else intake.prints
+    for caution in _mixtures(intake, kinds):
+        intake.notes.say(caution, caution=True)
     spool = _finished(intake)
     source = Source(
         SpoolReader(spool),
         symbols={i: _with_given_steps(symbol, intake.options) for i, symbol in intake.symbols.items()},
         funding=np.array([(*key, rate) for key, rate in sorted(intake.funding.items())], FUNDING),
-        prints=next(iter(kinds)) if len(kinds) == 1 else None,  # type: ignore[arg-type]
+        prints=next(iter(kinds)) if len(kinds) == 1 else None,
         exchange=", ".join(sorted(intake.exchanges)) or None,
         notes=intake.notes.lines(),
         trade_count=intake.trade_count,
@@ -106,6 +98,15 @@ def _read_all(paths: list[Path], intake: Intake, progress: Progress) -> None:
                 with intake.reading(document.name, name):
                     read_document(document, intake)
         done += size
+
+
+def _mixtures(intake: Intake, kinds: set[Prints | None]) -> Iterator[str]:
+    if intake.unnamed_file and intake.files > 1:
+        yield "not every file names its symbol, so all are taken as one: see --symbol"
+    if len(intake.exchanges) > 1:
+        yield "several exchanges are mixed, and like-named symbols are one: see --symbol"
+    if {"raw", "aggregated"} <= kinds:
+        yield "raw and aggregated prints are mixed: --aggregate makes them alike"
 
 
 def _finished(intake: Intake) -> Spool:

@@ -1,6 +1,7 @@
 """Tables of quotes, of book changes and of whole snapshots."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tapewise.replay.arrays import join, same_as_last, where
 from tapewise.replay.importing.cells import Cells
@@ -28,7 +29,7 @@ def read_snapshots(table: Cells) -> None:
                 raise InputError(f"{table.table.name} has no amount for {table.layout.columns[role]}")
             roles.append((int(role.startswith("asks")), role, size))
     for cells in table:
-        rows = _levels(cells, [None, *sorted(roles, key=lambda level: level[0])])[cells.good].ravel()
+        rows: Events = _levels(cells, [None, *sorted(roles, key=lambda level: level[0])])[cells.good].ravel()
         rows = where(rows, (rows["qty"] > 0) | (rows["kind"] == Kind.CLEAR.value))
         rows["more"][:-1] = rows["kind"][1:] != Kind.CLEAR.value
         cells.intake.book.add(rows)
@@ -50,7 +51,7 @@ def _levels(cells: Cells, levels: list[tuple[int, str, str] | None]) -> Events:
 def read_changes(table: Cells) -> None:
     """One level a row. Neighbouring rows that share their times and symbol are one update."""
     in_snapshot: dict[int, int] = {}  # by symbol id: the time of the snapshot that its last row was part of
-    unfinished = np.empty(0, EVENT)
+    unfinished: Events = np.empty(0, EVENT)
     for cells in table:
         rows = cells.events()
         prices = cells.numbers("price")
@@ -70,7 +71,7 @@ def read_changes(table: Cells) -> None:
     table.intake.book.add(unfinished)
 
 
-def _with_clears(rows: Events, is_snapshot: np.ndarray, in_snapshot: dict[int, int]) -> Events:
+def _with_clears(rows: Events, is_snapshot: NDArray[np.bool_], in_snapshot: dict[int, int]) -> Events:
     opens = np.zeros(len(rows), np.bool_)
     snapshot_ns = np.where(is_snapshot, rows["ts_ns"], -1)
     for symbol_id in np.unique(rows["symbol_id"]).tolist():
@@ -84,7 +85,7 @@ def _with_clears(rows: Events, is_snapshot: np.ndarray, in_snapshot: dict[int, i
     return np.insert(rows, np.flatnonzero(opens), clears) if len(clears) else rows
 
 
-def _coded(cells: Cells, role: str, codes: dict[str, int], why: str) -> np.ndarray:
+def _coded(cells: Cells, role: str, codes: dict[str, int], why: str) -> NDArray[np.uint8]:
     words, index = cells.words(role)
     coded = np.array([codes.get(word, 2) for word in words], np.uint8)[index]
     cells.refuse(role, coded == 2, why)

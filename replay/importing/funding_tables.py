@@ -3,13 +3,14 @@
 import numpy as np
 
 from tapewise.replay.arrays import where
+from tapewise.replay.importing.amounts import Floats
 from tapewise.replay.importing.cells import Cells
 from tapewise.replay.source import Ints
 from tapewise.venue.errors import InputError
+from tapewise.venue.units import SECOND_NS
 
-_SECOND_NS = 10**9
-_MINUTE_NS, _HOUR_NS = 60 * _SECOND_NS, 3_600 * _SECOND_NS
-_LATE_STAMP_NS = 5 * _SECOND_NS
+_MINUTE_NS, _HOUR_NS = 60 * SECOND_NS, 3_600 * SECOND_NS
+_LATE_STAMP_NS = 5 * SECOND_NS
 _LARGEST_RATE = 0.2  # venues cap a rate at a few percent
 
 
@@ -45,7 +46,7 @@ def read_marks(table: Cells) -> None:
         cells.intake.add_marks(where(rows, cells.good))
 
 
-def _settle(cells: Cells, times: Ints, symbol_ids: Ints, rates: np.ndarray) -> None:
+def _settle(cells: Cells, times: Ints, symbol_ids: Ints, rates: Floats) -> None:
     settlements = zip(times.tolist(), symbol_ids.tolist(), strict=True)
     cells.intake.funding.update(zip(settlements, rates.tolist(), strict=True))
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tapewise.replay.arrays import join
 from tapewise.replay.importing.notes import Notes
-from tapewise.replay.jit import compiled, inlined
+from tapewise.replay.jit import compiled, inlined, read_only
 from tapewise.replay.merge import in_tape_order
 from tapewise.replay.source import Ints
 from tapewise.replay.summary import by_symbol
@@ -38,14 +38,14 @@ def fuse(batches: Iterator[Events], notes: Notes) -> Iterator[Events]:
 class _Book:
     def __init__(self) -> None:
         self.state = np.zeros(8, np.int64)
-        self._levels = np.empty((2, 0, 2), np.int64)
+        self._levels: Ints = np.empty((2, 0, 2), np.int64)
 
     def apply(self, rows: Events) -> Events:
         deepest = int(self.state[:2].max())
         levels = np.empty((2, deepest + len(rows), 2), np.int64)
         levels[:, :deepest] = self._levels[:, :deepest]
         out = np.empty(2 * deepest + 3 * len(rows), EVENT)  # each level can be set once and removed once
-        written = _apply(np.ascontiguousarray(rows), levels, self.state, out)
+        written = _apply(read_only(rows), levels, self.state, out)
         if written < 0:
             raise InputError(f"a book has over {MAX_LEVELS:,} levels on one side, which is the limit")
         self._levels = levels[:, : self.state[:2].max()].copy()

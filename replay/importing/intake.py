@@ -28,11 +28,10 @@ class Intake:
         self.exchanges: set[str] = set()
         self.prints: set[Prints | None] = set()
         self.trade_count = self.sideless_trades = 0
-        self.trade_spans: list[
-            tuple[int, int, int]
-        ] = []  # of each file and symbol: its id, first and last time
+        # For each file and symbol: the symbol's id, and the first and last time.
+        self.trade_spans: list[tuple[int, int, int]] = []
         self._ids: dict[str, int] = {}
-        self._unnamed: list[str] = []
+        self.unnamed_file: str | None = None  # the first whose rows name no symbol
         self.files = 0
 
     @contextmanager
@@ -64,11 +63,11 @@ class Intake:
             raise InputError(f"{self._file} names several symbols, so --symbol cannot give it one name")
         name = self.name_of(name_in_rows)
         if name is None:
-            self._unnamed.append(self._file)
+            self.unnamed_file = self.unnamed_file or self._file
         symbol_id = 1 if name is None else self._ids.setdefault(identity(name), len(self._ids) + 1)
-        if self._unnamed and len(self._ids) > 1:
+        if self.unnamed_file and len(self._ids) > 1:
             raise InputError(
-                f"{self._unnamed[0]} has rows that name no symbol, and there are several: "
+                f"{self.unnamed_file} has rows that name no symbol, and there are several: "
                 "give --symbol once for each source"
             )
         if symbol_id > _MAX_SYMBOLS:
@@ -76,10 +75,6 @@ class Intake:
         if symbol_id not in self.symbols or self.symbols[symbol_id].name is None:
             self.symbols[symbol_id] = TapeSymbol(symbol_id, name)
         return symbol_id
-
-    @property
-    def unnamed_files(self) -> int:
-        return len(set(self._unnamed))
 
     def add_trades(self, trades: Events, prints: Prints | None) -> None:
         priced = where(trades, trades["price"] > 0)

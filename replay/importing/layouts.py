@@ -78,8 +78,8 @@ def _content(table: Table, columns: dict[str, str]) -> Content:
             # Funding histories often list the mark at each settlement, which is no stream of marks.
             is_history = content == "marks" and "rate" in columns and "funding_time" not in columns
             return "funding" if is_history else content
-    nearest = max(("trades", "quotes"), key=lambda each: len(_NEEDS[each] & set(columns)))  # type: ignore[index]
-    needs = {"rate"} if "rate" in columns else _NEEDS[nearest]  # type: ignore[index]
+    nearest = max(_NEEDS["trades"], _NEEDS["quotes"], key=lambda needs: len(needs & set(columns)))
+    needs = {"rate"} if "rate" in columns else nearest
     missing = sorted((needs | {"time"}) - set(columns))
     raise InputError(
         f"{table.name} has no column that reads as {' or '.join(missing)}. Its columns are "

@@ -138,7 +138,7 @@ class MessageLog:
                 "this book message has no time, nor has any before it", int(line[ts_ns.argmin()])
             )
         starts, is_snapshot = np.cumsum(depth) - depth, kind == Kind.CLEAR.value
-        levels = np.frombuffer(b"".join(message.levels for message in messages)).reshape(-1, 2)
+        levels: Floats = np.frombuffer(b"".join(message.levels for message in messages)).reshape(-1, 2)
         levels = np.insert(levels, starts[is_snapshot], 0, axis=0)  # a row for each CLEAR
         owner = np.repeat(np.arange(len(messages)), depth + is_snapshot)
         level = np.arange(len(owner)) - np.searchsorted(owner, owner) - is_snapshot[owner]

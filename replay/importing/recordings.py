@@ -117,10 +117,9 @@ def _read_bybit(message: dict[str, Any], log: MessageLog) -> None:
     topic, data = message["topic"].split("."), message["data"]
     log.venue = "bybit"
     if topic[0] == "orderbook":
-        kind = (
-            QUOTE if topic[1] == "1" and data["b"] and data["a"] and message["type"] == "snapshot" else None
-        )
-        kind = kind or (Kind.CLEAR if message["type"] == "snapshot" else Kind.LEVEL)
+        kind: int = Kind.CLEAR if message["type"] == "snapshot" else Kind.LEVEL
+        if kind == Kind.CLEAR and topic[1] == "1" and data["b"] and data["a"]:
+            kind = QUOTE
         update = BookMessage.of(kind, data.get("seq", 0), _in_ns(message["ts"]), data["b"], data["a"])
         log.book(data["s"], update, in_order=True)
     elif topic[0] == "publicTrade":

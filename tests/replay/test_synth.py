@@ -81,7 +81,9 @@ def test_the_book_is_never_crossed_and_holds_what_is_traded():
     assert tape.events["kind"][0] == Kind.CLEAR
 
 
-@pytest.mark.parametrize("bad", [{"trades": 0}, {"seed": -1}, {"signal": np.nan}, {"symbols": 9}])
+@pytest.mark.parametrize(
+    "bad", [{"trades": 0}, {"seed": -1}, {"seed": 1.5}, {"seed": None}, {"signal": np.nan}, {"symbols": 9}]
+)
 def test_bad_settings_are_named(bad):
     with pytest.raises(InputError, match=next(iter(bad))):
         synthesize(**{"trades": 10, "seed": 0} | bad)

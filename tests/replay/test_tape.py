@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tapewise.replay.arrays import check_events, join
+from tapewise.replay.floxlog import frames
 from tapewise.replay.lookup import find_symbol, find_time
 from tapewise.replay.spool import Spool
 from tapewise.replay.synth import synthesize
@@ -40,6 +43,11 @@ def test_rows_keep_every_nanosecond():
 def test_bad_rows_are_named(rows, message):
     with pytest.raises(InputError, match=message):
         Tape.open(rows)
+
+
+def test_the_constructor_points_to_open():
+    with pytest.raises(InputError, match=r"Tape\.open"):
+        Tape("tapes/btc")
 
 
 def test_batches_never_split_a_book_update():
@@ -83,6 +91,20 @@ def test_a_typed_time_is_found(text):
 def test_an_imported_tape_can_be_sent_to_a_worker(tmp_path):
     tape = Tape.open(write(tmp_path / "a.csv", PLAIN_CSV))
     assert trades_of(pickle.loads(pickle.dumps(tape))) == TRADES
+
+
+def test_reading_a_saved_tape_imports_no_heavy_library(tmp_path):
+    TAPE.save(tmp_path / "tape")
+    code = "import sys, tapewise; tapewise.Tape.open('tape').info(); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).split()
+    assert {"polars", "aiohttp", "ccxt", "pydantic"} & set(modules) == set()
+
+
+def test_the_writer_is_compiled_once_for_streamed_and_for_held_events(tmp_path):
+    streamed = synthesize(trades=10, seed=0)
+    streamed.save(tmp_path / "streamed")
+    Tape.from_events(streamed.events).save(tmp_path / "held")
+    assert len(frames._encode.signatures) == 1
 
 
 def test_ticks_and_lots_are_inferred_despite_a_stray_print():
