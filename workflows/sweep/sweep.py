@@ -5,11 +5,12 @@ import json
 import shutil
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from statistics import fmean
-from tempfile import mkdtemp
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -47,35 +48,28 @@ class Sweep:
     ) -> tuple[dict[str, Any], list[Evaluation]]:
         """The figures, and the first seed's folds. With no folder, results wait in the user's cache."""
         identity = self._identity()
-        place = folder or self._scratch_folder(identity)
-        results = Results(place, identity)
         keys = [[self._key(index, seed) for index in range(len(self.folds))] for seed in self.seeds]
         total = len(self.folds) * len(self.seeds)
-        done = resumed = sum(key in results for row in keys for key in row)
-        progress(done, total)
-        for outcome in workers(self._jobs_not_in(results)) if done < total else ():
-            results.add(*outcome)
-            progress(done := done + 1, total)
-        by_seed = [[results[key] for key in row] for row in keys]
-        if folder is None:
-            shutil.rmtree(place, ignore_errors=True)
-        return self._figures(by_seed, trials) | {"resumed_jobs": resumed}, by_seed[0]
+        with nullcontext(folder) if folder else self._scratch_folder(identity) as place:
+            results = Results(place, identity)
+            # A strategy's code may have changed since, and it is quick to run again.
+            kept = {key for row in keys for key in row if key in results and not self.strategy}
+            progress(done := len(kept), total)
+            for outcome in workers(self._jobs_but(kept)) if done < total else ():
+                results.add(*outcome)
+                progress(done := done + 1, total)
+            by_seed = [[results[key] for key in row] for row in keys]
+        return self._figures(by_seed, trials) | {"resumed_jobs": len(kept)}, by_seed[0]
 
-    def _jobs_not_in(self, results: Results) -> Iterator[Job]:
+    def _jobs_but(self, kept: set[str]) -> Iterator[Job]:
+        profile, equity = self.stack.profile, self.stack.account().equity()
         for index, fold in enumerate(self.folds):
-            seeds = [seed for seed in self.seeds if self._key(index, seed) not in results]
-            windows = [self._window(*fold[at : at + 2]) for at in range(2) if seeds]
+            if not (seeds := [seed for seed in self.seeds if self._key(index, seed) not in kept]):
+                continue
+            train, test = self._window(*fold[:2]), self._window(*fold[1:3])
             for seed in seeds:
-                recipe, equity = self.recipe.model_copy(update={"seed": seed}), self.stack.account().equity()
-                yield Job(
-                    self._key(index, seed),
-                    windows[0],
-                    windows[1],
-                    self.stack.profile,
-                    equity,
-                    recipe,
-                    self.strategy,
-                )
+                recipe = self.recipe.model_copy(update={"seed": seed})
+                yield Job(self._key(index, seed), train, test, profile, equity, recipe, self.strategy)
 
     def _window(self, start_ns: int, end_ns: int) -> Window | Bars:
         if self.bars is None:
@@ -128,11 +122,17 @@ class Sweep:
             "venue": self.stack.profile.model_dump(mode="json"),
         }
 
-    def _scratch_folder(self, identity: dict[str, Any]) -> Path:
-        if self.strategy:  # its code may have changed since, and it is quick to run again
-            return Path(mkdtemp(prefix="tapewise-"))
+    @contextmanager
+    def _scratch_folder(self, identity: dict[str, Any]) -> Iterator[Path]:
+        """It outlives a sweep that fails only if that can be resumed."""
+        if self.strategy:
+            with TemporaryDirectory(prefix="tapewise-") as temporary:
+                yield Path(temporary)
+            return
         name = hashlib.sha256(json.dumps([identity, self.seeds]).encode()).hexdigest()[:16]
-        return platformdirs.user_cache_path("tapewise") / "sweeps" / name
+        folder = platformdirs.user_cache_path("tapewise") / "sweeps" / name
+        yield folder
+        shutil.rmtree(folder, ignore_errors=True)
 
     def _key(self, fold: int, seed: int) -> str:
         return f"fold-{fold}" if self.strategy else f"fold-{fold}-seed-{seed}"
