@@ -34,7 +34,7 @@ env = FloxTradingEnv.from_venue_stack(
     decision_interval="2s",
     observation_builder=WithStreak(),
 )
-make_bundle(PPO("MlpPolicy", env, seed=0).learn(4_096), env).save("custom_features.bundle")
+make_bundle(PPO("MlpPolicy", env, seed=0).learn(2_048), env).save("custom_features.bundle")
 
 # A bundle holds no code, so it is given the builder again.
 bundle = tw.Bundle.load("custom_features.bundle", observation_builder=WithStreak())

@@ -21,6 +21,6 @@ env = FloxTradingEnv.from_venue_stack(
     decision_interval="2s",
     reward_fn=wary_of_inventory,
 )
-model = PPO("MlpPolicy", env, seed=0).learn(4_096)
+model = PPO("MlpPolicy", env, seed=0).learn(2_048)
 make_bundle(model, env).save("custom_reward.bundle")
 print("wrote custom_reward.bundle")

@@ -1,13 +1,15 @@
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 import tapewise as tw
 
-from support.cli import tapewise_json
+from support.in_process import tapewise_json
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -20,33 +22,35 @@ with connected_to_ray("local"):
 """
 
 
-def run(folder, name, *launcher):
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    """Runs an example in this process, which has imported torch already."""
+    monkeypatch.chdir(tmp_path)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield lambda name: runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+    torch.set_num_threads(threads)
+
+
+def test_a_custom_reward_gives_a_bundle_that_passes_the_gate(run, tmp_path):
+    run("custom_reward.py")
+    assert tapewise_json("gate", "--policy", "custom_reward.bundle", cwd=tmp_path)["passed"]
+
+
+def test_rllib_gives_a_bundle_that_passes_the_gate(tmp_path):
+    command = [sys.executable, "-c", ON_A_QUIET_CLUSTER, EXAMPLES / "with_rllib.py"]
     environment = os.environ | {"OMP_NUM_THREADS": "1"}
-    done = subprocess.run(
-        [sys.executable, *launcher, EXAMPLES / name],
-        cwd=folder,
-        env=environment,
-        capture_output=True,
-        text=True,
-    )
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    return done.stdout
+    assert tapewise_json("gate", "--policy", "rllib.bundle", cwd=tmp_path)["passed"]
 
 
-@pytest.mark.parametrize(
-    ("name", "launcher", "bundle"),
-    [("custom_reward.py", (), "custom_reward"), ("with_rllib.py", ("-c", ON_A_QUIET_CLUSTER), "rllib")],
-)
-def test_the_example_gives_a_bundle_that_passes_the_gate(name, launcher, bundle, tmp_path):
-    run(tmp_path, name, *launcher)
-    assert tapewise_json("gate", "--policy", f"{bundle}.bundle", cwd=tmp_path)["passed"]
+def test_custom_features_trade_on_paper(run, capsys):
+    run("custom_features.py")
+    assert int(capsys.readouterr().out.split()[0]) > 0
 
 
-def test_custom_features_trade_on_paper(tmp_path):
-    assert int(run(tmp_path, "custom_features.py").split()[0]) > 0
-
-
-def test_ones_own_loop_finds_the_signal(tmp_path):
-    run(tmp_path, "own_loop.py")
+def test_ones_own_loop_finds_the_signal(run, tmp_path):
+    run("own_loop.py")
     tw.synthesize(trades=20_000, seed=2, signal=1.0).save(tmp_path / "later")
     assert tapewise_json("evaluate", "own_loop.bundle", "--tape", "later", cwd=tmp_path)["verdict"] == "edge"

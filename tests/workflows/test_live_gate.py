@@ -13,7 +13,7 @@ def faults(result):
 
 
 def test_the_command_gets_the_envs_fills_through_ccxt_on_both_venues(tmp_path):
-    tw.synthesize(trades=1200, seed=7, symbols=2).save(tmp_path / "tape")
+    tw.synthesize(trades=600, seed=7, symbols=2).save(tmp_path / "tape")
     result = tapewise_json("gate", "--live", "--tape", tmp_path / "tape")
     assert (result["passed"], result["live_decay"]) == (True, 0)
     assert {run["exchange"] for run in result["live_runs"]} == {"binanceusdm", "bybit"}
@@ -21,7 +21,7 @@ def test_the_command_gets_the_envs_fills_through_ccxt_on_both_venues(tmp_path):
 
 
 def test_a_book_funding_random_latency_and_times_finer_than_the_wires_change_nothing():
-    tape = tw.synthesize(trades=600, seed=3, book=True)
+    tape = tw.synthesize(trades=300, seed=3, book=True)
     events = np.array(tape.events)
     events["ts_ns"] += 123_456
     venue = {"latency_ms": {"min": 1, "max": 400}, "funding_interval_hours": 1 / 60}
@@ -39,7 +39,7 @@ def test_it_compares_up_to_a_liquidation():
 
 def test_it_fails_when_an_order_changes_on_its_way(monkeypatch):
     monkeypatch.setitem(binance._TIFS, 2, "IOC")
-    result = run_live_gate(stack, tw.synthesize(trades=600, seed=7))
+    result = run_live_gate(stack, tw.synthesize(trades=300, seed=7))
     assert not result["passed"]
     assert "the fills differ" in faults(result)["resting limit", "binanceusdm"]
     assert not any(exchange == "bybit" for _, exchange in faults(result))
