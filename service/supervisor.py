@@ -4,35 +4,30 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import structlog
 
 from tapewise.replay.source import Progress
 from tapewise.service.config import RunConfig
-from tapewise.service.control.brakes import Brakes
-from tapewise.service.control.swap import swap_in
+from tapewise.service.control.helm import Helm
 from tapewise.service.escort import Escort, needs_escort
 from tapewise.service.journal.store import Journal
 from tapewise.service.pump import Attendant
 from tapewise.service.resume.checkpoints import Checkpoints
+from tapewise.service.resume.continuity import Continuity
 from tapewise.service.resume.identity import identity_of
-from tapewise.service.resume.recovery import claim, restore, swapped_bundle_path
-from tapewise.service.resume.snapshot import State
-from tapewise.service.resume.warm_up import WarmUp
+from tapewise.service.resume.recovery import claim, open_journal
 from tapewise.service.risk.standing import RiskState
 from tapewise.service.session import Session
-from tapewise.service.twin.gap import Gap
+from tapewise.service.twin.gap import Gap, halt_on_breach
 from tapewise.service.watch.alarms import Alarms
 from tapewise.service.watch.freshness import Freshness
 from tapewise.service.watch.history import History
 from tapewise.service.watch.timings import Timings
 from tapewise.strategies.bundles.bundle import Bundle
-from tapewise.strategies.policy import RLPolicy
-from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.events import Events
-from tapewise.venue.messages import Reason, Report
+from tapewise.venue.messages import Report
 
 if TYPE_CHECKING:  # it brings aiohttp
     from tapewise.service.watch.webhook import Webhook
@@ -53,17 +48,17 @@ class Supervisor(Attendant):
         self.session, self.config = session, config
         self.is_prepared = False
         self.on_started: Callable[[], None] = lambda: None
-        self.brakes, self.warm_up, self.timings = Brakes(session), WarmUp(session), Timings(session)
+        self.helm, self.timings = Helm(session), Timings(session)
+        self.brakes, self.warm_up = self.helm.brakes, self.helm.warm_up
         self.freshness = Freshness(session, config.limits.max_data_age_seconds if config.limits else None)
         self.journal: Journal | None = None
         self.checkpoints: Checkpoints | None = None
         self.webhook: Webhook | None = None
         self.strategy_failure: Exception | None = None
-        self.swapped: str | None = None  # the digest of the bundle that was swapped in
+        self.failure: Exception | None = None
         self._progress, self._can_be_controlled = progress, can_be_controlled
         self._is_watched = config.port is not None
         self._is_paced = bool(session.feed or config.speed)
-        self.failure: Exception | None = None
         self._trading: asyncio.Task[Any] | None = None
 
     async def run(self, resources: AsyncExitStack) -> None:
@@ -86,15 +81,13 @@ class Supervisor(Attendant):
         """An action: in force, logged and on disk when this returns."""
         _log.info(text)
         self.history.note(text)
-        self._hold_orders()
+        self.helm.hold_orders()
         self._save()
         self._keep_brakes_on()
 
     def swap(self, bundle: Bundle, digest: str) -> None:
-        if not isinstance(policy := bundle.policy(), RLPolicy):
-            raise InputError("a bar policy cannot be swapped in, as it would have no past bars to look at")
-        self.warm_up.extend(swap_in(self.session, policy, self.history.recent_events()))
-        self.swapped, self.strategy_failure = digest, None
+        self.helm.swap(bundle, digest, self.history.recent_events())
+        self.strategy_failure = None
         if self._is_watched:
             self.timings.watch_model()
 
@@ -103,25 +96,20 @@ class Supervisor(Attendant):
         self._save()
 
     async def admit(self, events: Events) -> Events:
-        while (seat := self.session.seat).is_behind and isinstance(seat, Escort):
-            if (
-                self.brakes.is_flattening
-                or seat.has_failed
-                or (self.session.feed and seat.lag_s > _FEED_WAITS_S)
-            ):
-                break
-            await seat.catch_up(_TICK_S / 2)
+        was_behind = self.session.seat.is_behind
+        if was_behind:
+            await self._wait_for_strategy()
         if self.failure:
             await asyncio.sleep(0)  # the cancel is on its way
-        # On a feed it would delay the order that this event prompts, so it is left to the watch.
-        if self.checkpoints and self.checkpoints.is_due and not self.session.feed:
-            self._save()
+        # The watch takes the checkpoints. But a tape keeps a slow strategy so busy that this is its only rest.
+        if was_behind and not self.session.feed:
+            self._save_if_due()
         if self.journal or self._is_watched:
             events = self.history.until_next_sample(events)
         if self.warm_up.is_on:
             self.freshness.check_clock(events)
             self.warm_up.admit(events)
-            self._hold_orders()
+            self.helm.hold_orders()
         return events
 
     def shown(self, events: Events) -> None:
@@ -145,29 +133,28 @@ class Supervisor(Attendant):
 
     async def _prepare(self, resources: AsyncExitStack) -> None:
         session, config, state = self.session, self.config, None
-        if config.state:
-            self.journal = (
-                session.connection.journal
-                if session.connection
-                else self._open_journal(config.state, resources)
-            )
-            state = claim(
-                self.journal, session, config, await asyncio.to_thread(identity_of, session, config)
-            )
+        folder = config.state and config.state.expanduser()
+        if folder:
+            self.journal = open_journal(session, folder, resources, self._fail)
+            identity = await asyncio.to_thread(identity_of, session, config)
+            state = claim(self.journal, session, config, identity)
         self.history = History(session, self.journal)
-        if self.journal:
-            self.checkpoints = Checkpoints(
-                session, self.journal, self.history.unsaved, self._state, self.summary
-            )
         if needs_escort(session.strategy) and (self._is_paced or self._can_be_controlled):
             max_lag_s = (config.limits and config.limits.max_data_age_seconds) or _MAX_ORDER_LAG_S
             escort = Escort(session, max_lag_s if session.feed else None, self._on_strategy_failure)
             resources.push_async_callback(escort.leave, _LAST_HOOKS_S)
         if self._is_watched:
-            self.timings.watch_model()
             session.runner._router.on_order = self.timings.on_order
-        if state:
-            await self._go_on_from(state)
+        if folder and self.journal:
+            continuity = Continuity(session, folder, self.helm, self.history, self.freshness)
+            self.checkpoints = Checkpoints(
+                session, self.journal, self.history.unsaved, continuity.state, self.summary
+            )
+            if state:
+                self.checkpoints.strategy_state = bytes(state["strategy"])
+                await continuity.go_on_from(state)
+        if self._is_watched:
+            self.timings.watch_model()
         if self.journal or self._is_watched:
             session.runner._router.on_report = self._on_report
         if session.twin:
@@ -176,49 +163,12 @@ class Supervisor(Attendant):
         self.is_prepared = True
         resources.callback(asyncio.create_task(self._keep_watch()).cancel)
 
-    def _open_journal(self, folder: Path, resources: AsyncExitStack) -> Journal:
-        journal = Journal(folder.expanduser())
-        resources.callback(journal.close)
-        journal.on_failure = lambda why: self._fail(
-            RunError(f"{why}. A restart goes on from the last checkpoint")
-        )
-        return journal
-
-    def _state(self) -> State:
-        history, brakes = self.history, self.brakes
-        return {
-            "history": (history.entries, history.event_ns, history.interval_ns, history.peak_equity),
-            "brakes": (brakes.is_paused, brakes.is_flattening),
-            "last_trades": self.freshness.last_trades,
-            "warm_up": self.warm_up.trades_due,
-            "swapped": self.swapped,
-        }
-
-    async def _go_on_from(self, state: State) -> None:
-        session, history, brakes = self.session, self.history, self.brakes
-        assert self.config.state
-        assert self.checkpoints
-        history.entries, history.event_ns, history.interval_ns, history.peak_equity = state["history"]
-        brakes.is_paused, brakes.is_flattening = state["brakes"]
-        self.freshness.last_trades, self.checkpoints.strategy_state = (
-            state["last_trades"],
-            bytes(state["strategy"]),
-        )
-        if digest := state["swapped"]:
-            path = swapped_bundle_path(self.config.state.expanduser(), digest)
-            self.swap(session.fit(Bundle.load(path), allow_mismatch=True), digest)
-            _log.info("the bundle that was swapped in still trades", file=str(path))
-        is_behind_feed = session.feed and state["last_trades"]
-        self.warm_up.begin(
-            dict.fromkeys(session.strategy.symbols if is_behind_feed else (), 0) | state["warm_up"]
-        )
-        self._hold_orders()
-        await restore(session, state)
-        await session.catch_up(self.freshness.last_trade_rows())
-        if not session.is_live and (risk := session.broker._risk):
-            session.settle_restriction(session.broker, risk.standing.number)
-        _log.info("resumed", at_trade=session.resumed_at_trade, paused=brakes.is_paused)
-        history.note("restarted")
+    async def _wait_for_strategy(self) -> None:
+        while (seat := self.session.seat).is_behind and isinstance(seat, Escort):
+            is_too_late = self.session.feed and seat.lag_s > _FEED_WAITS_S
+            if self.brakes.is_flattening or seat.has_failed or is_too_late:
+                return
+            await seat.catch_up(_TICK_S / 2)
 
     async def _keep_watch(self) -> None:
         try:
@@ -228,10 +178,10 @@ class Supervisor(Attendant):
                 self.timings.loop_lag.observe(max(time.monotonic() - due, 0.0))
                 if self.session.runner._is_running:
                     self._keep_brakes_on()
-                    self._check_twin()
+                    if self.session.twin and (risk := self.session.broker._risk):
+                        halt_on_breach(risk, self.history.comparisons)
                     self._alarms.check()
-                    if self.checkpoints and self.checkpoints.is_due:
-                        self._save()
+                    self._save_if_due()
         except Exception as error:
             self._fail(error)
 
@@ -239,25 +189,13 @@ class Supervisor(Attendant):
         if self.brakes.keep_on():
             self.record("flat")
 
-    def _check_twin(self) -> None:
-        risk = self.session.broker._risk
-        is_trading = self.session.twin and risk and risk.standing.state != RiskState.HALTED
-        if risk and is_trading and (why := Gap.of(self.history.comparisons).breach(risk.limits)):
-            risk.halt(why)
-
-    def _hold_orders(self) -> None:
-        hold = (
-            Reason.PAUSED
-            if self.brakes.is_paused
-            else Reason.STALE_DATA
-            if self.warm_up.is_on
-            else Reason.NONE
-        )
-        self.session.broker._hold, self.session.seat.is_held = hold, bool(hold)
-
     def _save(self) -> None:
         if self.checkpoints:
             self.checkpoints.save(may_be_inexact=bool(self.session.feed) or self.brakes.is_paused)
+
+    def _save_if_due(self) -> None:
+        if self.checkpoints and self.checkpoints.is_due:
+            self._save()
 
     def _on_report(self, report: Report) -> None:
         self.history.add_report(report)

@@ -3,6 +3,8 @@
 import json
 import time
 import warnings
+from collections.abc import Callable
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +24,18 @@ from tapewise.service.session import Session
 from tapewise.venue.errors import InputError, RunError
 
 _log = structlog.get_logger()
+
+
+def open_journal(
+    session: Session, folder: Path, resources: AsyncExitStack, fail: Callable[[Exception], None]
+) -> Journal:
+    """A live broker has opened its own, and halts when it cannot be written. A paper run stops."""
+    if session.connection:
+        return session.connection.journal
+    journal = Journal(folder)
+    resources.callback(journal.close)
+    journal.on_failure = lambda why: fail(RunError(f"{why}. A restart goes on from the last checkpoint"))
+    return journal
 
 
 def claim(journal: Journal, session: Session, config: RunConfig, identity: Identity) -> State | None:

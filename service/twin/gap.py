@@ -5,7 +5,9 @@ from statistics import fmean, median
 from typing import NamedTuple, Self
 
 from tapewise.service.journal.records import Comparison
+from tapewise.service.risk.gate import RiskGate
 from tapewise.service.risk.limits import RiskLimits
+from tapewise.service.risk.standing import RiskState
 
 RECENT_ORDERS = 100
 MIN_ORDERS = 20  # fewer say too little to halt on, or to calibrate by
@@ -55,6 +57,13 @@ class Gap(NamedTuple):
                 f"{over}, orders took {delay:.0f} ms longer than in the twin, and max_twin_gap_ms is {most:g}"
             )
         return None
+
+
+def halt_on_breach(risk: RiskGate, orders: Collection[Comparison]) -> None:
+    limits = risk.limits
+    is_limited = limits.max_twin_gap_bps or limits.max_twin_gap_ms
+    if is_limited and risk.standing.state != RiskState.HALTED and (why := Gap.of(orders).breach(limits)):
+        risk.halt(why)
 
 
 def price_gap_bps(order: Comparison, simulated_price: float) -> float | None:

@@ -58,7 +58,7 @@ def status_of(supervisor: Supervisor) -> dict[str, Any]:
     drift = supervisor.timings.drift
     return summary | status | {
         "failure": supervisor.strategy_failure and str(supervisor.strategy_failure),
-        "swapped_bundle": supervisor.swapped,
+        "swapped_bundle": supervisor.helm.swapped,
         "pnl": equity - summary["opening_equity"],
         "drawdown": 1 - equity / history.peak_equity if history.peak_equity > 0 else 0.0,
         "margin_use": margin / equity if equity > 0 else float(margin > 0),

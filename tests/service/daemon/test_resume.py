@@ -15,6 +15,7 @@ import pytest
 
 import tapewise as tw
 from tapewise.service.journal.store import FILE_NAME
+from tapewise.service.resume import checkpoints
 from tapewise.service.resume.codec import pack, unpack
 from tapewise.service.watch import history
 from tapewise.venue.errors import InputError
@@ -24,6 +25,7 @@ from tapewise.workflows.runs.tables import export_run
 from support.bundles import restless
 from support.cli import tapewise_json
 from support.daemon import supervised
+from support.exchange import until
 from support.live import journal_rows
 from support.markets import SECOND, stack
 
@@ -39,6 +41,7 @@ VENUE = {
 }
 QUICK = {"fast_trades": 3, "slow_trades": 20, "threshold_bps": 0.1}
 STRATEGIES = """
+import time
 import numpy as np
 import tapewise as tw
 
@@ -60,6 +63,11 @@ class Mindful(Forgetful):
 
     def set_state(self, state):
         self.seen = state["seen"]
+
+class Slow(Mindful):
+    def on_trade(self, ctx, trade):
+        time.sleep(0.03)  # longer than the event loop waits
+        super().on_trade(ctx, trade)
 
 class Careless(Forgetful):
     def get_state(self):
@@ -178,6 +186,19 @@ async def test_a_strategy_that_keeps_no_state_is_said_to_start_afresh(folder, tm
     with pytest.warns(RuntimeWarning, match="Forgetful keeps no state, so it starts afresh"):
         second = await run(30, tape="trades", state=tmp_path, strategy="resumable:Forgetful")
     assert first["positions"] == second["positions"] == {"BTCUSDT": 0.01}  # on_start's order is not doubled
+
+
+@pytest.mark.parametrize(
+    "settings", [{"strategy": "resumable:Slow"}, {"strategy": "resumable:Mindful", "speed": 1e-6}]
+)
+async def test_a_checkpoint_comes_with_a_strategy_that_is_always_busy_or_a_tape_that_is_quiet(
+    folder, tmp_path, monkeypatch, settings
+):
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(checkpoints, "_WHEN_QUIET_S", 0.1)
+    query = "SELECT json_extract(summary, '$.trades') FROM checkpoint"
+    async with supervised(tape="trades", state=tmp_path, port=0, **settings):
+        await until(lambda: journal_rows(tmp_path, query) > [(0,)])
 
 
 async def test_state_that_cannot_be_saved_is_named_at_the_start(folder, tmp_path, monkeypatch):
