@@ -28,7 +28,7 @@ class Twin:
         self.on_compared: Callable[[Comparison], None] = lambda comparison: None
         listed = {i.symbol_id: replace(i, min_notional=None) for i in instruments}
         exact = {"latency_ms": 0.0, "slippage_bps": 0.0, "rate_limits": ()}
-        self._simulator, trailing = (
+        self.simulator, trailing = (
             Simulator(Blueprint(assumed, _ENDLESS_WALLET, listed, has_book=True, keeps_fills=False))
             for assumed in (profile, profile.model_copy(update=exact))
         )
@@ -42,28 +42,28 @@ class Twin:
             if qty <= 0:
                 return
             request = request._replace(qty=qty, reduce_only=False)
-            self._pairs[request.order_id] = Pair(request, self._simulator.venue.now_ns)
-        self._simulator.send(request)
+            self._pairs[request.order_id] = Pair(request, self.simulator.venue.now_ns)
+        self.simulator.send(request)
 
     def show_event(self, event: Event) -> None:
         _, _, kind, *_ = event  # it may be a plain tuple
-        if kind != Kind.MARK and show_event(self._simulator.venue, event):
-            self._simulator.collect_reports()
+        if kind != Kind.MARK and show_event(self.simulator.venue, event):
+            self.simulator.collect_reports()
 
     def show_events(self, events: Events, start: int, stop: int) -> None:
-        show_all(self._simulator, events[start:stop])
+        show_all(self.simulator, events[start:stop])
 
     def hear(self, report: Report) -> None:
         if pair := self._pairs.get(report.order_id):
             pair.live.add(report)
             if pair.live.ended_ns and not pair.give_up_ns:
-                pair.give_up_ns = self._simulator.venue.now_ns + (
+                pair.give_up_ns = self.simulator.venue.now_ns + (
                     _GRACE_NS if report.status == Status.FILL else 1
                 )
 
     def compare(self, shown: Events) -> None:
         """After each batch of events."""
-        simulator, pairs, trailing = self._simulator, self._pairs, self._hindsight.simulator
+        simulator, pairs, trailing = self.simulator, self._pairs, self._hindsight.simulator
         now_ns = simulator.venue.now_ns
         self._hindsight.follow(shown, pairs.values(), now_ns)
         for venue in (simulator, trailing):

@@ -3,7 +3,9 @@
 from itertools import islice
 from typing import Any, cast
 
+from tapewise.service.session import Session
 from tapewise.service.supervisor import Supervisor
+from tapewise.venue.engine.margin import bracket_for
 from tapewise.venue.engine.position import Position, notional, unrealized_pnl
 from tapewise.venue.messages import SIDE_NAMES, TIF_NAMES
 from tapewise.venue.units import MS_NS, SCALE
@@ -54,7 +56,7 @@ def status_of(supervisor: Supervisor) -> dict[str, Any]:
     summary, history, freshness = supervisor.summary(), supervisor.history, supervisor.freshness
     equity, holdings, counts = summary["equity_at_mark"], _holdings(supervisor), summary.get("feed", {})
     history.peak_equity = max(history.peak_equity, equity)
-    margin = sum(row["notional"] for row in holdings) / session.stack.profile.leverage
+    margin = _initial_margin(session, holdings)
     drift = supervisor.timings.drift
     return summary | status | {
         "failure": supervisor.strategy_failure and str(supervisor.strategy_failure),
@@ -62,7 +64,7 @@ def status_of(supervisor: Supervisor) -> dict[str, Any]:
         "pnl": equity - summary["opening_equity"],
         "drawdown": 1 - equity / history.peak_equity if history.peak_equity > 0 else 0.0,
         "margin_use": margin / equity if equity > 0 else float(margin > 0),
-        "holdings": holdings,
+        "holdings": list(holdings.values()),
         "working_orders": len(session.broker._exposure.working),
         "drift": drift.by_feature() if drift else {},
         "feed": {
@@ -98,19 +100,24 @@ def details_of(supervisor: Supervisor) -> dict[str, Any]:
     }
 
 
-def _holdings(supervisor: Supervisor) -> list[dict[str, Any]]:
-    broker, rows = supervisor.session.broker, []
+def _holdings(supervisor: Supervisor) -> dict[int, dict[str, Any]]:
+    broker, rows = supervisor.session.broker, {}
     for symbol_id, mark in broker._marks().items():
         stake = broker._exposure.stakes[symbol_id]
         mark = mark or round(stake.entry_price * SCALE)
-        rows.append(
-            {
-                "symbol": broker.registry[symbol_id].name,
-                "position": stake.qty / SCALE,
-                "entry_price": stake.entry_price if stake.qty else None,
-                "mark": mark / SCALE or None,
-                "notional": notional(mark, abs(stake.qty)),
-                "unrealized_pnl": unrealized_pnl(cast(Position, stake), mark) + 0.0,  # never -0.0
-            }
-        )
+        rows[symbol_id] = {
+            "symbol": broker.registry[symbol_id].name,
+            "position": stake.qty / SCALE,
+            "entry_price": stake.entry_price if stake.qty else None,
+            "mark": mark / SCALE or None,
+            "notional": notional(mark, abs(stake.qty)),
+            "unrealized_pnl": unrealized_pnl(cast(Position, stake), mark) + 0.0,  # never -0.0
+        }
     return rows
+
+
+def _initial_margin(session: Session, holdings: dict[int, dict[str, Any]]) -> float:
+    """Live, the brackets are those that the twin assumes."""
+    simulator = session.twin.simulator if session.twin else session.stack._simulator
+    sizes = ((market, holdings[market.symbol_id]["notional"]) for market in simulator.venue.markets)
+    return sum((size / bracket_for(market, size).leverage for market, size in sizes), 0.0)

@@ -31,6 +31,11 @@ from support.live import PRICE, venue_stack
 from support.markets import stack
 
 LIMITS = {"max_position": 1, "max_daily_loss": 1_000}
+# Every position here is in the second.
+BRACKETS = [
+    {"max_notional": 100, "maintenance_rate": 0.004, "max_leverage": 50},
+    {"max_notional": 10**6, "maintenance_rate": 0.01, "max_leverage": 4},
+]
 
 
 @asynccontextmanager
@@ -57,14 +62,14 @@ async def thanks():
 
 
 @asynccontextmanager
-async def holding_live(folder, monkeypatch, venue="binanceusdm"):
+async def holding_live(folder, monkeypatch, venue="binanceusdm", assumed=None):
     """Long 0.01, by the local exchange's account of it."""
     for name, value in KEYS.items():
         monkeypatch.setenv(name, value)
     async with LocalExchange(btc_tape([PRICE] * 50), venue_stack(venue), rate_limits=False) as exchange:
         place = {"name": venue, "url": exchange.url, "symbols": [BTC]}
         async with supervised(
-            True, exchange=place, strategy="hold", state=folder, limits=LIMITS
+            True, exchange=place, strategy="hold", state=folder, limits=LIMITS, venue=assumed or {}
         ) as supervisor:
             assert unreadiness(supervisor) == ["no trade has come yet"]
             exchange.step()
@@ -215,6 +220,18 @@ async def test_the_status_values_a_position_at_the_latest_price(tmp_path, monkey
         exchange._floor.print_trade(exchange._floor.listing(None), round((paid + 300) * 1e8), 10**6, True)
         await until(lambda: status_of(supervisor)["holdings"][0]["mark"] == pytest.approx(paid + 300))
         assert status_of(supervisor)["holdings"][0]["unrealized_pnl"] == pytest.approx(0.01 * 300)
+
+
+async def test_margin_use_obeys_the_leverage_cap_of_the_positions_bracket(tmp_path, monkeypatch):
+    tw.synthesize(trades=200, seed=2).save(tmp_path / "tape")
+    bundle = flow_follower(gain=0, bias=0.5, venue=stack(brackets=BRACKETS))
+    statuses = [status_of(await swapped_run(tmp_path, [bundle], tape=tmp_path / "tape"))]
+    assumed = {"symbol_brackets": {BTC: BRACKETS}}
+    async with holding_live(tmp_path / "state", monkeypatch, assumed=assumed) as (_, supervisor):
+        statuses.append(status_of(supervisor))
+    for status in statuses:
+        [held] = status["holdings"]
+        assert 0 < status["margin_use"] == pytest.approx(held["notional"] / 4 / status["equity_at_mark"])
 
 
 async def test_the_campaigns_judge_tells_a_halt_from_other_notes(tmp_path, monkeypatch):
