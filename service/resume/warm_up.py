@@ -1,8 +1,7 @@
 """Holds orders back after a restart or a swap, until the strategy's view of the market is whole."""
 
+from collections import Counter
 from collections.abc import Mapping
-
-import numpy as np
 
 from tapewise.service.risk.gate import LONG_AGO_NS
 from tapewise.service.session import Session
@@ -32,17 +31,19 @@ class WarmUp:
             strategy = self._session.strategy
             self.begin(dict.fromkeys(strategy.symbols, strategy._warm_up_trades()))
         if not (self._session.feed and events["recv_ts_ns"][0] == LONG_AGO_NS):
-            self.trades_due = {
-                i: due for i, due in self.trades_due.items() if due > 1 or not _trades_of(i, events)
-            }
+            for symbol_id in self._awaited_trades(events):
+                if self.trades_due[symbol_id] <= 1:
+                    del self.trades_due[symbol_id]
 
     def count(self, shown: Events) -> None:
         """Apart from `admit`, since a batch may be cut short and its rest admitted again."""
-        self.trades_due = {i: due - _trades_of(i, shown) for i, due in self.trades_due.items()}
+        if self.is_on:
+            for symbol_id, count in self._awaited_trades(shown).items():
+                self.trades_due[symbol_id] -= count
+
+    def _awaited_trades(self, events: Events) -> Counter[int]:
+        traded = events["symbol_id"][events["kind"] == Kind.TRADE.value].tolist()
+        return Counter(filter(self.trades_due.__contains__, traded))
 
     def _gaps_so_far(self) -> int:
         return self._session.feed.counts["gaps"] if self._session.feed else 0
-
-
-def _trades_of(symbol_id: int, events: Events) -> int:
-    return int(np.count_nonzero((events["kind"] == Kind.TRADE.value) & (events["symbol_id"] == symbol_id)))

@@ -34,6 +34,8 @@ class Twin:
         )
         self._hindsight = Hindsight(trailing)
         self._pairs: dict[int, Pair] = {}
+        # Those that take, or whose live order has ended. Resting orders cost a batch nothing, however many.
+        self._closing: dict[int, Pair] = {}
 
     def send(self, request: Request, position: int) -> None:
         """`position` is the real one, which decides how much a reduce-only order can trade."""
@@ -42,7 +44,9 @@ class Twin:
             if qty <= 0:
                 return
             request = request._replace(qty=qty, reduce_only=False)
-            self._pairs[request.order_id] = Pair(request, self.simulator.venue.now_ns)
+            self._pairs[request.order_id] = pair = Pair(request, self.simulator.venue.now_ns)
+            if pair.takes:
+                self._closing[request.order_id] = pair
         self.simulator.send(request)
 
     def show_event(self, event: Event) -> None:
@@ -57,25 +61,25 @@ class Twin:
         if pair := self._pairs.get(report.order_id):
             pair.live.add(report)
             if pair.live.ended_ns and not pair.give_up_ns:
-                pair.give_up_ns = self.simulator.venue.now_ns + (
-                    _GRACE_NS if report.status == Status.FILL else 1
-                )
+                grace_ns = _GRACE_NS if report.status == Status.FILL else 1
+                pair.give_up_ns = self.simulator.venue.now_ns + grace_ns
+                self._closing[report.order_id] = pair
 
     def compare(self, shown: Events) -> None:
         """After each batch of events."""
         simulator, pairs, trailing = self.simulator, self._pairs, self._hindsight.simulator
         now_ns = simulator.venue.now_ns
-        self._hindsight.follow(shown, pairs.values(), now_ns)
+        self._hindsight.follow(shown, self._closing.values(), now_ns)
         for venue in (simulator, trailing):
             for report in venue.reports:
                 pair = pairs.get(report.order_id)
                 if pair and (outcome := pair.twin if venue is simulator else pair.hindsight):
                     outcome.add(report)
             venue.reports.clear()
-        for order_id, pair in list(pairs.items()):
+        for order_id, pair in sorted(self._closing.items()):
             symbol_id = pair.request.symbol_id
             if pair.has_ended:
-                del pairs[order_id]
+                del pairs[order_id], self._closing[order_id]
                 name, mark = simulator.blueprint.instruments[symbol_id].name, simulator.market(symbol_id).mark
                 self.on_compared(pair.compared(str(name), mark / SCALE))
             elif 0 < pair.give_up_ns <= now_ns and not pair.twin.ended_ns:

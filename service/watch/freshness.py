@@ -26,7 +26,7 @@ class Freshness:
         now = time.monotonic()
         if not self._session.feed:
             traded = events["symbol_id"][events["kind"] == _TRADE]
-            self._traded_at.update({i: now for i in self._session.strategy.symbols if i in traded})
+            self._traded_at.update(dict.fromkeys(traded.tolist(), now))
             return
         for ts_ns, received_ns, _, _, trade_id, symbol_id, kind, *_ in events.tolist():
             if kind == _TRADE:
@@ -64,4 +64,4 @@ class Freshness:
 
     @property
     def has_data(self) -> bool:
-        return bool(self._traded_at)
+        return not self._traded_at.keys().isdisjoint(self._session.strategy.symbols)
