@@ -89,7 +89,7 @@ class FeedSession(Session):
     async def catch_up(self, last_trades: Events) -> None:
         self._feed.resume_after(last_trades)
         if self._recorder:
-            self._recorder._expect_repeats(last_trades)
+            self._recorder.expect_repeats(last_trades)
         if isinstance(self.broker, PaperBroker) and len(last_trades):
             for instrument in self._feed.instruments:
                 await add_missed_rates(

@@ -73,9 +73,8 @@ class BinanceReader(TappingReader):
             channel.add_book(book["T"], version, book["bids"], book["asks"], is_snapshot=True)
             return version
 
-        await asyncio.sleep(
-            pause_s
-        )  # a snapshot is dear, so gap after gap must not ask for one after another
+        # A snapshot is dear, so gap after gap must not ask for one after another.
+        await asyncio.sleep(pause_s)
         version = await self.ask(load)
         if version is None:
             raise StreamBroken(f"no snapshot of the book of {channel.symbol}")

@@ -81,7 +81,6 @@ class Feed:
 
     async def __aenter__(self) -> Self:
         await self.load()
-        self._began = time.monotonic()
         self._running = asyncio.create_task(self._stay_connected())
         try:
             await self._wait_for(self._has_started)
@@ -113,10 +112,6 @@ class Feed:
         return {
             i.symbol_id: TapeSymbol(i.symbol_id, i.name, i.tick_size, i.lot_size) for i in self.instruments
         }
-
-    def age_s(self, symbol_id: int) -> float:
-        """Since a trade of that symbol was last received, or else since the start."""
-        return time.monotonic() - self._channels[symbol_id].heard_at.get("trades", self._began)
 
     def drain(self) -> Events:
         """The rows that have come since the last call, if any."""

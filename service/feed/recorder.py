@@ -1,11 +1,9 @@
 """Writes a feed to a tape that rotates, survives a kill, and goes on where it stopped."""
 
 import asyncio
-import fcntl
 import os
 import time
-from collections.abc import AsyncIterable
-from contextlib import suppress
+from contextlib import ExitStack
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -24,6 +22,7 @@ from tapewise.replay.summary import by_symbol
 from tapewise.service.feed.intake import Gap
 from tapewise.service.feed.live import Feed
 from tapewise.service.feed.segments import OpenSegment, read_segment, seal
+from tapewise.service.locks import try_lock
 from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.events import Events, Kind
 from tapewise.venue.units import SECOND_NS
@@ -46,12 +45,10 @@ class Recorder:
         compress: bool = False,
     ) -> None:
         self.folder = Path(folder).expanduser()
-        self.rows = 0
         self.failure: RunError | None = None
         self._feed, self._rotate_s, self._rotate_bytes = feed, rotate_s, rotate_bytes
         self._seal = partial(seal, compress=compress)
         self._segment: OpenSegment | None = None
-        self._unfinished: Events = join([])  # the start of a book update whose rest is in the next batch
         self._upkeep: asyncio.Task[None] | None = None
         self._name_ns, self._synced_at = 0, 0.0
         self._noted = (0, 0)
@@ -61,52 +58,42 @@ class Recorder:
     async def __aenter__(self) -> Self:
         feed = await self._feed.load()
         facts = Source(partial(iter, ()), feed.tape_symbols(), prints=feed.prints, exchange=feed.exchange)
-        self._lock = _locked(self.folder)
-        try:
+        with ExitStack() as opened:
+            _lock(self.folder, opened)
             self._earlier = _earlier_facts(self.folder, facts)
             await asyncio.to_thread(self._recover)
-        except BaseException:
-            os.close(self._lock)
-            raise
+            self._lock = opened.pop_all()
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        try:
+        with self._lock:
             if self._upkeep:
                 await asyncio.wait([self._upkeep])
             if self._segment:
                 self._segment.close()
             if not self.failure:
                 await self._in_thread(self._segment, self._facts(), is_last=True)
-        finally:
-            os.close(self._lock)
 
     def write(self, events: Events) -> None:
-        """The rows reach the operating system at once. A write syncs the disk if none has for a second."""
+        """A batch of the feed's, which splits no book update.
+
+        The rows reach the operating system at once. A write syncs the disk if none has for a second.
+        """
         if self._may_repeat and self._ends:
             events = self._without_repeats(events)
-        events = np.ascontiguousarray(join([self._unfinished, events]) if len(self._unfinished) else events)
-        whole = int(np.flatnonzero(events["more"] == 0).max(initial=-1)) + 1
-        events, self._unfinished = events[:whole], events[whole:]
         try:
             if len(events) and not self.failure:
-                self._append(events)
+                self._append(np.ascontiguousarray(events))
         except (OSError, InputError) as error:
             self._fail(error)
         if self.failure:
             raise self.failure
 
-    def _expect_repeats(self, last_trades: Events) -> None:
+    def expect_repeats(self, last_trades: Events) -> None:
         """The feed goes on after these trades, and not after the tape's last."""
         starts = dict(last_trades[["symbol_id", "id"]].tolist())
         self._ends = {i: end for i, end in self._ends.items() if starts.get(i, end[0]) != end[0]}
         self._may_repeat = True
-
-    async def follow(self, batches: AsyncIterable[Events]) -> None:
-        """For a subscription to the bus. After a failure it reads on, so a full disk stalls nobody."""
-        async for batch in batches:
-            with suppress(RunError):
-                self.write(batch)
 
     def _append(self, events: Events) -> None:
         if self._segment is None:
@@ -114,7 +101,6 @@ class Recorder:
             self._segment = OpenSegment(self.folder, self._name_ns)
         segment, now = self._segment, time.monotonic()
         segment.add(events)
-        self.rows += len(events)
         is_full = segment.size >= self._rotate_bytes or now - segment.opened_at >= self._rotate_s
         if (is_full or now - self._synced_at >= _SYNC_S) and (not self._upkeep or self._upkeep.done()):
             self._synced_at = now
@@ -179,18 +165,14 @@ class Recorder:
         return events[is_new]
 
 
-def _locked(folder: Path) -> int:
+def _lock(folder: Path, opened: ExitStack) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock = os.open(folder, os.O_RDONLY)
+        is_ours = try_lock(folder, opened)
     except OSError as error:
         raise InputError(f"cannot make the folder {folder}: {error.strerror}") from None
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(lock)
-        raise InputError(f"another process is recording to {folder}: name another folder") from None
-    return lock
+    if not is_ours:
+        raise InputError(f"another process is recording to {folder}: name another folder")
 
 
 def _earlier_facts(folder: Path, facts: Source) -> Source:

@@ -1,7 +1,5 @@
 """The journal on disk: one SQLite file with one writer. A save is atomic, and durable once it returns."""
 
-import fcntl
-import os
 import sqlite3
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -21,6 +19,7 @@ from tapewise.service.journal.records import (
     Run,
     Sample,
 )
+from tapewise.service.locks import try_lock
 from tapewise.service.risk.standing import Standing
 from tapewise.venue.errors import InputError, RunError
 
@@ -124,6 +123,11 @@ class Journal:
         self._unsaved.clear()
         return True
 
+    def save_or_raise(self, *rows: Row) -> None:
+        """For a run that has not begun, and so has nothing to halt."""
+        if not self.save(*rows):
+            raise RunError(f"cannot write {self.name}: is the disk full?")
+
     def find(self, kind: type[R], **key: Any) -> R | None:
         for row in self._unsaved.values():
             if isinstance(row, kind) and key.items() <= vars(row).items():
@@ -186,12 +190,7 @@ class Journal:
 
 
 def _lock(folder: Path, opened: ExitStack) -> None:
-    """The system frees it when the process dies, however that happens. Readers need no lock."""
     with suppress(FileExistsError):
         folder.mkdir(mode=0o700, parents=True)
-    handle = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    opened.callback(os.close, handle)
-    try:
-        fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        raise RunError(f"another run is trading from {folder}: stop it first") from None
+    if not try_lock(folder, opened):
+        raise RunError(f"another run is trading from {folder}: stop it first")

@@ -64,10 +64,7 @@ class CcxtBroker(Broker):
         async with AsyncExitStack() as resources:
             journal = Journal(self._folder)
             resources.callback(journal.close)
-            exchange = self._gateway.exchange
-            resources.callback(setattr, exchange, "enableRateLimit", exchange.enableRateLimit)
-            exchange.enableRateLimit = False
-            resources.enter_context(self._gateway.wire.pausing(exchange))
+            resources.enter_context(self._gateway.wire.pausing(self._gateway.exchange))
             markets = await greet(self._gateway, list(self.registry), self._timing)
             parts = self._gateway, markets, journal, self._limits, self._timing
             self._connection = connection = Connection(*parts, self._publish, self._note_correction)

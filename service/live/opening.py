@@ -89,6 +89,5 @@ def open_account(journal: Journal, venue: str, markets: Sequence[Market]) -> Acc
         )
     last_id = max(account.first_order_id, journal.last_order_id())
     account.first_order_id = -(-last_id // _ID_BLOCK) * _ID_BLOCK + 1
-    if not journal.save(account):
-        raise RunError(f"cannot write {journal.name}: is the disk full?")
+    journal.save_or_raise(account)
     return account

@@ -80,7 +80,7 @@ class Wire:
     @contextmanager
     def pausing(self, exchange: Any) -> Iterator[None]:
         """Meanwhile a pause holds back every call on that ccxt object, ours or not."""
-        fetch2, handle_errors = exchange.fetch2, exchange.handle_errors
+        fetch2, handle_errors, had_limiter = exchange.fetch2, exchange.handle_errors, exchange.enableRateLimit
 
         async def fetch_after_pause(*args: Any, **named: Any) -> Any:
             await self.limiter.sit_out_pause()
@@ -90,15 +90,13 @@ class Wire:
             self._see_reply(status, headers, rest[1])
             return handle_errors(status, why, url, method, headers, *rest)
 
-        exchange.fetch2, exchange.handle_errors, exchange.enableRateLimit = (
-            fetch_after_pause,
-            see_reply,
-            False,
-        )
+        exchange.fetch2, exchange.handle_errors = fetch_after_pause, see_reply
+        exchange.enableRateLimit = False
         try:
             yield
         finally:
             exchange.fetch2, exchange.handle_errors = fetch2, handle_errors
+            exchange.enableRateLimit = had_limiter
 
     async def call(self, method: str, call: Call = Call.QUERY, weight: int = 1, /, **params: Any) -> Any:
         """One of ccxt's raw endpoints. ccxt may not retry it: it would resend an order."""

@@ -66,8 +66,7 @@ def claim(journal: Journal, session: Session, config: RunConfig, identity: Ident
             rows.append(Checkpoint("{}", pack(state)))  # or a crash could leave it under the new name
     profile = session.stack.profile.model_dump_json(exclude_defaults=True)
     run = Run(is_live, config.title(is_live), json.dumps(identity), profile)
-    if not journal.save(run, *rows):
-        raise RunError(f"cannot write {journal.name}: is the disk full?")
+    journal.save_or_raise(run, *rows)
     return state
 
 

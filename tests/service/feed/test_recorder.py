@@ -1,17 +1,16 @@
-import asyncio
 import resource
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
 
 import numpy as np
 import pytest
 
 import tapewise as tw
 from tapewise.replay.exchange.server import LocalExchange
-from tapewise.service.bus import EventBus
 from tapewise.service.feed.live import Feed
 from tapewise.service.feed.recorder import Recorder
 from tapewise.venue.errors import InputError
 
+from support.daemon import supervised
 from support.exchange import BTC, VENUES, btc_tape, client_of, until
 
 FIELDS = ["ts_ns", "kind", "price", "qty", "side", "more"]
@@ -25,18 +24,16 @@ async def recording(exchange, folder, venue="binanceusdm", **options):
             yield feed, recorder
 
 
-async def test_a_bus_that_splits_book_updates_is_recorded_whole_over_many_segments(tmp_path):
-    tape, bus = tw.synthesize(trades=500, seed=1, book=True), EventBus(7)
+async def test_trades_and_book_are_recorded_whole_over_many_segments(tmp_path):
+    tape = tw.synthesize(trades=500, seed=1, book=True)
+    ends = np.flatnonzero(tape.events["more"] == 0) + 1
     async with (
         LocalExchange(tape) as exchange,
         recording(exchange, tmp_path, rotate_bytes=1, compress=True) as (_, recorder),
     ):
-        following = asyncio.create_task(recorder.follow(bus.subscribe()))
-        for part in np.array_split(tape.events, 3):
-            await bus.publish(part)
+        for part in np.split(tape.events, ends[[200, 400]]):
+            recorder.write(part)
             await until(lambda: recorder._upkeep.done())
-        await bus.close()
-        await following
     recorded = tw.Tape.open(tmp_path)
     assert recorded.events[FIELDS].tolist() == tape.events[FIELDS].tolist()
     assert len(list(tmp_path.glob("*.floxlog"))) >= 3
@@ -65,20 +62,28 @@ async def test_a_second_recording_refills_what_passed_between_and_notes_what_it_
     assert recorded.funding["rate"].tolist() == [0.0001]
 
 
-async def test_a_full_disk_keeps_what_was_written_and_does_not_stall_the_bus(tmp_path):
-    tape, bus = tw.synthesize(trades=3_000, seed=1), EventBus(100)
+@contextmanager
+def disk_full_after(rows):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    async with LocalExchange(tape) as exchange, recording(exchange, tmp_path) as (_, recorder):
-        following = asyncio.create_task(recorder.follow(bus.subscribe()))
-        recorder.write(tape.events[:1])  # loads compiled code, which may write its cache
-        resource.setrlimit(resource.RLIMIT_FSIZE, (64 + 60 * 2_000 + 7, limits[1]))
-        try:
-            await bus.publish(tape.events[1:])
-            await bus.close()
-            await following
-        finally:
-            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert "so far is kept" in str(recorder.failure)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (64 + 60 * rows + 7, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+async def test_a_full_disk_keeps_what_was_written_and_does_not_stall_a_run(tmp_path):
+    tape = tw.synthesize(trades=3_000, seed=1)
+    async with LocalExchange(tape) as exchange:
+        place = {"name": "binanceusdm", "url": exchange.url, "symbols": [BTC]}
+        async with supervised(exchange=place, strategy="hold", record=tmp_path) as supervisor:
+            tally = supervisor.session.tally
+            exchange.step()  # loads compiled code, which may write its cache
+            await until(lambda: tally.trades)
+            with disk_full_after(2_000):
+                exchange.step(2_999)
+                await until(lambda: tally.trades == 3_000)
+    assert "so far is kept" in str(supervisor.session._recorder.failure)
     with pytest.warns(UserWarning, match="torn tail"):
         assert tw.Tape.open(tmp_path).events[FIELDS].tolist() == tape.events[:2_000][FIELDS].tolist()
 
