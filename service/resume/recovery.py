@@ -62,7 +62,7 @@ def claim(journal: Journal, session: Session, config: RunConfig, identity: Ident
             _log.warning(text := f"changed since the last start: {'; '.join(changes.values())}")
             rows.append(Note(time.time_ns(), text))
         if changes.keys() & {*STRATEGY_KEYS, "symbols"}:
-            state |= {"strategy": np.empty(0, np.uint8), "swapped": None, "last_trades": {}}
+            state |= {"strategy": np.empty(0, np.uint8), "swapped": None, "last_trades": {}, "warm_up": {}}
             rows.append(Checkpoint("{}", pack(state)))  # or a crash could leave it under the new name
     profile = session.stack.profile.model_dump_json(exclude_defaults=True)
     run = Run(is_live, config.title(is_live), json.dumps(identity), profile)

@@ -133,6 +133,20 @@ async def test_a_live_run_keeps_its_strategys_state_and_its_pause(tmp_path):
                 pass
 
 
+async def test_a_live_run_does_not_wait_for_a_symbol_that_it_has_dropped(tmp_path, monkeypatch):
+    monkeypatch.setattr(Windowed, "on_trade", Hand.on_trade)
+    async with LocalExchange(tw.synthesize(trades=50, seed=1, symbols=2), rate_limits=False) as exchange:
+        settings = on(exchange, "binanceusdm", tmp_path, limits=LIMITS)
+        both = settings | {"exchange": settings["exchange"] | {"symbols": [BTC, "ETH/USDT:USDT"]}}
+        async with supervised(True, **both) as first:
+            exchange.step()
+            await until(lambda: first.summary()["trades"])
+        async with supervised(True, **both) as second:
+            assert state_of(second) == "warming_up"
+        async with supervised(True, **settings) as third:
+            assert state_of(third) == "running"
+
+
 async def test_a_feed_that_has_gone_back_in_time_stops_the_run(tmp_path):
     tape = btc_tape(PRICE + np.arange(9), gap=HOUR)
     async with (
