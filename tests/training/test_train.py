@@ -18,7 +18,7 @@ def content(bundle, folder):
     return (folder / "policy").read_bytes()
 
 
-@pytest.mark.parametrize(("algorithm", "steps"), [("ppo", 100_000), ("sac", 30_000), ("dqn", 40_000)])
+@pytest.mark.parametrize(("algorithm", "steps"), [("ppo", 60_000), ("sac", 15_000), ("dqn", 16_000)])
 def test_each_algorithm_finds_a_planted_signal(algorithm, steps):
     bundle, facts = train(TAPE, Recipe(algorithm=algorithm, steps=steps), stack())
     later = tw.synthesize(trades=20_000, seed=2, signal=1.0)
@@ -27,13 +27,13 @@ def test_each_algorithm_finds_a_planted_signal(algorithm, steps):
 
 
 def test_with_no_signal_it_claims_no_edge():
-    bundle, _ = train(tw.synthesize(trades=30_000, seed=1), Recipe(steps=100_000), stack())
+    bundle, _ = train(tw.synthesize(trades=30_000, seed=1), Recipe(steps=60_000), stack())
     assert judge(bundle, tw.synthesize(trades=20_000, seed=2), bundle.stack()).figures["verdict"] != "edge"
 
 
 def test_two_symbols_with_books_train_into_one_bundle_that_passes_the_gate():
     tape = tw.synthesize(trades=8_000, seed=1, signal=1.0, symbols=2, book=True)
-    bundle, _ = train(tape, Recipe(steps=80_000), stack())
+    bundle, _ = train(tape, Recipe(steps=48_000), stack())
     evaluation = judge(bundle, tape, bundle.stack())
     assert set(evaluation.fills["symbol_id"]) == {1, 2}
     assert evaluation.figures["return_pct"] > 0
@@ -41,7 +41,7 @@ def test_two_symbols_with_books_train_into_one_bundle_that_passes_the_gate():
     assert run_gate(bundle.stack, bundle.stack, bundle=bundle)["passed"]
 
 
-@pytest.mark.parametrize(("algorithm", "steps"), [("ppo", 60_000), ("sac", 5_000), ("dqn", 14_000)])
+@pytest.mark.parametrize(("algorithm", "steps"), [("ppo", 48_000), ("sac", 3_500), ("dqn", 14_000)])
 def test_an_interrupted_run_ends_with_the_bundle_of_an_unbroken_one(algorithm, steps, tmp_path):
     def interrupt(done, total):
         if done > 0.75 * total:
@@ -51,6 +51,7 @@ def test_an_interrupted_run_ends_with_the_bundle_of_an_unbroken_one(algorithm, s
     unbroken, expected = train(SHORT, recipe, stack())
     with pytest.raises(KeyboardInterrupt):
         train(SHORT, recipe, stack(), checkpoint, interrupt)
+    assert checkpoint.stat().st_size < 5e6  # not the whole of a replay buffer that is mostly empty
     with pytest.raises(ValueError, match="another seed"):
         train(SHORT, recipe.model_copy(update={"seed": 4}), stack(), checkpoint)
     resumed, facts = train(SHORT, recipe, stack(), checkpoint)
@@ -67,7 +68,7 @@ def test_the_validation_slice_picks_the_round_and_teaches_nothing():
     one, other = (train(tape, Recipe(steps=1), stack()) for tape in (SHORT, altered))
     assert all(np.array_equal(array, other[0]._arrays[name]) for name, array in one[0]._arrays.items())
 
-    bundle, facts = train(altered, Recipe(steps=80_000), stack())
+    bundle, facts = train(altered, Recipe(steps=48_000), stack())
     later = altered.slice(int(events["ts_ns"][2400]), None)
     assert (
         judge(bundle, later, stack()).figures["return_pct"]

@@ -80,7 +80,7 @@ class Learner:
         if isinstance(model, SAC) and model.log_ent_coef is not None:
             arrays["log_ent_coef"] = model.log_ent_coef.detach().numpy()
         if buffer := getattr(model, "replay_buffer", None):
-            arrays |= {f"buffer/{name}": getattr(buffer, name) for name in _BUFFER_PARTS}
+            arrays |= {f"buffer/{name}": getattr(buffer, name)[: buffer.size()] for name in _BUFFER_PARTS}
         return arrays | {"steps": np.array(self.steps)}
 
     def restore(self, arrays: Arrays) -> None:
@@ -102,7 +102,8 @@ class Learner:
             model.log_ent_coef.data = torch.tensor(arrays["log_ent_coef"])
         if buffer := getattr(model, "replay_buffer", None):
             for name in _BUFFER_PARTS:
-                getattr(buffer, name)[:] = arrays[f"buffer/{name}"]
+                filled = arrays[f"buffer/{name}"]
+                getattr(buffer, name)[: len(filled)] = filled
             model._n_calls = calls = self.steps // model.n_envs
             buffer.pos, buffer.full = calls % buffer.buffer_size, calls >= buffer.buffer_size
         if isinstance(model, DQN):
