@@ -103,14 +103,14 @@ class WalkForwardRL:
         self._tape = Tape.open(tape)
         if isinstance(self.symbol_id, int) and len(self._tape.symbols) > 1:
             self._tape = self._tape.select(self.symbol_id)
-        self.folds = plan_folds(self._tape, train_window_days, test_window_days, n_folds, mode)
+        self._folds = plan_folds(self._tape, train_window_days, test_window_days, n_folds, mode)
         self._fold_of: WeakKeyDictionary[FloxTradingEnv, int] = WeakKeyDictionary()
 
     def __len__(self) -> int:
-        return len(self.folds)
+        return len(self._folds)
 
     def __iter__(self) -> Iterator[tuple[FloxTradingEnv, FloxTradingEnv]]:
-        for index, fold in enumerate(self.folds):
+        for index, fold in enumerate(self._folds):
             train_env = self._env(fold.train_start_ns, fold.test_start_ns)
             test_env = self._env(fold.test_start_ns, fold.test_end_ns, episode_steps=None)
             self._fold_of[test_env] = index

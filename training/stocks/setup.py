@@ -47,7 +47,7 @@ class StockSetup:
         own = StockOptions.checked(locals())
         self.window_size, self.features, self.allocation = window_size, features, allocation
         self.initial_amount, self.episode_steps = own.initial_amount, own.episode_steps
-        self.reward_kind, self.reward_scaling = own.reward, own.reward_scaling
+        self._reward_kind, self.reward_scaling = own.reward, own.reward_scaling
         self.turbulence_threshold, self.risk_indicator_col = turbulence_threshold, risk_indicator_col
         self.render_mode = render_mode
 
@@ -119,7 +119,7 @@ class StockSetup:
     def _new_episode(self, frame_width: int) -> Episode:
         episode = Episode.allocate(holdings=self.stock_dim)
         episode.most_steps, episode.frame_width = self.episode_steps or len(self._days), frame_width
-        episode.rewards_equity, episode.reward_scaling = self.reward_kind == "equity", self.reward_scaling
+        episode.rewards_equity, episode.reward_scaling = self._reward_kind == "equity", self.reward_scaling
         episode.value = episode.portfolio.cash = self.initial_amount
         self._settings.write(episode.portfolio, self._costs)
         return episode
@@ -130,7 +130,7 @@ class StockSetup:
                 f"stock_dim is {finrl['stock_dim']}, but the env trades all {self.stock_dim} of the data"
             )
             warnings.warn(message, RuntimeWarning, stacklevel=3)
-        if np.any(finrl.get("num_stock_shares")):
+        if np.any(finrl.get("num_stock_shares", 0)):
             warnings.warn(
                 "num_stock_shares is ignored: the env starts with none", RuntimeWarning, stacklevel=3
             )

@@ -29,7 +29,7 @@ def follow(env, ledger, seed):
         assert env.shares.tolist() == ledger.shares
         got = [reward, env.cost, info["account_value"], *env.state]
         wanted = [
-            change if env.reward_kind == "equity" else gain,
+            change if env._reward_kind == "equity" else gain,
             ledger.cost,
             ledger.value(),
             *ledger.state(),
