@@ -101,7 +101,7 @@ class Supervisor(Attendant):
             await self._wait_for_strategy()
         if self.failure:
             await asyncio.sleep(0)  # the cancel is on its way
-        # The watch takes the checkpoints. But a tape keeps a slow strategy so busy that this is its only rest.
+        # The watch takes the checkpoints. But on a tape, this is the only rest that a slow strategy gets.
         if was_behind and not self.session.feed:
             self._save_if_due()
         if self.journal or self._is_watched:

@@ -162,7 +162,7 @@ class Recorder:
                 is_new[place] = ts_ns > end[1]
                 if is_new[place] or trade_id == end[0]:
                     del self._ends[symbol_id]
-        return events[is_new]
+        return where(events, is_new)
 
 
 def _lock(folder: Path, opened: ExitStack) -> None:

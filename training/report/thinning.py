@@ -15,7 +15,7 @@ def outline(values: NDArray[Any]) -> NDArray[np.intp]:
         return np.arange(len(values))
     edges = np.linspace(0, len(values), MAX_POINTS // 2, dtype=np.intp)
     extremes = [(a + values[a:b].argmin(), a + values[a:b].argmax()) for a, b in pairwise(edges)]
-    return np.unique([0, *np.ravel(extremes), len(values) - 1])
+    return np.unique(np.array([0, *np.ravel(extremes), len(values) - 1], np.intp))
 
 
 def sample(count: int) -> NDArray[np.intp]:
