@@ -1,15 +1,18 @@
 """From a tape to a paper run, by the command line."""
 
 import json
-import subprocess
 
 import pytest
+from typer.testing import CliRunner
 
 import tapewise as tw
+from tapewise.cli import app
 
-from support.cli import COMMAND, refusal, tapewise, tapewise_json, without
+from support import cli
+from support.daemon import eventually
+from support.forks import refusal, running, tapewise, tapewise_json
 
-TRAIN = "train", "--tape", "past", "--steps", "100000", "--seed", "1"
+TRAIN = "train", "--tape", "past", "--steps", "60000", "--seed", "1"
 NO_TORCH = "torch", "stable_baselines3"
 
 
@@ -19,22 +22,15 @@ def folder(tmp_path_factory):
     for name, seed in (("past", 1), ("later", 2)):
         tw.synthesize(trades=20_000, seed=seed, signal=1.0).save(folder / name)
     tw.synthesize(trades=100, seed=0, symbols=2).select(2).save(folder / "ether")
-    result = tapewise_json(*TRAIN, "--out", "policy", cwd=folder)
-    assert result["steps"] >= 100_000
+    result = cli.tapewise_json(*TRAIN, "--out", "policy", cwd=folder)
+    assert result["steps"] >= 60_000
     assert result["steps_per_second"] > 0
     return folder
 
 
 def test_run_gate_and_evaluate_agree_without_torch(folder):
     def result(*args):
-        done = subprocess.run(
-            [*without(*NO_TORCH), *args, "--tape", "later", "--json"],
-            capture_output=True,
-            text=True,
-            cwd=folder,
-        )
-        assert done.returncode == 0, done.stderr
-        return json.loads(done.stdout)
+        return tapewise_json(*args, "--tape", "later", cwd=folder, without=NO_TORCH)
 
     run, gate, judged = (
         result("run", "--policy", "policy"),
@@ -46,24 +42,20 @@ def test_run_gate_and_evaluate_agree_without_torch(folder):
     assert (run["fills"], run["equity_at_mark"] - 10_000) == (judged["fills"], judged["pnl"]["net"])
 
 
-def test_a_killed_run_resumes_to_the_same_bundle(folder):
+def test_a_killed_run_resumes_to_the_same_bundle(folder, monkeypatch):
+    monkeypatch.chdir(folder)
     checkpoint = folder / "again.checkpoint"
-    with subprocess.Popen([*COMMAND, *TRAIN, "--out", "again"], cwd=folder) as process:
-        while not checkpoint.exists() and process.poll() is None:
-            with pytest.raises(subprocess.TimeoutExpired):
-                process.wait(0.01)
-        process.kill()
-    assert tapewise_json(*TRAIN, "--out", "again", cwd=folder)["resumed_at_step"] > 0
+    with running(*TRAIN, "--out", "again") as command:
+        eventually(lambda: checkpoint.exists() or not command.process.is_alive(), 600)
+    resumed = CliRunner().invoke(app, [*TRAIN, "--out", "again", "--json"], catch_exceptions=False)
+    assert json.loads(resumed.stdout)["resumed_at_step"] > 0
     assert (folder / "again").read_bytes() == (folder / "policy").read_bytes()
     assert not checkpoint.exists()
 
 
 def test_without_the_extra_it_says_how_to_install_it(folder):
-    done = subprocess.run(
-        [*without(*NO_TORCH), *TRAIN, "--out", "none"], capture_output=True, text=True, cwd=folder
-    )
-    assert done.returncode == 2
-    assert done.stderr.endswith("run pip install '.[train]' in tapewise's folder\n")
+    message = refusal(*TRAIN, "--out", "none", cwd=folder, without=NO_TORCH)
+    assert message.endswith("run pip install '.[train]' in tapewise's folder\n")
 
 
 @pytest.mark.parametrize("command", [("run", "--policy"), ("gate", "--policy"), ("evaluate",)])

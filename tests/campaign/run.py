@@ -1,16 +1,10 @@
 """One seed: an exchange with random faults, three traders killed in turn, a recovery, and the verdict."""
 
-import multiprocessing
-import os
 import random
 import signal
 import time
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from functools import cache
-from multiprocessing import forkserver
-from pathlib import Path
-from unittest import mock
 
 import tapewise as tw
 from tapewise.replay.exchange.faults import FAULTS
@@ -20,6 +14,7 @@ from tapewise.replay.rules import instruments_of
 from campaign.judge import violations
 from campaign.trader import KILL_POINTS, LIMITS, TIMING, Life, hasten, live
 from support.exchange import KEY, PRESETS, SECRET, VENUES, client_of, until
+from support.forks import forks
 from support.live import journal_rows
 
 _LIVES, _DEATHS = 3, (*KILL_POINTS, None)
@@ -36,17 +31,6 @@ class Outcome:
     venue: str
     violations: list = field(default_factory=list)
     counts: Counter = field(default_factory=Counter)
-
-
-@cache
-def _forks():
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["campaign.warm"])
-    # The fork server takes no sys.path from us, and would skip the preload without a word.
-    paths = [str(Path(__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
-    with mock.patch.dict(os.environ, PYTHONPATH=os.pathsep.join(paths)):
-        forkserver.ensure_running()
-    return context
 
 
 async def run_seed(seed, folder, *, script=None, points=None, resends_blindly=False):
@@ -95,7 +79,7 @@ async def run_seed(seed, folder, *, script=None, points=None, resends_blindly=Fa
 
 
 async def _live_and_die(exchange, life, span_s, start_faults, outcome):
-    trader, orders_before = _forks().Process(target=live, args=(life,), daemon=True), len(exchange.orders)
+    trader, orders_before = forks().Process(target=live, args=(life,), daemon=True), len(exchange.orders)
     trader.start()
     try:
         # The first trader gets as far as an order before the faults begin, so that every seed trades.

@@ -35,7 +35,7 @@ def prometheus_of(target, folder):
         subprocess.Popen([*line, "--web.listen-address=127.0.0.1:0"], cwd=folder, stderr=log) as popen,
     ):
         try:
-            server = Process(popen, log_path)
+            server = Process(log_path)
             eventually(lambda: "ready to receive" in server.log or popen.poll() is not None)
             assert popen.poll() is None, server.log
             server.url = "http://" + re.search(r'Listening on".* address=(\S+)', server.log)[1]

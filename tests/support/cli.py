@@ -17,14 +17,20 @@ def tapewise(*args, **options):
 
 
 def tapewise_json(*args, **options):
-    done = tapewise(*args, "--json", **options)
+    return json_of(tapewise(*args, "--json", **options))
+
+
+def refusal(*args, code=2, **options):
+    return refusal_of(tapewise(*args, **options), code)
+
+
+def json_of(done):
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
 
 
-def refusal(*args, code=2, **options):
+def refusal_of(done, code):
     """The message of a command that must fail cleanly."""
-    done = tapewise(*args, **options)
     assert done.returncode == code, done.stdout + done.stderr
     assert "Traceback" not in done.stderr
     return done.stderr

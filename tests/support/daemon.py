@@ -2,10 +2,7 @@
 
 import asyncio
 import json
-import os
 import re
-import signal
-import subprocess
 import time
 import urllib.error
 import urllib.request
@@ -15,8 +12,9 @@ from tapewise.service.config import RunConfig
 from tapewise.service.daemon import load_engine, open_session
 from tapewise.service.supervisor import Supervisor
 
-from support.cli import COMMAND
+from support.cli import json_of
 from support.exchange import KEY, SECRET, until
+from support.forks import running
 from support.live import PATIENT
 
 TOKEN = "a-made-up-token"
@@ -32,8 +30,8 @@ def eventually(find, patience_s=120):
 
 
 class Process:
-    def __init__(self, popen, log_path):
-        self.popen, self._log_path = popen, log_path
+    def __init__(self, log_path, command=None):
+        self._log_path, self._command = log_path, command
 
     @property
     def log(self):
@@ -59,30 +57,20 @@ class Process:
         return code, json.loads(text)
 
     def stop(self):
-        self.popen.send_signal(signal.SIGTERM)
-        out = self.popen.stdout.read()
-        assert self.popen.wait() == 0, self.log
-        return json.loads(out)
+        self._command.process.terminate()
+        return json_of(self._command.finished())
 
 
 @contextmanager
 def started(folder, command, *flags, env=None):
     """`run` or `serve`, on a free port."""
-    log_path = folder / f"{command}-{time.monotonic_ns()}.log"
-    line = [*COMMAND, command, *map(str, flags), "--json", "--port", "0"]
-    env = os.environ | ({"TAPEWISE_CONTROL_TOKEN": TOKEN} | KEYS if env is None else env)
-    with (
-        log_path.open("w") as log,
-        subprocess.Popen(line, cwd=folder, env=env, stdout=subprocess.PIPE, stderr=log) as popen,
-    ):
-        try:
-            process, address = Process(popen, log_path), re.compile(r"(?:page|url)=(http://[\d.:]+)")
-            eventually(lambda: address.search(process.log) or popen.poll() is not None, 300)
-            assert popen.poll() is None, process.log
-            process.url = address.search(process.log)[1]
-            yield process
-        finally:
-            popen.kill()
+    env = {"TAPEWISE_CONTROL_TOKEN": TOKEN} | KEYS if env is None else env
+    with running(command, *flags, "--json", "--port", "0", cwd=folder, env=env) as forked:
+        process, address = Process(forked.log_path, forked), re.compile(r"(?:page|url)=(http://[\d.:]+)")
+        eventually(lambda: address.search(process.log) or not forked.process.is_alive(), 300)
+        assert forked.process.is_alive(), process.log
+        process.url = address.search(process.log)[1]
+        yield process
 
 
 @asynccontextmanager

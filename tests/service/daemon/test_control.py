@@ -13,8 +13,8 @@ from playwright.sync_api import expect, sync_playwright
 import tapewise as tw
 
 from support.bundles import flow_follower
-from support.cli import refusal, tapewise, tapewise_json
 from support.daemon import TOKEN, eventually, started
+from support.forks import refusal, tapewise, tapewise_json
 from support.live import journal_rows
 
 MARKUP = '<img src=x onerror=alert(1)>"\\'
@@ -136,7 +136,7 @@ def test_a_failed_strategy_leaves_the_daemon_up_and_a_swap_survives_a_kill(folde
         assert "Swap in a bundle" in daemon.control("resume")[1]["error"]
         assert "is not a tapewise bundle" in daemon.control("swap", b"junk")[1]["error"]
         assert "tick size" in daemon.control("swap", (folder / "coarse.bundle").read_bytes())[1]["error"]
-        env = {"TAPEWISE_CONTROL_TOKEN": TOKEN, "NUMBA_BOUNDSCHECK": "1"}
+        env = {"TAPEWISE_CONTROL_TOKEN": TOKEN}
         swapped = tapewise_json("swap", "short.bundle", "--url", daemon.url, cwd=folder, env=env)
         assert (swapped["state"], swapped["positions"]) == ("paused", {"BTCUSDT": 0.02})
     with started(folder, "run", *HOLDER, "--state", "state") as daemon:

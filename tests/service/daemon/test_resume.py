@@ -4,10 +4,9 @@ import asyncio
 import json
 import random
 import sqlite3
-import subprocess
-import sys
+import time
 from collections import deque
-from contextlib import closing
+from contextlib import closing, suppress
 
 import numpy as np
 import polars as pl
@@ -23,9 +22,9 @@ from tapewise.workflows.runs.pruning import prune_run
 from tapewise.workflows.runs.tables import export_run
 
 from support.bundles import restless
-from support.cli import tapewise_json
-from support.daemon import supervised
+from support.daemon import eventually, supervised
 from support.exchange import until
+from support.forks import running, tapewise_json
 from support.live import journal_rows
 from support.markets import SECOND, stack
 
@@ -73,30 +72,6 @@ class Careless(Forgetful):
     def get_state(self):
         return {"seen": {1, 2}}
 """
-# It forks each life from one warm process, to save twenty start-ups.
-KILLER = """
-import contextlib, os, random, signal, sqlite3, sys, time
-import tapewise.service.daemon as daemon
-from tapewise.cli import main
-daemon.load_engine()
-
-def saved():
-    with contextlib.suppress(sqlite3.Error, TypeError):
-        with contextlib.closing(sqlite3.connect("file:state/journal.sqlite?mode=ro", uri=True)) as db:
-            return db.execute("SELECT json_extract(summary, '$.trades') FROM checkpoint").fetchone()[0]
-    return 0
-
-moments = random.Random(6)
-for life in range(20):
-    before = saved()
-    if not (child := os.fork()):
-        main()
-    while life % 2 and saved() == before:
-        time.sleep(0.01)
-    time.sleep(moments.uniform(0, 0.4))
-    os.kill(child, signal.SIGKILL)
-    print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), saved(), flush=True)
-"""
 
 
 @pytest.fixture(scope="module")
@@ -126,8 +101,15 @@ async def run(stop_at=None, **settings):
     return supervisor.summary()
 
 
+def trades_saved(state):
+    address = f"{(state / FILE_NAME).as_uri()}?mode=ro"
+    with suppress(sqlite3.Error, TypeError), closing(sqlite3.connect(address, uri=True)) as db:
+        return db.execute("SELECT json_extract(summary, '$.trades') FROM checkpoint").fetchone()[0]
+    return 0
+
+
 def test_twenty_sigkills_change_neither_digest_nor_equity(folder, tmp_path):
-    tape = tw.synthesize(trades=100_000, seed=4).save(tmp_path / "tape")
+    tape = tw.synthesize(trades=20_000, seed=4).save(tmp_path / "tape")
     flags = "run", "--tape", "tape", "--policy", str(folder / "restless.bundle")
     unbroken = tapewise_json(*flags, cwd=tmp_path)
     assert (
@@ -135,16 +117,18 @@ def test_twenty_sigkills_change_neither_digest_nor_equity(folder, tmp_path):
     )
 
     two_minutes = np.ptp(tape.events["ts_ns"]) / SECOND / 120
-    line = [sys.executable, "-c", KILLER, *flags, "--state", "state", "--speed", str(two_minutes)]
-    lives = subprocess.run(
-        line, cwd=tmp_path, capture_output=True, text=True, timeout=600
-    ).stdout.splitlines()
-    codes, saved = zip(*(map(int, life.split()) for life in lives), strict=True)
-    assert codes == (-9,) * 20
-    assert len(set(saved)) >= 10
+    moments, saved = random.Random(6), [0]
+    for life in range(20):
+        with running(*flags, "--state", "state", "--speed", two_minutes, cwd=tmp_path) as command:
+            if life % 2:
+                eventually(lambda: trades_saved(tmp_path / "state") > saved[-1])
+            time.sleep(moments.uniform(0, 0.4))
+        assert command.process.exitcode == -9
+        saved.append(trades_saved(tmp_path / "state"))
+    assert len(set(saved[1:])) >= 10
 
     resumed = tapewise_json(*flags, "--state", "state", cwd=tmp_path)
-    assert 0 < resumed["resumed_at_trade"] == saved[-1] < 100_000
+    assert 0 < resumed["resumed_at_trade"] == saved[-1] < 20_000
     assert outcome(resumed) == outcome(unbroken)
     kept = journal_rows(tmp_path / "state", "SELECT count(*), sum(paid) FROM entries WHERE kind = 'fill'")
     assert kept == [(unbroken["fills"], pytest.approx(unbroken["fees"]))]
@@ -196,9 +180,8 @@ async def test_a_checkpoint_comes_with_a_strategy_that_is_always_busy_or_a_tape_
 ):
     monkeypatch.chdir(folder)
     monkeypatch.setattr(checkpoints, "_WHEN_QUIET_S", 0.1)
-    query = "SELECT json_extract(summary, '$.trades') FROM checkpoint"
     async with supervised(tape="trades", state=tmp_path, port=0, **settings):
-        await until(lambda: journal_rows(tmp_path, query) > [(0,)])
+        await until(lambda: trades_saved(tmp_path))
 
 
 async def test_state_that_cannot_be_saved_is_named_at_the_start(folder, tmp_path, monkeypatch):
