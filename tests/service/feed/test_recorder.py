@@ -8,7 +8,7 @@ import tapewise as tw
 from tapewise.replay.exchange.server import LocalExchange
 from tapewise.service.feed.live import Feed
 from tapewise.service.feed.recorder import Recorder
-from tapewise.venue.errors import InputError
+from tapewise.venue.errors import InputError, RunError
 
 from support.daemon import supervised
 from support.exchange import BTC, VENUES, btc_tape, client_of, until
@@ -72,20 +72,27 @@ def disk_full_after(rows):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
-async def test_a_full_disk_keeps_what_was_written_and_does_not_stall_a_run(tmp_path):
+async def test_a_full_disk_keeps_what_was_written(tmp_path):
     tape = tw.synthesize(trades=3_000, seed=1)
-    async with LocalExchange(tape) as exchange:
-        place = {"name": "binanceusdm", "url": exchange.url, "symbols": [BTC]}
-        async with supervised(exchange=place, strategy="hold", record=tmp_path) as supervisor:
-            tally = supervisor.session.tally
-            exchange.step()  # loads compiled code, which may write its cache
-            await until(lambda: tally.trades)
-            with disk_full_after(2_000):
-                exchange.step(2_999)
-                await until(lambda: tally.trades == 3_000)
-    assert "so far is kept" in str(supervisor.session._recorder.failure)
+    async with LocalExchange(tape) as exchange, recording(exchange, tmp_path) as (_, recorder):
+        recorder.write(tape.events[:1])  # loads compiled code, which may write its cache
+        with disk_full_after(2_000), pytest.raises(RunError, match="so far is kept"):
+            recorder.write(tape.events[1:])
     with pytest.warns(UserWarning, match="torn tail"):
         assert tw.Tape.open(tmp_path).events[FIELDS].tolist() == tape.events[:2_000][FIELDS].tolist()
+
+
+async def test_a_run_goes_on_when_its_recording_has_filled_the_disk(tmp_path):
+    async with LocalExchange(tw.synthesize(trades=3_000, seed=1)) as exchange:
+        place = {"name": "binanceusdm", "url": exchange.url, "symbols": [BTC]}
+        async with supervised(exchange=place, strategy="hold", record=tmp_path) as supervisor:
+            session = supervisor.session
+            exchange.step()
+            await until(lambda: session.tally.trades)
+            with disk_full_after(2_000):
+                exchange.step(2_999)
+                await until(lambda: session.tally.trades == 3_000)
+    assert "so far is kept" in str(session._recorder.failure)
 
 
 async def test_a_folder_that_holds_something_else_is_left_alone(tmp_path):
