@@ -1,6 +1,7 @@
 """A live account from start to stop. Every start is a recovery."""
 
 import asyncio
+import math
 import secrets
 import time
 from collections.abc import Callable, Sequence
@@ -32,6 +33,7 @@ from tapewise.venue.messages import Reason, Report, Request, Status, cancel_requ
 from tapewise.venue.units import SCALE
 
 _POLL_S = 0.01
+_MARKETS_A_START = 10  # Binance's budget lets a start read about 15 a minute
 _log = structlog.get_logger()
 
 
@@ -78,8 +80,9 @@ class Connection:
         if self.risk.standing.state != RiskState.RUNNING:
             self.risk.announce()
         self.keeper.start(self._tasks)
+        patience_s = self._timing.start_s * math.ceil(len(self.markets) / _MARKETS_A_START)
         try:
-            await asyncio.wait_for(self.keeper.has_reconciled.wait(), self._timing.start_s)
+            await asyncio.wait_for(self.keeper.has_reconciled.wait(), patience_s)
         except TimeoutError:
             why = self.keeper.last_failure or "it does not answer"
             raise RunError(f"cannot reconcile with {self.gateway.identity}: {why}") from None

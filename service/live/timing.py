@@ -12,6 +12,6 @@ class Timing:
     max_wait_s: float = 10.0  # how long an order may wait for a blocked event loop, and still be sent
     upkeep_s: float = 600.0  # the listen key and the clock
     dead_man_s: float = 120.0
-    start_s: float = 60.0
+    start_s: float = 60.0  # to reach the venue, and then to reconcile each ten symbols
     stop_s: float = 20.0
     max_backoff_s: float = 30.0

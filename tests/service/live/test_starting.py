@@ -1,16 +1,22 @@
 """Entering the broker: what it checks, and what it recovers."""
 
+from dataclasses import replace
+
 import ccxt
 import ccxt.pro
+import numpy as np
 import pytest
 
 import tapewise as tw
+from tapewise.replay.exchange.server import LocalExchange
 from tapewise.rl_env import ActionDecoder, ObservationBuilder, make_rl_policy
 from tapewise.service.feed.clients import load_market
+from tapewise.service.live.binance import Binance
+from tapewise.service.live.limiter import Budget, RateLimiter
 from tapewise.service.live.opening import gateway_for
 from tapewise.service.live.wire import OutcomeUnknown, decimal_text, units
 
-from support.exchange import BTC, KEY, SECRET, client_of, until
+from support.exchange import BTC, KEY, SECRET, btc_tape, client_of, until
 from support.live import PATIENT, PRICE, Hand, LiveRig, btc_registry, journal_rows
 from support.markets import HOLD, Script
 
@@ -46,6 +52,22 @@ async def test_the_paper_program_runs_unchanged_inside_the_broker(stage):
         runner.stop()
     assert exchange.positions() == {"BTCUSDT": 0.017}
     assert [(fill["order_id"], fill["quantity"]) for fill in broker.fills_list()] == [(1, 0.017)]
+
+
+async def test_a_start_with_many_symbols_outlasts_the_venues_request_budget(monkeypatch):
+    minute_s, registry = 5.0, tw.SymbolRegistry()
+    monkeypatch.setattr(Binance, "_new_limiter", lambda _: RateLimiter(Budget(2400, minute_s)))
+    events, symbols = np.array(btc_tape([PRICE] * 30).events), []
+    events["symbol_id"] = range(1, 31)
+    for symbol_id in range(1, 31):
+        symbols.append(symbol := tw.TapeSymbol(symbol_id, f"C{symbol_id}USDT", 0.1, 0.001))
+        registry.add_symbol("test", symbol.name, symbol.tick_size)
+    tape = tw.Tape.from_events(events, symbols)
+    async with LocalExchange(tape, rate_limits=False) as exchange, client_of(exchange) as client:
+        broker = tw.CcxtBroker(client, registry)
+        broker._timing = replace(PATIENT, start_s=minute_s, stop_s=0.1)
+        async with broker:
+            assert broker.risk_reason is None
 
 
 @pytest.mark.parametrize("finer", [{"tick_size": 0.01}, {"lot_size": 0.0015}, {"min_notional": 5}])
