@@ -1,4 +1,4 @@
-"""How far trades-only matching is from matching on the true book. docs/realism.md has the results.
+"""How far trades-only matching is from matching on the true book. docs/simulator.md has the results.
 
 TAPEWISE_SAMPLE_DATA=folder python benchmarks/realism.py [--moments N] [--peer]
 """

@@ -59,7 +59,7 @@ class ExchangeConfig(Settings):
 
 
 class RunConfig(BaseSettings):
-    """docs/service.md explains each key."""
+    """docs/config.md explains each key."""
 
     model_config = SettingsConfigDict(
         env_prefix="TAPEWISE_", env_nested_delimiter="__", extra="forbid", frozen=True, allow_inf_nan=False

@@ -135,7 +135,7 @@ Brackets = Annotated[tuple[MarginBracket, ...], _rising("max_notional")]
 
 
 class VenueProfile(Settings):
-    """docs/simulator.md explains each key."""
+    """docs/config.md explains each key."""
 
     name: str = "custom"
     market: Literal["perpetual", "spot"] = "perpetual"

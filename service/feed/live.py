@@ -36,7 +36,7 @@ _log = structlog.get_logger()
 
 
 class Feed:
-    """Give it a ccxt.pro client of its own, and enter it with `async with`. docs/feeds.md has the rest."""
+    """Give it a ccxt.pro client of its own, and enter it with `async with`. docs/data.md has the rest."""
 
     def __init__(
         self,

@@ -20,7 +20,7 @@ _Sizes = Annotated[
 
 
 class RiskLimits(Settings):
-    """docs/risk.md explains each key. A limit that is None does not apply."""
+    """docs/config.md explains each key. A limit that is None does not apply."""
 
     max_order_notional: PositiveFloat | None = None
     max_position: _Sizes | None = None

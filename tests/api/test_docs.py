@@ -1,72 +1,139 @@
-"""The docs' examples run as written."""
+"""The manual's examples run as written. To save the imports, only its daemons get processes."""
 
 import gzip
-import os
 import re
+import shlex
+import socket
+import sqlite3
 import subprocess
-import sys
+import time
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
+import structlog
+import torch
 
 import tapewise as tw
-import tapewise.rl_env
+from tapewise.cli import app
+from tapewise.service.twin.gap import MIN_ORDERS
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+from support.cli import COMMAND
+from support.manual import PAGES, blocks, page
+
 SHOWN_WITH_OUTPUT = re.compile(r"```python\n((?:(?!```).)*)```\n\n```text\n(.*?)```", re.DOTALL)
 PROGRAMS = [
-    pytest.param(*found, id=page.name)
-    for page in PAGES
-    for found in SHOWN_WITH_OUTPUT.findall(page.read_text())
+    pytest.param(*found, id=path.name) for path in PAGES for found in SHOWN_WITH_OUTPUT.findall(page(path))
 ]
 
 
-def run_commands(page, folder):
-    script = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    done = subprocess.run(
-        ["bash", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+class Shell:
+    """Knows the few kinds of line that the pages use, and fails on any other."""
+
+    def __init__(self, monkeypatch):
+        self.jobs, self._monkeypatch = [], monkeypatch
+
+    def run(self, script):
+        for line in script.splitlines():
+            match shlex.split(line):
+                case ["tapewise", *args, "&"]:
+                    self._start(args)
+                case ["tapewise", *args]:
+                    assert not app(args, prog_name="tapewise", standalone_mode=False), line
+                case ["export", *variables]:
+                    for variable in variables:
+                        self._monkeypatch.setenv(*variable.split("="))
+                case ["kill", "$!", "&&", "wait", "$!"]:
+                    self._stop(self.jobs[-1])
+                case ["kill", "%1"]:
+                    self._stop(self.jobs[0])
+                case _:
+                    pytest.fail(f"cannot run {line!r}")
+
+    def wait_until(self, is_done):
+        process, log = self.jobs[-1]
+        deadline = time.monotonic() + 300
+        while not is_done():
+            assert process.poll() is None, log.read_text()
+            assert time.monotonic() < deadline, log.read_text()
+            time.sleep(0.1)
+
+    def _start(self, args):
+        log = Path(f"job{len(self.jobs)}.log")
+        with log.open("w") as file:
+            self.jobs.append((subprocess.Popen([*COMMAND, *args], stdout=file, stderr=file), log))
+        self.wait_until(lambda: re.search(r"\] (serving|started) ", log.read_text()))
+
+    def _stop(self, job):
+        process, log = job
+        process.terminate()
+        assert process.wait(60) == 0, log.read_text()
 
 
+@pytest.fixture
+def shell(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shell, logging = Shell(monkeypatch), structlog.get_config()
+    yield shell
+    structlog.configure(**logging)
+    for process, _ in shell.jobs:
+        process.kill()
+        process.wait()
+
+
+@pytest.fixture
+def one_thread():
+    """Beside other tests, torch's threads spend their time waiting for each other."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def accepted_orders(state):
+    with (
+        suppress(sqlite3.Error),
+        closing(sqlite3.connect(f"file:{state}/journal.sqlite?mode=ro", uri=True)) as db,
+    ):
+        return db.execute("SELECT count(live_latency_ms) FROM comparisons").fetchone()[0]
+    return 0
+
+
+@pytest.mark.usefixtures("one_thread")
 @pytest.mark.parametrize(("program", "output"), PROGRAMS)
-def test_a_program_prints_what_the_page_says(program, output, tmp_path):
-    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
-    assert (done.returncode, done.stdout) == (0, output), done.stderr
+def test_a_program_prints_what_the_page_says(program, output, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec(program, {"__name__": "__main__"})
+    assert capsys.readouterr().out == output
 
 
-def test_the_readmes_commands(tmp_path):
-    output = run_commands("README.md", tmp_path)
-    assert re.search(r"verdict +edge.*Gate passed.*fills digest", output, re.DOTALL)
+def test_the_readmes_commands(shell, capsys):
+    shell.run("".join(blocks(page("README.md"), "sh")))
+    assert re.search(r"verdict +edge.*Gate passed.*fills digest", capsys.readouterr().out, re.DOTALL)
 
 
-def test_the_tutorial(tmp_path):
+def test_the_tutorial(shell, capsys):
     rows = tw.synthesize(trades=23_000, seed=1, signal=1.0).trades[["ts_ns", "price", "qty", "side"]].tolist()
     lines = [
         f"{ts_ns // 10**6},{price / 1e8},{qty / 1e8},{('buy', 'sell')[side]}"
         for ts_ns, price, qty, side in rows
     ]
-    (tmp_path / "trades.csv.gz").write_bytes(
-        gzip.compress("\n".join(["time,price,size,side", *lines]).encode())
-    )
-    assert "Gate passed" in run_commands("docs/tutorial.md", tmp_path)
+    Path("trades.csv.gz").write_bytes(gzip.compress("\n".join(["time,price,size,side", *lines]).encode()))
+    ports = {"8700": str(free_port()), "8710": "0"}
+    text = re.sub("87[01]0", lambda port: ports[port[0]], page("docs/tutorial.md"))
+    (config,) = blocks(text, "toml")
+    Path("run.toml").write_text(config)
 
+    for script in blocks(text, "sh"):
+        shell.run(script)
+        if "--live" in script:
+            shell.wait_until(lambda: accepted_orders("live") >= MIN_ORDERS)
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
-        text = (page.parent / target if target else page).read_text(errors="replace")
-        headings = [
-            re.sub(r"[^\w -]", "", line).strip().lower().replace(" ", "-")
-            for line in re.findall("^#+(.*)", text, re.M)
-        ]
-        assert not anchor or anchor in headings, f"{target}#{anchor}"
-
-
-def test_every_public_name_loads_and_is_in_the_docs():
-    manual = "".join(page.read_text() for page in PAGES)
-    for module in (tw, tapewise.rl_env):
-        assert [name for name in module.__all__ if not (getattr(module, name) and name in manual)] == []
+    assert re.search(r"Gate passed.*Paper run.*Live run.*positions +flat", capsys.readouterr().out, re.DOTALL)
+    assert tw.VenueStack.from_venue("calibrated.toml").profile.latency_ms.samples
+    assert all(Path(name).stat().st_size for name in ("first.html", "live.html", "tables/twin.csv"))

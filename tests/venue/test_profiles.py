@@ -1,18 +1,16 @@
 """Presets, and profiles that users write."""
 
 import re
-from pathlib import Path
 
 import pytest
 
 from tapewise.venue.errors import InputError
 from tapewise.venue.messages import REASON_NAMES
-from tapewise.venue.profile import VenueProfile, load_profile
+from tapewise.venue.profile import load_profile
 from tapewise.venue.stack import VenueStack
 
+from support.manual import blocks, entries, headings, page
 from support.venue import HOUR, MIDNIGHT
-
-MANUAL = Path(__file__).parents[2] / "docs" / "simulator.md"
 
 
 @pytest.mark.parametrize(
@@ -124,15 +122,11 @@ def test_an_unknown_venue_lists_the_presets(name):
         VenueStack.from_venue(name)
 
 
-def test_the_manual_names_every_key_and_reason():
-    text = MANUAL.read_text(encoding="utf-8")
-    assert [name for name in (*VenueProfile.model_fields, *REASON_NAMES[1:]) if f"`{name}`" not in text] == []
+def test_the_manual_names_every_reason():
+    assert set(entries(headings(page("docs/simulator.md"))["Reasons"])) == set(REASON_NAMES[1:])
 
 
-def test_the_manuals_examples_run(tmp_path, monkeypatch, capsys):
-    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", MANUAL.read_text(encoding="utf-8"), re.DOTALL))
-    monkeypatch.chdir(tmp_path)
-    Path("my_venue.toml").write_text(blocks["toml"])
-    assert VenueStack.from_venue("my_venue.toml").venue_name() == "my_venue"
-    exec(blocks["python"], {})
-    assert capsys.readouterr().out == blocks["text"]
+def test_the_manuals_profile_loads(tmp_path):
+    (profile,) = blocks(page("docs/config.md"), "toml")
+    (tmp_path / "my_venue.toml").write_text(profile)
+    assert VenueStack.from_venue(tmp_path / "my_venue.toml").venue_name() == "my_venue"

@@ -40,7 +40,7 @@ class Lessons(Settings):
 
 
 class Recipe(Lessons):
-    """docs/training.md explains each key."""
+    """docs/commands.md explains each key."""
 
     symbols: tuple[str, ...] = ()  # names or ids; by default, all that trade
     decision_interval: str = "2s"

@@ -7,7 +7,7 @@ from tapewise.venue.units import MS_NS
 
 _SPREAD_MEMORY_FLIPS = 50
 _VOLUME_DECAY = 0.95  # remembers about twenty prints
-# Fitted to a recorded book: see docs/realism.md.
+# Fitted to a recorded book: see docs/simulator.md.
 _REFILL_NS = 100 * MS_NS
 _SWEPT_SHARE = 1 / 3
 
