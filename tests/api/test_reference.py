@@ -18,6 +18,7 @@ from tapewise.service.control import tokens
 from tapewise.service.journal import store
 from tapewise.strategies.bundles import manifest
 from tapewise.training.envs.options import EnvOptions
+from tapewise.training.learning import checkpoints
 from tapewise.venue.events import EVENT
 from tapewise.venue.profile import VenueProfile
 
@@ -161,6 +162,7 @@ def test_the_formats_are_the_codes():
         "Tape": metadata._FORMAT_VERSION,
         "Segment": layout.VERSION,
         "Bundle": manifest.FORMAT_VERSION,
+        "Checkpoint": checkpoints._FORMAT_VERSION,
         "Journal": store.FORMAT_VERSION,
     }
     assert set(entries(FORMATS["Events"])) == set(EVENT.names)
