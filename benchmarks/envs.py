@@ -23,7 +23,9 @@ def random_actions(*shape: int) -> list[Any]:
     return list(np.random.default_rng(0).uniform((-1, -50, 0), (1, 50, 2), (*shape, 3)).astype(np.float32))
 
 
-def rate(env: Any, actions: Sequence[Any], steps: int, clock: Callable[[], float] = time.process_time) -> float:
+def rate(
+    env: Any, actions: Sequence[Any], steps: int, clock: Callable[[], float] = time.process_time
+) -> float:
     chosen = list(islice(cycle(actions), steps))
 
     def run() -> None:

@@ -1,4 +1,4 @@
-"""NautilusTrader's side of service.py. It runs in a Python of its own, since it and ccxt pin different uvloops.
+"""NautilusTrader's side of service.py. It has a Python of its own, as it and ccxt pin different uvloops.
 
 Given a file of trades, it answers each line on stdin with one run's CPU seconds and fills.
 """
@@ -37,9 +37,15 @@ class EveryHundredth(Strategy):
 
 
 def run(ticks: list[TradeTick]) -> tuple[float, int]:
-    engine = BacktestEngine(BacktestEngineConfig(logging=LoggingConfig(bypass_logging=True), run_analysis=False))
+    engine = BacktestEngine(
+        BacktestEngineConfig(logging=LoggingConfig(bypass_logging=True), run_analysis=False)
+    )
     engine.add_venue(
-        INSTRUMENT.id.venue, OmsType.NETTING, AccountType.MARGIN, [Money(1e6, USDT)], default_leverage=Decimal(20)
+        INSTRUMENT.id.venue,
+        OmsType.NETTING,
+        AccountType.MARGIN,
+        [Money(1e6, USDT)],
+        default_leverage=Decimal(20),
     )
     engine.add_instrument(INSTRUMENT)
     engine.add_data(ticks)
@@ -55,7 +61,9 @@ def main() -> None:
     sides = AggressorSide.BUYER, AggressorSide.SELLER
     trades = np.load(sys.argv[1])[["ts_ns", "price", "qty", "side"]].tolist()
     ticks = [
-        TradeTick(INSTRUMENT.id, Price(price / 1e8, 1), Quantity(qty / 1e8, 3), sides[side], TradeId(str(i)), ts, ts)
+        TradeTick(
+            INSTRUMENT.id, Price(price / 1e8, 1), Quantity(qty / 1e8, 3), sides[side], TradeId(str(i)), ts, ts
+        )
         for i, (ts, price, qty, side) in enumerate(trades)
     ]
     for _ in sys.stdin:

@@ -44,7 +44,9 @@ class EveryHundredth(tw.Strategy):
 
 def replay_rate(tape: Path) -> float:
     """What `tapewise run` does, with reading the tape and starting the metrics server."""
-    config = load_config(tape=tape, strategy=f"{__file__}:EveryHundredth", limits=LIMITS, port=0, log_level="error")
+    config = load_config(
+        tape=tape, strategy=f"{__file__}:EveryHundredth", limits=LIMITS, port=0, log_level="error"
+    )
     summary = {}
     took = seconds(lambda: summary.update(run_session(open_session(config), config)))
     assert summary["fills"] >= 0.99 * summary["trades"] / 100, summary

@@ -19,7 +19,9 @@ def in_threads(work: Callable[[NDArray[np.int64]], T], envs: NDArray[np.int64], 
     count = min(threads, len(envs) // _MIN_ENVS_A_THREAD)
     if count < 2:
         return [work(envs)]
-    own, *others = (envs[len(envs) * part // count : len(envs) * (part + 1) // count] for part in range(count))
+    own, *others = (
+        envs[len(envs) * part // count : len(envs) * (part + 1) // count] for part in range(count)
+    )
     futures = [_pool().submit(work, part) for part in others]
     try:
         first = work(own)

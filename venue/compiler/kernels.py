@@ -18,7 +18,11 @@ from numba.extending import lower_builtin
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_PLAIN_LOOP_HINTS = "llvm.loop.disable_nonforced", "llvm.loop.unswitch.nontrivial.disable", "llvm.licm.disable"
+_PLAIN_LOOP_HINTS = (
+    "llvm.loop.disable_nonforced",
+    "llvm.loop.unswitch.nontrivial.disable",
+    "llvm.licm.disable",
+)
 
 
 def kernel(function: F) -> F:
@@ -58,7 +62,9 @@ def _keep_loops_plain(module: ir.Module) -> None:
     for function in module.functions:
         for block in function.blocks:
             if isinstance(block.terminator, ir.Branch | ir.ConditionalBranch):
-                block.terminator.set_metadata("llvm.loop", loop)  # LLVM ignores it on a branch that ends no loop
+                block.terminator.set_metadata(
+                    "llvm.loop", loop
+                )  # LLVM ignores it on a branch that ends no loop
 
 
 def _register(function: F, is_inlined: bool, has_long_loops: bool = False) -> F:
