@@ -14,7 +14,7 @@ from tapewise.strategies.engine.observation import ACCOUNT_WIDTH
 from tapewise.strategies.engine.state import Desk, Trader, desk_index
 from tapewise.strategies.observation_builder import ObservationBuilder, resting_orders
 from tapewise.strategies.settings import PolicySettings
-from tapewise.venue.engine.book import Ladder
+from tapewise.venue.engine.book import Ladder, best_levels
 from tapewise.venue.errors import InputError
 from tapewise.venue.events import Events, Kind
 from tapewise.venue.units import SCALE
@@ -102,7 +102,4 @@ def _build(builder: Any, desk: Desk) -> NDArray[np.float32]:
 
 
 def _levels(ladder: Ladder) -> list[tuple[float, float]]:
-    """Best first."""
-    shown = slice(max(ladder.depth - _BOOK_LEVELS_SHOWN, 0), ladder.depth)
-    prices, sizes = (abs(table.raw_rows()[shown, 0][::-1]) / SCALE for table in (ladder.ranks, ladder.sizes))
-    return list(zip(prices.tolist(), sizes.tolist(), strict=True))
+    return [(abs(rank) / SCALE, size / SCALE) for rank, size in best_levels(ladder, _BOOK_LEVELS_SHOWN)]

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from tapewise.strategies.engine.features import FEATURE_NAMES, HORIZONS_S
 from tapewise.strategies.engine.observation import SLOT_WIDTH
 from tapewise.strategies.engine.state import Desk, Rules, Trader
-from tapewise.venue.engine.book import BOOK_DEPTH
+from tapewise.venue.engine.book import BOOK_DEPTH, ladder_rows
 from tapewise.venue.instruments import Instrument, step_units
 from tapewise.venue.messages import MAX_SYMBOL_ID
 from tapewise.venue.units import MAX_AMOUNT, duration_ns, positive_units
@@ -138,15 +138,13 @@ class PolicySettings(Settings):
         return [Instrument(i, rule.tick_size, rule.lot_size, rule.min_notional) for i, rule in rules]
 
     def table_sizes(self, has_book: bool) -> dict[str, int]:
-        depth = BOOK_DEPTH if has_book else 0
         return {
             "desks": len(self.symbols),
             "tracked": self.orders_per_symbol,
             "outbox": len(self.symbols) * (self.orders_per_symbol + 1),
             "ratios": 2 * max(symbol.observation.window_size for symbol in self.symbols.values()),
             "horizons": len(HORIZONS_S),
-            "ranks": depth,
-            "sizes": depth,
+            "levels": ladder_rows(BOOK_DEPTH if has_book else 0),
         }
 
     def write(self, trader: Trader) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tapewise.venue.engine.book import BOOK_DEPTH
+from tapewise.venue.engine.book import BOOK_DEPTH, ladder_rows
 from tapewise.venue.engine.fees import VOLUME_DAYS
 from tapewise.venue.engine.latency import RANDOM_MODULUS
 from tapewise.venue.engine.queue import CAUTIOUS
@@ -113,8 +113,7 @@ class Blueprint:
             "requests": requests,
             "reports": reports,
             "fills": FILLS_TO_DRAIN + reports if self.keeps_fills else 0,
-            "ranks": depth,
-            "sizes": depth,
+            "levels": ladder_rows(depth),
             "tiers": len(profile.fee_tiers),
             "daily_volumes": VOLUME_DAYS,
             "rate_limits": len(profile.rate_limits),

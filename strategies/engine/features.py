@@ -4,7 +4,7 @@ import math
 
 from tapewise.strategies.engine.state import Desk, Statistics
 from tapewise.venue.compiler import Float32s, called_kernel, kernel
-from tapewise.venue.engine.book import Ladder
+from tapewise.venue.engine.book import Ladder, level_at
 from tapewise.venue.engine.market_data import MarketData, touch
 from tapewise.venue.engine.prints import estimated_spread
 from tapewise.venue.messages import BUY, SELL, Event, side_of
@@ -91,4 +91,4 @@ def _ratio(value: float, scale: float) -> float:
 
 @kernel
 def _best_size(ladder: Ladder) -> float:
-    return float(ladder.sizes[ladder.depth - 1]) if ladder.depth else 0.0
+    return float(level_at(ladder, 0).size) if ladder.depth else 0.0

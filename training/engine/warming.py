@@ -4,8 +4,8 @@ from tapewise.strategies.engine.observation import restart_window
 from tapewise.strategies.engine.state import desk_index
 from tapewise.strategies.engine.trader import show_desk
 from tapewise.training.engine.episode import Episode
-from tapewise.venue.compiler import assign, called_kernel, kernel
-from tapewise.venue.engine.book import Ladder
+from tapewise.venue.compiler import assign, called_kernel
+from tapewise.venue.engine.book import copy_ladder
 from tapewise.venue.engine.state import NOT_FOUND, Venue, market_index
 from tapewise.venue.events import Events
 from tapewise.venue.messages import event_at
@@ -37,12 +37,5 @@ def warm_venue(venue: Venue, episode: Episode) -> None:
             known.has_book,
             known.book_ts_ns,
         )
-        _copy_ladder(data.book.bids, known.book.bids)
-        _copy_ladder(data.book.asks, known.book.asks)
-
-
-@kernel
-def _copy_ladder(target: Ladder, source: Ladder) -> None:
-    target.depth = source.depth
-    for level in range(source.depth):
-        target.ranks[level], target.sizes[level] = source.ranks[level], source.sizes[level]
+        copy_ladder(data.book.bids, known.book.bids)
+        copy_ladder(data.book.asks, known.book.asks)

@@ -62,9 +62,8 @@ def _keep_loops_plain(module: ir.Module) -> None:
     for function in module.functions:
         for block in function.blocks:
             if isinstance(block.terminator, ir.Branch | ir.ConditionalBranch):
-                block.terminator.set_metadata(
-                    "llvm.loop", loop
-                )  # LLVM ignores it on a branch that ends no loop
+                # LLVM ignores it on a branch that ends no loop.
+                block.terminator.set_metadata("llvm.loop", loop)
 
 
 def _register(function: F, is_inlined: bool, has_long_loops: bool = False) -> F:

@@ -212,9 +212,8 @@ def _prefetch(context: Any, builder: Any, signature: Any, args: Any) -> None:
     flag = ir.IntType(32)
     shape = ir.FunctionType(ir.VoidType(), [place.type, flag, flag, flag])
     fetch = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-    builder.call(
-        fetch, [builder.gep(place, [word]), flag(0), flag(2), flag(1)]
-    )  # to read, into level 2, data
+    to_read, into_level_2, as_data = flag(0), flag(2), flag(1)
+    builder.call(fetch, [builder.gep(place, [word]), to_read, into_level_2, as_data])
 
 
 def _implement(function: Any, typer: Any, generate: Callable[..., Any], *argument_types: Any) -> None:

@@ -1,23 +1,48 @@
 """An order book by price level."""
 
+from typing import NamedTuple
+
 from tapewise.venue.compiler import Record, Table, called_kernel, kernel, move_rows
 from tapewise.venue.messages import BUY
 
 BOOK_DEPTH = 1024
+_SPARE_ROWS = 64  # so that a full ladder closes up only once in so many new levels
 UNKNOWN_SIZE = -1
+_STRIDE = 32
+
+
+class Level(NamedTuple):
+    rank: int  # price times side: a higher rank is a better price on either side
+    size: int
 
 
 class Ladder(Record):
-    """One side, from worst to best, so that a change near the touch moves few rows."""
+    """One side, from worst to best, in two runs with a gap where the last change was.
+
+    An exchange lists an update's levels in order of price, so the next change is near the gap.
+    """
 
     depth: int
-    ranks: Table[int]  # price times side: a higher rank is a better price on either side
-    sizes: Table[int]
+    first: int  # the row at which the worse run begins. The better run ends with the table
+    worse: int  # the levels in the worse run
+    levels: Table[Level]
 
 
 class Book(Record):
     bids: Ladder
     asks: Ladder
+
+
+def ladder_rows(depth: int) -> int:
+    """The size of a table that holds so many levels."""
+    return depth + _SPARE_ROWS if depth else 0
+
+
+def best_levels(ladder: Ladder, most: int) -> list[list[int]]:
+    """For Python, which would read them slowly one by one. The best comes first."""
+    rows, better = ladder.levels.raw_rows(), ladder.depth - ladder.worse
+    runs = rows[len(rows) - better :], rows[ladder.first : ladder.first + ladder.worse]
+    return [level for run in runs for level in run[::-1][:most].tolist()][:most]
 
 
 @kernel
@@ -26,69 +51,99 @@ def ladder_of(book: Book, side: int) -> Ladder:
 
 
 @kernel
-def best_price(ladder: Ladder) -> int:
-    """0 for an empty side."""
-    return abs(ladder.ranks[ladder.depth - 1]) if ladder.depth else 0
+def level_at(ladder: Ladder, place: int) -> Level:
+    """The best is at 0."""
+    return ladder.levels[_row_of(ladder, place)]
 
 
 @kernel
-def place_of(ladder: Ladder, rank: int) -> int:
-    """The first level that is at least this good."""
-    ranks = ladder.ranks
-    low, high, reach = 0, ladder.depth, 1
-    # Most updates are near the touch, so gallop from there before bisecting.
-    while reach <= high:
-        if ranks[high - reach] < rank:
-            low = high - reach + 1
-            break
-        high -= reach
-        reach *= 4
-    while low < high:
-        middle = (low + high) >> 1
-        if ranks[middle] < rank:
-            low = middle + 1
-        else:
-            high = middle
-    return low
+def best_price(ladder: Ladder) -> int:
+    """0 for an empty side."""
+    return abs(level_at(ladder, 0).rank) if ladder.depth else 0
 
 
 @kernel
 def size_at(ladder: Ladder, rank: int) -> int:
     """UNKNOWN_SIZE behind the last level shown, as a feed may carry only the top of the book."""
-    place = place_of(ladder, rank)
-    if place < ladder.depth and ladder.ranks[place] == rank:
-        return ladder.sizes[place]
-    return 0 if place else UNKNOWN_SIZE
+    low, high = 0, ladder.depth
+    while low < high:
+        middle = min((low + high) >> 1, 4 * low)  # orders mostly rest near the touch
+        if level_at(ladder, middle).rank > rank:
+            low = middle + 1
+        else:
+            high = middle
+    if low == ladder.depth:
+        return UNKNOWN_SIZE
+    level = level_at(ladder, low)
+    return level.size if level.rank == rank else 0
+
+
+@kernel
+def clear_ladder(ladder: Ladder) -> None:
+    ladder.depth = ladder.first = ladder.worse = 0
+
+
+@kernel
+def copy_ladder(target: Ladder, source: Ladder) -> None:
+    clear_ladder(target)
+    target.depth = source.depth
+    for place in range(source.depth):
+        target.levels[_row_of(target, place)] = level_at(source, place)
 
 
 @called_kernel
 def set_level(ladder: Ladder, rank: int, size: int) -> None:
-    place = place_of(ladder, rank)
-    if place < ladder.depth and ladder.ranks[place] == rank:
-        if size:
-            ladder.sizes[place] = size
-        else:
-            _remove(ladder, place)
+    """A full ladder forgets its worst level."""
+    levels = ladder.levels
+    if size and ladder.depth and level_at(ladder, 0).rank == rank:
+        levels[_row_of(ladder, 0)] = Level(rank, size)
+        return
+    row = _move_gap(ladder, rank)
+    if row < len(levels) and levels[row].rank == rank:
+        levels[row] = Level(rank, size)
+        ladder.depth -= size == 0
     elif size:
-        if ladder.depth == len(ladder.ranks):
-            if place == 0:
-                return
-            _remove(ladder, 0)
-            place -= 1
-        _insert(ladder, place, rank, size)
+        if ladder.depth < len(levels) - _SPARE_ROWS:
+            ladder.depth += 1
+        elif ladder.worse:
+            ladder.first += 1
+            ladder.worse -= 1
+        else:
+            return
+        if ladder.first + ladder.worse == row:
+            move_rows(levels, ladder.first, 0, ladder.worse)
+            ladder.first = 0
+        levels[row - 1] = Level(rank, size)
 
 
 @kernel
-def _remove(ladder: Ladder, place: int) -> None:
-    ladder.depth -= 1
-    move_rows(ladder.ranks, place + 1, place, ladder.depth - place)
-    move_rows(ladder.sizes, place + 1, place, ladder.depth - place)
+def _row_of(ladder: Ladder, place: int) -> int:
+    from_worst = ladder.depth - 1 - place
+    return ladder.first + from_worst if from_worst < ladder.worse else len(ladder.levels) - 1 - place
 
 
 @kernel
-def _insert(ladder: Ladder, place: int, rank: int, size: int) -> None:
-    move_rows(ladder.ranks, place, place + 1, ladder.depth - place)
-    move_rows(ladder.sizes, place, place + 1, ladder.depth - place)
-    ladder.ranks[place] = rank
-    ladder.sizes[place] = size
-    ladder.depth += 1
+def _move_gap(ladder: Ladder, rank: int) -> int:
+    """Leave below it just the levels that are worse than this. Return the row above it."""
+    levels, first, end = ladder.levels, ladder.first, len(ladder.levels)
+    low, high = first + ladder.worse, end - ladder.depth + ladder.worse
+    if low > first and levels[low - 1].rank >= rank:
+        count = 0
+        while low - count - _STRIDE >= first and levels[low - count - _STRIDE].rank >= rank:
+            count += _STRIDE
+        low, high = low - count, high - count
+        move_rows(levels, low, high, count)
+        while low > first and levels[low - 1].rank >= rank:
+            low, high = low - 1, high - 1
+            levels[high] = levels[low]
+    else:
+        count = 0
+        while high + count + _STRIDE <= end and levels[high + count + _STRIDE - 1].rank < rank:
+            count += _STRIDE
+        move_rows(levels, high, low, count)
+        low, high = low + count, high + count
+        while high < end and levels[high].rank < rank:
+            levels[low] = levels[high]
+            low, high = low + 1, high + 1
+    ladder.worse = low - first
+    return high

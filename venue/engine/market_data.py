@@ -1,7 +1,7 @@
 """One symbol's public market data. The venue and each trader keep their own, by these same rules."""
 
 from tapewise.venue.compiler import Record, kernel
-from tapewise.venue.engine.book import Book, best_price, ladder_of, set_level
+from tapewise.venue.engine.book import Book, best_price, clear_ladder, ladder_of, set_level
 from tapewise.venue.engine.prints import Prints, add_print, estimated_touch, follow_sweep
 from tapewise.venue.events import Kind
 from tapewise.venue.messages import Event, side_of
@@ -31,7 +31,8 @@ def see_trade(data: MarketData, event: Event) -> None:
 def see_book_row(data: MarketData, event: Event) -> None:
     book = data.book
     if event.kind == Kind.CLEAR:
-        book.bids.depth = book.asks.depth = 0
+        clear_ladder(book.bids)
+        clear_ladder(book.asks)
     else:
         side = side_of(event)
         set_level(ladder_of(book, side), side * event.price, event.qty)

@@ -4,7 +4,7 @@ import math
 
 from tapewise.venue.compiler import assign, called_kernel, kernel
 from tapewise.venue.engine.admission import value_refusal
-from tapewise.venue.engine.book import ladder_of, set_level
+from tapewise.venue.engine.book import ladder_of, level_at, set_level
 from tapewise.venue.engine.fees import count_volume, fee_at_tier
 from tapewise.venue.engine.impact import mean_slippage, size_within
 from tapewise.venue.engine.position import apply_fill, notional
@@ -31,12 +31,13 @@ def is_spot_market_order(venue: Venue, order: Order) -> bool:
 def walk_book(venue: Venue, market: Market, order: Order) -> None:
     """What we take is gone until that level next updates."""
     ladder = ladder_of(market.data.book, -order.side)
-    level = ladder.depth - 1
-    while level >= 0 and order.leaves and accepts_price(order, abs(ladder.ranks[level])):
-        rank, size = ladder.ranks[level], ladder.sizes[level]
+    place = 0
+    while place < ladder.depth and order.leaves and accepts_price(order, abs(level_at(ladder, place).rank)):
+        rank, size = level_at(ladder, place)
         price = slipped(venue, market, order, abs(rank), 0)
-        set_level(ladder, rank, size - fill(venue, market, order, price, size, False))
-        level -= 1
+        left = size - fill(venue, market, order, price, size, False)
+        set_level(ladder, rank, left)
+        place += left > 0
 
 
 @kernel
