@@ -22,12 +22,10 @@ ROUNDS = 15
 
 
 class Quoter(tw.Strategy):
-    decided = quoted = order_id = orders = 0
+    quoted = order_id = orders = 0
 
     def on_trade(self, ctx: tw.SymbolContext, trade: tw.Trade) -> None:
-        if (slot := trade.timestamp_ns // DECISION_NS) == self.decided:
-            return
-        self.decided, bid = slot, ctx.best_bid
+        bid = ctx.best_bid
         if (second := trade.timestamp_ns // QUOTE_NS) != self.quoted and bid:
             self.emit_cancel(self.order_id)
             self.quoted, self.order_id = second, self.emit_limit_buy(trade.symbol, bid, QTY, "post_only")
@@ -60,7 +58,8 @@ def results() -> Iterator[Result]:
     def our_rate() -> float:
         registry, stack = tw.SymbolRegistry(), tw.VenueStack.binance_um_futures(1, 1e6)
         registry.add_symbol("binance", "BTCUSDT", symbol.tick_size, symbol.lot_size, symbol_id=symbol_id)
-        runner, quoter = tw.Runner(registry, tw.PaperBroker(registry, stack)), Quoter(symbol_id)
+        runner = tw.Runner(registry, tw.PaperBroker(registry, stack))
+        quoter = Quoter(symbol_id, decision_interval=f"{DECISION_NS}ns")
         runner.add_strategy(quoter)
         runner.start()
         took = seconds(lambda: runner.replay(tape))

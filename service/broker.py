@@ -95,6 +95,11 @@ class Broker(ABC):
         self._traded.update(strategy.symbols)
         return strategy._take_seat(instruments, router, self._wallet())
 
+    def _worth(self) -> tuple[float, float, float]:
+        """The equity at mark, and the fees and the funding paid."""
+        figures = self._figures()
+        return figures["equity_at_mark"], figures["fees"], figures["funding"]
+
     def _withdraw_orders(self, risk: RiskGate) -> None:
         for cancel in risk.withdrawals():
             self._send(cancel)

@@ -64,6 +64,10 @@ class PaperBroker(Broker):
             "last_ts_ns": self._simulator.venue.now_ns,
         }
 
+    def _worth(self) -> tuple[float, float, float]:
+        account = self._simulator.venue.account
+        return self._simulator.equity_at_mark(), account.fees_paid, account.funding_paid
+
     def _marks(self) -> dict[int, int]:
         return {market.symbol_id: market.mark for market in self._simulator.venue.markets}
 

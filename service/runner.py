@@ -12,11 +12,12 @@ from tapewise.service.routing import OrderRouter
 from tapewise.strategies.seat import Seat
 from tapewise.strategies.strategy import Strategy
 from tapewise.strategies.views import Signal
+from tapewise.venue.compiler import Bools, Int64s
 from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.events import Events, Kind
 from tapewise.venue.instruments import SymbolRegistry
 from tapewise.venue.messages import Event, snapshot_events, trade_event
-from tapewise.venue.units import positive_units
+from tapewise.venue.units import NEVER_NS, positive_units
 
 
 class Runner:
@@ -43,6 +44,8 @@ class Runner:
         self._shows_book_updates = self._is_running = False
         self._must_yield = False  # a strategy on its own thread has fallen behind, so the batch ends early
         self._shown_at = 0.0  # when the event in hand was taken up; 0 between batches
+        # It is called after the first event of a batch that is shown at this time or later, and gives the next.
+        self._sample_ns, self._take_sample = NEVER_NS, lambda ts_ns: NEVER_NS
 
     def add_strategy(self, strategy: Strategy) -> None:
         name = type(strategy).__name__
@@ -131,23 +134,20 @@ class Runner:
         self._must_yield = False
         events = np.ascontiguousarray(events)
         is_trade = events["kind"] == Kind.TRADE.value
-        is_shown = is_trade | (events["more"] == 0) if self._shows_book_updates else is_trade
-        risk = self._broker._risk if self._broker else None
-        if risk and len(events):
-            is_shown = is_shown | (events["kind"] == Kind.MARK.value)
+        if self._broker and (risk := self._broker._risk) and len(events):
             risk.received_ns = int(events["recv_ts_ns"][0])
-        places = np.flatnonzero(is_shown)
-        chosen = events[places]
-        shown = 0
-        for place, event in zip(
-            places.tolist(), zip(*(chosen[name].tolist() for name in Event._fields), strict=True), strict=True
-        ):
+        places = self._places_to_show(events, is_trade)
+        columns = (events[name][places].tolist() for name in Event._fields)
+        shown, show = 0, self._show
+        for place, event in zip(places.tolist(), zip(*columns, strict=True), strict=True):
             if shown < place:
                 shown = self._show_quietly(events, shown, place)
             if self._must_yield:
                 break
             self._shown_at = perf_counter()
-            self._show(event)  # type: ignore[arg-type]  # a plain tuple is quicker to make
+            show(event)  # type: ignore[arg-type]  # a plain tuple is quicker to make
+            if event[0] >= self._sample_ns:
+                self._sample_ns = self._take_sample(event[0])
             shown = place + 1
         if not self._must_yield:
             shown = self._show_quietly(events, shown, len(events))
@@ -155,9 +155,20 @@ class Runner:
         self._tally.trades += int(np.count_nonzero(is_trade[:shown]))
         return shown
 
+    def _places_to_show(self, events: Events, is_trade: Bools) -> Int64s:
+        is_shown = events["more"] == 0 if self._shows_book_updates else np.zeros(len(events), np.bool_)
+        if self._broker and self._broker._risk:
+            is_shown |= is_trade | (events["kind"] == Kind.MARK.value)
+        elif self._sample_ns != NEVER_NS:
+            is_shown |= is_trade
+        else:
+            for seat in self._seats:
+                seat.mark_wanted(events, is_shown)
+        return np.flatnonzero(is_shown)
+
     def _show_checked(self, event: Event) -> None:
-        self._require_running()
-        if event.symbol_id not in self._seats_by_symbol:
+        if not self._is_running or event[1] not in self._seats_by_symbol:
+            self._require_running()
             self._seats_of(event.symbol_id)
         self._show(event)
 

@@ -104,8 +104,6 @@ class Supervisor(Attendant):
         # The watch takes the checkpoints. But on a tape, this is the only rest that a slow strategy gets.
         if was_behind and not self.session.feed:
             self._save_if_due()
-        if self.journal or self._is_watched:
-            events = self.history.until_next_sample(events)
         if self.warm_up.is_on:
             self.freshness.check_clock(events)
             self.warm_up.admit(events)
@@ -128,7 +126,7 @@ class Supervisor(Attendant):
         if isinstance(seat := self.session.seat, Escort):
             await seat.catch_up(_LAST_HOOKS_S)
         self._alarms.check()
-        self.history.sample()
+        self.history.sample(self.history.event_ns)
         self._save()
 
     async def _prepare(self, resources: AsyncExitStack) -> None:
@@ -157,6 +155,7 @@ class Supervisor(Attendant):
             self.timings.watch_model()
         if self.journal or self._is_watched:
             session.runner._router.on_report = self._on_report
+            session.runner._sample_ns, session.runner._take_sample = 0, self.history.sample
         if session.twin:
             session.twin.on_compared = self.history.add_comparison
         self._alarms = Alarms(session, self.freshness, self._sound)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from tapewise.venue.messages import REASON_NAMES, Report, Status, is_fill
 
 NO_FILLS_DIGEST = hashlib.sha256().digest()
+_REJECTED = Status.REJECTED.value
 _FILL = struct.Struct("<5q")
 
 
@@ -27,7 +28,7 @@ class Tally:
             self.fills += 1
             self.maker_fills += report.is_maker
             self.fills_digest = chain_fill(self.fills_digest, report)
-        elif report.status == Status.REJECTED:
+        elif report.status == _REJECTED:
             self.rejects[str(REASON_NAMES[report.reason])] += 1
 
 

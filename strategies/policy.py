@@ -89,6 +89,9 @@ class RLPolicy(Strategy):
         for symbol_id, builder in self._observer.custom.items():
             builder.set_state(state["builders"][str(symbol_id)])
 
+    def _needs_every_trade(self) -> bool:
+        return bool(self._observer.custom) or type(self).on_trade is not RLPolicy.on_trade
+
     def _warm_up_trades(self) -> int:
         return max(symbol.observation.window_size for symbol in self._settings.symbols.values())
 

@@ -5,7 +5,7 @@ from typing import Any, SupportsIndex
 
 from tapewise.strategies.engine.state import Trader
 from tapewise.strategies.seat import Router, Seat
-from tapewise.strategies.settings import ObservationSettings, PolicySettings, SymbolSettings
+from tapewise.strategies.settings import Duration, ObservationSettings, PolicySettings, SymbolSettings
 from tapewise.strategies.views import OrderEvent, Signal, SymbolContext, Trade
 from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.instruments import Instrument
@@ -17,12 +17,17 @@ class Strategy:
     """Override the `on_` hooks. Each `emit_` of an order returns its id."""
 
     _seat: Seat | None = None
+    _decision_interval: Duration | None = None
 
-    def __init__(self, symbols: Iterable[SupportsIndex] | SupportsIndex) -> None:
+    def __init__(
+        self, symbols: Iterable[SupportsIndex] | SupportsIndex, *, decision_interval: Duration | None = None
+    ) -> None:
+        """With `decision_interval`, `on_trade` gets only the first trade of each interval, as a policy does."""
         listed = symbols if isinstance(symbols, Iterable) else [symbols]
         self.symbols = list(dict.fromkeys(whole_number(s, "a symbol id", 0, MAX_SYMBOL_ID) for s in listed))
         if not self.symbols:
             raise InputError("a strategy needs at least one symbol")
+        self._decision_interval = decision_interval
 
     def on_start(self) -> None: ...
 
@@ -97,7 +102,12 @@ class Strategy:
         self._seat = Seat(self, trader, instruments, router)
         hooks = getattr(self.on_fill, "__func__", None), getattr(self.on_order_update, "__func__", None)
         self._seat.shows_reports = hooks != (Strategy.on_fill, Strategy.on_order_update)
+        self._seat.shows_every_trade = self._needs_every_trade()
         return self._seat
+
+    def _needs_every_trade(self) -> bool:
+        """Those at which no decision is due, too."""
+        return False
 
     def _fit_to_venue(self, listed: Sequence[Instrument]) -> Sequence[Instrument]:
         """From a live venue's rules, those that the strategy will trade by."""
@@ -114,4 +124,4 @@ class Strategy:
     def _new_trader(self, instruments: Sequence[Instrument]) -> Trader:
         lenses = {i.symbol_id: ObservationSettings(tick_size=i.tick_size or 1e-8) for i in instruments}
         symbols = {symbol_id: SymbolSettings(observation=lens) for symbol_id, lens in lenses.items()}
-        return PolicySettings.checked(symbols, is_keyed=True).new_trader()
+        return PolicySettings.checked(symbols, is_keyed=True, decision_interval=self._decision_interval).new_trader()

@@ -157,7 +157,8 @@ def trade_event(symbol_id: int, price: float, qty: float, is_buy: bool, ts_ns: i
             "a trade needs a finite price above 0, a quantity of 0 or more and a time in nanoseconds; "
             f"got price {price}, quantity {qty} and time {ts_ns}"
         )
-    return Event(ts_ns, symbol_id, _TRADE, 0 if is_buy else 1, round(price * SCALE), round(qty * SCALE), 0)
+    fields = ts_ns, symbol_id, _TRADE, 0 if is_buy else 1, round(price * SCALE), round(qty * SCALE), 0
+    return tuple.__new__(Event, fields)
 
 
 def snapshot_events(symbol_id: int, bids: Any, asks: Any, ts_ns: int) -> list[Event]:
@@ -189,10 +190,10 @@ def order_request(
     order_id: int, symbol_id: int, side: str, price: float | None, qty: float, tif: str, reduce_only: bool
 ) -> Request:
     """A caller's order, checked. With no price it is a market order."""
-    sign = {"buy": BUY, "sell": SELL}.get(str(side).lower())
+    sign = _SIDES.get(str(side).lower())
     if sign is None:
         raise InputError(f"side must be 'buy' or 'sell', not {side!r}")
-    tif_code = Tif.__members__.get(str(tif).upper().replace("-", "_"))
+    tif_code = _TIFS.get(str(tif).lower().replace("-", "_"))
     if tif_code is None:
         raise InputError(f"tif must be 'gtc', 'ioc' or 'post_only', not {tif!r}")
     if price is None:
@@ -221,4 +222,5 @@ _TRADE, _FILL, _LIQUIDATION = Kind.TRADE.value, Status.FILL.value, Status.LIQUID
 _CANCELED, _REJECTED = Status.CANCELED.value, Status.REJECTED.value
 SIDE_NAMES = {BUY: "buy", SELL: "sell", 0: None}
 TIF_NAMES = tuple(tif.name.lower() for tif in Tif)
+_SIDES, _TIFS = {"buy": BUY, "sell": SELL}, {tif.name.lower(): tif for tif in Tif}
 REASON_NAMES = tuple(reason.name.lower() if reason else None for reason in Reason)

@@ -13,12 +13,16 @@ from tapewise.venue.engine.position import notional
 from tapewise.venue.events import Kind
 from tapewise.venue.instruments import Instrument
 from tapewise.venue.messages import Event, Reason, Report, Request, Status, cancel_request, is_final
-from tapewise.venue.units import SECOND_NS
+from tapewise.venue.units import DAY_NS, SECOND_NS
 
 MINUTE_NS = 60 * SECOND_NS
 LONG_AGO_NS = -1  # as a time of receipt, it marks events that are history: they are stale whatever the limit
 _PRICED = Kind.TRADE.value, Kind.MARK.value
+_LIQUIDATION = Status.LIQUIDATION.value
 _BPS = 10_000
+# A calm is a symbol, its lowest and highest price, and the day's end. Equity moves one way with a price, so while
+# nothing else changes, a price between two that passed the loss limits passes too.
+_NO_CALM = -1, 0, 0, 0
 _log = structlog.get_logger()
 
 
@@ -41,6 +45,7 @@ class RiskGate:
         self._max_positions: dict[int, float] = {}
         self._max_age_ns = (limits.max_data_age_seconds or math.inf) * SECOND_NS
         self.withdrawn: set[int] = set()
+        self._calm = _NO_CALM
 
     def list_instruments(self, instruments: Iterable[Instrument]) -> None:
         self._max_positions = {i.symbol_id: self.limits._position_units(i) for i in instruments}
@@ -73,13 +78,16 @@ class RiskGate:
             stake.seen_ns = now_ns = self.event_ns
         if kind in _PRICED:
             stake.price = price
-            self._weigh(now_ns)
+            calm_id, lowest, highest, until_ns = self._calm
+            if not (lowest <= price <= highest and symbol_id == calm_id and now_ns < until_ns):
+                self._weigh_price(symbol_id, price, now_ns)
 
     def on_report(self, report: Report) -> None:
         self.exposure.add_report(report)
-        if is_final(report) or report.status == Status.CANCEL_REJECTED:
+        self._calm = _NO_CALM
+        if self.withdrawn and (is_final(report) or report.status == Status.CANCEL_REJECTED):
             self.withdrawn.discard(report.order_id)
-        if report.status == Status.LIQUIDATION and self.standing.state != RiskState.HALTED:
+        if report.status == _LIQUIDATION and self.standing.state != RiskState.HALTED:
             self.halt("the venue liquidated the account")
         elif report.qty:
             self._weigh(self._now())
@@ -87,7 +95,7 @@ class RiskGate:
     def withdrawals(self) -> list[Request]:
         """Cancels for the working orders that may no longer stand. Each is given once."""
         state, working = self.standing.state, self.exposure.working
-        if not working or (state == RiskState.RUNNING and self._max_age_ns == math.inf):
+        if state == RiskState.RUNNING and not any(self._is_stale(o.symbol_id) for o in working.values()):
             return []
         unwanted = list(working.values())
         if state != RiskState.HALTED:
@@ -105,6 +113,7 @@ class RiskGate:
     def resume(self) -> None:
         if self.standing.state != RiskState.RUNNING:
             self.standing.lift()
+            self._calm = _NO_CALM
             self._changed()
 
     def doubt(self, subject: str, why: str | None) -> None:
@@ -144,6 +153,17 @@ class RiskGate:
 
     def _is_stale(self, symbol_id: int) -> bool:
         return self._now() - self.exposure.stakes[symbol_id].seen_ns > self._max_age_ns
+
+    def _weigh_price(self, symbol_id: int, price: int, now_ns: int) -> None:
+        standing, (calm_id, lowest, highest, until_ns) = self.standing, self._calm
+        peak = standing.peak_equity
+        self._weigh(now_ns)
+        if self.clock:  # a real account also changes with no report
+            return
+        if symbol_id == calm_id and now_ns < until_ns and peak == standing.peak_equity:
+            self._calm = symbol_id, min(lowest, price), max(highest, price), until_ns
+        else:
+            self._calm = symbol_id, price, price, (standing.day + 1) * DAY_NS
 
     def _weigh(self, now_ns: int) -> None:
         equity = self.exposure.equity()

@@ -2,7 +2,6 @@
 
 import time
 from collections import deque
-from dataclasses import replace
 
 import numpy as np
 
@@ -18,7 +17,8 @@ from tapewise.venue.units import SECOND_NS
 MAX_SAMPLES = 4_096
 _SHOWN = 20
 _RECENT_EVENTS = 20_000
-_KINDS = {Status.FUNDING.value: EntryKind.FUNDING, Status.LIQUIDATION.value: EntryKind.LIQUIDATION}
+_FUNDING = Status.FUNDING.value
+_KINDS = {_FUNDING: EntryKind.FUNDING, Status.LIQUIDATION.value: EntryKind.LIQUIDATION}
 
 
 class History:
@@ -33,7 +33,7 @@ class History:
         self._session, self._journal = session, journal
         self._names = {i.symbol_id: str(i.name) for i in session.runner.registry}
         self._events: deque[Events] = deque()
-        self._event_count = self._next_sample_ns = 0
+        self._event_count = 0
         self._earlier = Sample(0, 0.0, 0.0, 0.0, 0.0)  # a live broker counts its costs from each start
         if journal:
             self._recall(journal)
@@ -43,18 +43,19 @@ class History:
         self._keep(self.notes[-1])
 
     def add_report(self, report: Report) -> None:
-        if is_fill(report) or report.status == Status.FUNDING:
-            self.entries += 1
-            kind = _KINDS.get(report.status, EntryKind.FILL)
-            entry = Entry(
-                self._names[report.symbol_id], str(self.entries), kind, report.ts_ns, report.paid, ""
-            )
-            if kind != EntryKind.FUNDING:
-                deal = {name: getattr(report, name) for name in ("side", "price", "qty", "is_maker")}
-                entry = replace(entry, **deal, client_id=str(report.order_id))
-                self.fills.append(entry)
-            if not self._session.is_live:  # a live ledger writes its own
-                self._keep(entry)
+        if not (is_fill(report) or report.status == _FUNDING):
+            return
+        self.entries += 1
+        kind = _KINDS.get(report.status, EntryKind.FILL)
+        facts = self._names[report.symbol_id], str(self.entries), kind, report.ts_ns, report.paid, ""
+        if report.status == _FUNDING:
+            entry = Entry(*facts)
+        else:
+            deal = report.side, report.price, report.qty, report.is_maker
+            entry = Entry(*facts, *deal, client_id=str(report.order_id))
+            self.fills.append(entry)
+        if not self._session.is_live:  # a live ledger writes its own
+            self._keep(entry)
 
     def add_comparison(self, comparison: Comparison) -> None:
         self.comparisons.append(comparison)
@@ -62,34 +63,26 @@ class History:
         self.twin_gap += comparison.pnl_gap
         self._keep(comparison)
 
-    def until_next_sample(self, events: Events) -> Events:
-        is_due = events["ts_ns"] >= self._next_sample_ns
-        first = int(is_due.argmax())
-        return events[: first + 1] if is_due[first] else events
-
     def add_events(self, events: Events) -> None:
         self._events.append(events)
         self._event_count += len(events)
         while self._event_count - len(self._events[0]) >= _RECENT_EVENTS:
             self._event_count -= len(self._events.popleft())
         self.event_ns = max(self.event_ns, int(events["ts_ns"][-1]))
-        if self.event_ns >= self._next_sample_ns:
-            self.sample()
 
     def recent_events(self) -> Events:
         return join(list(self._events))
 
-    def sample(self) -> None:
-        if not self.event_ns or (self.samples and self.samples[-1].ts_ns >= self.event_ns):
-            return
-        figures, earlier = self._session.broker._figures(), self._earlier
-        costs = earlier.fees + figures["fees"], earlier.funding + figures["funding"]
-        self.samples.append(Sample(self.event_ns, figures["equity_at_mark"], *costs, self.twin_gap))
-        self._keep(self.samples[-1])
-        self.peak_equity = max(self.peak_equity, figures["equity_at_mark"])
-        while len(self.samples) > MAX_SAMPLES:
-            self._thin()
-        self._next_sample_ns = (self.event_ns // self.interval_ns + 1) * self.interval_ns
+    def sample(self, ts_ns: int) -> int:
+        """Return when the next is due."""
+        if ts_ns > (self.samples[-1].ts_ns if self.samples else 0):
+            (equity, fees, funding), earlier = self._session.broker._worth(), self._earlier
+            self.samples.append(Sample(ts_ns, equity, earlier.fees + fees, earlier.funding + funding, self.twin_gap))
+            self._keep(self.samples[-1])
+            self.peak_equity = max(self.peak_equity, equity)
+            while len(self.samples) > MAX_SAMPLES:
+                self._thin()
+        return (ts_ns // self.interval_ns + 1) * self.interval_ns
 
     def _thin(self) -> None:
         """Twice the interval, and the first sample of each."""

@@ -28,7 +28,7 @@ def on_market_event(trader: Trader, event: Event) -> bool:
     if index == NOT_FOUND:
         return False
     show_desk(trader.desks[index], event)
-    if event.kind != Kind.TRADE or not _is_due(trader.cadence, event.ts_ns):
+    if event.kind != Kind.TRADE or not is_due(trader.cadence, event.ts_ns):
         return False
     for index in range(len(trader.desks)):
         desk = trader.desks[index]
@@ -71,12 +71,12 @@ def on_action(trader: Trader, action: Float64s) -> bool:
 
 
 @kernel
-def _is_due(cadence: Cadence, ts_ns: int) -> bool:
+def is_due(cadence: Cadence, ts_ns: int) -> bool:
     if cadence.interval_ns:
         if ts_ns < cadence.next_ns:
             return False
         cadence.next_ns = (ts_ns // cadence.interval_ns + 1) * cadence.interval_ns
         return True
-    is_due = cadence.trades_to_skip == 0
-    cadence.trades_to_skip = (cadence.every if is_due else cadence.trades_to_skip) - 1
-    return is_due
+    is_its_turn = cadence.trades_to_skip == 0
+    cadence.trades_to_skip = (cadence.every if is_its_turn else cadence.trades_to_skip) - 1
+    return is_its_turn

@@ -93,21 +93,19 @@ def _store(context: Any, builder: Any, pointer: Any, kind: Any, value: Any, valu
         builder.store(context.cast(builder, value, value_type, types.int64), pointer)
 
 
-def _header(builder: Any, table: Any) -> list[Any]:
+def _header(builder: Any, table: Any, row: Any) -> list[Any]:
     """It never changes. Told so, LLVM need not read it again after every store."""
     words = [builder.load(_word_at(builder, table, word)) for word in range(TABLE_HEADER_WORDS)]
     for word in words:
         word.set_metadata("invariant.load", builder.module.add_metadata([]))
-    return words
+    return words if holds_tables(row) else [*words[:-1], _WORD(words_of(row))]
 
 
 def _row_pointer(context: Any, builder: Any, table: Any, row: Any, index: Any) -> Any:
-    distance, count, stride = _header(builder, table)
+    distance, count, stride = _header(builder, table, row)
     if config.BOUNDSCHECK:
         with cgutils.if_unlikely(builder, builder.icmp_unsigned(">=", index, count)):
             context.call_conv.return_user_exc(builder, IndexError, (f"outside a table of {row.__name__}",))
-    if not holds_tables(row):
-        stride = _WORD(words_of(row))
     return _word_at(builder, table, builder.add(distance, builder.mul(index, stride)))
 
 
@@ -160,7 +158,7 @@ def _type_len(table: Any) -> Any:
 
 
 def _count_rows(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return _header(builder, args[0])[1]
+    return _header(builder, args[0], signature.args[0].row)[1]
 
 
 def _type_get_row(table: Any, index: Any) -> Any:
@@ -196,7 +194,7 @@ def _type_move_rows(table: Any, source: Any, target: Any, count: Any) -> Any:
 
 def _move_rows(context: Any, builder: Any, signature: Any, args: Any) -> None:
     table, source, target, count = args
-    distance, _, stride = _header(builder, table)
+    distance, _, stride = _header(builder, table, signature.args[0].row)
     source, target = (
         _word_at(builder, table, builder.add(distance, builder.mul(i, stride))) for i in (source, target)
     )
