@@ -19,6 +19,7 @@ from tapewise.service.logs import configure_logs
 from tapewise.service.session import PaperSession, Session
 from tapewise.service.supervisor import Supervisor
 from tapewise.strategies.bars.policy import PAPER_ONLY
+from tapewise.strategies.bundles import deciding
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.fitting import fit_to_tape, instruments_of_bundle
 from tapewise.strategies.engine import calls as trader_calls
@@ -111,6 +112,7 @@ def load_engine() -> None:
     """Before trading, since compiling on first use would block the event loop."""
     load_all(venue_calls)
     load_all(trader_calls)
+    load_all(deciding)
 
 
 async def _serve(session: Session, config: RunConfig, progress: Progress) -> dict[str, Any]:

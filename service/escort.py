@@ -20,9 +20,9 @@ from tapewise.service.session import Session
 from tapewise.strategies.seat import Seat
 from tapewise.strategies.strategy import Strategy
 from tapewise.strategies.views import Signal
+from tapewise.venue.compiler import Bools
 from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.events import Events, Kind
-from tapewise.venue.compiler import Bools
 from tapewise.venue.messages import Event, Reason, Report, Request
 
 MAX_BACKLOG = 100_000
@@ -139,7 +139,7 @@ class Escort(Seat):
             try:
                 work(*args)
             except BaseException as error:  # even sys.exit() must not end this thread unnoticed
-                self.hooks, self.shows_reports = Strategy(self.contexts), False
+                self.hooks, self.decide, self.shows_reports = Strategy(self.contexts), None, False
                 self._ask(partial(self._fail, _blamed(error)))
             self._ask(self._finish)
 

@@ -9,7 +9,11 @@ from tapewise.venue.messages import Report, Request, Status, is_final
 
 # A cancel that meets an order in the act of filling gets no answer of its own.
 _MAX_UNANSWERED_CANCELS = 10_000
-_CANCELED, _CANCEL_REJECTED = Status.CANCELED.value, Status.CANCEL_REJECTED.value
+_ACCEPTED, _CANCELED, _CANCEL_REJECTED = (
+    Status.ACCEPTED.value,
+    Status.CANCELED.value,
+    Status.CANCEL_REJECTED.value,
+)
 
 
 class OrderRouter:
@@ -50,22 +54,22 @@ class OrderRouter:
 
     def deliver(self, reports: Iterable[Report], seats: Iterable[Seat]) -> None:
         for report in reports:
-            self.tally.add_report(report)
+            status, order_id = report.status, report.order_id
+            if status != _ACCEPTED:
+                self.tally.add_report(report)
             if self.on_report:
                 self.on_report(report)
-            if report.order_id == 0:  # funding and liquidation concern the whole account
+            if order_id == 0:  # funding and liquidation concern the whole account
                 for seat in seats:
                     seat.on_report(report)
-            elif owner := self._owner_of(report):
+                continue
+            owner = self._owners.pop(order_id, None) if is_final(report) else self._owners.get(order_id)
+            if status == _CANCELED:
+                self._cancelers.pop(order_id, None)
+            elif status == _CANCEL_REJECTED:
+                owner = self._cancelers.pop(order_id, owner)
+            if owner:
                 owner.on_report(report)
-
-    def _owner_of(self, report: Report) -> Seat | None:
-        order_id = report.order_id
-        if report.status == _CANCEL_REJECTED:
-            return self._cancelers.pop(order_id, None) or self._owners.get(order_id)
-        if report.status == _CANCELED:
-            self._cancelers.pop(order_id, None)
-        return self._owners.pop(order_id, None) if is_final(report) else self._owners.get(order_id)
 
 
 def _note_without_reports(seat: Seat, request: Request) -> None:

@@ -44,8 +44,8 @@ class Runner:
         self._shows_book_updates = self._is_running = False
         self._must_yield = False  # a strategy on its own thread has fallen behind, so the batch ends early
         self._shown_at = 0.0  # when the event in hand was taken up; 0 between batches
-        # It is called after the first event of a batch that is shown at this time or later, and gives the next.
-        self._sample_ns, self._take_sample = NEVER_NS, lambda ts_ns: NEVER_NS
+        self._sample_ns = NEVER_NS  # the first event of a batch that is shown at or after it prompts a sample
+        self._take_sample: Callable[[int], int] = lambda ts_ns: NEVER_NS  # it returns when the next is due
 
     def add_strategy(self, strategy: Strategy) -> None:
         name = type(strategy).__name__

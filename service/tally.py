@@ -24,7 +24,7 @@ class Tally:
     fills_digest: bytes = NO_FILLS_DIGEST
 
     def add_report(self, report: Report) -> None:
-        if is_fill(report):
+        if report.qty and is_fill(report):
             self.fills += 1
             self.maker_fills += report.is_maker
             self.fills_digest = chain_fill(self.fills_digest, report)

@@ -55,6 +55,11 @@ class DiscreteActions:
         self._table = np.array([[math.nan, 0, 0], [share, 0, 0], [-share, 0, 0]])
         self._rows = dict(enumerate(self._table))
 
+    @property
+    def choices(self) -> NDArray[np.float64]:
+        """The three actions, end to end."""
+        return self._table.ravel()
+
     def one(self, action: Any) -> NDArray[np.float64]:
         if not isinstance(action, int | np.integer):
             numbers = numbers_of(action)

@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 
 from tapewise.strategies.action_decoder import ActionDecoder
 from tapewise.strategies.actions import DiscreteActions, continuous_action, keyed_action, warn_of_clipping
+from tapewise.strategies.bundles.deciding import Decider, decide
 from tapewise.strategies.engine.calls import act, observe, posted_request
 from tapewise.strategies.engine.state import Trader
 from tapewise.strategies.going_live import track_recovered, within_venue_rules
 from tapewise.strategies.market_memory import market_memory
 from tapewise.strategies.observation_builder import ObservationBuilder
 from tapewise.strategies.observer import Observer, one_each
+from tapewise.strategies.seat import Router, Seat
 from tapewise.strategies.settings import (
     ActionSettings,
     Duration,
@@ -57,24 +59,13 @@ class RLPolicy(Strategy):
         self._observer = Observer(settings, builders or {})
         self._discrete = DiscreteActions(settings.symbols[self.symbols[0]].action)
         self._check_observation_shape()
+        self._compiled_model: Model | None = None
 
     def on_trade(self, ctx: SymbolContext, trade: Trade) -> None:
-        seat, observer = self._seated(), self._observer
-        if trade.symbol in observer.custom:
-            observer.custom[trade.symbol].on_trade(
-                trade.price, trade.quantity, trade.is_buy, trade.timestamp_ns
-            )
-        if not seat.is_decision or seat.is_held:
-            return
-        trader, router = seat.trader, seat.router
-        stock = np.empty(observer.width, np.float32)
-        observe(trader, stock)
-        action, _ = self.model.predict(observer.present(stock, trader), deterministic=self.deterministic)
-        count, was_clipped = act(trader, self._read(action), router.next_order_id)
-        for index in range(count):
-            router.send(seat, tuple.__new__(Request, posted_request(trader, index)))
-        if was_clipped:
-            warn_of_clipping()
+        if (builder := self._observer.custom.get(trade.symbol)) is not None:
+            builder.on_trade(trade.price, trade.quantity, trade.is_buy, trade.timestamp_ns)
+        if (seat := self._seated()).is_decision:
+            self._decide(seat)
 
     def get_state(self) -> dict[str, Any] | None:
         """What it has seen of the market. None if a builder of your own has no `get_state`."""
@@ -89,8 +80,35 @@ class RLPolicy(Strategy):
         for symbol_id, builder in self._observer.custom.items():
             builder.set_state(state["builders"][str(symbol_id)])
 
-    def _needs_every_trade(self) -> bool:
-        return bool(self._observer.custom) or type(self).on_trade is not RLPolicy.on_trade
+    def _decide(self, seat: Seat) -> None:
+        if seat.is_held:
+            return
+        trader, router, observer = seat.trader, seat.router, self._observer
+        if self.model is self._compiled_model:
+            count, was_clipped = decide(trader, self._decider, self._action, router.next_order_id)
+        else:
+            stock = np.empty(observer.width, np.float32)
+            observe(trader, stock)
+            action, _ = self.model.predict(observer.present(stock, trader), deterministic=self.deterministic)
+            count, was_clipped = act(trader, self._read(action), router.next_order_id)
+        for index in range(count):
+            router.send(seat, tuple.__new__(Request, posted_request(trader, index)))
+        if was_clipped:
+            warn_of_clipping()
+
+    def _use_decider(self, decider: Decider | None) -> None:
+        """In place of `predict`, for as long as `model` is this very one."""
+        if decider:
+            self._compiled_model, self._decider = self.model, decider
+            self._action = np.empty(len(decider.network.outputs))
+
+    def _take_seat(self, instruments: Sequence[Instrument], router: Router, wallet: float) -> Seat:
+        seat = super()._take_seat(instruments, router, wallet)
+        if self._observer.custom or getattr(self.on_trade, "__func__", None) is not RLPolicy.on_trade:
+            seat.shows_every_trade = True
+        else:
+            seat.decide = self._decide
+        return seat
 
     def _warm_up_trades(self) -> int:
         return max(symbol.observation.window_size for symbol in self._settings.symbols.values())

@@ -38,6 +38,7 @@ class Seat:
         self.contexts = {instrument.symbol_id: SymbolContext(desk, instrument) for desk, instrument in desks}
         self.shows_reports = True
         self.shows_every_trade = False  # else only those at which a decision is due
+        self.decide: Callable[[Seat], None] | None = None  # in place of `on_trade`, for a policy
         self.open_orders: dict[int, Request] = {}
         self.is_decision = False
         self.is_held = False  # its orders would be refused, so a policy need not decide
@@ -75,7 +76,9 @@ class Seat:
         self.is_decision = is_decision = see_event(self.trader, event)
         ts_ns, symbol_id, kind, side, price, qty, more = event
         if kind == _TRADE:
-            if is_decision or self.shows_every_trade:
+            if is_decision and self.decide:
+                self.decide(self)
+            elif is_decision or self.shows_every_trade:
                 trade = Trade(symbol_id, price / SCALE, qty / SCALE, side == 0, ts_ns)
                 self.hooks.on_trade(self.contexts[symbol_id], trade)
         elif kind != _MARK and not more:
@@ -87,8 +90,7 @@ class Seat:
             self.open_orders.pop(report.order_id, None)
         elif report.status == _FILL:
             self.open_orders[report.order_id] = self.open_orders[report.order_id]._replace(qty=report.leaves)
-        context = self.contexts.get(report.symbol_id)
-        if context is not None and self.shows_reports:
+        if self.shows_reports and (context := self.contexts.get(report.symbol_id)):
             event = order_event(report)
             if is_fill(report):
                 self.hooks.on_fill(context, event)

@@ -22,7 +22,7 @@ class Strategy:
     def __init__(
         self, symbols: Iterable[SupportsIndex] | SupportsIndex, *, decision_interval: Duration | None = None
     ) -> None:
-        """With `decision_interval`, `on_trade` gets only the first trade of each interval, as a policy does."""
+        """With `decision_interval`, `on_trade` gets only the first trade of each interval."""
         listed = symbols if isinstance(symbols, Iterable) else [symbols]
         self.symbols = list(dict.fromkeys(whole_number(s, "a symbol id", 0, MAX_SYMBOL_ID) for s in listed))
         if not self.symbols:
@@ -102,12 +102,7 @@ class Strategy:
         self._seat = Seat(self, trader, instruments, router)
         hooks = getattr(self.on_fill, "__func__", None), getattr(self.on_order_update, "__func__", None)
         self._seat.shows_reports = hooks != (Strategy.on_fill, Strategy.on_order_update)
-        self._seat.shows_every_trade = self._needs_every_trade()
         return self._seat
-
-    def _needs_every_trade(self) -> bool:
-        """Those at which no decision is due, too."""
-        return False
 
     def _fit_to_venue(self, listed: Sequence[Instrument]) -> Sequence[Instrument]:
         """From a live venue's rules, those that the strategy will trade by."""
@@ -124,4 +119,6 @@ class Strategy:
     def _new_trader(self, instruments: Sequence[Instrument]) -> Trader:
         lenses = {i.symbol_id: ObservationSettings(tick_size=i.tick_size or 1e-8) for i in instruments}
         symbols = {symbol_id: SymbolSettings(observation=lens) for symbol_id, lens in lenses.items()}
-        return PolicySettings.checked(symbols, is_keyed=True, decision_interval=self._decision_interval).new_trader()
+        return PolicySettings.checked(
+            symbols, is_keyed=True, decision_interval=self._decision_interval
+        ).new_trader()

@@ -142,14 +142,15 @@ def is_fill(report: Report) -> bool:
 
 @kernel
 def is_final(report: Report) -> bool:
-    return report.leaves == 0 if report.status == _FILL else _CANCELED <= report.status <= _REJECTED
+    status = report.status
+    return report.leaves == 0 if status == _FILL else _CANCELED <= status <= _REJECTED
 
 
 def trade_event(symbol_id: int, price: float, qty: float, is_buy: bool, ts_ns: int) -> Event:
     """A caller's trade, checked."""
     try:
         price, qty, ts_ns = float(price), float(qty), int(ts_ns)
-        is_valid = 1 / SCALE <= price <= MAX_AMOUNT and 0 <= qty <= MAX_AMOUNT and 0 <= ts_ns < MAX_TIME_NS
+        is_valid = _UNIT <= price <= MAX_AMOUNT and 0 <= qty <= MAX_AMOUNT and 0 <= ts_ns < MAX_TIME_NS
     except (TypeError, ValueError, OverflowError):
         is_valid = False
     if not is_valid:
@@ -220,6 +221,7 @@ def fill_dict(report: Report) -> dict[str, Any]:
 # Python takes longer to look up an enum's member than these rules take to run.
 _TRADE, _FILL, _LIQUIDATION = Kind.TRADE.value, Status.FILL.value, Status.LIQUIDATION.value
 _CANCELED, _REJECTED = Status.CANCELED.value, Status.REJECTED.value
+_UNIT = 1 / SCALE
 SIDE_NAMES = {BUY: "buy", SELL: "sell", 0: None}
 TIF_NAMES = tuple(tif.name.lower() for tif in Tif)
 _SIDES, _TIFS = {"buy": BUY, "sell": SELL}, {tif.name.lower(): tif for tif in Tif}

@@ -11,7 +11,7 @@ import numpy as np
 from tapewise.replay.bars.bars import Bars
 from tapewise.replay.source import Progress, no_progress
 from tapewise.strategies.bundles.bundle import Bundle
-from tapewise.training.evaluation.baselines import Playback, shifted
+from tapewise.training.evaluation.baselines import shifted
 from tapewise.training.evaluation.judge import RANDOM_TWINS, Evaluation, brief, judged, warnings_of
 from tapewise.training.evaluation.rollout import Curve, Rollout
 from tapewise.training.stocks.rollout import env_for_bar_bundle, fills_of_bars, roll_out_bars
@@ -54,12 +54,22 @@ def judge_on_bars(
     return Evaluation(figures, replace(policy, positions=held), curves, fills, bars.symbol_ids)
 
 
+class _Playback:
+    """A model that ignores what it sees."""
+
+    def __init__(self, actions: Iterator[Any]) -> None:
+        self._actions = actions
+
+    def predict(self, observation: Any, /, *, deterministic: bool = True) -> tuple[Any, None]:
+        return next(self._actions), None
+
+
 def _baselines(
     bundle: Bundle, bars: Bars, stack: VenueStack, policy: Rollout
 ) -> dict[str, tuple[Curve, dict[str, float]]]:
     def run(actions: Iterator[Any], **changes: Any) -> tuple[Curve, dict[str, float]]:
         env = env_for_bar_bundle(bundle, bars, stack, turbulence_threshold=None, **changes)
-        curve = roll_out_bars(env, Playback(actions))
+        curve = roll_out_bars(env, _Playback(actions))
         return curve, brief(curve, fills_of_bars(env))
 
     ones, rng = np.ones(len(bars.names)), np.random.default_rng(0)

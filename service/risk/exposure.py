@@ -40,7 +40,7 @@ class Exposure:
 
     def add_report(self, report: Report) -> None:
         self.wallet = report.wallet
-        if is_fill(report):
+        if report.qty and is_fill(report):
             add_fill(self.stakes[report.symbol_id], report.side, report.price, report.qty)
             if report.leaves and (order := self.working.get(report.order_id)):
                 self.working[report.order_id] = order._replace(qty=report.leaves)

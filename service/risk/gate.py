@@ -20,8 +20,8 @@ LONG_AGO_NS = -1  # as a time of receipt, it marks events that are history: they
 _PRICED = Kind.TRADE.value, Kind.MARK.value
 _LIQUIDATION = Status.LIQUIDATION.value
 _BPS = 10_000
-# A calm is a symbol, its lowest and highest price, and the day's end. Equity moves one way with a price, so while
-# nothing else changes, a price between two that passed the loss limits passes too.
+# A calm is a symbol, its lowest and highest price, and the day's end. Equity moves one way with a price,
+# so while nothing else changes, a price between two that passed the loss limits passes too.
 _NO_CALM = -1, 0, 0, 0
 _log = structlog.get_logger()
 

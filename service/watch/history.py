@@ -77,7 +77,9 @@ class History:
         """Return when the next is due."""
         if ts_ns > (self.samples[-1].ts_ns if self.samples else 0):
             (equity, fees, funding), earlier = self._session.broker._worth(), self._earlier
-            self.samples.append(Sample(ts_ns, equity, earlier.fees + fees, earlier.funding + funding, self.twin_gap))
+            self.samples.append(
+                Sample(ts_ns, equity, earlier.fees + fees, earlier.funding + funding, self.twin_gap)
+            )
             self._keep(self.samples[-1])
             self.peak_equity = max(self.peak_equity, equity)
             while len(self.samples) > MAX_SAMPLES:

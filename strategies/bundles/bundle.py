@@ -9,11 +9,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from tapewise.strategies.actions import DiscreteActions
 from tapewise.strategies.bars.policy import BarPolicy
+from tapewise.strategies.bundles.deciding import Decider
 from tapewise.strategies.bundles.manifest import FORMAT_VERSION, BarManifest, Manifest, TickManifest
 from tapewise.strategies.bundles.networks import load_network
 from tapewise.strategies.bundles.storage import Arrays, load_arrays, save_arrays
-from tapewise.strategies.observer import ACCOUNT_KEY, one_each
+from tapewise.strategies.observer import ACCOUNT_KEY, Observer, one_each
 from tapewise.strategies.policy import RLPolicy
 from tapewise.venue.errors import InputError
 from tapewise.venue.stack import VenueStack
@@ -37,7 +39,7 @@ class Bundle:
             raise InputError(
                 f"the bundle has {self._action_width} outputs for {len(self.symbol_ids)} symbols"
             )
-        self._forward = load_network(manifest, arrays)
+        self._forward, self._dense = load_network(manifest, arrays)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, observation_builder: Any = None) -> Self:
@@ -87,7 +89,11 @@ class Bundle:
         manifest = bundle._manifest
         if isinstance(manifest, BarManifest):
             return BarPolicy(bundle, manifest.bars, manifest.symbol_names, manifest.costs)
-        return RLPolicy(bundle, manifest.settings, bundle._builders())
+        policy = RLPolicy(bundle, manifest.settings, bundle._builders())
+        policy._use_decider(
+            bundle._decider(policy._observer, policy._discrete if self._is_discrete else None)
+        )
+        return policy
 
     def predict(self, observation: Any, /, *, deterministic: bool = True) -> tuple[Any, None]:
         """Always deterministic. The action is in the env's own range; for several symbols, in one array."""
@@ -109,6 +115,15 @@ class Bundle:
         if self._is_for_bars and len(action) > 2:
             return action.reshape(-1, 2).argmax(axis=1), None
         return action.argmax() if self._is_discrete else action, None
+
+    def _decider(self, observer: Observer, discrete: DiscreteActions | None) -> Decider | None:
+        """None unless compiled code can do all that `predict` would."""
+        is_stock = type(self).predict is Bundle.predict and not (observer.custom or self._is_for_bars)
+        fits = self._shape == (observer.width,) and self._is_discrete == (discrete is not None)
+        if not (self._dense and is_stock and fits) or (discrete and observer.is_keyed):
+            return None
+        choices = discrete.choices if discrete else np.empty(0)
+        return Decider(*self._dense, np.empty(self._shape, np.float32), choices)
 
     def _outputs(self, observations: NDArray[Any]) -> NDArray[np.float64]:
         if observations.shape[1:] != self._shape:

@@ -5,7 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapewise.venue.compiler import Float32s, Float64s, Record, Table, array_kernel, compiled, kernel
+from tapewise.venue.compiler import (
+    Float32s,
+    Float64s,
+    Record,
+    Table,
+    array_kernel,
+    called_kernel,
+    compiled,
+    kernel,
+)
 
 
 class Function(IntEnum):
@@ -41,6 +50,13 @@ class Network(Record):
 
 @compiled
 def run_dense(
+    network: Network, weights: Float32s, scratch: Float32s, observation: Float32s, out: Float64s
+) -> None:
+    forward(network, weights, scratch, observation, out)
+
+
+@called_kernel
+def forward(
     network: Network, weights: Float32s, scratch: Float32s, observation: Float32s, out: Float64s
 ) -> None:
     """`weights` holds each layer's biases, then its matrix with one row an input."""

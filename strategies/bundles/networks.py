@@ -1,7 +1,8 @@
 """From an observation to an action: frozen normalisation, a dense or an ONNX network, and action scaling."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +24,13 @@ from tapewise.venue.errors import InputError, missing_extra
 Forward = Callable[[NDArray[np.float32], NDArray[np.float64]], None]
 
 
-def load_network(manifest: Manifest, arrays: Arrays) -> Forward:
+class Dense(NamedTuple):
+    network: Network
+    weights: NDArray[np.float32]
+    scratch: NDArray[np.float32]
+
+
+def load_network(manifest: Manifest, arrays: Arrays) -> tuple[Forward, Dense | None]:
     """The function takes exactly `len(arrays["inputs"])` numbers, and writes `len(arrays["outputs"])`."""
     activations = manifest.activations or ()
     network = Network.allocate(
@@ -34,10 +41,13 @@ def load_network(manifest: Manifest, arrays: Arrays) -> Forward:
         network.inputs[index] = Input(*row)
     for index, row in enumerate(arrays["outputs"].tolist()):
         network.outputs[index] = Output(*row)
-    return _dense(network, activations, arrays) if activations else _onnx(network, arrays["onnx"].tobytes())
+    if not activations:
+        return _onnx(network, arrays["onnx"].tobytes()), None
+    dense = _dense(network, activations, arrays)
+    return partial(run_dense, *dense), dense
 
 
-def _dense(network: Network, activations: Sequence[Activation], arrays: Arrays) -> Forward:
+def _dense(network: Network, activations: Sequence[Activation], arrays: Arrays) -> Dense:
     widths, parts = [len(network.inputs)], []
     for index, activation in enumerate(activations):
         weight, bias = arrays[f"weight.{index}"], arrays[f"bias.{index}"]
@@ -49,8 +59,7 @@ def _dense(network: Network, activations: Sequence[Activation], arrays: Arrays) 
         widths.append(len(bias))
         parts += [bias, weight.T.ravel()]
     _check_outputs(network, widths[-1])
-    weights, scratch = np.concatenate(parts, dtype=np.float32), np.empty(2 * max(widths), np.float32)
-    return lambda observation, out: run_dense(network, weights, scratch, observation, out)
+    return Dense(network, np.concatenate(parts, dtype=np.float32), np.empty(2 * max(widths), np.float32))
 
 
 def _onnx(network: Network, model: bytes) -> Forward:

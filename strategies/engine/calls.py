@@ -7,8 +7,8 @@ from tapewise.strategies.engine.state import Trader, desk_index
 from tapewise.strategies.engine.trader import is_due, on_action, on_market_event, on_report
 from tapewise.venue.compiler import Bools, Float32s, Float64s, compiled
 from tapewise.venue.engine.market_data import MarketData, touch
-from tapewise.venue.events import Events, Kind
 from tapewise.venue.engine.state import NOT_FOUND
+from tapewise.venue.events import Events, Kind
 from tapewise.venue.messages import Event, Report, event_at
 
 

@@ -34,6 +34,8 @@ from tapewise.venue.simulator import Simulator
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.units import SCALE
 
+_FLOAT32 = np.dtype(np.float32)
+
 
 class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
     """It takes the options of `EnvOptions`, and keeps each as an attribute."""
@@ -122,11 +124,12 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
             numbers = self._discrete.one(action) if self._discrete else self._read_continuous(action)
         figures, info = self._advance(numbers)
         reward, terminated, truncated = figures[1], figures[2], figures[3]
-        self._is_running = not (terminated or truncated)
+        if terminated or truncated:
+            self._is_running = False
         if self.reward_fn is not None:
             reward = custom_reward(self.reward_fn, self, info, figures[0], self.reject_penalty)
         self._last_total_pnl = info["realized_pnl"] + info["unrealized_pnl"]
-        if info.get("action_clipped"):
+        if figures[-1]:
             warn_of_clipping()
         return self._observation(), reward, terminated, truncated, info
 
@@ -165,7 +168,7 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
         observer, simulator = self._observer, self._simulator
         seen = max(episode.cursor, episode.start) if observer.custom else 0
         self._last_action = action
-        self._stock = stock = np.empty(observer.width, np.float32)
+        self._stock = stock = np.empty(observer.width, _FLOAT32)
         if simulator is None:
             step_ideal(episode, events, float(action[0]), stock, self._figures)
         else:

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from tapewise.replay.source import Progress, no_progress
 from tapewise.replay.tape import Tape
 from tapewise.strategies.bundles.bundle import Bundle
-from tapewise.strategies.policy import Model
 from tapewise.training.envs.rebuilding import env_for_bundle
 from tapewise.training.evaluation.baselines import constant, random_twin
 from tapewise.training.evaluation.costs import fills_of, split_pnl, turnover
-from tapewise.training.evaluation.rollout import Curve, Rollout, roll_out
+from tapewise.training.evaluation.rollout import Curve, Rollout, follow, roll_out
 from tapewise.training.evaluation.scores import (
     MIN_STEPS_FOR_VERDICT,
+    Floats,
     deflated_sharpe,
     total_interval,
     verdict,
@@ -48,8 +48,8 @@ def judge(
     env, done = env_for_bundle(bundle, tape, stack.copy()), iter(range(1, _RUNS + 1))
     plain = env_for_bundle(bundle, tape, stack.copy(), action_mode="continuous", observation_builder=None)
 
-    def baseline(model: Model) -> tuple[Rollout, dict[str, float]]:
-        run = roll_out(plain, model)
+    def baseline(script: Floats) -> tuple[Rollout, dict[str, float]]:
+        run = follow(plain, script)
         progress(next(done), _RUNS)
         return run, brief(run, fills_of(plain))
 

@@ -8,10 +8,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tapewise.strategies.bundles.bundle import Bundle
+from tapewise.strategies.bundles.deciding import Decider
+from tapewise.strategies.bundles.kernels import Network
+from tapewise.strategies.engine.decoding import ACTION_WIDTH
 from tapewise.strategies.policy import Model
+from tapewise.training.engine.playing import play
+from tapewise.training.envs.info import FIGURES_ROW, figures_table
 from tapewise.training.envs.single import FloxTradingEnv
 from tapewise.training.evaluation.scores import Floats, drawdown_pct, sharpe
 from tapewise.venue.units import DAY_NS
+
+_CHUNK_STEPS = 4_096
+_NONE = np.empty(0, np.float32)
+_NO_NETWORK = Decider(Network.allocate(inputs=0, layers=0, outputs=0), _NONE, _NONE, _NONE, np.empty(0))
 
 
 @dataclass(frozen=True)
@@ -48,6 +58,45 @@ class Rollout(Curve):
 
 
 def roll_out(env: FloxTradingEnv, model: Model) -> Rollout:
+    decider = _decider_for(env, model)
+    return _play(env, decider, env._hold[np.newaxis]) if decider else _step_through(env, model)
+
+
+def follow(env: FloxTradingEnv, script: Floats) -> Rollout:
+    """A row of actions a step, in an env with a venue and the default reward. The last row repeats."""
+    return _play(env, _NO_NETWORK, script)
+
+
+def _decider_for(env: FloxTradingEnv, model: Model) -> Decider | None:
+    """None if a step needs any of the user's code."""
+    if type(env) is not FloxTradingEnv or env.venue_stack is None or env.reward_fn or env._has_keyed_actions:
+        return None
+    if not isinstance(model, Bundle) or len(model.symbol_ids) != len(env._symbol_ids):
+        return None
+    return model._decider(env._observer, env._discrete)
+
+
+def _play(env: FloxTradingEnv, decider: Decider, script: Floats) -> Rollout:
+    _, info = env.reset()
+    simulator, episode, events = env._simulator, env._episode, env._feed.events
+    assert simulator is not None
+    table, parts, has_ended = figures_table(_CHUNK_STEPS), [], False
+    figures = table.raw_rows().view(FIGURES_ROW).ravel()
+    while not has_ended:
+        actions = script.take(episode.steps + np.arange(_CHUNK_STEPS), axis=0, mode="clip")
+        positions, done = np.empty((_CHUNK_STEPS, len(env._symbol_ids))), 0
+        while done < _CHUNK_STEPS and not has_ended:
+            done, has_ended = play(simulator.venue, episode, events, decider, actions, positions, table, done)
+            simulator.store_fills()
+        columns = figures["ts_ns"], figures["equity_at_mark"], figures["reward"]
+        parts.append([part[:done].copy() for part in (*columns, positions, actions[:, ::ACTION_WIDTH])])
+    env._is_running = False
+    times, equity, rewards, by_symbol, targets = map(np.concatenate, zip(*parts, strict=True))
+    times, equity = np.append(info["ts_ns"], times), np.append(info["equity_at_mark"], equity)
+    return Rollout(times, equity, rewards, by_symbol, targets, bool(figures["terminated"][done - 1]))
+
+
+def _step_through(env: FloxTradingEnv, model: Model) -> Rollout:
     observation, info = env.reset()
     times, equity = array("q", [info["ts_ns"]]), array("d", [info["equity_at_mark"]])
     rewards, positions, actions = array("d"), array("d"), bytearray()
@@ -62,6 +111,6 @@ def roll_out(env: FloxTradingEnv, model: Model) -> Rollout:
         positions.extend(info["positions"].values() if is_keyed else (info["position"],))
         actions += env._last_action.tobytes()
     steps = len(rewards)
-    targets = np.frombuffer(actions).reshape(steps, -1, 3)[:, :, 0]
+    targets = np.frombuffer(actions).reshape(steps, -1, ACTION_WIDTH)[:, :, 0]
     by_symbol = np.asarray(positions).reshape(steps, -1)
     return Rollout(np.asarray(times), np.asarray(equity), np.asarray(rewards), by_symbol, targets, terminated)

@@ -95,6 +95,9 @@ def _argument_type(annotation: Any) -> Any:
         return numba.types.Array(numba.from_dtype(EVENT), 1, "C", readonly=True)
     if typing.get_origin(annotation) is Annotated:
         return annotation.__metadata__[0]
+    if issubclass(typing.get_origin(annotation) or annotation, tuple):
+        parts = [_argument_type(part) for part in annotation.__annotations__.values()]
+        return numba.types.BaseTuple.from_types(parts, annotation)
     return numba_type(annotation)
 
 

@@ -1,0 +1,49 @@
+"""A whole decision in compiled code, for a trader with the stock observation and a dense network."""
+
+import math
+from typing import NamedTuple
+
+from tapewise.strategies.bundles.kernels import Network, forward
+from tapewise.strategies.engine.decoding import ACTION_WIDTH
+from tapewise.strategies.engine.observation import write_observation
+from tapewise.strategies.engine.state import Trader
+from tapewise.strategies.engine.trader import on_action
+from tapewise.venue.compiler import Float32s, Float64s, compiled, kernel
+
+
+class Decider(NamedTuple):
+    network: Network
+    weights: Float32s
+    scratch: Float32s
+    observation: Float32s
+    choices: Float64s  # the action for each output of a discrete network, end to end; else empty
+
+
+@kernel
+def write_action(trader: Trader, decider: Decider, out: Float64s) -> None:
+    network, weights, scratch, observation, choices = decider
+    write_observation(trader, observation)
+    forward(network, weights, scratch, observation, out)
+    if len(choices):
+        chosen = ACTION_WIDTH * _first_largest(out)
+        for axis in range(ACTION_WIDTH):
+            out[axis] = choices[chosen + axis]
+
+
+@kernel
+def _first_largest(values: Float64s) -> int:
+    """As numpy's argmax, which counts a NaN as largest. Numba's own would bring SciPy into every start."""
+    best = 0
+    for index in range(1, len(values)):
+        if not (values[index] <= values[best] or math.isnan(values[best])):
+            best = index
+    return best
+
+
+@compiled
+def decide(trader: Trader, decider: Decider, action: Float64s, next_order_id: int) -> tuple[int, bool]:
+    """As `act`, with the network's own action."""
+    write_action(trader, decider, action)
+    trader.next_order_id = next_order_id
+    was_clipped = on_action(trader, action)
+    return trader.outbox_count, was_clipped
