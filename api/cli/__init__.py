@@ -1,18 +1,24 @@
 """The command line. Commands import what they need when they run, so that `--help` is quick."""
 
+import gc
 import sys
 import warnings
 
 import typer
 
 from tapewise.cli import control, demo, evaluate, gate, journal, record, run, serve, tape, train, walk_forward
+from tapewise.cli.help_pages import Command, Group
 from tapewise.cli.output import say
 from tapewise.venue.errors import InputError, RunError
 
+_YOUNG_OBJECTS = 20_000  # with Python's own 700, a tenth of a start goes on searching new modules for garbage
+
 app = typer.Typer(
+    cls=Group,
     help="Train a trading policy on a tape, then trade it with the very same fills.",
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
 app.command()(demo.demo)
@@ -28,10 +34,13 @@ for command in (control.status, control.pause, control.resume, control.flatten, 
 for reader in (journal.report, journal.export, journal.calibrate, journal.prune):
     app.command(rich_help_panel="A run's journal")(reader)
 app.add_typer(tape.app, name="tape")
+for listed in (*app.registered_commands, *tape.app.registered_commands):
+    listed.cls = Command
 
 
 def main() -> None:
     """Exit with 0 on success, 1 on a failed check or run, and 2 on bad input."""
+    gc.set_threshold(_YOUNG_OBJECTS)
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
     try:
         app(prog_name="tapewise")

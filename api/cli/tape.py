@@ -6,12 +6,13 @@ from typing import Annotated
 import typer
 
 from tapewise.cli import tape_download, tape_import
+from tapewise.cli.help_pages import Group
 from tapewise.cli.output import JsonFlag, progress
 from tapewise.cli.tape_facts import moment, show
 from tapewise.cli.tape_output import CompressFlag, OutArgument, OverwriteFlag, prepare, save_and_show
 from tapewise.venue.errors import InputError, RunError
 
-app = typer.Typer(help="Make, inspect and convert tapes.", no_args_is_help=True)
+app = typer.Typer(cls=Group, help="Make, inspect and convert tapes.", no_args_is_help=True)
 app.command("import")(tape_import.import_)
 app.command()(tape_download.download)
 
