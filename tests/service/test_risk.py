@@ -1,9 +1,14 @@
 """The risk gate, in front of the paper broker, where every figure can be worked out by hand."""
 
+import random
+
 import numpy as np
 import pytest
 
 import tapewise as tw
+from tapewise.service.risk.gate import RiskGate
+from tapewise.venue.events import Kind
+from tapewise.venue.messages import Report, Status
 
 from support.markets import SECOND, T0, stack
 
@@ -181,3 +186,27 @@ def test_a_bad_limit_is_named(limits, cause):
 def test_two_strategies_on_one_symbol_do_not_go_unnoticed():
     with pytest.warns(RuntimeWarning, match="two strategies trade ETH"):
         Desk().runner.add_strategy(Hand([2]))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_skipping_calm_prices_changes_no_verdict(seed):
+    """A gate with a clock weighs every price."""
+    rng, limits = random.Random(seed), tw.RiskLimits(max_daily_loss=25, max_drawdown_pct=4)
+    quick, plain = RiskGate(limits, 1_000.0), RiskGate(limits, 1_000.0)
+    plain.clock = lambda: plain.event_ns
+    now_ns, prices, restrictions = T0, {1: 100 * 10**8, 2: 100 * 10**8}, set()
+    for _ in range(4_000):
+        symbol_id, chance = 1 + (rng.random() < 0.03), rng.random()
+        now_ns += rng.randrange(DAY // 100)
+        price = prices[symbol_id] = prices[symbol_id] + rng.randint(-3, 3) * 10**7
+        side = rng.choice([1, -1])
+        for gate in (quick, plain):
+            gate.on_event((now_ns, symbol_id, Kind.TRADE, 0, price, 1, 0))
+            if chance < 0.02:
+                deal = symbol_id, side, price, 5 * 10**8, 0, False
+                gate.on_report(Report(Status.FILL, now_ns, 1, *deal, 0, 0.1, gate.exposure.wallet - 0.1))
+            elif chance < 0.04:
+                gate.resume()
+        assert quick.standing == plain.standing
+        restrictions.add(quick.standing.why)
+    assert len(restrictions) > 3

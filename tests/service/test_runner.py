@@ -176,3 +176,37 @@ def test_misuse_is_named():
     ]:
         with pytest.raises((tw.InputError, tw.RunError), match=cause):
             act()
+
+
+class Slow(tw.Strategy):
+    """Turns its position at each trade that it is shown or, with `own_interval_ns`, that it picks itself."""
+
+    def __init__(self, own_interval_ns=1, **options):
+        super().__init__(1, **options)
+        self.own_interval_ns, self.slot, self.seen = own_interval_ns, None, []
+
+    def on_trade(self, ctx, trade):
+        slot, self.slot = self.slot, trade.timestamp_ns // self.own_interval_ns
+        if slot != self.slot:
+            self.seen.append((trade, ctx.position, ctx.best_bid))
+            self.emit_cancel_all()
+            self.emit_limit_buy(1, ctx.best_bid, 0.01)
+            self.emit_market_sell(1, 0.005)
+
+
+@pytest.mark.parametrize("limits", [None, {"max_position": 100}])
+@pytest.mark.parametrize("book", [False, True])
+def test_a_decision_interval_shows_the_first_trade_of_each(book, limits):
+    tape, runs = tw.synthesize(trades=3_000, seed=4, book=book), []
+    for strategy in (Slow(decision_interval="3s"), Slow(3 * SECOND)):
+        registry = tw.SymbolRegistry()
+        registry.add_symbol("test", "BTCUSDT", 0.1)
+        broker = tw.PaperBroker(registry, stack(1e6), limits=limits)
+        runner = tw.Runner(registry, broker)
+        runner.add_strategy(strategy)
+        runner.start()
+        runner.replay(tape)
+        runs.append((strategy.seen, broker.fills_list()))
+    assert runs[0] == runs[1]
+    assert 50 < len(runs[0][0]) < 1_000
+    assert any(fill["is_maker"] for fill in runs[0][1])

@@ -1,8 +1,12 @@
+import copy
+import threading
+
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium.wrappers.vector import DictInfoToList, RecordEpisodeStatistics
 
+import tapewise as tw
 from tapewise.rl_env import FloxVectorEnv
 
 from support.markets import stack, trades
@@ -70,3 +74,21 @@ def test_wrong_actions_are_named(options, actions, cause):
 def test_too_many_envs_are_refused():
     with pytest.raises(ValueError, match="num_envs"):
         FloxVectorEnv.from_venue_stack(stack(), num_envs=10**9, tape=TAPE)
+
+
+@pytest.mark.parametrize("threads", [2, 3])
+def test_threads_change_nothing_and_survive_a_copy(threads):
+    options = {"tape": tw.synthesize(trades=2_000, seed=1), "max_position": 0.05, "tick_size": 0.1}
+    alone, shared = (
+        FloxVectorEnv(stack(), 401, threads=count, episode_steps=25, seed=5, **options)
+        for count in (1, threads)
+    )
+    np.testing.assert_equal(shared.reset(), alone.reset())
+    for step in range(60):
+        shared = copy.deepcopy(shared) if step == 30 else shared
+        actions = alone.action_space.sample()
+        results = shared.step(actions), alone.step(actions)
+        for *_, info in results:
+            info["final_obs"] = list(info.get("final_obs", ()))
+        np.testing.assert_equal(*results)
+    assert any(thread.name.startswith("envs") for thread in threading.enumerate())
