@@ -174,8 +174,7 @@ class Connection:
         exposure = self.risk.exposure
         exposure.wallet = self.ledger.wallet
         for market, holding in self.ledger.holdings.items():
-            stake = exposure.stakes[self.ledger.symbol_ids[market]]
-            stake.qty, stake.entry_price = holding.qty, holding.entry_price
+            exposure.set_position(self.ledger.symbol_ids[market], holding.qty, holding.entry_price)
         self._on_corrected()
 
     def _save_standing(self) -> None:

@@ -92,6 +92,7 @@ def restore_paper(session: Session, broker: PaperBroker, state: State) -> None:
     router._cancelers = dict.fromkeys(state["canceled"], session.seat)
     exposure.wallet = state["wallet"]
     exposure.stakes.update({symbol_id: Stake(*stake) for symbol_id, stake in state["stakes"].items()})
+    exposure.changed.update(exposure.stakes)
     exposure.working = {order[0]: Request(*order) for order in state["working"]}
     if risk:
         kept = state["risk"]

@@ -37,15 +37,25 @@ class Exposure:
         self.wallet = wallet
         self.stakes: defaultdict[int, Stake] = defaultdict(Stake)
         self.working: dict[int, Request] = {}  # each with the quantity that is left
+        self.changed: set[int] = set()  # whoever changes a stake names its symbol here
+        self._gains: defaultdict[int, int] = defaultdict(int)  # in 1e-8, so that their running sum is exact
+        self._total_gain = 0
+        self._unpriced: set[int] = set()
 
     def add_report(self, report: Report) -> None:
         self.wallet = report.wallet
         if report.qty and is_fill(report):
             add_fill(self.stakes[report.symbol_id], report.side, report.price, report.qty)
+            self.changed.add(report.symbol_id)
             if report.leaves and (order := self.working.get(report.order_id)):
                 self.working[report.order_id] = order._replace(qty=report.leaves)
         if is_final(report):
             self.working.pop(report.order_id, None)
+
+    def set_position(self, symbol_id: int, qty: int, entry_price: float) -> None:
+        stake = self.stakes[symbol_id]
+        stake.qty, stake.entry_price = qty, entry_price
+        self.changed.add(symbol_id)
 
     def reach(self, symbol_id: int, side: int) -> int:
         """The position toward `side` if every order on that side filled. Below 0, it is still opposite."""
@@ -54,26 +64,32 @@ class Exposure:
 
     def worst_notional(self, new_order: Request) -> float:
         """Over all symbols, each at the larger of its two reaches."""
-        total = 0.0
-        for symbol_id in list(self.stakes):
-            stake, sizes = self.stakes[symbol_id], []
-            for side in (BUY, SELL):
-                is_new = (symbol_id, side) == (new_order.symbol_id, new_order.side)
-                sizes.append(self.reach(symbol_id, side) + is_new * new_order.qty)
-            limits = (o.price for o in (new_order, *self.working.values()) if o.symbol_id == symbol_id)
-            price = max(stake.price or round(stake.entry_price * SCALE), max(limits, default=0))
-            total += notional(price, max(sizes))
+        orders, total = (new_order, *self.working.values()), 0.0
+        ordered = {order.symbol_id for order in orders}
+        for symbol_id, stake in self.stakes.items():
+            price, size = stake.price or round(stake.entry_price * SCALE), abs(stake.qty)
+            if symbol_id in ordered:
+                own = [order for order in orders if order.symbol_id == symbol_id]
+                price = max(price, *(order.price for order in own))
+                size = max(
+                    side * stake.qty + sum(o.qty for o in own if o.side == side) for side in (BUY, SELL)
+                )
+            if size:
+                total += notional(price, size)
         return total
 
     def equity(self) -> float | None:
         """None while a position has no price."""
-        equity = self.wallet
-        for stake in self.stakes.values():
-            if stake.qty:
-                if not stake.price:
-                    return None
-                equity += unrealized_pnl(stake, stake.price)  # type: ignore[arg-type]  # it reads alike
-        return equity
+        while self.changed:
+            stake = self.stakes[symbol_id := self.changed.pop()]
+            gain = round(unrealized_pnl(stake, stake.price) * SCALE)  # type: ignore[arg-type]
+            self._total_gain += gain - self._gains[symbol_id]
+            self._gains[symbol_id] = gain
+            if stake.qty and not stake.price:
+                self._unpriced.add(symbol_id)
+            elif self._unpriced:
+                self._unpriced.discard(symbol_id)
+        return None if self._unpriced else self.wallet + self._total_gain / SCALE
 
     def adding_risk(self, symbol_id: int) -> Iterator[Request]:
         """The working orders that could do more than close the position. The oldest keep their place."""

@@ -18,7 +18,7 @@ from tapewise.venue.units import DAY_NS, SECOND_NS
 MINUTE_NS = 60 * SECOND_NS
 LONG_AGO_NS = -1  # as a time of receipt, it marks events that are history: they are stale whatever the limit
 _PRICED = Kind.TRADE.value, Kind.MARK.value
-_LIQUIDATION = Status.LIQUIDATION.value
+_LIQUIDATION, _RUNNING = Status.LIQUIDATION.value, RiskState.RUNNING.value
 _BPS = 10_000
 # A calm is a symbol, its lowest and highest price, and the day's end. Equity moves one way with a price,
 # so while nothing else changes, a price between two that passed the loss limits passes too.
@@ -78,6 +78,7 @@ class RiskGate:
             stake.seen_ns = now_ns = self.event_ns
         if kind in _PRICED:
             stake.price = price
+            self.exposure.changed.add(symbol_id)
             calm_id, lowest, highest, until_ns = self._calm
             if not (lowest <= price <= highest and symbol_id == calm_id and now_ns < until_ns):
                 self._weigh_price(symbol_id, price, now_ns)
@@ -95,8 +96,12 @@ class RiskGate:
     def withdrawals(self) -> list[Request]:
         """Cancels for the working orders that may no longer stand. Each is given once."""
         state, working = self.standing.state, self.exposure.working
-        if state == RiskState.RUNNING and not any(self._is_stale(o.symbol_id) for o in working.values()):
-            return []
+        if state == _RUNNING:
+            for order in working.values():
+                if self._is_stale(order.symbol_id):
+                    break
+            else:
+                return []
         unwanted = list(working.values())
         if state != RiskState.HALTED:
             symbol_ids = dict.fromkeys(order.symbol_id for order in unwanted)
