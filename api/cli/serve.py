@@ -83,7 +83,7 @@ def serve(
     async def run() -> None:
         async with exchange:
             if now:
-                exchange.play_from_now(speed)
+                exchange._play_from_now(speed)
             else:
                 exchange.play(speed, await_client=True)
             if paused:
@@ -96,7 +96,7 @@ def serve(
             while True:
                 await exchange.ended()
                 log.info("reached the end of the tape; the account stays open")
-                await exchange.resumed()
+                await exchange._resumed()
 
     uvloop.run(until_signal(run()))
     status = exchange.status()

@@ -155,7 +155,7 @@ class LocalExchange:
         """With `await_client`, the tape starts once somebody asks for market data or sends an order."""
         self._player.play(speed, await_client=await_client)
 
-    def play_from_now(self, speed: float | None = None) -> None:
+    def _play_from_now(self, speed: float | None = None) -> None:
         """For a tape that is shifted to the present: its clock is set by the wall's, and runs at once."""
         self._player.play(speed)
         self._player.set_clock(time.time_ns())
@@ -190,7 +190,7 @@ class LocalExchange:
         """Wait for the tape's end. Raises if it is damaged."""
         await self._until(has_ended=True)
 
-    async def resumed(self) -> None:
+    async def _resumed(self) -> None:
         """Wait until a seek or a loop gives the tape more to play."""
         await self._until(has_ended=False)
 

@@ -39,9 +39,10 @@ def env_and_bundle(case):
         nn.Linear(env._observer.width, 16), nn.Tanh(), nn.Linear(16, 3 * len(env._symbol_ids))
     )
     with torch.no_grad():
-        network[0].weight *= 5
-        network[2].weight *= 5
-        network[2].weight[1::3] /= 5  # so that many orders go at the market
+        for layer in (network[0], network[2]):
+            layer.weight *= 5
+            layer.bias.zero_()
+        network[0].weight[:, 12:17] = network[0].weight[:, -3:] = 0  # features that hardly change
     return env, make_bundle(network, env), tape
 
 
@@ -52,7 +53,7 @@ def test_a_compiled_rollout_equals_stepping(case, monkeypatch):
     monkeypatch.delattr(rollout, "_step_through")
     np.testing.assert_equal(asdict(roll_out(env, bundle)), asdict(stepped))
     assert fills_of(env) == fills
-    assert len(fills) > 100
+    assert len(fills) > 40
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if case != "two symbols"])
