@@ -5,12 +5,12 @@ LAYERS := api workflows service training strategies replay venue
 
 # A strict editable install links each file, so it is redone whenever the list of files changes.
 INPUTS := $(shell { find $(LAYERS) -type f -not -path '*/__pycache__/*' | sort | xargs ls -i; cat pyproject.toml; } | cksum | cut -d' ' -f1)
-INSTALL := $(BIN)/python -m pip install --quiet --no-compile --disable-pip-version-check --config-settings editable_mode=strict -e
+INSTALL := bin/python -m pip install --quiet --no-compile --disable-pip-version-check --config-settings editable_mode=strict -e
 
 # Python compiles what it imports, once. That is far less than pip would, and it covers our own files too.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo demo-bundle setup engine test campaign lint bench clean
+.PHONY: demo demo-bundle setup engine test campaign lint bench bench-rest clean
 
 demo: $(VENV)/.base-$(INPUTS)
 	@$(BIN)/tapewise demo
@@ -39,13 +39,22 @@ demo-bundle: setup
 	$(BIN)/tapewise tape synth build/demo-tape --trades 500000 --seed 1 --signal 0.3
 	$(BIN)/tapewise train --tape build/demo-tape --out workflows/demo.bundle
 
-bench: setup
-	$(BIN)/python benchmarks/envs.py
-	$(BIN)/python benchmarks/stocks.py
-	$(BIN)/python benchmarks/policy.py
-	$(BIN)/python benchmarks/tapes.py
-	$(BIN)/python benchmarks/feed.py
-	$(BIN)/python benchmarks/soak.py
+# The peers pin versions that the tests should not be held to, and NautilusTrader and ccxt pin different uvloops.
+bench: build/bench/.ready-$(INPUTS) build/nautilus/.ready
+	NAUTILUS_PYTHON=build/nautilus/bin/python build/bench/bin/python benchmarks/speed.py
+
+bench-rest: build/bench/.ready-$(INPUTS)
+	for name in stocks tapes feed soak; do build/bench/bin/python benchmarks/$$name.py || missed=1; done; exit $${missed:-0}
+
+build/bench/.ready-$(INPUTS):
+	$(PYTHON) -m venv build/bench
+	build/bench/$(INSTALL) '.[train,bench]'
+	@touch $@
+
+build/nautilus/.ready:
+	$(PYTHON) -m venv build/nautilus
+	build/nautilus/bin/python -m pip install --quiet --disable-pip-version-check nautilus_trader==1.221.0
+	@touch $@
 
 clean:
 	rm -rf $(VENV) build artifacts *.egg-info
@@ -58,5 +67,5 @@ EXTRAS_dev := .[train,onnx,dev]
 
 $(addsuffix -$(INPUTS),$(VENV)/.base $(VENV)/.dev): $(VENV)/.%-$(INPUTS): | $(BIN)/python
 	@echo "Installing tapewise in $(VENV)" >&2
-	@$(INSTALL) '$(EXTRAS_$*)'
+	@$(VENV)/$(INSTALL) '$(EXTRAS_$*)'
 	@rm -f $(VENV)/.$*-* && touch $@

@@ -16,7 +16,7 @@ from tapewise.rl_env import FloxTradingEnv, FloxVectorEnv
 OPTIONS = {"qty": 0.01, "max_position": 0.05, "tick_size": 0.1, "window_size": 32}
 EQUITY = 1e9  # so that random trading never runs out of margin, which would make steps cheaper
 ROUNDS = 9
-ENVS, THREADED_ENVS = 1_024, 4_096
+ENVS, THREADED_ENVS = 1_024, 2_048
 
 
 def random_actions(*shape: int) -> list[Any]:
@@ -67,13 +67,15 @@ def results() -> Iterator[Result]:
         lambda: rate(aged, one, 12_000),
         afresh(vector, many, 400),
         afresh(scattered, many, 400),
-        afresh(threaded, most, 200, time.perf_counter),
+        afresh(vector, [np.zeros((ENVS, 3), np.float32)], 400),
+        afresh(threaded, most, 400, time.perf_counter),
     )
     aims = {
         "One env": 4,
         "One env, from step 1,000,000": None,
         f"{ENVS:,} envs, one core": 120,
         f"{ENVS:,} envs, from random starts": None,
+        f"{ENVS:,} envs, holding as the peer does": None,
         f"{THREADED_ENVS:,} envs, two threads": 200,
     }
     for (work, aim), own in zip(aims.items(), ours, strict=True):

@@ -25,6 +25,19 @@ class Result(NamedTuple):
         return f"{self.work:42}{ours:>11} {self.unit:9}{self.peer:>21}{theirs:>11}{self.ratio:8.1f}x{verdict}"
 
 
+class Bound(NamedTuple):
+    """A figure with no peer."""
+
+    work: str
+    value: float
+    unit: str
+    most: float
+
+    def __str__(self) -> str:
+        verdict = "met" if self.value <= self.most else "MISSED"
+        return f"{self.work:42}{self.value:>11.2f} {self.unit:9}{'':41}  aim {self.most:g}: {verdict}"
+
+
 def seconds(work: Callable[[], object], clock: Callable[[], float] = time.process_time) -> float:
     began = clock()
     work()
@@ -36,7 +49,7 @@ def in_turns(rounds: int, *measures: Callable[[], float]) -> list[float]:
     return list(np.median([[measure() for measure in measures] for _ in range(rounds)], axis=0))
 
 
-def shown(results: Iterable[Result]) -> list[Result]:
+def shown(results: Iterable[Result | Bound]) -> list[Result | Bound]:
     kept = []
     for result in results:
         print(result, flush=True)
