@@ -12,6 +12,7 @@ import uvloop
 from tapewise.replay.rules import instruments_of
 from tapewise.replay.source import Progress, no_progress
 from tapewise.replay.tape import Tape
+from tapewise.service import lane
 from tapewise.service.config import RunConfig
 from tapewise.service.control.tokens import advertising, new_token, stated_token
 from tapewise.service.loading import load_strategy
@@ -113,6 +114,7 @@ def load_engine() -> None:
     load_all(venue_calls)
     load_all(trader_calls)
     load_all(deciding)
+    load_all(lane)
 
 
 async def _serve(session: Session, config: RunConfig, progress: Progress) -> dict[str, Any]:

@@ -20,9 +20,8 @@ from tapewise.service.session import Session
 from tapewise.strategies.seat import Seat
 from tapewise.strategies.strategy import Strategy
 from tapewise.strategies.views import Signal
-from tapewise.venue.compiler import Bools
 from tapewise.venue.errors import InputError, RunError
-from tapewise.venue.events import Events, Kind
+from tapewise.venue.events import Events
 from tapewise.venue.messages import Event, Reason, Report, Request
 
 MAX_BACKLOG = 100_000
@@ -90,10 +89,6 @@ class Escort(Seat):
 
     def see_quietly(self, events: Events, start: int, stop: int) -> None:
         self.call(Seat.see_quietly, self, events, start, stop)
-
-    def mark_wanted(self, events: Events, marks: Bools) -> None:
-        """Every trade, since its own thread may not yet have come to these."""
-        marks |= events["kind"] == Kind.TRADE.value
 
     def call(self, work: Callable[..., object], *args: object) -> None:
         if self.backlog >= MAX_BACKLOG or self.has_lost_events:

@@ -113,11 +113,11 @@ class PaperBroker(Broker):
             note(report)
         return reports
 
-    def _make_ready(self) -> None:
+    def _make_ready(self, needs_book: bool = True) -> None:
         if self._simulator.driver is not self._claim:
             raise RunError(
                 "this broker's stack has been reset or taken over. "
                 "Give each env and broker its own: stack.copy()"
             )
-        if not self._simulator.blueprint.has_book:
+        if needs_book and not self._simulator.blueprint.has_book:
             self._simulator.revise(has_book=True)

@@ -1,18 +1,17 @@
 """Hosts strategies. For each market event: the broker first, then its reports, then the strategies."""
 
 from collections.abc import Callable, Iterable
-from time import perf_counter
 
 import numpy as np
 
 from tapewise.replay.tape import Tape, TapeLike
+from tapewise.service.batches import show_in_lane, show_in_turn
 from tapewise.service.broker import Broker
 from tapewise.service.paper import PaperBroker
 from tapewise.service.routing import OrderRouter
 from tapewise.strategies.seat import Seat
 from tapewise.strategies.strategy import Strategy
 from tapewise.strategies.views import Signal
-from tapewise.venue.compiler import Bools, Int64s
 from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.events import Events, Kind
 from tapewise.venue.instruments import SymbolRegistry
@@ -42,7 +41,7 @@ class Runner:
         self._seats: list[Seat] = []
         self._seats_by_symbol: dict[int, list[Seat]] = {}
         self._shows_book_updates = self._is_running = False
-        self._must_yield = False  # a strategy on its own thread has fallen behind, so the batch ends early
+        self._must_yield = False  # the batch ends early: a strategy has joined, or has fallen behind
         self._shown_at = 0.0  # when the event in hand was taken up; 0 between batches
         self._sample_ns = NEVER_NS  # the first event of a batch that is shown at or after it prompts a sample
         self._take_sample: Callable[[int], int] = lambda ts_ns: NEVER_NS  # it returns when the next is due
@@ -65,6 +64,7 @@ class Runner:
         for instrument in instruments:
             self._seats_of(instrument.symbol_id).append(seat)
         self._shows_book_updates |= type(strategy).on_book_update is not Strategy.on_book_update
+        self._must_yield = True
         if self._is_running:
             strategy.on_start()
 
@@ -112,7 +112,8 @@ class Runner:
             )
         self._adopt_funding(opened)
         for batch in opened.batches():
-            self._show_batch(batch)
+            while len(batch):
+                batch = batch[self._show_batch(batch) :]
 
     def _adopt_funding(self, tape: Tape) -> None:
         if isinstance(self._broker, PaperBroker):
@@ -132,39 +133,18 @@ class Runner:
         """Return how many were shown. Only the events that a hook may act on pass through Python."""
         self._require_running()
         self._must_yield = False
-        events = np.ascontiguousarray(events)
+        events, broker = np.ascontiguousarray(events), self._broker
         is_trade = events["kind"] == Kind.TRADE.value
-        if self._broker and (risk := self._broker._risk) and len(events):
-            risk.received_ns = int(events["recv_ts_ns"][0])
-        places = self._places_to_show(events, is_trade)
-        columns = (events[name][places].tolist() for name in Event._fields)
-        shown, show = 0, self._show
-        for place, event in zip(places.tolist(), zip(*columns, strict=True), strict=True):
-            if shown < place:
-                shown = self._show_quietly(events, shown, place)
-            if self._must_yield:
-                break
-            self._shown_at = perf_counter()
-            show(event)  # type: ignore[arg-type]  # a plain tuple is quicker to make
-            if event[0] >= self._sample_ns:
-                self._sample_ns = self._take_sample(event[0])
-            shown = place + 1
-        if not self._must_yield:
-            shown = self._show_quietly(events, shown, len(events))
+        if broker and broker._risk and len(events):
+            broker._risk.received_ns = int(events["recv_ts_ns"][0])
+        if isinstance(broker, PaperBroker) and [type(seat) for seat in self._seats] == [Seat]:
+            broker._make_ready(needs_book=not is_trade.all())
+            shown = show_in_lane(self, events, broker, self._seats[0])
+        else:
+            shown = show_in_turn(self, events)
         self._shown_at = 0.0
         self._tally.trades += int(np.count_nonzero(is_trade[:shown]))
         return shown
-
-    def _places_to_show(self, events: Events, is_trade: Bools) -> Int64s:
-        is_shown = events["more"] == 0 if self._shows_book_updates else np.zeros(len(events), np.bool_)
-        if self._broker and self._broker._risk:
-            is_shown |= is_trade | (events["kind"] == Kind.MARK.value)
-        elif self._sample_ns != NEVER_NS:
-            is_shown |= is_trade
-        else:
-            for seat in self._seats:
-                seat.mark_wanted(events, is_shown)
-        return np.flatnonzero(is_shown)
 
     def _show_checked(self, event: Event) -> None:
         if not self._is_running or event[1] not in self._seats_by_symbol:
@@ -188,23 +168,6 @@ class Runner:
         """Between events: a live venue's reports do not wait for the market."""
         if self._is_running and self._broker:
             self._router.deliver(self._broker._take_reports(), self._seats)
-
-    def _show_quietly(self, events: Events, start: int, stop: int) -> int:
-        seen = start
-        while (
-            self._broker and start < stop and (place := self._broker._show_events(events, start, stop)) < stop
-        ):
-            self._catch_up(events, seen, place)
-            self._router.deliver(self._broker._take_reports(), self._seats)
-            seen, start = place, place + 1
-            if self._must_yield:
-                stop = start
-        self._catch_up(events, seen, stop)
-        return stop
-
-    def _catch_up(self, events: Events, start: int, stop: int) -> None:
-        for seat in self._seats if start < stop else ():
-            seat.see_quietly(events, start, stop)
 
     def _seats_of(self, symbol_id: int) -> list[Seat]:
         instrument = self.registry[symbol_id]

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from tapewise.strategies.engine.calls import mark_decisions, see_event, see_events, see_report
+from tapewise.strategies.engine.calls import see_event, see_events, see_report
 from tapewise.strategies.engine.state import Trader, desk_index
 from tapewise.strategies.views import OrderEvent, SymbolContext, Trade, order_event
-from tapewise.venue.compiler import Bools
 from tapewise.venue.events import Events, Kind
 from tapewise.venue.instruments import Instrument
 from tapewise.venue.messages import Event, Report, Request, Status, is_fill, is_final
@@ -60,20 +59,17 @@ class Seat:
         """Events that call no hook."""
         see_events(self.trader, events, start, stop)
 
-    def mark_wanted(self, events: Events, marks: Bools) -> None:
-        """Mark the trades that may reach a hook."""
-        if self.shows_every_trade:
-            marks |= events["kind"] == _TRADE
-        else:
-            mark_decisions(self.trader, events, marks)
-
     def restore(self, symbol_id: int, qty: int, entry_price: float, wallet: float) -> None:
         """A position that no report told of: an earlier run's, or the venue's correction."""
         position = self.trader.desks[desk_index(self.trader, symbol_id)].position
         position.qty, position.entry_price, self.trader.wallet = qty, entry_price, wallet
 
     def on_event(self, event: Event) -> None:
-        self.is_decision = is_decision = see_event(self.trader, event)
+        self.call_hook(event, see_event(self.trader, event))
+
+    def call_hook(self, event: Event, is_decision: bool) -> None:
+        """For an event that the trader has seen."""
+        self.is_decision = is_decision
         ts_ns, symbol_id, kind, side, price, qty, more = event
         if kind == _TRADE:
             if is_decision and self.decide:

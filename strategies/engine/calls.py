@@ -3,12 +3,11 @@
 from typing import Any
 
 from tapewise.strategies.engine.observation import write_observation
-from tapewise.strategies.engine.state import Trader, desk_index
-from tapewise.strategies.engine.trader import is_due, on_action, on_market_event, on_report
-from tapewise.venue.compiler import Bools, Float32s, Float64s, compiled
+from tapewise.strategies.engine.state import Trader
+from tapewise.strategies.engine.trader import on_action, on_market_event, on_report
+from tapewise.venue.compiler import Float32s, Float64s, compiled
 from tapewise.venue.engine.market_data import MarketData, touch
-from tapewise.venue.engine.state import NOT_FOUND
-from tapewise.venue.events import Events, Kind
+from tapewise.venue.events import Events
 from tapewise.venue.messages import Event, Report, event_at
 
 
@@ -22,18 +21,6 @@ def see_event(trader: Trader, event: Event) -> bool:
 def see_events(trader: Trader, events: Events, start: int, stop: int) -> None:
     for index in range(start, stop):
         on_market_event(trader, event_at(events, index))
-
-
-@compiled
-def mark_decisions(trader: Trader, events: Events, marks: Bools) -> None:
-    """Set the mark of each event at which it would decide, if it saw them all. It stays as it is."""
-    cadence = trader.cadence
-    before = cadence.next_ns, cadence.trades_to_skip
-    for index in range(len(events)):
-        event = event_at(events, index)
-        if event.kind == Kind.TRADE and desk_index(trader, event.symbol_id) != NOT_FOUND:
-            marks[index] |= is_due(cadence, event.ts_ns)
-    cadence.next_ns, cadence.trades_to_skip = before
 
 
 @compiled

@@ -28,7 +28,7 @@ def on_market_event(trader: Trader, event: Event) -> bool:
     if index == NOT_FOUND:
         return False
     show_desk(trader.desks[index], event)
-    if event.kind != Kind.TRADE or not is_due(trader.cadence, event.ts_ns):
+    if event.kind != Kind.TRADE or not _is_due(trader.cadence, event.ts_ns):
         return False
     for index in range(len(trader.desks)):
         desk = trader.desks[index]
@@ -71,7 +71,7 @@ def on_action(trader: Trader, action: Float64s) -> bool:
 
 
 @kernel
-def is_due(cadence: Cadence, ts_ns: int) -> bool:
+def _is_due(cadence: Cadence, ts_ns: int) -> bool:
     if cadence.interval_ns:
         if ts_ns < cadence.next_ns:
             return False

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 import tapewise as tw
@@ -210,3 +212,65 @@ def test_a_decision_interval_shows_the_first_trade_of_each(book, limits):
     assert runs[0] == runs[1]
     assert 50 < len(runs[0][0]) < 1_000
     assert any(fill["is_maker"] for fill in runs[0][1])
+
+
+class Busy(tw.Strategy):
+    """Trades at random from every hook, and notes all that it is shown."""
+
+    def __init__(self, seed, **options):
+        super().__init__(1, **options)
+        self.rng, self.log = random.Random(seed), []
+
+    def on_trade(self, ctx, trade):
+        self.act(ctx, trade, 0.3)
+
+    def on_order_update(self, ctx, event):
+        self.act(ctx, event, 0.05)
+
+    def act(self, ctx, cause, chance):
+        self.log.append((cause, ctx.position, ctx.best_bid, ctx.last_trade_price))
+        if self.rng.random() < chance and ctx.best_bid:
+            qty, kind = self.rng.choice([0.01, 0.03, 0.2]), self.rng.randrange(4)
+            if kind == 0:
+                self.emit_limit_buy(1, ctx.best_bid, qty)
+            elif kind == 1:
+                self.emit_cancel_all()
+            else:
+                (self.emit_market_sell if ctx.position > 0 else self.emit_market_buy)(1, qty)
+
+
+class BusyWithBook(Busy):
+    def on_book_update(self, ctx):
+        self.act(ctx, "book", 0.02)
+
+
+@pytest.mark.parametrize("kind", [Busy, BusyWithBook])
+@pytest.mark.parametrize("interval", [None, "2s"])
+@pytest.mark.parametrize(
+    "limits", [None, {"max_position": 0.1, "max_data_age_seconds": 1, "max_daily_loss": 60}]
+)
+def test_the_compiled_lane_shows_what_the_general_way_does(kind, interval, limits):
+    """A second strategy, which does nothing, takes a Runner out of the lane."""
+    tape, runs = tw.synthesize(trades=3_000, seed=5, book=True, symbols=2), []
+    for others in ([], [tw.Hold(2)]):
+        registry, busy = tw.SymbolRegistry(), kind(1, decision_interval=interval)
+        registry.add_symbol("test", "BTCUSDT", 0.1)
+        registry.add_symbol("test", "ETHUSDT", 0.01)
+        broker = tw.PaperBroker(registry, stack(1e6, report_latency_ms=40), limits=limits)
+        runner = tw.Runner(registry, broker)
+        for strategy in (busy, *others):
+            runner.add_strategy(strategy)
+        runner.start()
+        runner.replay(tape)
+        runs.append((busy.log, broker.fills_list(), broker.risk_reason))
+    assert runs[0] == runs[1]
+    assert len(runs[0][1]) > 10
+    assert any(getattr(cause, "status", None) == "rejected" for cause, *_ in runs[0][0]) or not limits
+
+
+def test_a_strategy_that_joins_during_a_replay_sees_every_later_trade():
+    late = Diary()
+    with pytest.warns(RuntimeWarning, match="two strategies"):  # noqa: PT031
+        runner, _ = paper(Diary([lambda _: None, lambda _: runner.add_strategy(late)]))
+        runner.replay(trades([100, 101, 102, 103]))
+    assert late.calls == ["start", "trade 102", "trade 103"]

@@ -1,7 +1,6 @@
 """How the engine is written: typed records in flat arrays, and functions over them that Numba compiles."""
 
 from tapewise.venue.compiler.functions import (
-    Bools,
     Float32Grid,
     Float32s,
     Float64Grid,
@@ -14,7 +13,6 @@ from tapewise.venue.compiler.kernels import array_kernel, called_kernel, kernel
 from tapewise.venue.compiler.records import Record, Table, assign, clear, copy_state, move_rows, prefetch
 
 __all__ = [
-    "Bools",
     "Float32Grid",
     "Float32s",
     "Float64Grid",

@@ -23,7 +23,6 @@ from tapewise.venue.events import EVENT, Events
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-Bools: TypeAlias = Annotated[NDArray[np.bool_], numba.boolean[::1]]
 Float32s: TypeAlias = Annotated[NDArray[np.float32], numba.float32[::1]]
 Float64s: TypeAlias = Annotated[NDArray[np.float64], numba.float64[::1]]
 Int64s: TypeAlias = Annotated[NDArray[np.int64], numba.int64[::1]]
