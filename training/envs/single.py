@@ -34,7 +34,7 @@ from tapewise.venue.simulator import Simulator
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.units import SCALE
 
-_FLOAT32 = np.dtype(np.float32)
+_unpack = FIGURES_STRUCT.unpack
 
 
 class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
@@ -63,12 +63,15 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
         self._episode = Episode(self._starts.template.memory.copy())
         self._trader = self._episode.trader
         self._figures = figures_table(1)
-        self._figures_row: Any = self._figures.raw_rows()
+        self._figures_row: Any = self._figures.raw_rows().data
         self._hold = self._last_action = np.full(ACTION_WIDTH * len(self._symbol_ids), math.nan)
         self._action_buffer = self._hold.copy()
         self._box_shape = None if self._discrete or self._has_keyed_actions else self._hold.shape
         self._observation_space: spaces.Space[Any] | None = None
+        self._blank = np.zeros(self._observer.width, np.float32)
         self._stock: NDArray[np.float32] | None = None
+        self._shows_stock = self._observer.is_plain and not self._overrides_observation()
+        self._is_plain = self._observer.is_plain and self._simulator is not None
         self._last_total_pnl = 0.0
         self._has_reset = self._is_running = False
         self._last_info: Info = {}
@@ -122,8 +125,8 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
             numbers[...] = action
         else:
             numbers = self._discrete.one(action) if self._discrete else self._read_continuous(action)
-        figures, info = self._advance(numbers)
-        reward, terminated, truncated = figures[1], figures[2], figures[3]
+        figures = self._advance(numbers)
+        info, reward, terminated, truncated = self._last_info, figures[1], figures[2], figures[3]
         if terminated or truncated:
             self._is_running = False
         if self.reward_fn is not None:
@@ -131,6 +134,9 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
         self._last_total_pnl = info["realized_pnl"] + info["unrealized_pnl"]
         if figures[-1]:
             warn_of_clipping()
+        if self._shows_stock:
+            observation, self._stock = self._stock, None
+            return observation, reward, terminated, truncated, info
         return self._observation(), reward, terminated, truncated, info
 
     def render(self) -> Any:
@@ -162,28 +168,27 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
         self._last_total_pnl = 0.0
         self._advance(self._hold)
 
-    def _advance(self, action: NDArray[np.float64]) -> tuple[tuple[Any, ...], Info]:
-        """The fields of `Figures`, and `info`."""
-        episode, events = self._episode, self._feed.events
-        observer, simulator = self._observer, self._simulator
-        seen = max(episode.cursor, episode.start) if observer.custom else 0
+    def _advance(self, action: NDArray[np.float64]) -> tuple[Any, ...]:
+        """Return the fields of `Figures`."""
+        episode, events, simulator = self._episode, self._feed.events, self._simulator
+        seen = 0 if self._is_plain else max(episode.cursor, episode.start)
         self._last_action = action
-        self._stock = stock = np.empty(observer.width, _FLOAT32)
+        self._stock = stock = self._blank.copy()
         if simulator is None:
             step_ideal(episode, events, float(action[0]), stock, self._figures)
         else:
             while not step_one(simulator.venue, episode, events, action, stock, self._figures):
                 simulator.store_fills()
-        if observer.custom:
-            observer.show_trades(events[seen : episode.cursor])
-        figures = FIGURES_STRUCT.unpack_from(self._figures_row)
-        info = info_of(figures)
-        if simulator is None:
-            info = dict(zip(IDEAL_KEYS, map(info.get, IDEAL_KEYS), strict=True))
-        elif observer.is_keyed:
-            info["positions"] = self._positions(simulator)
-        self._last_info = info
-        return figures, info
+        figures = _unpack(self._figures_row)
+        self._last_info = info = info_of(figures)
+        if not self._is_plain:
+            if self._observer.custom:
+                self._observer.show_trades(events[seen : episode.cursor])
+            if simulator is None:
+                self._last_info = {key: info[key] for key in IDEAL_KEYS}
+            elif self._observer.is_keyed:
+                info["positions"] = self._positions(simulator)
+        return figures
 
     def _positions(self, simulator: Simulator) -> dict[int, float]:
         return {i: simulator.market(i).position.qty / SCALE for i in self._symbol_ids}
@@ -210,6 +215,9 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
             )
         return super()._policy_parts()
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_figures_row": None}  # a copy of a view would no longer be a view
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._figures_row = self._figures.raw_rows()  # a copy of a view is no longer a view
+        self._figures_row = self._figures.raw_rows().data
