@@ -15,7 +15,7 @@ from tapewise.rl_env import FloxTradingEnv, FloxVectorEnv
 
 OPTIONS = {"qty": 0.01, "max_position": 0.05, "tick_size": 0.1, "window_size": 32}
 EQUITY = 1e9  # so that random trading never runs out of margin, which would make steps cheaper
-ROUNDS = 9
+ROUNDS = 21
 ENVS, THREADED_ENVS = 1_024, 2_048
 
 

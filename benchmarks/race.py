@@ -45,8 +45,12 @@ def seconds(work: Callable[[], object], clock: Callable[[], float] = time.proces
 
 
 def in_turns(rounds: int, *measures: Callable[[], float]) -> list[float]:
-    """The median of each. They take turns, so that a change in the machine's load hits all alike."""
-    return list(np.median([[measure() for measure in measures] for _ in range(rounds)], axis=0))
+    """The first one's median, and that times each other's median ratio to it within a round.
+
+    They take turns, so that a change in the machine's load hits all alike.
+    """
+    taken = np.array([[measure() for measure in measures] for _ in range(rounds)])
+    return list(np.median(taken[:, 0]) * np.median(taken / taken[:, :1], axis=0))
 
 
 def shown(results: Iterable[Result | Bound]) -> list[Result | Bound]:

@@ -15,7 +15,7 @@ from service import replay_rate
 from tapewise.rl_env import FloxTradingEnv, FloxVectorEnv
 from tapewise.training.evaluation.judge import judge
 
-ROUNDS = 5
+ROUNDS = 7
 ABOUT_TEN = 12
 Cost = Callable[[], float]
 

@@ -16,7 +16,7 @@ import tapewise as tw
 from tapewise.service.config import load_config
 from tapewise.service.daemon import open_session, run_session
 
-TRADES, ROUNDS = 300_000, 5
+TRADES, ROUNDS = 300_000, 11
 LIMITS = {
     "max_order_notional": 1_000,
     "max_position": 1,

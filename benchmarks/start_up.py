@@ -13,7 +13,7 @@ from race import Bound, in_turns, seconds, shown
 
 import tapewise as tw
 
-ROUNDS = 9
+ROUNDS = 11
 TAPEWISE = Path(sys.executable).with_name("tapewise")
 DEMO = str(resources.files("tapewise.workflows") / "demo.bundle")
 
