@@ -140,7 +140,8 @@ def _facts(run: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def account_facts(run: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    yield "orders", f"{run['orders']:,}" + (f", and {run['cancels']:,} cancels" if run["cancels"] else "")
+    cancels = f", and {run['cancels']:,} cancel{'s' * (run['cancels'] > 1)}" if run["cancels"] else ""
+    yield "orders", f"{run['orders']:,}{cancels}"
     yield "fills", f"{run['fills']:,}, of which {run['maker_fills']:,} as maker"
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in run["reject_reasons"].items())
     yield "rejects", f"{run['rejects']:,}" + (f" ({reasons})" if reasons else "")

@@ -16,6 +16,7 @@ from tapewise.service.live.timing import Timing
 from tapewise.service.risk.limits import RiskLimits
 from tapewise.service.routing import OrderRouter
 from tapewise.service.twin.shadow import Twin
+from tapewise.strategies.bundles import deciding
 from tapewise.strategies.engine import calls as trader_calls
 from tapewise.strategies.seat import Seat
 from tapewise.strategies.strategy import Strategy
@@ -61,6 +62,7 @@ class CcxtBroker(Broker):
         if not self.registry.symbol_count():
             raise InputError("the registry is empty: add the symbols before entering the broker")
         load_all(trader_calls)  # compiling at the first fill would stall the account
+        load_all(deciding)
         async with AsyncExitStack() as resources:
             journal = Journal(self._folder)
             resources.callback(journal.close)

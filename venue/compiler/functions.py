@@ -86,7 +86,10 @@ _keep_alive: list[Any] = []
 
 @cache
 def _announce_compiling() -> None:
-    print("tapewise is compiling its engine. This happens once and takes under a minute.", file=sys.stderr)
+    print(
+        "tapewise is compiling a part of its engine, in under a minute. Later runs skip this.",
+        file=sys.stderr,
+    )
 
 
 def _argument_type(annotation: Any) -> Any:
