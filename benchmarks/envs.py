@@ -43,7 +43,7 @@ def peer_env(tape: tw.Tape) -> Any:
 
 
 def results() -> Iterator[Result]:
-    tape, stack = tw.synthesize(trades=1_200_000, seed=0), tw.VenueStack.binance_um_futures(1, EQUITY)
+    tape, stack = tw.synthesize(trades=1_300_000, seed=0), tw.VenueStack.binance_um_futures(1, EQUITY)
     peer = peer_env(tape)
     single, aged = (FloxTradingEnv.from_venue_stack(stack.copy(), tape=tape, **OPTIONS) for _ in range(2))
     vector, scattered, threaded = (
