@@ -119,6 +119,7 @@ def test_flatten_works_past_a_stuck_strategy_and_stuck_clients(folder):
             deaf.sendall(b"GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n" * 1_000)
             assert daemon.control("flatten")[0] == 200
             assert daemon.status_when(is_flat)["fills"] == 2
+            daemon.status_when(lambda status: status["state"] == "paused")  # else it would go on flattening
     (folder / "hang").unlink()
     with started(folder, "run", *HOLDER, "--state", "state") as daemon:
         assert daemon.status()["state"] == "paused"
