@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import threading
 import warnings
 
 import typer
@@ -12,6 +13,7 @@ from tapewise.cli.output import say
 from tapewise.venue.errors import InputError, RunError
 
 _YOUNG_OBJECTS = 20_000  # with Python's own 700, a tenth of a start goes on searching new modules for garbage
+_START_S = 3.0
 
 app = typer.Typer(
     cls=Group,
@@ -40,7 +42,7 @@ for listed in (*app.registered_commands, *tape.app.registered_commands):
 
 def main() -> None:
     """Exit with 0 on success, 1 on a failed check or run, and 2 on bad input."""
-    gc.set_threshold(_YOUNG_OBJECTS)
+    _collect_less_at_the_start()
     warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
     try:
         app(prog_name="tapewise")
@@ -50,3 +52,13 @@ def main() -> None:
     except (RunError, OSError) as error:
         say(f"error: {error}")
         sys.exit(1)
+
+
+def _collect_less_at_the_start() -> None:
+    """No longer, or a daemon's garbage would pile up by tens of megabytes between collections."""
+    usual = gc.get_threshold()
+    if usual[0] < _YOUNG_OBJECTS:
+        gc.set_threshold(_YOUNG_OBJECTS)
+        restoring = threading.Timer(_START_S, gc.set_threshold, usual)
+        restoring.daemon = True
+        restoring.start()

@@ -1,3 +1,4 @@
+import gc
 import hashlib
 import json
 import shutil
@@ -17,6 +18,8 @@ from support.cli import COMMAND, refusal, tapewise, tapewise_json, without
 from support.markets import paper
 
 STRATEGIES = """
+import gc
+
 import tapewise as tw
 
 class Buyer(tw.Strategy):
@@ -32,6 +35,11 @@ class Buyer(tw.Strategy):
 class Broken(tw.Strategy):
     def on_trade(self, ctx, trade):
         return 1 / 0
+
+class Threshold(tw.Strategy):
+    def on_trade(self, ctx, trade):
+        with open("threshold", "w") as file:
+            file.write(str(gc.get_threshold()))
 """
 
 
@@ -104,6 +112,11 @@ def test_a_config_file_runs_a_users_strategy_and_its_prints_stay_out_of_the_json
     )
     summary = tapewise_json("run", "run.toml", cwd=folder)
     assert (summary["positions"], summary["fees"]) == ({"BTCUSDT": 0.02}, 0)
+
+
+def test_a_daemon_collects_garbage_as_often_as_any_python_once_it_has_started(folder):
+    with daemon(folder, "--strategy", "mine:Threshold"):
+        assert eventually(lambda: (folder / "threshold").read_text() == str(gc.get_threshold()))
 
 
 def test_the_demo_trades_passes_the_gate_and_writes_its_report_without_torch(tmp_path):
