@@ -18,8 +18,6 @@ from support.cli import COMMAND, refusal, tapewise, tapewise_json, without
 from support.markets import paper
 
 STRATEGIES = """
-import gc
-
 import tapewise as tw
 
 class Buyer(tw.Strategy):
@@ -38,6 +36,8 @@ class Broken(tw.Strategy):
 
 class Threshold(tw.Strategy):
     def on_trade(self, ctx, trade):
+        import gc
+
         with open("threshold", "w") as file:
             file.write(str(gc.get_threshold()))
 """
