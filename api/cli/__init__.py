@@ -59,6 +59,11 @@ def _collect_less_at_the_start() -> None:
     usual = gc.get_threshold()
     if usual[0] < _YOUNG_OBJECTS:
         gc.set_threshold(_YOUNG_OBJECTS)
-        restoring = threading.Timer(_START_S, gc.set_threshold, usual)
+        restoring = threading.Timer(_START_S, _restore_threshold, [usual])
         restoring.daemon = True
         restoring.start()
+
+
+def _restore_threshold(usual: tuple[int, int, int]) -> None:
+    if gc.get_threshold()[0] == _YOUNG_OBJECTS:  # else a user's strategy has set its own
+        gc.set_threshold(*usual)

@@ -6,6 +6,7 @@ import signal
 import socket
 import struct
 import subprocess
+import sys
 import time
 import urllib.request
 from contextlib import contextmanager, suppress
@@ -117,6 +118,20 @@ def test_a_config_file_runs_a_users_strategy_and_its_prints_stay_out_of_the_json
 def test_a_daemon_collects_garbage_as_often_as_any_python_once_it_has_started(folder):
     with daemon(folder, "--strategy", "mine:Threshold"):
         assert eventually(lambda: (folder / "threshold").read_text() == str(gc.get_threshold()))
+
+
+def test_a_threshold_that_a_strategy_sets_for_the_collector_stays():
+    script = """
+import gc, threading
+from tapewise.cli import _collect_less_at_the_start
+
+_collect_less_at_the_start()
+[restoring] = set(threading.enumerate()) - {threading.main_thread()}
+gc.set_threshold(123_456)
+restoring.join()
+print(gc.get_threshold()[0])
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "123456\n"
 
 
 def test_the_demo_trades_passes_the_gate_and_writes_its_report_without_torch(tmp_path):
