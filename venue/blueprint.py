@@ -10,6 +10,7 @@ from tapewise.venue.engine.book import BOOK_DEPTH, ladder_rows
 from tapewise.venue.engine.fees import VOLUME_DAYS
 from tapewise.venue.engine.latency import RANDOM_MODULUS
 from tapewise.venue.engine.queue import CAUTIOUS
+from tapewise.venue.engine.rate_limits import ring_of, set_rate_limit
 from tapewise.venue.engine.reports import FILLS_TO_DRAIN, MAX_DELAYED_REPORTS
 from tapewise.venue.engine.spot import BY_TIER
 from tapewise.venue.engine.state import Bracket, FeeTier, Market, Outage, Settlement, Venue
@@ -63,8 +64,8 @@ class Blueprint:
             taker_bps = tier.taker_bps if profile.taker_fee_bps is None else profile.taker_fee_bps
             venue.fees.tiers[index] = FeeTier(tier.min_volume, maker_bps / _BPS, taker_bps / _BPS)
         for rule, limit in zip(venue.rate_limits, profile.rate_limits, strict=True):
-            rule.is_for_cancels = limit.applies_to == "cancels"
-            rule.limit, rule.window_ns = limit.requests, round(limit.per_seconds * SECOND_NS)
+            window_ns = round(limit.per_seconds * SECOND_NS)
+            set_rate_limit(rule, limit.requests, window_ns, limit.applies_to == "cancels")
         for index, outage in enumerate(profile.outages):
             venue.outages[index] = Outage(outage.start, outage.end)
         for market, instrument in zip(venue.markets, self.instruments.values(), strict=True):
@@ -117,6 +118,7 @@ class Blueprint:
             "tiers": len(profile.fee_tiers),
             "daily_volumes": VOLUME_DAYS,
             "rate_limits": len(profile.rate_limits),
+            "free_at_ns": max((ring_of(limit.requests)[0] for limit in profile.rate_limits), default=0),
             "outages": len(profile.outages),
             "brackets": max(map(len, (profile.brackets, *profile.symbol_brackets.values()))),
             "history": max(map(len, self.funding_history.values()), default=0),

@@ -1,7 +1,18 @@
 """Rate limits, outages and instrument rules."""
 
+import random
+from collections import deque
+
 import pytest
 
+from tapewise.venue.engine.rate_limits import (
+    MAX_SLOTS,
+    RateLimit,
+    count_request,
+    has_room,
+    has_room_after,
+    set_rate_limit,
+)
 from tapewise.venue.messages import BUY, Request
 
 from support.venue import HOUR, MIDNIGHT, MS, SECOND, Desk
@@ -17,15 +28,45 @@ def admitted(desk, count, at):
     return sum(desk.story(order) != ["rejected: rate_limit"] for order in orders)
 
 
-def test_a_rate_limit_refills_when_its_epoch_aligned_window_ends():
+def test_a_request_holds_its_place_for_a_whole_window_from_its_own_time():
     desk = Desk(rate_limits=[{"requests": 3, "per_seconds": 10}])
-    times = (9 * SECOND, 10 * SECOND - 1, 10 * SECOND + 5 * MS, 15 * SECOND, 20 * SECOND, 999 * SECOND)
-    assert [admitted(desk, 2, START + ts_ns) for ts_ns in times] == [2, 1, 2, 1, 2, 2]
+    times = (9 * SECOND, 10 * SECOND + 5 * MS, 19 * SECOND - 6 * MS, 19 * SECOND, 21 * SECOND, 999 * SECOND)
+    assert [admitted(desk, 2, START + ts_ns) for ts_ns in times] == [2, 1, 0, 2, 1, 2]
+
+
+@pytest.mark.parametrize("requests", [1, 7, MAX_SLOTS, 3 * MAX_SLOTS + 1])
+def test_the_ring_admits_what_a_plain_list_of_times_would(requests):
+    rule, chance, now_ns, times = (
+        RateLimit.allocate(free_at_ns=MAX_SLOTS),
+        random.Random(requests),
+        0,
+        deque(),
+    )
+    set_rate_limit(rule, requests, 2 * requests, is_for_cancels=False)
+    for _ in range(500 + 6 * requests):
+        now_ns += chance.choice([0, 0, 1, 3])
+        while times and times[0] <= now_ns - rule.window_ns:
+            times.popleft()
+        if has_room(rule, now_ns):
+            count_request(rule, now_ns)
+            times.append(now_ns)
+            assert len(times) <= requests
+        else:
+            assert len(times) >= requests - 2 * (rule.per_slot - 1)
+        if rule.per_slot == 1:
+            assert has_room_after(rule, now_ns, 2) == (len(times) + 2 < requests)
 
 
 def test_every_limit_binds_and_a_refused_order_uses_none():
     desk = Desk(rate_limits=[{"requests": 5, "per_seconds": 60}, {"requests": 2, "per_seconds": 1}])
-    assert [admitted(desk, 9, START + second * SECOND) for second in (1, 2, 3, 4, 60)] == [2, 2, 1, 0, 2]
+    assert [admitted(desk, 9, START + second * SECOND) for second in (1, 2, 3, 4, 60, 61)] == [
+        2,
+        2,
+        1,
+        0,
+        0,
+        2,
+    ]
 
 
 def test_cancels_have_their_own_limit():

@@ -3,6 +3,7 @@
 from tapewise.venue.compiler import kernel
 from tapewise.venue.engine.margin import has_initial_margin
 from tapewise.venue.engine.position import notional
+from tapewise.venue.engine.rate_limits import count_request, has_room
 from tapewise.venue.engine.spot import spot_refusal
 from tapewise.venue.engine.state import NOT_FOUND, Market, Order, Venue, order_index
 from tapewise.venue.messages import MARKET_PRICE, Reason, Request
@@ -19,13 +20,11 @@ def gateway_refusal(venue: Venue, is_cancel: bool) -> Reason:
             return Reason.OUTAGE
     for index in range(len(venue.rate_limits)):
         rule = venue.rate_limits[index]
-        if now_ns >= rule.window_end_ns:
-            rule.window_end_ns, rule.used = (now_ns // rule.window_ns + 1) * rule.window_ns, 0
-        if rule.is_for_cancels == is_cancel and rule.used >= rule.limit:
+        if rule.is_for_cancels == is_cancel and not has_room(rule, now_ns):
             return Reason.RATE_LIMIT
     for index in range(len(venue.rate_limits)):
         if venue.rate_limits[index].is_for_cancels == is_cancel:
-            venue.rate_limits[index].used += 1
+            count_request(venue.rate_limits[index], now_ns)
     return Reason.NONE
 
 

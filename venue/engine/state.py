@@ -7,6 +7,7 @@ from tapewise.venue.engine.latency import Line
 from tapewise.venue.engine.market_data import MarketData
 from tapewise.venue.engine.position import Position
 from tapewise.venue.engine.queue import Queue
+from tapewise.venue.engine.rate_limits import RateLimit
 from tapewise.venue.messages import Report, Request
 
 NOT_FOUND = -1
@@ -43,14 +44,6 @@ class InboundRequest(NamedTuple):
 class OutboundReport(NamedTuple):
     due_ns: int
     report: Report
-
-
-class RateLimit(Record):
-    is_for_cancels: bool
-    limit: int
-    window_ns: int
-    window_end_ns: int
-    used: int
 
 
 class Order(Record):
