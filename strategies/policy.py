@@ -15,7 +15,7 @@ from tapewise.strategies.bundles.deciding import Decider, decide
 from tapewise.strategies.engine.calls import act, observe, posted_request
 from tapewise.strategies.engine.state import Trader
 from tapewise.strategies.going_live import track_recovered, within_venue_rules
-from tapewise.strategies.market_memory import market_memory
+from tapewise.strategies.market_memory import WHOLE, market_memory
 from tapewise.strategies.observation_builder import ObservationBuilder
 from tapewise.strategies.observer import Observer, one_each
 from tapewise.strategies.seat import Router, Seat
@@ -76,7 +76,7 @@ class RLPolicy(Strategy):
         return {"market": market_memory(self._seated().trader), "builders": states}
 
     def set_state(self, state: dict[str, Any]) -> None:
-        load_columns(self._seated().trader, state["market"])
+        load_columns(self._seated().trader, state["market"], WHOLE)
         for symbol_id, builder in self._observer.custom.items():
             builder.set_state(state["builders"][str(symbol_id)])
 

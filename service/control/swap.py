@@ -4,7 +4,7 @@ import numpy as np
 
 from tapewise.service.escort import Escort
 from tapewise.service.session import Session
-from tapewise.strategies.market_memory import PRICES, WINDOWS, market_memory
+from tapewise.strategies.market_memory import PRICES, WHOLE, market_memory
 from tapewise.strategies.policy import RLPolicy
 from tapewise.strategies.seat import Seat
 from tapewise.strategies.strategy import Strategy
@@ -34,9 +34,8 @@ def swap_in(session: Session, policy: RLPolicy, recent: Events) -> dict[int, int
     seat.see_quietly(trades, 0, len(trades))
     sees_alike = not was_behind and isinstance(old, RLPolicy) and _lenses(old) == _lenses(policy)
     if not was_behind:
-        load_columns(
-            seat.trader, market_memory(old_seat.trader, (*PRICES, *WINDOWS) if sees_alike else PRICES)
-        )
+        parts = WHOLE if sees_alike else PRICES
+        load_columns(seat.trader, market_memory(old_seat.trader, parts), parts)
     seat.trader.opening_wallet = old_seat.trader.opening_wallet
     take_over_account(session, policy, seat)
     due = {i: policy._warm_up_trades() - int((trades["symbol_id"] == i).sum()) for i in policy.symbols}

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tapewise.venue.compiler.records import TABLE_HEADER_WORDS, WORD_BYTES, Record, fields_of, is_table
+from tapewise.venue.errors import InputError
 
 
 def columns_of(record: Record) -> dict[str, NDArray[Any]]:
@@ -15,12 +16,17 @@ def columns_of(record: Record) -> dict[str, NDArray[Any]]:
     return dict(_walk(record.memory, type(record), record._at, "", (), ()))
 
 
-def load_columns(record: Record, stored: Mapping[str, NDArray[Any]]) -> None:
-    """A field that is not stored stays as it is. A table of another size is filled as far as both reach."""
-    for name, column in columns_of(record).items():
-        if name in stored:
-            shared = tuple(slice(min(sizes)) for sizes in zip(column.shape, stored[name].shape, strict=True))
-            column[shared] = stored[name][shared]
+def load_columns(record: Record, stored: Mapping[str, NDArray[Any]], parts: tuple[str, ...] = ("",)) -> None:
+    """Load every field whose name starts with one of `parts`. One that is not stored needs a migration.
+
+    A table of another size is filled as far as both reach.
+    """
+    columns = {name: column for name, column in columns_of(record).items() if name.startswith(parts)}
+    if missing := [name for name in columns if name not in stored]:
+        raise InputError(f"the saved state lacks the field {missing[0]}, so it cannot be restored")
+    for name in columns.keys() & stored.keys():
+        shared = tuple(slice(min(n)) for n in zip(columns[name].shape, stored[name].shape, strict=True))
+        columns[name][shared] = stored[name][shared]
 
 
 def _walk(
