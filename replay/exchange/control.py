@@ -87,6 +87,7 @@ class Control:
         return self.status() | {
             "orders": [_order_row(order) for order in ledger.orders.values()],
             "fills": [_fill_row(fill) for fill in ledger.fills],
+            "incomes": [{"kind": i.kind, "amount": i.amount, "ts_ns": i.ts_ns} for i in ledger.incomes],
             "faults": list(self._faults.log),
         }
 

@@ -2,13 +2,16 @@
 
 import asyncio
 import random
+import time
 from collections import deque
 from collections.abc import Callable, Iterable
-from typing import Any, Literal, TypeAlias
+from itertools import takewhile
+from typing import Any, Literal, TypeAlias, get_args
 
 from pydantic import Field
 
-from tapewise.replay.exchange.records import Order
+from tapewise.replay.exchange.conditions import CONDITIONS, Condition, bring_about
+from tapewise.replay.exchange.records import IncomeKind, Order
 from tapewise.replay.exchange.site import Site
 from tapewise.venue.engine.funding import settle_funding
 from tapewise.venue.engine.liquidation import _liquidate
@@ -33,6 +36,7 @@ FAULTS: dict[str, dict[str, Any]] = {
     "request_late": _NEXT_ORDER | {"seconds": 1},
     "event_before_reply": _NEXT_ORDER,
     "not_found": _NEXT_ORDER | {"seconds": 1},
+    "refusal": _NEXT_ORDER | {"code": None},
     "cancel_race": {"on": "cancel", "times": 1},
     "rate_limit": {"on": "any", "times": 1, "seconds": 1},
     "private_down": {"seconds": 1},
@@ -45,12 +49,14 @@ FAULTS: dict[str, dict[str, Any]] = {
     "bad_print": {"symbol": None},
     "clock_drift": {"seconds": 30},
     "liquidation": {},
-    "funding": {},
+    "margin_call": {},
+    "funding": {"seconds": 0},
+    "income": {"kind": "referral", "amount": 0.025, "seconds": 0},
     "fee_currency": {"times": 1},
     "hedge_mode": {"enabled": True},
     "foreign_order": {"symbol": None, "side": "buy", "price": None, "qty": None},
 }
-_RARE = {"liquidation": 0.1, "hedge_mode": 0.1, "foreign_order": 0.5, "stream_stall": 0.3}
+_RARE = {"liquidation": 0.1, "hedge_mode": 0.1, "foreign_order": 0.5, "stream_stall": 0.3, "margin_call": 0.3}
 
 
 class Fault(Settings):
@@ -59,6 +65,9 @@ class Fault(Settings):
     times: int = Field(default=1, ge=1, le=10**6)
     seconds: float = Field(default=0, ge=-86_400, le=86_400)
     rows: int = Field(default=0, ge=0, le=100_000)
+    code: int | None = None
+    kind: IncomeKind = "referral"
+    amount: float = Field(default=0, ge=-MAX_AMOUNT, le=MAX_AMOUNT)
     silent: bool = False
     enabled: bool = True
     symbol: str | None = None
@@ -77,14 +86,21 @@ class Faults:
         self._drawing: asyncio.Task[None] | None = None
 
     def inject(self, name: str, /, **options: Any) -> None:
-        if name not in FAULTS:
-            raise InputError(f"unknown fault {name!r}: choose from {', '.join(FAULTS)}")
-        if unknown := options.keys() - FAULTS[name].keys():
-            known = ", ".join(FAULTS[name]) or "none"
+        defaults = FAULTS.get(name, CONDITIONS.get(name))
+        if defaults is None:
+            raise InputError(f"unknown fault {name!r}: choose from {', '.join([*FAULTS, *CONDITIONS])}")
+        if unknown := options.keys() - defaults.keys():
+            known = ", ".join(defaults) or "none"
             raise InputError(f"fault {name} has no option {min(unknown)!r}; its options: {known}")
+        if name in CONDITIONS:
+            with explained(Condition, f"fault {name}"):
+                condition = Condition(name=name, **defaults | options)
+            bring_about(condition, self._site)
+            self._note(name)
+            return
         with explained(Fault, f"fault {name}"):
-            fault = Fault(name=name, **FAULTS[name] | options)
-        if "on" not in FAULTS[name]:
+            fault = Fault(name=name, **defaults | options)
+        if "on" not in defaults:
             self._strike(fault)
             self._note(name)
         else:
@@ -117,11 +133,14 @@ class Faults:
         self.stop_random()
         self._armed.clear()
         site.throttled_until = site.clock_offset_s = 0.0
-        site.is_hedged = False
-        site.floor.ledger.fills_to_pay_in_fee_asset = 0
+        site.is_hedged = site.is_country_blocked = False
+        ledger = site.floor.ledger
+        ledger.fills_to_pay_in_fee_asset = 0
         site.hub.recover()
-        for order in site.floor.ledger.orders.values():
+        for order in (*ledger.orders.values(), *(fill.order for fill in ledger.fills)):
             order.hidden_until = 0.0
+        for income in ledger.incomes:
+            income.hidden_until = 0.0
 
     async def _draw(self, chance: random.Random, every_s: float, names: list[str]) -> None:
         while self._site.player.awaits_client:  # noqa: ASYNC110
@@ -136,6 +155,11 @@ class Faults:
                 options["rows"] = chance.randint(50, 500)
             elif name == "clock_drift":
                 options["seconds"] = chance.choice([-20, -3, 0, 0, 20])
+            elif name == "funding":
+                options["seconds"] = chance.choice([0, 2])
+            elif name == "income":
+                options = {"kind": chance.choice(get_args(IncomeKind)), "seconds": chance.choice([0, 2])}
+                options["amount"] = chance.choice([-0.5, -0.025, 0.025, 0.5])
             elif name == "hedge_mode":
                 self._site.set_timer(name, 2.0, lambda: setattr(self._site, "is_hedged", False))
             self.inject(name, **options)
@@ -173,10 +197,14 @@ class Faults:
                 site.clock_offset_s = fault.seconds
             case "liquidation" if floor.has_position:
                 _liquidate(floor.venue)
+            case "margin_call":
+                for call in site.margin_callers:
+                    call()
             case "funding":
-                for market in floor.venue.markets:
-                    market.funding.next_ns = floor.venue.next_funding_ns = floor.venue.now_ns
-                settle_funding(floor.venue, floor.venue.now_ns)
+                self._settle_funding(late_s=fault.seconds)
+            case "income":
+                symbol = floor.listing(None).name if fault.kind in ("special_funding", "insurance") else ""
+                floor.ledger.add_income(fault.kind, symbol, fault.amount, floor.venue.now_ns, fault.seconds)
             case "fee_currency":
                 floor.ledger.fills_to_pay_in_fee_asset += fault.times
                 floor.ledger.fee_asset_balance = floor.ledger.fee_asset_balance or 10.0
@@ -185,6 +213,16 @@ class Faults:
             case "foreign_order":
                 floor.place(self._foreign_order(fault))
         floor.take_reports()
+
+    def _settle_funding(self, late_s: float) -> None:
+        floor, fills = self._site.floor, self._site.floor.ledger.fills
+        last_id = fills[-1].fill_id if fills else 0
+        for market in floor.venue.markets:
+            market.funding.next_ns = floor.venue.next_funding_ns = floor.venue.now_ns
+        settle_funding(floor.venue, floor.venue.now_ns)
+        floor.take_reports()
+        for fill in takewhile(lambda fill: fill.fill_id > last_id, reversed(fills)):
+            fill.order.hidden_until = time.monotonic() + late_s
 
     def _foreign_order(self, fault: Fault) -> Order:
         """By default it rests a fifth away from the last price, at the smallest size allowed."""

@@ -1,7 +1,8 @@
 """Tape rows and requests go into the simulated venue, and listeners hear what comes out."""
 
 from collections.abc import Iterable, Sequence
-from typing import Protocol
+from dataclasses import replace
+from typing import Any, Protocol
 
 from tapewise.replay.exchange.cursor import Cursor
 from tapewise.replay.exchange.ledger import FEE_ASSET, Ledger
@@ -86,6 +87,21 @@ class Floor:
         history = self._simulator.blueprint.funding_history.get(listing.symbol_id, ())
         return [(ts_ns, rate) for ts_ns, rate in history if ts_ns <= self.now_ns]
 
+    def change_rules(self, listing: Listing, **rules: Any) -> None:
+        instrument = replace(self._simulator.blueprint.instruments[listing.symbol_id], **rules)
+        self._simulator.list_instruments([instrument])
+        listing.set_rules(instrument)
+
+    def change_funding_interval(self, hours: float) -> None:
+        self.profile = self.profile.model_copy(update={"funding_interval_hours": hours})
+        self._simulator.revise(profile=self.profile)
+
+    def delist(self, listing: Listing) -> None:
+        self.cancel_all(listing.name)
+        self._advance(self.venue.inbound.last_due_ns)
+        self.ledger.settle(listing, self.venue.now_ns)
+        listing.is_delisted = True
+
     def release(self) -> list[Event]:
         """The tape's next trade, mark or book update; nothing at its end."""
         if self.cursor.next_ns == NEVER_NS:
@@ -166,7 +182,7 @@ class Floor:
             if show_event(venue, row):
                 self.take_reports()
         listing = self._by_id.get(first.symbol_id)
-        if listing is None:
+        if listing is None or listing.is_delisted:
             return
         if first.kind == Kind.TRADE:
             self.announce(listing, first)

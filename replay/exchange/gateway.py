@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 from aiohttp import web
 
@@ -18,6 +18,10 @@ from tapewise.replay.exchange.records import Order
 from tapewise.replay.exchange.site import Site
 from tapewise.replay.exchange.wire import BadParameter, Parameters, Refusal, to_json
 from tapewise.venue.messages import BUY, Reason
+
+Cause: TypeAlias = Literal[
+    "parameter", "symbol", "overload", "throttle", "scripted", "read_only", "delisted", "too_large"
+]
 
 
 @dataclass
@@ -53,6 +57,8 @@ class Meter:
 
 
 class Gateway(ABC):
+    country_block: ClassVar[tuple[int, str]]  # the status and the body
+
     def __init__(self, site: Site, faults: Faults) -> None:
         self.site, self.floor = site, site.floor
         self._faults = faults
@@ -73,9 +79,7 @@ class Gateway(ABC):
         """The status and body of a handler's result, or of a Refusal."""
 
     @abstractmethod
-    def refusal(
-        self, cause: Literal["parameter", "symbol", "overload", "throttle"], detail: str
-    ) -> Refusal: ...
+    def refusal(self, cause: Cause, detail: str) -> Refusal: ...
 
     def mount(self, app: web.Application, routes: Iterable[Route]) -> None:
         for route in routes:
@@ -87,13 +91,15 @@ class Gateway(ABC):
 
     def listing(self, call: Call) -> Listing:
         listing = self.floor.listings.get(call.parameters.text("symbol"))
-        if listing is None:
+        if listing is None or listing.is_forgotten:
             raise self.refusal("symbol", "")
         return listing
 
     def listings(self, call: Call) -> list[Listing]:
         """The one that the call names, or else all."""
-        return [self.listing(call)] if call.parameters.get("symbol") else list(self.floor.listings.values())
+        if call.parameters.get("symbol"):
+            return [self.listing(call)]
+        return [listing for listing in self.floor.listings.values() if not listing.is_forgotten]
 
     def symbol(self, call: Call) -> str | None:
         """The one that the call names, if any."""
@@ -101,6 +107,11 @@ class Gateway(ABC):
 
     async def place(self, call: Call, order: Order, is_answerable: Callable[[], bool]) -> bool:
         """Return whether the reply acknowledges the order. If not, it is refused for `order.reason`."""
+        listing = self.floor.listings[order.symbol]
+        if listing.is_delisted:
+            raise self.refusal("delisted", "")
+        if order.is_market and order.qty > listing.max_market_qty:
+            raise self.refusal("too_large", "")
         if call.fault and call.fault.name == "not_found":
             order.hidden_until = time.monotonic() + call.fault.seconds
         self.floor.place(order)
@@ -131,6 +142,8 @@ class Gateway(ABC):
         async def handle(request: web.Request) -> web.StreamResponse:
             call = Call(request, await request.read())
             self.site.requests.append(f"{request.method} {request.path}")
+            if self.site.is_country_blocked:
+                return web.Response(status=self.country_block[0], text=self.country_block[1])
             try:
                 outcome = await self._through_faults(route, call)
             except Refusal as refusal:
@@ -149,6 +162,8 @@ class Gateway(ABC):
         match call.fault:
             case Fault(name="rate_limit", seconds=seconds):
                 site.throttled_until = time.monotonic() + seconds
+            case Fault(name="refusal", code=code):
+                raise self.refusal("scripted", str(code or ""))
             case Fault(name="request_lost"):
                 raise self.refusal("overload", "")
             case Fault(name="request_late", seconds=seconds):
@@ -166,6 +181,8 @@ class Gateway(ABC):
                 self.charge(route, call)
             if route.access in ("key", "signed"):
                 self.authenticate(route, call)
+            if route.kind != "query" and not self.site.key_can_trade:
+                raise self.refusal("read_only", "")
             if route.access == "market" or route.kind == "order":
                 self.site.player.note_client()
             self.site.player.catch_up()

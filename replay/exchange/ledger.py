@@ -8,11 +8,12 @@ from types import SimpleNamespace
 from typing import Any, Literal
 
 from tapewise.replay.exchange.listing import MARGIN_ASSET, Listing
-from tapewise.replay.exchange.records import Fill, Holding, Order, State
+from tapewise.replay.exchange.records import Fill, Holding, Income, IncomeKind, Order, State
 from tapewise.venue.engine.fees import round_money
 from tapewise.venue.engine.position import apply_fill
 from tapewise.venue.messages import BUY, SELL, Reason, Report, Status, Tif
 from tapewise.venue.simulator import Simulator
+from tapewise.venue.units import MS_NS
 
 MAX_RECORDS = 200_000
 FEE_ASSET, FEE_ASSET_PRICE = "BNB", 600.0
@@ -29,16 +30,21 @@ class Ledger:
         self.orders: dict[int, Order] = {}
         self.working: dict[int, Order] = {}
         self.fills: deque[Fill] = deque(maxlen=MAX_RECORDS)
+        self.incomes: deque[Income] = deque(maxlen=MAX_RECORDS)
         self.listeners: list[Callable[[Order, Fill | None], None]] = []
+        self.income_listeners: list[Callable[[Income], None]] = []
         self.reports_published = 0
         self.fee_asset_balance = 0.0
         self.fills_to_pay_in_fee_asset = 0
+        self.tax_rate = 0.0  # of each fee
         self._simulator = simulator
         self._names = {listing.symbol_id: listing.name for listing in listings}
         self._holdings = dict.fromkeys(self._names.values(), Holding())
         self._by_client_id: dict[str, Order] = {}
         self._ended: deque[Order] = deque()
-        self._order_ids, self._fill_ids = count(1_000_001), count(1)
+        # From the clock, or a client would take a restarted server's orders and fills for ones that it knows.
+        first_id = time.time_ns() // 1_000
+        self._order_ids, self._fill_ids = count(first_id), count(first_id)
         self._refunded = 0.0
 
     def admit(self, order: Order, ts_ns: int) -> Order:
@@ -65,6 +71,32 @@ class Ledger:
     def recently_ended(self, most: int) -> list[Order]:
         return list(islice(reversed(self._ended), most))
 
+    def add_income(self, kind: IncomeKind, symbol: str, amount: float, ts_ns: int, late_s: float) -> None:
+        account = self._simulator.venue.account
+        account.wallet += amount
+        # Each has a time of its own, even while the tape stands still.
+        ts_ns = max([ts_ns, *(rows[-1].ts_ns for rows in (self.incomes, self.fills) if rows)]) + MS_NS
+        facts = kind, symbol, ts_ns, amount, account.wallet, time.monotonic() + late_s
+        self.incomes.append(Income(next(self._fill_ids), *facts))
+        for listener in self.income_listeners:
+            listener(self.incomes[-1])
+
+    def listed_money(self) -> tuple[list[Fill], list[Income]]:
+        """The fills and the incomes that a query of the wallet's history finds."""
+        now = time.monotonic()
+        fills = [fill for fill in self.fills if fill.kind != "funding" or fill.order.hidden_until <= now]
+        return fills, [income for income in self.incomes if income.hidden_until <= now]
+
+    def settle(self, listing: Listing, ts_ns: int) -> None:
+        """Close its position at the mark, for no fee."""
+        market, account = self._simulator.market(listing.symbol_id), self._simulator.venue.account
+        if held := market.position.qty:
+            deal = SELL if held > 0 else BUY, market.mark, abs(held)
+            account.wallet += apply_fill(market.position, *deal)
+            head, self._refunded = (Status.LIQUIDATION, ts_ns, 0, listing.symbol_id), 0.0
+            report = Report(*head, *deal, 0, False, Reason.LIQUIDATION, 0.0, account.wallet)
+            self._force(report, is_settlement=True)
+
     def take_reports(self) -> None:
         simulator = self._simulator
         reports, simulator.reports = simulator.reports, []
@@ -89,14 +121,18 @@ class Ledger:
             self._publish(order, None)
 
     def _on_account_report(self, report: Report) -> None:
-        symbol = self._names[report.symbol_id]
         if report.status == Status.LIQUIDATION:
-            order = Order("", symbol, report.side, report.price, report.qty, Tif.IOC, is_foreign=True)
-            self.admit(order, report.ts_ns).reason = Reason.LIQUIDATION
-            self._publish(order, self._fill("liquidation", order, report))
+            self._force(report, is_settlement=False)
         else:
-            order = Order("", symbol, BUY if report.qty > 0 else SELL, 0, 0, order_id=next(self._order_ids))
+            symbol, side = self._names[report.symbol_id], BUY if report.qty > 0 else SELL
+            order = Order("", symbol, side, 0, 0, order_id=next(self._order_ids))
             self._publish(order, self._record("funding", order, report, report.paid, MARGIN_ASSET, 0.0))
+
+    def _force(self, report: Report, is_settlement: bool) -> None:
+        terms = self._names[report.symbol_id], report.side, report.price, report.qty, Tif.IOC
+        order = Order("", *terms, is_foreign=True, is_settlement=is_settlement)
+        self.admit(order, report.ts_ns).reason = Reason.LIQUIDATION
+        self._publish(order, self._fill("liquidation", order, report))
 
     def _fill(self, kind: Literal["trade", "liquidation"], order: Order, report: Report) -> Fill:
         position: Any = SimpleNamespace(**self._holdings[order.symbol]._asdict())
@@ -105,7 +141,10 @@ class Ledger:
         fee, asset = report.paid, MARGIN_ASSET
         if kind == "trade" and self.fills_to_pay_in_fee_asset:
             fee, asset = self._pay_in_fee_asset(fee), FEE_ASSET
-        fill = self._record(kind, order, report, fee, asset, realized)
+        tax = round_money(report.paid * self.tax_rate)
+        self._simulator.venue.account.wallet -= tax
+        self._refunded -= tax
+        fill = self._record(kind, order, report, fee, asset, realized, tax)
         order.filled += fill.qty
         order.filled_value += fill.value
         order.fees += report.paid
@@ -128,6 +167,7 @@ class Ledger:
         fee: float,
         asset: str,
         realized: float,
+        tax: float = 0.0,
     ) -> Fill:
         fill = Fill(
             fill_id=next(self._fill_ids),
@@ -138,6 +178,7 @@ class Ledger:
             qty=abs(report.qty),
             fee=fee,
             fee_asset=asset,
+            tax=tax,
             is_maker=bool(report.is_maker),
             realized=realized,
             leaves=report.leaves,

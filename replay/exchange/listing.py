@@ -10,6 +10,7 @@ from tapewise.venue.errors import InputError
 from tapewise.venue.events import Kind
 from tapewise.venue.instruments import Instrument, step_units
 from tapewise.venue.messages import Event
+from tapewise.venue.units import MAX_AMOUNT, SCALE
 
 MARGIN_ASSET = "USDT"
 MAX_PRINTS = 100_000
@@ -27,9 +28,10 @@ class Print(NamedTuple):
 class Listing:
     def __init__(self, instrument: Instrument, base: str) -> None:
         self.symbol_id, self.base, self.name = instrument.symbol_id, base, base + MARGIN_ASSET
-        self.tick = step_units(instrument.tick_size, "tick_size")
-        self.lot = step_units(instrument.lot_size, "lot_size")
-        self.min_notional = instrument.min_notional or 0.0
+        self.set_rules(instrument)
+        self.max_market_qty = round(MAX_AMOUNT * SCALE)
+        self.is_delisted = False
+        self.is_forgotten = False  # delisted, and no query knows its name
         self.prints: deque[Print] = deque(maxlen=MAX_PRINTS)
         self.has_marks = False  # else the last trade stands in
         self.book_version = 1
@@ -39,6 +41,11 @@ class Listing:
     @property
     def last_price(self) -> int:
         return next((each.price for each in reversed(self.prints) if each.price), 0)
+
+    def set_rules(self, instrument: Instrument) -> None:
+        self.tick = step_units(instrument.tick_size, "tick_size")
+        self.lot = step_units(instrument.lot_size, "lot_size")
+        self.min_notional = instrument.min_notional or 0.0
 
     def add_print(self, event: Event) -> Print:
         trade_id = self.prints[-1].trade_id + 1 if self.prints else 1

@@ -8,6 +8,7 @@ from tapewise.replay.source import UNITS
 from tapewise.venue.messages import MARKET_PRICE, Reason, Tif
 
 State: TypeAlias = Literal["in_transit", "open", "filled", "canceled", "expired", "rejected"]
+IncomeKind: TypeAlias = Literal["referral", "rebate", "transfer", "special_funding", "insurance"]
 
 
 @dataclass(eq=False)
@@ -30,6 +31,7 @@ class Order:
     fees: float = 0.0
     cancel_refusal: Reason | None = None
     was_acknowledged: bool = False  # its sender has been told that it was placed
+    is_settlement: bool = False  # the venue made it, to close a position in a symbol that it delists
     is_canceled_if_crossing: bool = False  # how Bybit refuses a post-only order
     hidden_until: float = 0.0  # on the monotonic clock: no query finds it before then
 
@@ -74,6 +76,7 @@ class Fill:
     holding: Holding  # after the fill, as is the wallet
     wallet: float
     fee_asset: str = MARGIN_ASSET
+    tax: float = 0.0  # beside the fee
 
     @property
     def symbol(self) -> str:
@@ -86,3 +89,16 @@ class Fill:
     @property
     def value(self) -> float:
         return self.price / UNITS * self.qty / UNITS
+
+
+@dataclass
+class Income:
+    """Money that moves with no fill and no funding time."""
+
+    income_id: int
+    kind: IncomeKind
+    symbol: str  # may be empty
+    ts_ns: int
+    amount: float
+    wallet: float  # after it
+    hidden_until: float  # on the monotonic clock: no query lists it before then

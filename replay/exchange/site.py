@@ -1,16 +1,20 @@
 """What the two protocols and the faults share."""
 
 import asyncio
+import base64
 import hashlib
 import hmac
 import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
 
 from tapewise.replay.exchange.floor import Floor
 from tapewise.replay.exchange.player import Player
 from tapewise.replay.exchange.sockets import Hub
+
+AccountKind: TypeAlias = Literal["single_asset", "multi_assets", "credits"]
 
 
 @dataclass(eq=False)
@@ -23,9 +27,15 @@ class Site:
     has_rate_limits: bool
     clock_offset_s: float = 0.0
     is_hedged: bool = False
+    account_kind: AccountKind = "single_asset"
+    key_can_trade: bool = True
+    key_can_withdraw: bool = False
+    is_country_blocked: bool = False
+    sends_only_named_events: bool = False
     throttled_until: float = 0.0  # on the monotonic clock
     # Each ends one protocol's user stream, silently or not.
     stream_expirers: list[Callable[[bool], None]] = field(default_factory=list)
+    margin_callers: list[Callable[[], None]] = field(default_factory=list)
     requests: deque[str] = field(default_factory=lambda: deque(maxlen=10_000))
     _timers: dict[str, asyncio.TimerHandle] = field(default_factory=dict)
 
@@ -39,6 +49,8 @@ class Site:
     def signed(self, payload: bytes, signature: str) -> bool:
         if self.api_secret is None:
             return bool(signature)
+        if "PUBLIC KEY" in self.api_secret:
+            return _is_signed_by_rsa(self.api_secret, payload, signature)
         return _same(
             signature.lower(), hmac.new(self.api_secret.encode(), payload, hashlib.sha256).hexdigest()
         )
@@ -68,3 +80,18 @@ class Site:
 
 def _same(given: str, expected: str) -> bool:
     return hmac.compare_digest(given.encode(errors="replace"), expected.encode(errors="replace"))
+
+
+def _is_signed_by_rsa(public_key: str, payload: bytes, signature: str) -> bool:
+    from cryptography.exceptions import InvalidSignature  # slow to load, and rarely needed
+    from cryptography.hazmat.primitives import hashes, serialization
+    from cryptography.hazmat.primitives.asymmetric import padding, rsa
+
+    try:
+        key = serialization.load_pem_public_key(public_key.encode())
+        if not isinstance(key, rsa.RSAPublicKey):
+            return False
+        key.verify(base64.b64decode(signature), payload, padding.PKCS1v15(), hashes.SHA256())
+    except (InvalidSignature, ValueError):
+        return False
+    return True

@@ -26,7 +26,8 @@ class Peer:
         self.is_authenticated = False
         self.topics: set[str] = set()
         self._request, self._socket = request, socket
-        self._outbox: deque[bytes | asyncio.Future[None]] = deque()  # a future stands for a ping
+        # A future stands for a ping, and a number for the time before which nothing more goes out.
+        self._outbox: deque[bytes | asyncio.Future[None] | float] = deque()
         self._pings: deque[asyncio.Future[None]] = deque()
         self._backlog_bytes = 0
         self._has_mail = asyncio.Event()
@@ -34,12 +35,12 @@ class Peer:
     def reply(self, message: Json) -> None:
         self.send(to_json(message).encode())
 
-    def send(self, text: bytes) -> None:
+    def send(self, text: bytes, late_s: float = 0.0) -> None:
         self._backlog_bytes += len(text)
         if self._backlog_bytes > MAX_BACKLOG_BYTES:
             self.cut()
         else:
-            self._outbox.append(text)
+            self._outbox += (time.monotonic() + late_s, text) if late_s else (text,)
             self._has_mail.set()
 
     def ping(self) -> asyncio.Future[None]:
@@ -78,6 +79,8 @@ class Peer:
                     if isinstance(item, bytes):
                         self._backlog_bytes -= len(item)
                         await self._socket.send_frame(item, WSMsgType.TEXT)
+                    elif isinstance(item, float):
+                        await asyncio.sleep(item - time.monotonic())
                     else:
                         await self._socket.ping()
                 self._has_mail.clear()
@@ -91,6 +94,8 @@ class Hub:
         self.subscribers: dict[str, set[Peer]] = {}  # no topic has an empty set
         self.messages_to_repeat = 0
         self.subscriptions_to_ignore = 0
+        self.market_delay_s = 0.0
+        self.is_private_mute = False
         self._down_until = {True: 0.0, False: 0.0}
 
     async def serve(
@@ -144,8 +149,9 @@ class Hub:
         text, copies = to_json(message).encode(), 2 if self.messages_to_repeat else 1
         self.messages_to_repeat -= copies - 1
         for peer in self.subscribers[topic]:
-            for _ in range(0 if peer.is_mute else copies):
-                peer.send(text)
+            is_mute = peer.is_mute or (peer.is_private and self.is_private_mute)
+            for _ in range(0 if is_mute else copies):
+                peer.send(text, 0.0 if peer.is_private else self.market_delay_s)
 
     def take_down(self, *, private: bool, seconds: float) -> None:
         self._down_until[private] = time.monotonic() + seconds
@@ -155,6 +161,7 @@ class Hub:
 
     def recover(self) -> None:
         self.messages_to_repeat = self.subscriptions_to_ignore = 0
+        self.market_delay_s, self.is_private_mute = 0.0, False
         self._down_until = {True: 0.0, False: 0.0}
         for peer in self.peers:
             if peer.is_mute:

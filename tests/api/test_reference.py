@@ -10,6 +10,7 @@ import typer.main
 import tapewise as tw
 import tapewise.rl_env
 from tapewise.cli import app
+from tapewise.replay.exchange.conditions import CONDITIONS
 from tapewise.replay.exchange.faults import FAULTS
 from tapewise.replay.floxlog import layout, metadata
 from tapewise.service import keys
@@ -154,6 +155,7 @@ def test_the_env_options_and_the_faults_are_all_there():
     options = entries(headings(page("docs/envs.md"))["Options"])
     assert set(options) == {field.name for field in dataclasses.fields(EnvOptions)}
     assert set(entries(headings(page("docs/serve.md"))["Faults"])) == FAULTS.keys()
+    assert set(entries(headings(page("docs/serve.md"))["Conditions"])) == CONDITIONS.keys()
 
 
 def test_the_formats_are_the_codes():

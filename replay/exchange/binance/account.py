@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from tapewise.replay.exchange.binance.shapes import INCOME_NAMES
 from tapewise.replay.exchange.binance.trading import page
 from tapewise.replay.exchange.figures import (
     AccountFigures,
@@ -23,6 +24,8 @@ class Account(Endpoints):
             Route("GET", "/fapi/{version:v[23]}/account", self._account, "signed", weight=5),
             Route("GET", "/fapi/{version:v[23]}/balance", lambda call: self._assets(), "signed", weight=5),
             Route("GET", "/fapi/{version:v[23]}/positionRisk", self._positions, "signed", weight=5),
+            Route("GET", "/fapi/v1/accountConfig", self._settings, "signed", weight=5),
+            Route("GET", "/sapi/v1/account/apiRestrictions", self._key_rights, "signed", weight=0),
             Route("GET", "/fapi/v1/symbolConfig", self._symbol_settings, "signed", weight=5),
             Route("GET", "/fapi/v1/leverageBracket", self._brackets, "signed"),
             Route("GET", "/fapi/v1/commissionRate", self._fee_rates, "signed", weight=20),
@@ -46,6 +49,8 @@ class Account(Endpoints):
 
     def _assets(self) -> list[Json]:
         assets = {MARGIN_ASSET: account_figures(self._floor)}
+        if self._site.account_kind == "credits":
+            assets = {MARGIN_ASSET: AccountFigures(0, 0, 0, 0, 0), "BNFCR": assets[MARGIN_ASSET]}
         if balance := self._ledger.fee_asset_balance:
             assets[FEE_ASSET] = AccountFigures(balance, 0, 0, 0, 0)
         return [
@@ -83,6 +88,22 @@ class Account(Endpoints):
             "updateTime": ms(self._floor.now_ns),
         }
 
+    def _settings(self, call: Call) -> Json:
+        return {
+            "feeTier": self._floor.venue.fees.tier,
+            "canTrade": True,
+            "canDeposit": True,
+            "canWithdraw": True,
+            "dualSidePosition": self._site.is_hedged,
+            "multiAssetsMargin": self._site.account_kind != "single_asset",
+            "updateTime": 0,
+            "tradeGroupId": -1,
+        }
+
+    def _key_rights(self, call: Call) -> Json:
+        rights = {"enableFutures": self._site.key_can_trade, "enableWithdrawals": self._site.key_can_withdraw}
+        return {"ipRestrict": True, "enableReading": True} | rights
+
     def _symbol_settings(self, call: Call) -> list[Json]:
         return [
             {
@@ -118,33 +139,26 @@ class Account(Endpoints):
         return {"symbol": symbol, "makerCommissionRate": maker, "takerCommissionRate": taker}
 
     def _income(self, call: Call) -> list[Json]:
-        symbols, kind = (
-            {each.name for each in self._gateway.listings(call)},
-            call.parameters.get("incomeType"),
-        )
+        symbol, kind = self._gateway.symbol(call), call.parameters.get("incomeType")
         rows = (
             (row["tranId"], ts_ns, row)
-            for ts_ns, row in self._income_rows()
-            if row["symbol"] in symbols and kind in (None, row["incomeType"])
+            for ts_ns, row in sorted(self._income_rows(), key=lambda each: each[0])
+            if symbol in (None, row["symbol"]) and kind in (None, row["incomeType"])
         )
         return page(call, rows, "", self._floor.now_ns, 90 * DAY_MS)
 
     def _income_rows(self) -> Iterator[tuple[int, Json]]:
-        charges = {"trade": "COMMISSION", "liquidation": "INSURANCE_CLEAR", "funding": "FUNDING_FEE"}
-        for fill in self._ledger.fills:
-            trade_id = "" if fill.kind == "funding" else str(fill.fill_id)
-            shared = {
-                "symbol": fill.symbol,
-                "time": ms(fill.ts_ns),
-                "tranId": fill.fill_id,
-                "tradeId": trade_id,
-            }
-            for kind, amount, asset in (
-                ("REALIZED_PNL", fill.realized, MARGIN_ASSET),
-                (charges[fill.kind], -fill.fee, fill.fee_asset),
-            ):
-                if amount:
-                    yield fill.ts_ns, shared | {"incomeType": kind, "income": money(amount), "asset": asset}
+        fills, incomes = self._ledger.listed_money()
+        for fill in fills:
+            is_funding = fill.kind == "funding"
+            ids = fill.symbol, fill.ts_ns, fill.fill_id, "" if is_funding else str(fill.fill_id)
+            if fill.realized:
+                yield _income_row(*ids, "REALIZED_PNL", fill.realized)
+            if paid := fill.fee + fill.tax:
+                yield _income_row(*ids, "FUNDING_FEE" if is_funding else "COMMISSION", -paid, fill.fee_asset)
+        for income in incomes:
+            ids = income.symbol, income.ts_ns, income.income_id, ""
+            yield _income_row(*ids, INCOME_NAMES[income.kind][0], income.amount)
 
     def _mode(self, call: Call) -> Json:
         return {"dualSidePosition": self._site.is_hedged}
@@ -171,6 +185,13 @@ class Account(Endpoints):
         if call.parameters.choice("marginType", ("CROSSED", "ISOLATED")) == "CROSSED":
             raise Refusal(-4046, "No need to change margin type.")
         raise Refusal(-4168, "This account trades in cross margin only.")
+
+
+def _income_row(
+    symbol: str, ts_ns: int, row_id: int, trade_id: str, kind: str, amount: float, asset: str = MARGIN_ASSET
+) -> tuple[int, Json]:
+    ids = {"symbol": symbol, "time": ms(ts_ns), "tranId": row_id, "tradeId": trade_id}
+    return ts_ns, ids | {"incomeType": kind, "info": kind, "income": money(amount), "asset": asset}
 
 
 def _margins(figures: AccountFigures) -> Json:

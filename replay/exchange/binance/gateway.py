@@ -3,11 +3,11 @@
 import math
 import re
 import time
-from typing import Any, Literal
+from typing import Any
 from urllib.parse import parse_qsl
 
 from tapewise.replay.exchange.faults import Faults
-from tapewise.replay.exchange.gateway import Call, Gateway, Meter, Route
+from tapewise.replay.exchange.gateway import Call, Cause, Gateway, Meter, Route
 from tapewise.replay.exchange.site import Site
 from tapewise.replay.exchange.wire import Parameters, Refusal
 
@@ -17,6 +17,8 @@ _SIGNATURE = re.compile(rb"&?signature=[^&]*")
 
 
 class BinanceGateway(Gateway):
+    country_block = 451, '{"code":0,"msg":"Service unavailable from a restricted location."}'
+
     def __init__(self, site: Site, faults: Faults) -> None:
         super().__init__(site, faults)
         self._weight = Meter(WEIGHT_PER_MINUTE, 60)
@@ -62,7 +64,7 @@ class BinanceGateway(Gateway):
             return outcome.status or 400, {"code": outcome.code, "msg": outcome.message}
         return 200, outcome
 
-    def refusal(self, cause: Literal["parameter", "symbol", "overload", "throttle"], detail: str) -> Refusal:
+    def refusal(self, cause: Cause, detail: str) -> Refusal:
         match cause:
             case "parameter":
                 message = f"Mandatory parameter '{detail}' was not sent, was empty/null, or malformed."
@@ -73,3 +75,11 @@ class BinanceGateway(Gateway):
                 return Refusal(-1000, "Unknown error, please check your request or try again later.", 503)
             case "throttle":
                 return Refusal(-1003, "Too many requests.", 429, {"Retry-After": detail})
+            case "scripted":
+                return Refusal(int(detail or -4411), "The order is refused.")
+            case "read_only":
+                return Refusal(-2015, "Invalid API-key, IP, or permissions for action.", 401)
+            case "delisted":
+                return Refusal(-4141, "Symbol is closed.")
+            case "too_large":
+                return Refusal(-4005, "Quantity greater than max quantity.")

@@ -6,6 +6,7 @@ from tapewise.replay.exchange.binance.gateway import WEIGHT_PER_MINUTE
 from tapewise.replay.exchange.binance.trading import MAX_OPEN_ORDERS, page
 from tapewise.replay.exchange.figures import candles, last_day
 from tapewise.replay.exchange.gateway import Call, Endpoints, Route
+from tapewise.replay.exchange.ledger import FEE_ASSET, FEE_ASSET_PRICE
 from tapewise.replay.exchange.listing import MARGIN_ASSET, Listing, Print
 from tapewise.replay.exchange.wire import DAY_MS, Json, Parameters, decimal, levels, money, ms
 from tapewise.venue.units import MAX_AMOUNT, duration_ns
@@ -26,7 +27,7 @@ class MarketData(Endpoints):
             Route("GET", "/fapi/v1/depth", self._depth, "market", weight=_depth_weight),
             Route("GET", "/fapi/v1/aggTrades", self._trades, "market", weight=20),
             Route("GET", "/fapi/v1/klines", self._candles, "market", weight=5),
-            Route("GET", "/fapi/v1/premiumIndex", self._one_or_all(self._premium), "market"),
+            Route("GET", "/fapi/v1/premiumIndex", self._premiums, "market"),
             Route("GET", "/fapi/v1/ticker/24hr", self._one_or_all(self._ticker), "market"),
             Route("GET", "/fapi/v1/ticker/bookTicker", self._one_or_all(self._touch), "market", weight=2),
         ]
@@ -57,7 +58,7 @@ class MarketData(Endpoints):
                 for kind, seconds, limit in limits
             ],
             "assets": [{"asset": MARGIN_ASSET, "marginAvailable": True}],
-            "symbols": [self._rules(listing) for listing in self._floor.listings.values()],
+            "symbols": [self._rules(each) for each in self._floor.listings.values() if not each.is_forgotten],
         }
 
     def _rules(self, listing: Listing) -> Json:
@@ -69,7 +70,7 @@ class MarketData(Endpoints):
             "contractType": "PERPETUAL",
             "deliveryDate": 4_133_404_800_000,
             "onboardDate": ms(self._floor.cursor.first_ns),
-            "status": "TRADING",
+            "status": "SETTLING" if listing.is_delisted else "TRADING",
             "baseAsset": listing.base,
             "quoteAsset": MARGIN_ASSET,
             "marginAsset": MARGIN_ASSET,
@@ -81,7 +82,7 @@ class MarketData(Endpoints):
             "filters": [
                 {"filterType": "PRICE_FILTER", "tickSize": tick, "minPrice": tick, "maxPrice": most},
                 {"filterType": "LOT_SIZE", **sizes},
-                {"filterType": "MARKET_LOT_SIZE", **sizes},
+                {"filterType": "MARKET_LOT_SIZE", **sizes, "maxQty": decimal(listing.max_market_qty)},
                 {"filterType": "MAX_NUM_ORDERS", "limit": MAX_OPEN_ORDERS},
                 {"filterType": "MIN_NOTIONAL", "notional": money(listing.min_notional)},
             ],
@@ -111,6 +112,14 @@ class MarketData(Endpoints):
             [c.start_ms, *map(decimal, c[1:6]), c.start_ms + width_ms - 1, money(c.turnover), c.trades]
             for c in (found[:limit] if first_ms else found[-limit:])
         ]
+
+    def _premiums(self, call: Call) -> Json | list[Json]:
+        """The fee asset has a price, though it is not traded here."""
+        symbol = call.parameters.get("symbol")
+        if symbol == FEE_ASSET + MARGIN_ASSET and symbol not in self._floor.listings:
+            prices = dict.fromkeys(("markPrice", "indexPrice"), money(FEE_ASSET_PRICE))
+            return {"symbol": symbol, **prices, "time": ms(self._floor.now_ns)}
+        return self._one_or_all(self._premium)(call)
 
     def _premium(self, listing: Listing) -> Json:
         market = self._floor.market(listing)

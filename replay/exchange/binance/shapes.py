@@ -1,11 +1,19 @@
 """Orders and fills in Binance's words."""
 
 from tapewise.replay.exchange.listing import MARGIN_ASSET
-from tapewise.replay.exchange.records import Fill, Order
+from tapewise.replay.exchange.records import Fill, Income, Order
 from tapewise.replay.exchange.wire import Json, Refusal, decimal, money, ms
 from tapewise.venue.messages import BUY, Reason, Tif
 
 TIFS = {"GTC": Tif.GTC, "IOC": Tif.IOC, "GTX": Tif.POST_ONLY}
+# For each kind of income: its type in the list, and its reason on the stream.
+INCOME_NAMES = {
+    "referral": ("REFERRAL_KICKBACK", "ADMIN_DEPOSIT"),
+    "rebate": ("COMMISSION_REBATE", "ADMIN_DEPOSIT"),
+    "transfer": ("TRANSFER", "ASSET_TRANSFER"),
+    "special_funding": ("SPECIAL_FUNDING_FEE", "FUNDING_FEE"),
+    "insurance": ("INSURANCE_CLEAR", "INSURANCE_CLEAR"),
+}
 _TIF_NAMES = {tif: name for name, tif in TIFS.items()}
 _EXPIRY_CODES = {Reason.NO_LIQUIDITY: "2", Reason.REDUCE_ONLY: "4", Reason.LIQUIDATION: "5"}
 _REFUSALS = {
@@ -33,7 +41,7 @@ def refusal_for(reason: Reason) -> Refusal:
 
 def client_id(order: Order) -> str:
     """An order that was sent without one gets the venue's."""
-    prefix = "autoclose-" if order.is_foreign else "auto"
+    prefix = "settlement_autoclose-" if order.is_settlement else "autoclose-" if order.is_foreign else "auto"
     return order.client_id or f"{prefix}{order.order_id}"
 
 
@@ -80,7 +88,7 @@ def user_trade(fill: Fill) -> Json:
         "qty": decimal(fill.qty),
         "realizedPnl": money(fill.realized),
         "quoteQty": money(fill.value),
-        "commission": money(fill.fee),
+        "commission": money(fill.fee + fill.tax),
         "commissionAsset": fill.fee_asset,
         "time": ms(fill.ts_ns),
         "positionSide": "BOTH",
@@ -107,7 +115,7 @@ def order_event(order: Order, fill: Fill | None) -> Json:
         "l": decimal(fill.qty if fill else 0),
         "z": reply["executedQty"],
         "L": decimal(fill.price if fill else 0),
-        "n": money(fill.fee if fill else 0),
+        "n": money(fill.fee + fill.tax if fill else 0),
         "N": fill.fee_asset if fill else MARGIN_ASSET,
         "T": reply["updateTime"],
         "t": fill.fill_id if fill else 0,
@@ -143,6 +151,13 @@ def account_event(fill: Fill, unrealized: float) -> Json:
         "P": [] if is_funding else [position],
     }
     return {"e": "ACCOUNT_UPDATE", "E": ms(fill.ts_ns), "T": ms(fill.ts_ns), "a": update}
+
+
+def income_event(income: Income) -> Json:
+    wallet = money(income.wallet)
+    balance = {"a": MARGIN_ASSET, "wb": wallet, "cw": wallet, "bc": money(income.amount)}
+    update = {"m": INCOME_NAMES[income.kind][1], "B": [balance], "P": []}
+    return {"e": "ACCOUNT_UPDATE", "E": ms(income.ts_ns), "T": ms(income.ts_ns), "a": update}
 
 
 def _side(order: Order) -> str:

@@ -8,6 +8,7 @@ from aiohttp import web
 
 from tapewise.replay.exchange.binance import shapes
 from tapewise.replay.exchange.binance.market import aggregate_trade
+from tapewise.replay.exchange.figures import position_figures
 from tapewise.replay.exchange.gateway import Call, Route
 from tapewise.replay.exchange.listing import Levels, Listing, Print
 from tapewise.replay.exchange.records import Fill, Order
@@ -24,6 +25,7 @@ _PATHS = {
     "aggTrade": "market",
     "markPrice": "market",
 }
+_ACCOUNT_EVENTS = "ORDER_TRADE_UPDATE", "ACCOUNT_UPDATE", "MARGIN_CALL", "listenKeyExpired"
 _PACE = re.compile(r"@\d+m?s$")
 
 
@@ -96,6 +98,8 @@ class UserStream:
         self._site, self._hub, self._key_lifetime_s = site, site.hub, key_lifetime_s
         self._key: str | None = None
         site.floor.ledger.listeners.append(self._on_report)
+        site.floor.ledger.income_listeners.append(lambda income: self._publish(shapes.income_event(income)))
+        site.margin_callers.append(self._call_margin)
 
     def routes(self) -> list[Route]:
         return [
@@ -109,16 +113,17 @@ class UserStream:
         key = request.query.get("listenKey") or request.match_info["streams"].strip("/")
 
         def on_open(peer: Peer) -> None:
-            if key == self._key:
-                self._hub.subscribe(peer, key)
+            unnamed = () if self._site.sends_only_named_events else _ACCOUNT_EVENTS
+            events = request.query["events"].split("/") if "events" in request.query else unnamed
+            for event in events if key == self._key else ():
+                self._hub.subscribe(peer, f"{key}@{event}")
 
         return await self._hub.serve(request, on_open, lambda peer, message: None, is_private=True)
 
     def expire(self, silently: bool = False) -> None:
         """The sockets stay open."""
-        if self._key and not silently:
-            event = {"e": "listenKeyExpired", "E": self._site.server_ms(), "listenKey": self._key}
-            self._hub.publish(self._key, event)
+        if not silently:
+            self._publish({"e": "listenKeyExpired", "E": self._site.server_ms(), "listenKey": self._key})
         self._key = None
 
     def _open_key(self, call: Call) -> Json:
@@ -141,6 +146,21 @@ class UserStream:
         if fill:
             mark = self._site.floor.market(self._site.floor.listings[fill.symbol]).mark
             unrealized = (mark / UNITS - fill.holding.entry_price) * fill.holding.qty / UNITS
-            self._hub.publish(self._key, shapes.account_event(fill, unrealized))
+            self._publish(shapes.account_event(fill, unrealized))
         if fill is None or fill.kind != "funding":
-            self._hub.publish(self._key, shapes.order_event(order, fill))
+            self._publish(shapes.order_event(order, fill))
+
+    def _call_margin(self) -> None:
+        floor = self._site.floor
+        figures = {name: position_figures(floor, listing) for name, listing in floor.listings.items()}
+        positions = [
+            {"s": name, "ps": "BOTH", "pa": decimal(held.qty), "mt": "CROSSED", "iw": "0"}
+            | {"mp": decimal(held.mark), "up": money(held.unrealized), "mm": money(held.maintenance_margin)}
+            for name, held in figures.items()
+            if held.qty
+        ]
+        wallet = money(floor.venue.account.wallet)
+        self._publish({"e": "MARGIN_CALL", "E": ms(floor.now_ns), "cw": wallet, "p": positions})
+
+    def _publish(self, event: Json) -> None:
+        self._hub.publish(f"{self._key}@{event['e']}", event)

@@ -14,7 +14,7 @@ from tapewise.venue.units import DAY_NS
 T = TypeVar("T")
 MAX_OPEN_ORDERS = 200
 _CLIENT_ID = re.compile(r"[.A-Z:/a-z0-9_-]{1,36}")
-_VENUES_CLIENT_ID = re.compile(r"auto(?:close-)?([0-9]{7,19})")
+_VENUES_CLIENT_ID = re.compile(r"(?:settlement_)?auto(?:close-)?([0-9]{7,19})")
 _ALGO_TYPES = ("STOP", "STOP_MARKET", "TAKE_PROFIT", "TAKE_PROFIT_MARKET", "TRAILING_STOP_MARKET")
 
 

@@ -2,9 +2,12 @@
 
 from tapewise.replay.exchange.bybit import shapes
 from tapewise.replay.exchange.bybit.gateway import listed
+from tapewise.replay.exchange.bybit.trading import page
 from tapewise.replay.exchange.figures import fee_rates, margin_tiers, position_figures, set_leverage
 from tapewise.replay.exchange.gateway import Call, Endpoints, Route
-from tapewise.replay.exchange.wire import BadParameter, Json, Refusal, money
+from tapewise.replay.exchange.listing import MARGIN_ASSET
+from tapewise.replay.exchange.records import Fill, Income
+from tapewise.replay.exchange.wire import DAY_MS, BadParameter, Json, Refusal, money, ms
 from tapewise.replay.source import UNITS
 
 _UNIFIED_ACCOUNT = {"unifiedMarginStatus": 5, "marginMode": "REGULAR_MARGIN"}
@@ -13,9 +16,8 @@ _UNIFIED_ACCOUNT = {"unifiedMarginStatus": 5, "marginMode": "REGULAR_MARGIN"}
 class Account(Endpoints):
     def routes(self) -> list[Route]:
         return [
-            Route(
-                "GET", "/v5/user/query-api", lambda call: {"readOnly": 0, "unified": 0, "uta": 1}, "signed"
-            ),
+            Route("GET", "/v5/user/query-api", self._key, "signed"),
+            Route("GET", "/v5/account/transaction-log", self._log, "signed"),
             Route("GET", "/v5/account/info", lambda call: _UNIFIED_ACCOUNT, "signed"),
             Route("GET", "/v5/asset/coin/query-info", lambda call: {"rows": []}, "signed"),
             Route("GET", "/v5/account/wallet-balance", self._wallet, "signed"),
@@ -27,7 +29,32 @@ class Account(Endpoints):
 
     def _wallet(self, call: Call) -> Json:
         call.parameters.choice("accountType", ["UNIFIED"])
-        return {"list": [shapes.wallet_row(self._floor)]}
+        coin = MARGIN_ASSET if self._site.account_kind == "single_asset" else "USDC"
+        return {"list": [shapes.wallet_row(self._floor, coin)]}
+
+    def _key(self, call: Call) -> Json:
+        wallet = ["Withdraw"] if self._site.key_can_withdraw else []
+        return {
+            "id": "1000001",
+            "userID": 7654321,
+            "apiKey": call.request.headers["X-BAPI-API-KEY"],
+            "readOnly": int(not self._site.key_can_trade),
+            "permissions": {"ContractTrade": ["Order", "Position"], "Wallet": wallet},
+            "ips": [call.request.remote],
+            "deadlineDay": -2,
+            "unified": 0,
+            "uta": 1,
+        }
+
+    def _log(self, call: Call) -> Json:
+        """A day, unless both ends are given."""
+        given, (fills, incomes) = call.parameters, self._ledger.listed_money()
+        longest_ms = DAY_MS * (7 if given.keys() >= {"startTime", "endTime"} else 1)
+        too_long = Refusal(10001, "The time range between startTime and endTime cannot exceed 7 days.")
+        span = given.span_ms(self._floor.now_ns, longest_ms, too_long)
+        items: list[tuple[int, Fill | Income]] = [(fill.fill_id, fill) for fill in fills]
+        items += ((income.income_id, income) for income in incomes)
+        return page(call, (row for row in items if ms(row[1].ts_ns) in span), shapes.log_row, 20, 50)
 
     def _fee_rates(self, call: Call) -> Json:
         rates = dict(zip(("makerFeeRate", "takerFeeRate"), map(money, fee_rates(self._floor)), strict=True))

@@ -3,10 +3,10 @@
 import json
 import time
 from collections import defaultdict
-from typing import Any, Literal
+from typing import Any
 
 from tapewise.replay.exchange.faults import Faults
-from tapewise.replay.exchange.gateway import Call, Gateway, Meter, Route
+from tapewise.replay.exchange.gateway import Call, Cause, Gateway, Meter, Route
 from tapewise.replay.exchange.site import Site
 from tapewise.replay.exchange.wire import BadParameter, Json, Parameters, Refusal
 
@@ -14,6 +14,8 @@ _BAN_S = 600
 
 
 class BybitGateway(Gateway):
+    country_block = 403, "{\n    error:This service is configured to block access from your country\n}"
+
     def __init__(self, site: Site, faults: Faults) -> None:
         super().__init__(site, faults)
         self._calls, self._banned_until = Meter(600, 5), 0.0
@@ -73,7 +75,7 @@ class BybitGateway(Gateway):
             "time": time_ms,
         }
 
-    def refusal(self, cause: Literal["parameter", "symbol", "overload", "throttle"], detail: str) -> Refusal:
+    def refusal(self, cause: Cause, detail: str) -> Refusal:
         match cause:
             case "parameter" | "symbol":
                 return Refusal(10001, f"params error: {detail or cause} invalid")
@@ -83,6 +85,14 @@ class BybitGateway(Gateway):
                 reset_ms = self.site.server_ms() + 1_000 * int(detail)
                 headers = {"Retry-After": detail, "X-Bapi-Limit-Reset-Timestamp": str(reset_ms)}
                 return Refusal(10006, "Too many visits!", headers=headers)
+            case "scripted":
+                return Refusal(int(detail or 110044), "The order is refused.")
+            case "read_only":
+                return Refusal(10005, "Permission denied, please check your API key permissions.")
+            case "delisted":
+                return Refusal(110074, "This contract is not live.")
+            case "too_large":
+                return Refusal(10001, "The number of contracts exceeds maximum limit allowed: too large")
 
 
 def linear(call: Call) -> None:

@@ -33,8 +33,8 @@ class MarketData(Endpoints):
 
     def _instruments(self, call: Call) -> Json:
         category = call.parameters.choice("category", ("linear", "inverse", "spot", "option"))
-        is_ours = category == "linear" and call.parameters.get("status", "Trading") == "Trading"
-        rows = [self._rules(listing) for listing in self._gateway.listings(call)] if is_ours else []
+        rows = [self._rules(each) for each in self._gateway.listings(call)] if category == "linear" else []
+        rows = [row for row in rows if row["status"] == call.parameters.get("status", "Trading")]
         return listed(rows) | {"category": category}
 
     def _rules(self, listing: Listing) -> Json:
@@ -43,7 +43,7 @@ class MarketData(Endpoints):
         return {
             "symbol": listing.name,
             "contractType": "LinearPerpetual",
-            "status": "Trading",
+            "status": "Closed" if listing.is_delisted else "Trading",
             "baseCoin": listing.base,
             "quoteCoin": MARGIN_ASSET,
             "settleCoin": MARGIN_ASSET,
@@ -54,7 +54,7 @@ class MarketData(Endpoints):
             "priceFilter": {"minPrice": tick, "maxPrice": most, "tickSize": tick},
             "lotSizeFilter": {
                 "maxOrderQty": most,
-                "maxMktOrderQty": most,
+                "maxMktOrderQty": decimal(listing.max_market_qty),
                 "minOrderQty": lot,
                 "qtyStep": lot,
                 "minNotionalValue": money(listing.min_notional),

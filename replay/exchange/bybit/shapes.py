@@ -4,12 +4,19 @@ from tapewise.replay.exchange.figures import account_figures, position_figures
 from tapewise.replay.exchange.floor import Floor
 from tapewise.replay.exchange.ledger import FEE_ASSET, FEE_ASSET_PRICE
 from tapewise.replay.exchange.listing import MARGIN_ASSET, Listing
-from tapewise.replay.exchange.records import Fill, Order
-from tapewise.replay.exchange.wire import Json, Refusal, decimal, money, ms
+from tapewise.replay.exchange.records import Fill, Income, Order
+from tapewise.replay.exchange.wire import Json, Refusal, decimal, money, ms, to_json
 from tapewise.venue.messages import BUY, Reason, Tif
 
 TIFS = {"GTC": Tif.GTC, "IOC": Tif.IOC, "PostOnly": Tif.POST_ONLY}
-EXECUTION_TYPES = {"trade": "Trade", "liquidation": "BustTrade", "funding": "Funding"}
+_EXECUTION_TYPES = {"trade": "Trade", "liquidation": "BustTrade", "funding": "Funding"}
+_LOG_TYPES = {"trade": "TRADE", "liquidation": "LIQUIDATION", "funding": "SETTLEMENT"}
+_INCOME_TYPES = {
+    "referral": "FEE_REFUND",
+    "rebate": "FEE_REFUND",
+    "special_funding": "DIVIDEND_SETTLEMENT",
+    "insurance": "INTEREST",
+}
 _TIF_NAMES = {tif: name for name, tif in TIFS.items()}
 _SCRAMBLER = 0x9E3779B97F4A7C15F39CC0605CEDC835
 _REFUSALS = {
@@ -87,8 +94,13 @@ def order_row(order: Order) -> Json:
     }
 
 
-def execution_row(fill: Fill) -> Json:
+def execution_type(fill: Fill) -> str:
+    return "Settle" if fill.order.is_settlement else _EXECUTION_TYPES[fill.kind]
+
+
+def execution_row(fill: Fill, is_streamed: bool = False) -> Json:
     order, is_funding = fill.order, fill.kind == "funding"
+    taxes = [{"feeCoin": MARGIN_ASSET, "feeType": "GST", "subFeeType": "IND_GST", "fee": money(fill.tax)}]
     fee_value = fill.fee * (FEE_ASSET_PRICE if fill.fee_asset == FEE_ASSET else 1)
     return _terms(order) | {
         **({"orderType": "UNKNOWN"} if is_funding else {}),
@@ -96,17 +108,39 @@ def execution_row(fill: Fill) -> Json:
         "orderQty": decimal(order.qty),
         "leavesQty": decimal(fill.leaves),
         "execId": uuid(fill.fill_id, series=1),
-        "execType": EXECUTION_TYPES[fill.kind],
+        "execType": execution_type(fill),
         "execPrice": decimal(fill.price),
         "execQty": decimal(fill.qty),
         "execValue": money(fill.value),
         "execFee": money(fill.fee),
+        "extraFees": "" if not fill.tax else taxes if is_streamed else to_json(taxes),
         "execPnl": money(fill.realized),
         "feeCurrency": fill.fee_asset,
         "feeRate": money(fee_value / fill.value),
         "execTime": str(ms(fill.ts_ns)),
         "isMaker": fill.is_maker,
         "seq": fill.fill_id,
+    }
+
+
+def log_row(item: Fill | Income) -> Json:
+    """A row of the wallet's transaction log."""
+    if isinstance(item, Income):
+        kind = _INCOME_TYPES.get(item.kind, "TRANSFER_IN" if item.amount > 0 else "TRANSFER_OUT")
+        row_id, change = item.income_id, item.amount
+    else:
+        kind = "DELIVERY" if item.order.is_settlement else _LOG_TYPES[item.kind]
+        fee = item.fee if item.fee_asset == MARGIN_ASSET else 0.0
+        row_id, change = item.fill_id, item.realized - fee - item.tax
+    return {
+        "id": str(row_id),
+        "type": kind,
+        "symbol": item.symbol,
+        "category": "linear" if item.symbol else "",
+        "currency": MARGIN_ASSET,
+        "change": money(change),
+        "cashBalance": money(item.wallet),
+        "transactionTime": str(ms(item.ts_ns)),
     }
 
 
@@ -136,7 +170,8 @@ def position_row(floor: Floor, listing: Listing, index: int = 0) -> Json:
     }
 
 
-def wallet_row(floor: Floor) -> Json:
+def wallet_row(floor: Floor, coin: str = MARGIN_ASSET) -> Json:
+    """With another `coin`, that is the account's collateral."""
     account = account_figures(floor)
     unused = dict.fromkeys(
         ("unrealisedPnl", "totalOrderIM", "totalPositionIM", "locked", "borrowAmount"), "0"
@@ -144,7 +179,7 @@ def wallet_row(floor: Floor) -> Json:
     coins = [
         unused
         | {
-            "coin": MARGIN_ASSET,
+            "coin": coin,
             "equity": money(account.equity),
             "walletBalance": money(account.wallet),
             "unrealisedPnl": money(account.unrealized),

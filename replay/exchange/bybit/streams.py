@@ -10,7 +10,7 @@ from tapewise.replay.exchange.bybit import shapes
 from tapewise.replay.exchange.bybit.market import full_ticker, print_id, ticker
 from tapewise.replay.exchange.gateway import Call, Route
 from tapewise.replay.exchange.listing import Levels, Listing, Print
-from tapewise.replay.exchange.records import Fill, Order
+from tapewise.replay.exchange.records import Fill, Income, Order
 from tapewise.replay.exchange.site import Site
 from tapewise.replay.exchange.sockets import Peer
 from tapewise.replay.exchange.wire import Json, decimal, levels, ms
@@ -96,6 +96,7 @@ class UserStream:
         self._site, self._hub, self._floor = site, site.hub, site.floor
         self._protection_s = 0
         site.floor.ledger.listeners.append(self._on_report)
+        site.floor.ledger.income_listeners.append(self._on_income)
 
     def routes(self) -> list[Route]:
         return [Route("POST", "/v5/order/disconnected-cancel-all", self._set_protection, "signed")]
@@ -153,13 +154,18 @@ class UserStream:
     def _on_report(self, order: Order, fill: Fill | None) -> None:
         rows: dict[str, Callable[[], Json]] = {}
         if fill:
-            rows["execution"] = lambda: shapes.execution_row(fill)
+            rows["execution"] = lambda: shapes.execution_row(fill, is_streamed=True)
         if fill is None or fill.kind != "funding":
             rows["order"] = lambda: shapes.order_row(order)
         if fill:
             rows["position"] = lambda: shapes.position_row(self._floor, self._floor.listings[order.symbol])
             rows["wallet"] = lambda: shapes.wallet_row(self._floor)
-        time_ms = ms(fill.ts_ns if fill else order.updated_ns)
+        self._publish(rows, ms(fill.ts_ns if fill else order.updated_ns))
+
+    def _on_income(self, income: Income) -> None:
+        self._publish({"wallet": lambda: shapes.wallet_row(self._floor)}, ms(income.ts_ns))
+
+    def _publish(self, rows: dict[str, Callable[[], Json]], time_ms: int) -> None:
         for name, row in rows.items():
             for topic in self._hub.subscribers.keys() & {name, f"{name}.linear"}:
                 self._hub.publish(topic, {"topic": topic, "creationTime": time_ms, "data": [row()]})

@@ -101,9 +101,9 @@ class Trading(Endpoints):
         given, symbol, span = call.parameters, self._symbol(call), self._span(call)
         rows = (
             (fill.fill_id, fill)
-            for fill in self._ledger.fills
+            for fill in self._ledger.listed_money()[0]
             if symbol in (None, fill.symbol) and ms(fill.ts_ns) in span
-            if given.get("execType") in (None, shapes.EXECUTION_TYPES[fill.kind])
+            if given.get("execType") in (None, shapes.execution_type(fill))
             if given.get("orderLinkId") in (None, fill.order.client_id)
             if "orderId" not in given or given["orderId"] == shapes.uuid(fill.order.order_id)
         )

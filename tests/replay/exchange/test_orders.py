@@ -133,18 +133,19 @@ async def test_fills_come_in_pages(venue):
         exchange.trade(49_000, 300, is_buy=False)  # the queue ahead
         for _ in range(130):
             exchange.trade(49_000, 0.01, is_buy=False)
+        base = exchange.fills[0].fill_id - 1
         if venue == "binanceusdm":
             latest = await client.fetch_my_trades(BTC, limit=100)
-            assert [int(fill["id"]) for fill in latest] == list(range(31, 131))
-            first = await client.fetch_my_trades(BTC, limit=2, params={"fromId": 7})
-            assert [fill["id"] for fill in first] == ["7", "8"]
+            assert [int(fill["id"]) - base for fill in latest] == list(range(31, 131))
+            first = await client.fetch_my_trades(BTC, limit=2, params={"fromId": base + 7})
+            assert [int(fill["id"]) - base for fill in first] == [7, 8]
             with pytest.raises(ccxt.BadRequest, match="-1128"):
                 await client.fapiPrivateGetUserTrades({"symbol": "BTCUSDT", "fromId": 1, "startTime": 1})
         else:
             pages, query = [], {"category": "linear", "limit": 500}
             while query.get("cursor") != "":
                 page = (await client.privateGetV5ExecutionList(query))["result"]
-                pages.append([int(row["seq"]) for row in page["list"]])
+                pages.append([int(row["seq"]) - base for row in page["list"]])
                 query["cursor"] = page["nextPageCursor"]
             assert pages == [list(range(130, 30, -1)), list(range(30, 0, -1)), []]
 
