@@ -2,19 +2,20 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from tapewise.service.risk.exposure import Exposure
 from tapewise.service.risk.gate import RiskGate
 from tapewise.service.risk.standing import RiskState
+from tapewise.service.risk.troubles import Troubles
 from tapewise.service.routing import OrderRouter
 from tapewise.strategies.seat import Seat
 from tapewise.strategies.strategy import Strategy
 from tapewise.strategies.views import Signal
 from tapewise.venue.errors import RunError
 from tapewise.venue.events import Events
-from tapewise.venue.instruments import Instrument, SymbolRegistry
+from tapewise.venue.instruments import Instrument, SymbolRegistry, step_units
 from tapewise.venue.messages import Event, Reason, Report, Request, Status
 
 
@@ -23,6 +24,7 @@ class Broker(ABC):
         self.registry = registry
         self._risk: RiskGate | None = None
         self._exposure = Exposure(0.0)  # the gate's own, where there is a gate
+        self._troubles = Troubles()  # likewise. With no gate they are only told of
         self._hold = Reason.NONE  # while there is one, every order is refused with it
         self._is_attached = False
         self._deliver_reports: Callable[[], None] = lambda: None
@@ -38,7 +40,8 @@ class Broker(ABC):
         """Why no order may add risk just now, or None."""
         if self._risk is None:
             return None
-        return "; ".join([*self._risk.standing.why.splitlines(), *self._risk.doubts.values()]) or None
+        causes = *self._risk.standing.why.splitlines(), *self._troubles.values(), *self._risk.doubts.values()
+        return "; ".join(causes) or None
 
     def resume(self) -> None:
         """Accept what `risk_reason` says, and lift the halt or the reduce-only state."""
@@ -54,21 +57,30 @@ class Broker(ABC):
         request = signal._request
         if request.side and self._hold:
             self._refuse(request, self._hold)
-        elif not (request.side and self._risk):
-            self._pass_gate(signal)
+        elif not request.side:
+            self._send(request)
+        elif not self._risk:
+            self._exposure.working[request.order_id] = request
+            self._send(request)
         elif isinstance(verdict := self._risk.admit(request), Reason):
             self._refuse(request, verdict)
         else:
             self._send(verdict)
 
-    def _pass_gate(self, signal: Signal) -> None:
-        """Send it unchecked."""
+    def _close(self, signal: Signal) -> None:
+        """An order of `flatten`. No hold, halt or limit applies."""
         request = signal._request
-        if request.side:
-            self._exposure.working[request.order_id] = request
-            if self._risk:
-                self._risk.withdrawn.add(request.order_id)  # or a halt would cancel the orders of `flatten`
+        self._exposure.working[request.order_id] = request
+        if self._risk:
+            self._risk.withdrawn.add(request.order_id)  # or a halt would cancel it
+        self._send_closing(request)
+
+    def _send_closing(self, request: Request) -> None:
         self._send(request)
+
+    def _closing_sizes(self, symbol_id: int, qty: int) -> Iterable[int]:
+        """The market orders that close so much."""
+        return closing_sizes(qty, self.registry[symbol_id], None)
 
     def _instruments_for(self, strategy: Strategy) -> Sequence[Instrument]:
         """The rules that it will trade by."""
@@ -95,10 +107,10 @@ class Broker(ABC):
         self._traded.update(strategy.symbols)
         return strategy._take_seat(instruments, router, self._wallet())
 
-    def _worth(self) -> tuple[float, float, float]:
-        """The equity at mark, and the fees and the funding paid."""
+    def _worth(self) -> tuple[float, float, float, float]:
+        """The equity at mark, the fees and the funding paid, and the transfers in."""
         figures = self._figures()
-        return figures["equity_at_mark"], figures["fees"], figures["funding"]
+        return figures["equity_at_mark"], figures["fees"], figures["funding"], figures["transfers"]
 
     def _withdraw_orders(self, risk: RiskGate) -> None:
         for cancel in risk.withdrawals():
@@ -125,6 +137,10 @@ class Broker(ABC):
         """So that a long run does not grow."""
 
     @abstractmethod
+    def _has_room_to_close(self) -> bool:
+        """Whether the venue's rate limits would let one more order through."""
+
+    @abstractmethod
     def _wallet(self) -> float: ...
 
     @abstractmethod
@@ -143,6 +159,14 @@ class Broker(ABC):
 
     @abstractmethod
     def _take_reports(self) -> list[Report]: ...
+
+
+def closing_sizes(qty: int, instrument: Instrument, largest: int | None) -> Iterator[int]:
+    """A rest below the lot is rounded up, as a venue cuts a reduce-only order to the position."""
+    lot = step_units(instrument.lot_size, "lot_size")
+    left = -(-qty // lot) * lot
+    most = max((largest or left) // lot, 1) * lot
+    return (min(most, left - done) for done in range(0, left, most))
 
 
 def refusal_of(request: Request, reason: Reason, ts_ns: int, wallet: float) -> Report:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from itertools import permutations
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator, model_validator
 from pydantic_settings import (
     BaseSettings,
     InitSettingsSource,
@@ -20,6 +20,8 @@ from tapewise.venue.errors import InputError
 from tapewise.venue.profile import VenueProfile
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.validation import Settings, explained, read_toml
+
+_DEFAULT_MAX_DATA_AGE_S = 60.0
 
 
 class VenueConfig(BaseModel):
@@ -53,9 +55,18 @@ class ExchangeConfig(Settings):
     name: str
     symbols: tuple[str, ...] = ()  # by default, a bundle's
     url: str | None = None
+    hostname: str | None = Field(
+        default=None, pattern=r"^[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)+$"
+    )  # a regional site's
     demo: bool = False
     book: bool | None = None  # by default, whether a bundle was trained with one
     allow_untested: bool = False
+
+    @model_validator(mode="after")
+    def _check_address(self) -> Self:
+        if self.url and self.hostname:
+            raise ValueError("give url or hostname, not both")
+        return self
 
 
 class RunConfig(BaseSettings):
@@ -90,6 +101,11 @@ class RunConfig(BaseSettings):
         if url and not url.get_secret_value().lower().startswith(("http://", "https://")):
             raise ValueError("it must start with https:// or http://")
         return url or None
+
+    @property
+    def max_data_age_s(self) -> float:
+        """For telling that something is wrong. Only a stated limit applies to each order."""
+        return (self.limits and self.limits.max_data_age_seconds) or _DEFAULT_MAX_DATA_AGE_S
 
     def title(self, is_live: bool) -> str:
         exchange = self.exchange and self.exchange.name + " (demo)" * self.exchange.demo

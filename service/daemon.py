@@ -12,21 +12,16 @@ import uvloop
 from tapewise.replay.rules import instruments_of
 from tapewise.replay.source import Progress, no_progress
 from tapewise.replay.tape import Tape
-from tapewise.service import lane
 from tapewise.service.config import RunConfig
-from tapewise.service.control.tokens import advertising, new_token, stated_token
+from tapewise.service.control.tokens import VARIABLE, advertising, new_token, stated_token
 from tapewise.service.loading import load_strategy
 from tapewise.service.logs import configure_logs
 from tapewise.service.session import PaperSession, Session
 from tapewise.service.supervisor import Supervisor
 from tapewise.strategies.bars.policy import PAPER_ONLY
-from tapewise.strategies.bundles import deciding
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.fitting import fit_to_tape, instruments_of_bundle
-from tapewise.strategies.engine import calls as trader_calls
 from tapewise.strategies.strategy import Strategy
-from tapewise.venue.compiler.functions import load_all
-from tapewise.venue.engine import calls as venue_calls
 from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.stack import VenueStack
 
@@ -105,16 +100,7 @@ def _check_mode(config: RunConfig, is_live: bool, accept: int | None) -> None:
 def run_session(session: Session, config: RunConfig, progress: Progress = no_progress) -> dict[str, Any]:
     """Return the summary. Its `stopped_by` is the signal's name, or None if the tape ended."""
     configure_logs(config.log_level, config.log_format)
-    load_engine()
     return uvloop.run(_serve(session, config, progress))
-
-
-def load_engine() -> None:
-    """Before trading, since compiling on first use would block the event loop."""
-    load_all(venue_calls)
-    load_all(trader_calls)
-    load_all(deciding)
-    load_all(lane)
 
 
 async def _serve(session: Session, config: RunConfig, progress: Progress) -> dict[str, Any]:
@@ -129,10 +115,18 @@ async def _serve(session: Session, config: RunConfig, progress: Progress) -> dic
         signals.append(name)
         trading.cancel()
 
+    def advertise() -> None:
+        """Only once the journal is ours, since the folder may be another run's."""
+        if config.state and url:
+            try:
+                resources.enter_context(
+                    advertising(config.state.expanduser(), url, None if own_token else token)
+                )
+            except OSError as error:
+                _log.error(f"commands need --url {url} and {VARIABLE}", why=f"cannot write: {error.strerror}")
+
     def announce() -> None:
         nonlocal began
-        if config.state and url:  # only now, since the folder may have been another run's
-            resources.enter_context(advertising(config.state.expanduser(), url, None if own_token else token))
         began, symbols = time.monotonic(), [instrument.name for instrument in session.runner.registry]
         facts = {"page": f"{url}/", "metrics": f"{url}/metrics"} if url else {}
         _log.info("started", symbols=symbols, venue=session.venue_name, **facts)
@@ -148,7 +142,7 @@ async def _serve(session: Session, config: RunConfig, progress: Progress) -> dic
             from tapewise.service.watch.server import serving
 
             url = await resources.enter_async_context(serving(supervisor, config.host, config.port, token))
-        supervisor.on_started = announce
+        supervisor.on_opened, supervisor.on_started = advertise, announce
         trading = asyncio.create_task(supervisor.run(resources))
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop, number.name)

@@ -1,6 +1,5 @@
 """Runs on an exchange's feed: with the simulated venue, or with real orders."""
 
-import time
 import warnings
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
@@ -9,22 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from tapewise.service.broker import Broker
+from tapewise.service.clock import steady_ns
 from tapewise.service.config import RunConfig
+from tapewise.service.feed.ages import EventAges
 from tapewise.service.feed.clients import Client, new_client
-from tapewise.service.feed.funding import add_missed_rates, add_rates
+from tapewise.service.feed.funding import add_missed_rates, add_rates, drop_rate
 from tapewise.service.feed.live import Feed
 from tapewise.service.feed.recorder import Recorder
+from tapewise.service.journal.store import Journal
 from tapewise.service.keys import read_keys
 from tapewise.service.live.broker import CcxtBroker
 from tapewise.service.live.opening import gateway_for
+from tapewise.service.live.rules import delisting_of
 from tapewise.service.live.tasks import until_one_ends
 from tapewise.service.live.timing import Timing
 from tapewise.service.loading import load_strategy
 from tapewise.service.paper import PaperBroker
 from tapewise.service.pump import Attendant, blaming_strategy, run_from
 from tapewise.service.risk.gate import LONG_AGO_NS
-from tapewise.service.session import Prepare, Session, registry_of
+from tapewise.service.session import CannotTrade, Prepare, Session, registry_of
 from tapewise.service.twin.shadow import Twin
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.fitting import fit_to_market, instruments_of_bundle
@@ -34,6 +36,7 @@ from tapewise.venue.events import EVENT, Events, Kind
 from tapewise.venue.instruments import Instrument
 from tapewise.venue.profile import VenueProfile
 from tapewise.venue.stack import VenueStack
+from tapewise.venue.units import SECOND_NS
 
 _PRESETS = {
     "binanceusdm": "binance_um_futures",
@@ -41,6 +44,8 @@ _PRESETS = {
     "okx": "okx_swap",
     "deribit": "deribit",
 }
+_LATE = "late data"
+_FRESH_AGAIN_NS = SECOND_NS  # for so long, since one stream can be late while another is not
 
 
 class FeedSession(Session):
@@ -64,17 +69,20 @@ class FeedSession(Session):
             # Binance has both kinds, so a bundle gets the one that it was trained on.
             prints=trained.tape.prints if trained and self._exchange.name == "binanceusdm" else None,
             on_funding=self._expect_funding,
+            on_funding_dropped=self._drop_funding,
         )
         self._recorder = Recorder(config.record, self._feed) if config.record else None
         self.stack = self._new_stack()
         self._opening_rows: Events = np.empty(0, EVENT)
+        self._late_ns = 0
 
     async def open(self, resources: AsyncExitStack, prepare: Prepare | None = None) -> None:
         resources.push_async_callback(self._client.close)
-        broker, strategy = await self._open_broker(resources)
-        self._host(broker, strategy)
-        if broker._risk:
-            broker._risk.clock = time.time_ns
+        strategy = await self._open_broker(resources)
+        self.runner.add_strategy(strategy)
+        if risk := self.broker._risk:
+            risk.clock, risk.venue_clock = steady_ns, self._feed.limiter.clock
+        self._ages = EventAges(self._feed, self._config.max_data_age_s)
         if self._recorder:
             await resources.enter_async_context(self._recorder)
         await super().open(resources, prepare)
@@ -87,14 +95,14 @@ class FeedSession(Session):
         )
 
     async def catch_up(self, last_trades: Events) -> None:
+        self._feed.keeps_trying = True  # it has worked before, and the account needs looking after
         self._feed.resume_after(last_trades)
         if self._recorder:
             self._recorder.expect_repeats(last_trades)
         if isinstance(self.broker, PaperBroker) and len(last_trades):
             for instrument in self._feed.instruments:
-                await add_missed_rates(
-                    self.stack._simulator, self._client, instrument.symbol_id, str(instrument.name)
-                )
+                parts = self.stack._simulator, self._client, self._feed.limiter
+                await add_missed_rates(*parts, instrument.symbol_id, str(instrument.name))
         if self._feed.has_book:  # the one in the checkpoint is old, and must not be traded on
             self._opening_rows = last_trades.copy()
             self._opening_rows["kind"], self._opening_rows["recv_ts_ns"] = Kind.CLEAR.value, LONG_AGO_NS
@@ -108,10 +116,14 @@ class FeedSession(Session):
                 if self._recorder:
                     with suppress(RunError):  # it has logged why, and trading matters more than its tape
                         self._recorder.write(batch)
-                # They fill the windows, but their prices are past.
-                if self._feed.counts["refilled"] > refilled:
-                    refilled, batch = self._feed.counts["refilled"], batch.copy()
-                    batch["recv_ts_ns"] = LONG_AGO_NS
+                if (
+                    self._feed.counts["refilled"] > refilled
+                ):  # they fill the windows, but their prices are past
+                    refilled, made_ns = self._feed.counts["refilled"], LONG_AGO_NS
+                else:
+                    made_ns = await self._judge_age(batch)
+                batch = batch.copy()
+                batch["recv_ts_ns"] = made_ns  # the risk gate counts an event's age from it
                 await self.bus.publish(batch)
 
         await run_from(publish, self.runner, self.bus, attendant)
@@ -119,18 +131,34 @@ class FeedSession(Session):
     def summary(self) -> dict[str, Any]:
         return super().summary() | {"feed": dict(self._feed.counts)}
 
+    async def _judge_age(self, batch: Events) -> int:
+        """Return when it was made."""
+        made_ns, most_s = await self._ages.made_ns(batch), self._config.max_data_age_s
+        self.lag_s, now_ns = self._ages.lag_s, steady_ns()
+        if now_ns - made_ns > most_s * SECOND_NS:
+            self._late_ns = now_ns
+            self.broker._troubles.set(
+                _LATE,
+                f"market data is over {most_s:g} s old when it is read. Check the network, and whether this "
+                "machine is overloaded or was suspended. Trading goes on once the data is fresh",
+            )
+        elif now_ns - self._late_ns > _FRESH_AGAIN_NS:
+            self.broker._troubles.set(_LATE, None)
+        return made_ns
+
     def _new_stack(self) -> VenueStack:
         venue, preset = self._config.venue, _PRESETS.get(self._exchange.name)
         if preset and not self._bundle and "preset" not in venue.model_fields_set:
             venue = venue.model_copy(update={"preset": preset})
         return venue.new_stack(self._bundle.stack() if self._bundle else None)
 
-    async def _open_broker(self, resources: AsyncExitStack) -> tuple[Broker, Strategy]:
+    async def _open_broker(self, resources: AsyncExitStack) -> Strategy:
         await self._feed.load()
         instruments, strategy = self._load_strategy(self.stack.profile)
         self.venue_name = self.stack.venue_name()
         registry = registry_of(instruments, self.venue_name)
-        return PaperBroker(registry, self.stack, limits=self._config.limits), strategy
+        self._attach(PaperBroker(registry, self.stack, limits=self._config.limits))
+        return strategy
 
     def _load_strategy(self, venue: VenueProfile | None) -> tuple[Sequence[Instrument], Strategy]:
         config, feed, bundle = self._config, self._feed, self._bundle
@@ -155,9 +183,15 @@ class FeedSession(Session):
         if isinstance(self.broker, PaperBroker):
             add_rates(self.stack._simulator, symbol_id, [(ts_ns, rate)])
 
+    def _drop_funding(self, symbol_id: int, ts_ns: int) -> None:
+        if isinstance(self.broker, PaperBroker):
+            drop_rate(self.stack._simulator, symbol_id, ts_ns)
+
     def _new_client(self, **settings: str) -> Client:
         exchange = self._exchange
-        return new_client(exchange.name, url=exchange.url, demo=exchange.demo, config=settings)
+        return new_client(
+            exchange.name, url=exchange.url, demo=exchange.demo, hostname=exchange.hostname, config=settings
+        )
 
 
 class LiveSession(FeedSession):
@@ -181,8 +215,7 @@ class LiveSession(FeedSession):
         with blaming_strategy():
             self._live._raise_failure()
 
-    async def _open_broker(self, resources: AsyncExitStack) -> tuple[Broker, Strategy]:
-        """The broker comes first: a recovery must not wait for the feed."""
+    async def connect(self, resources: AsyncExitStack, journal: Journal | None) -> None:
         config, instruments = self._config, [Instrument(i, name=name) for i, name in self._symbols.items()]
         self._live = broker = CcxtBroker(
             self._trading_client,
@@ -193,20 +226,27 @@ class LiveSession(FeedSession):
         )
         broker._timing = self.timing
         resources.push_async_callback(self._trading_client.close)
-        # The venue counts by address, so its pauses are for the feed's calls too.
-        resources.enter_context(broker._gateway.wire.pausing(self._client))
-        resources.callback(self._count_last_reports)
-        await resources.enter_async_context(broker)
+        # The venue counts by address, so its budget and its pauses are for the feed's calls too.
+        self._feed.limiter = broker._gateway.wire.limiter
+        resources.enter_context(broker._gateway.wire.governing(self._client))
+        await broker._connect(journal)
+        resources.push_async_exit(broker)
+        self._attach(broker)
+        self.connection = connection = broker._opened()
+        self.runner._router.next_order_id = connection.ledger.account.first_order_id
+        # One that arose in this very start has not been seen yet, whatever its number.
+        self.settle_restriction(broker, connection.restriction_at_start)
+
+    async def _open_broker(self, resources: AsyncExitStack) -> Strategy:
+        if not self.connection:
+            await self.connect(resources, None)
+        connection = self._live._opened()
+        for symbol_id in self._symbols:
+            if not connection.markets[symbol_id].is_trading:
+                raise CannotTrade(delisting_of(connection.markets[symbol_id]))
+        self._feed.keeps_trying = connection.has_stake
         self._client.set_markets_from_exchange(self._trading_client)
         await self._feed.load()
         _, strategy = self._load_strategy(None)
-        self.connection = broker._opened()
-        self.twin = broker._twin = Twin(self.stack.profile, self._feed.instruments)
-        # One that arose in this very start has not been seen yet, whatever its number.
-        self.settle_restriction(broker, broker._opened().restriction_at_start)
-        return broker, strategy
-
-    def _count_last_reports(self) -> None:
-        """Those that came after the strategy stopped."""
-        for report in self._live._take_reports() if hasattr(self, "tally") else ():
-            self.tally.add_report(report)
+        self.twin = self._live._twin = Twin(self.stack.profile, self._feed.instruments)
+        return strategy

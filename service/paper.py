@@ -8,6 +8,8 @@ from tapewise.service.risk.exposure import Exposure
 from tapewise.service.risk.gate import RiskGate
 from tapewise.service.risk.limits import RiskLimits
 from tapewise.venue.engine.calls import show_event, show_events
+from tapewise.venue.engine.latency import in_transit
+from tapewise.venue.engine.rate_limits import has_room_after
 from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.events import Events, Kind
 from tapewise.venue.instruments import SymbolRegistry
@@ -39,6 +41,7 @@ class PaperBroker(Broker):
         self._opening_equity = self._wallet()
         if limits is not None:
             self._risk = RiskGate(RiskLimits._checked(limits), self._wallet())
+            self._troubles = self._risk.troubles
         self._exposure = self._risk.exposure if self._risk else Exposure(self._wallet())
         self._sync_symbols()
 
@@ -52,21 +55,22 @@ class PaperBroker(Broker):
             self._risk.list_instruments(self.registry)
 
     def _figures(self) -> dict[str, Any]:
-        stack, account = self.stack, self.stack.account()
+        stack, account, equity = self.stack, self.stack.account(), self._simulator.equity_at_mark()
         return {
             "liquidations": stack.liquidation().liquidations_count(),
             "fees": stack.fees().total_paid(),
             "funding": stack.funding().total_paid(),
             "opening_equity": self._opening_equity,
             "equity": account.equity(),
-            "equity_at_mark": self._simulator.equity_at_mark(),
+            "equity_at_mark": equity,
+            "pnl": equity - self._opening_equity,
             "positions": {i.name: account.position(i.symbol_id) for i in self.registry},
             "last_ts_ns": self._simulator.venue.now_ns,
         }
 
-    def _worth(self) -> tuple[float, float, float]:
+    def _worth(self) -> tuple[float, float, float, float]:
         account = self._simulator.venue.account
-        return self._simulator.equity_at_mark(), account.fees_paid, account.funding_paid
+        return self._simulator.equity_at_mark(), account.fees_paid, account.funding_paid, 0.0
 
     def _marks(self) -> dict[int, int]:
         return {market.symbol_id: market.mark for market in self._simulator.venue.markets}
@@ -76,6 +80,13 @@ class PaperBroker(Broker):
 
     def _forget_fills(self) -> None:
         self._simulator.forget_fills()
+
+    def _has_room_to_close(self) -> bool:
+        venue = self._simulator.venue
+        ahead = in_transit(venue.inbound)
+        return all(
+            rule.is_for_cancels or has_room_after(rule, venue.now_ns, ahead) for rule in venue.rate_limits
+        )
 
     def _wallet(self) -> float:
         return self._simulator.venue.account.wallet

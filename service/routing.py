@@ -26,14 +26,19 @@ class OrderRouter:
         self._owners: dict[int, Seat] = {}
         self._cancelers: dict[int, Seat] = {}  # a cancel can be refused after its order has ended
 
-    def send(self, seat: Seat, request: Request, sink: Callable[[Signal], object] | None = None) -> None:
+    def send(
+        self, seat: Seat | None, request: Request, sink: Callable[[Signal], object] | None = None
+    ) -> None:
+        """There is no seat while a live run is flattened before its strategy has started."""
         order_id = request.order_id
         if request.side:
             self.next_order_id = order_id + 1
             self.tally.orders += 1
         else:
             self.tally.cancels += 1
-        if not self._has_reports:
+        if seat is None:
+            pass
+        elif not self._has_reports:
             _note_without_reports(seat, request)
         elif request.side:
             self.adopt(seat, request)

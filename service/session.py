@@ -10,6 +10,7 @@ import structlog
 from tapewise.replay.tape import Tape
 from tapewise.service.broker import Broker
 from tapewise.service.bus import DEFAULT_MAX_QUEUE_EVENTS, EventBus
+from tapewise.service.journal.store import Journal
 from tapewise.service.paper import PaperBroker
 from tapewise.service.pump import Attendant, run_on_bus
 from tapewise.service.risk.limits import RiskLimits
@@ -32,6 +33,10 @@ Prepare: TypeAlias = Callable[[], Awaitable[None]]
 _log = structlog.get_logger()
 
 
+class CannotTrade(InputError):
+    """The venue has dropped a symbol of the run. The others can still be flattened."""
+
+
 class Session(ABC):
     """`broker`, `runner`, `tally` and `stack` exist once it is open."""
 
@@ -43,6 +48,7 @@ class Session(ABC):
     is_live = False
     connection: "Connection | None" = None
     twin: "Twin | None" = None
+    lag_s = 0.0  # from the latest market event's own time to its receipt
 
     def __init__(self, max_queue_events: int) -> None:
         self.bus = EventBus(max_queue_events)
@@ -56,6 +62,9 @@ class Session(ABC):
     @property
     def strategy(self) -> Strategy:
         return self.runner._strategies[0]
+
+    async def connect(self, resources: AsyncExitStack, journal: Journal | None) -> None:  # noqa: B027
+        """Recover a real account, so that it can be flattened with no strategy, feed or compiled code."""
 
     async def open(self, resources: AsyncExitStack, prepare: Prepare | None = None) -> None:
         """What must be closed after the run goes on `resources`. `prepare` runs before any event can come."""
@@ -80,28 +89,32 @@ class Session(ABC):
             _log.warning(f"to lift this, check the account and start again with --accept {standing.number}")
 
     def summary(self) -> dict[str, Any]:
+        return {
+            "trades": self.tally.trades,
+            "resumed_at_trade": self.resumed_at_trade,
+        } | self.account_summary()
+
+    def account_summary(self) -> dict[str, Any]:
+        """A live broker's own counts, which are its journal's, stand in place of this process's."""
         tally, broker = self.tally, self.broker
         risk = broker._risk
         return {
-            "trades": tally.trades,
             "orders": tally.orders,
             "cancels": tally.cancels,
             "fills": tally.fills,
             "maker_fills": tally.maker_fills,
             "rejects": tally.rejects.total(),
             "reject_reasons": dict(tally.rejects),
-            **broker._figures(),
             "fills_digest": tally.fills_digest.hex(),
-            "resumed_at_trade": self.resumed_at_trade,
+            **broker._figures(),
             "risk_state": broker.risk_state,
             "risk_reason": broker.risk_reason,
             "restriction": risk.standing.number if risk and risk.standing.why else None,
         }
 
-    def _host(self, broker: Broker, strategy: Strategy) -> None:
+    def _attach(self, broker: Broker) -> None:
         self.broker, self.runner = broker, Runner(broker.registry, broker)
         self.tally = self.runner._tally
-        self.runner.add_strategy(strategy)
 
 
 class PaperSession(Session):
@@ -119,7 +132,8 @@ class PaperSession(Session):
         super().__init__(max_queue_events)
         self.tape, self.stack, self.venue_name = tape, stack, stack.venue_name()
         self.trade_count = tape.trade_count
-        self._host(PaperBroker(registry_of(instruments, self.venue_name), stack, limits=limits), strategy)
+        self._attach(PaperBroker(registry_of(instruments, self.venue_name), stack, limits=limits))
+        self.runner.add_strategy(strategy)
         self.runner._adopt_funding(tape)
 
     async def run(self, speed: float | None = None, attendant: Attendant | None = None) -> None:

@@ -9,23 +9,30 @@ from typing import TYPE_CHECKING, Any
 import structlog
 
 from tapewise.replay.source import Progress
+from tapewise.service.clock import steady_ns
+from tapewise.service.compiling import load_engine_in_background
 from tapewise.service.config import RunConfig
 from tapewise.service.control.helm import Helm
 from tapewise.service.escort import Escort, needs_escort
+from tapewise.service.journal.records import Controls, Note
 from tapewise.service.journal.store import Journal
 from tapewise.service.pump import Attendant
 from tapewise.service.resume.checkpoints import Checkpoints
+from tapewise.service.resume.codec import DamagedState, requiring_fields
 from tapewise.service.resume.continuity import Continuity
 from tapewise.service.resume.identity import identity_of
-from tapewise.service.resume.recovery import claim, open_journal
+from tapewise.service.resume.recovery import claim, read_checkpoint
+from tapewise.service.resume.snapshot import State
 from tapewise.service.risk.standing import RiskState
-from tapewise.service.session import Session
+from tapewise.service.session import CannotTrade, Session
 from tapewise.service.twin.gap import Gap, halt_on_breach
 from tapewise.service.watch.alarms import Alarms
 from tapewise.service.watch.freshness import Freshness
 from tapewise.service.watch.history import History
+from tapewise.service.watch.strategy_health import check_strategy
 from tapewise.service.watch.timings import Timings
 from tapewise.strategies.bundles.bundle import Bundle
+from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.events import Events
 from tapewise.venue.messages import Report
 
@@ -36,6 +43,7 @@ _TICK_S = 0.1
 _FEED_WAITS_S = 0.25  # for a slow strategy, before the market goes on without it
 _LAST_HOOKS_S = 5.0
 _MAX_ORDER_LAG_S = 10.0
+_START_PATIENCE_S = 100.0  # of a command that needs the strategy
 _log = structlog.get_logger()
 
 
@@ -47,10 +55,11 @@ class Supervisor(Attendant):
     ) -> None:
         self.session, self.config = session, config
         self.is_prepared = False
+        self.on_opened: Callable[[], None] = lambda: None  # from then on it can be paused and flattened
         self.on_started: Callable[[], None] = lambda: None
         self.helm, self.timings = Helm(session), Timings(session)
         self.brakes, self.warm_up = self.helm.brakes, self.helm.warm_up
-        self.freshness = Freshness(session, config.limits.max_data_age_seconds if config.limits else None)
+        self.freshness = Freshness(session, config.max_data_age_s)
         self.journal: Journal | None = None
         self.checkpoints: Checkpoints | None = None
         self.webhook: Webhook | None = None
@@ -59,16 +68,43 @@ class Supervisor(Attendant):
         self._progress, self._can_be_controlled = progress, can_be_controlled
         self._is_watched = config.port is not None
         self._is_paced = bool(session.feed or config.speed)
+        self._max_lag_s = (config.limits and config.limits.max_data_age_seconds) or _MAX_ORDER_LAG_S
         self._trading: asyncio.Task[Any] | None = None
+        self._is_open = False
+
+    @property
+    def _is_running(self) -> bool:
+        return self.is_prepared and self.session.runner._is_running
 
     async def run(self, resources: AsyncExitStack) -> None:
+        """The exit comes first: the controls, then the account, and only then what trading needs."""
         self._trading = asyncio.current_task()
         try:
-            await self.session.open(resources, lambda: self._prepare(resources))
+            state = self._open_journal(resources)
+            self._is_open = True
+            self.on_opened()
+            await self.session.connect(resources, self.journal)
+            resources.callback(asyncio.create_task(self._keep_watch()).cancel)
+            await load_engine_in_background()
+            await self._open_session(resources, state)
             await self.session.run(self.config.speed, self)
+        except DamagedState as error:
+            assert self.journal
+            raise self.journal.damage(str(error)) from None
         except asyncio.CancelledError:
             if not self.failure:
                 raise
+        finally:
+            self._is_open = False
+
+    async def can_take(self, *, needs_strategy: bool) -> bool:
+        """Whether a command can be carried out. One that needs the strategy waits for its start."""
+        deadline = time.monotonic() + _START_PATIENCE_S
+        while self._is_open and needs_strategy and not self._is_running:
+            if self.strategy_failure or time.monotonic() > deadline:
+                return False
+            await asyncio.sleep(_TICK_S)
+        return self._is_open
 
     def summary(self) -> dict[str, Any]:
         summary = self.session.summary() | {"paused": self.brakes.is_paused}
@@ -80,9 +116,14 @@ class Supervisor(Attendant):
     def record(self, text: str) -> None:
         """An action: in force, logged and on disk when this returns."""
         _log.info(text)
-        self.history.note(text)
-        self.helm.hold_orders()
-        self._save()
+        if self.is_prepared:
+            self.helm.hold_orders()
+        if self._is_running:
+            self.history.note(text)
+            self.history.keep(self.brakes.controls)  # with the checkpoint, which has a paper run's fills
+            self._save()
+        elif self.journal:
+            self.journal.save(Note(steady_ns(), text), self.brakes.controls)
         self._keep_brakes_on()
 
     def swap(self, bundle: Bundle, digest: str) -> None:
@@ -129,17 +170,46 @@ class Supervisor(Attendant):
         self.history.sample(self.history.event_ns)
         self._save()
 
-    async def _prepare(self, resources: AsyncExitStack) -> None:
-        session, config, state = self.session, self.config, None
+    def _open_journal(self, resources: AsyncExitStack) -> State | None:
+        """Return the checkpoint to go on from, if there is one."""
+        if not self.config.state:
+            return None
+        self.journal = journal = Journal(self.config.state.expanduser())
+        resources.callback(journal.close)
+        if not self.session.is_live:  # a live broker halts instead
+            journal.on_failure = lambda why: self._fail(
+                RunError(f"{why}. A restart goes on from the last checkpoint")
+            )
+        self.brakes.restore(journal.find(Controls) or Controls())
+        return read_checkpoint(journal)
+
+    async def _open_session(self, resources: AsyncExitStack, state: State | None) -> None:
+        try:
+            await self.session.open(resources, lambda: self._prepare(resources, state))
+        except (InputError, RunError) as error:
+            if not (self.session.connection and self.session.connection.has_stake):
+                raise
+            if not (isinstance(error, CannotTrade) and self._can_be_controlled):
+                _log.error(
+                    "positions are open: to close them, start with --strategy hold and --port, and flatten"
+                )
+                raise
+            self.strategy_failure = error
+            _log.error("nothing is traded, and the daemon stays up so that you can flatten", why=str(error))
+            if self.webhook:
+                self.webhook.post("strategy_failed", f"nothing is traded: {error}")
+            await asyncio.Future()
+
+    async def _prepare(self, resources: AsyncExitStack, state: State | None) -> None:
+        session, config = self.session, self.config
         folder = config.state and config.state.expanduser()
-        if folder:
-            self.journal = open_journal(session, folder, resources, self._fail)
+        if self.journal:
             identity = await asyncio.to_thread(identity_of, session, config)
-            state = claim(self.journal, session, config, identity)
+            with requiring_fields():
+                claim(self.journal, session, config, identity, state)
         self.history = History(session, self.journal)
         if needs_escort(session.strategy) and (self._is_paced or self._can_be_controlled):
-            max_lag_s = (config.limits and config.limits.max_data_age_seconds) or _MAX_ORDER_LAG_S
-            escort = Escort(session, max_lag_s if session.feed else None, self._on_strategy_failure)
+            escort = Escort(session, self._max_lag_s if session.feed else None, self._on_strategy_failure)
             resources.push_async_callback(escort.leave, _LAST_HOOKS_S)
         if self._is_watched:
             session.runner._router.on_order = self.timings.on_order
@@ -149,8 +219,9 @@ class Supervisor(Attendant):
                 session, self.journal, self.history.unsaved, continuity.state, self.summary
             )
             if state:
-                self.checkpoints.strategy_state = bytes(state["strategy"])
-                await continuity.go_on_from(state)
+                with requiring_fields():
+                    self.checkpoints.strategy_state = bytes(state["strategy"])
+                    await continuity.go_on_from(state)
         if self._is_watched:
             self.timings.watch_model()
         if self.journal or self._is_watched:
@@ -159,8 +230,8 @@ class Supervisor(Attendant):
         if session.twin:
             session.twin.on_compared = self.history.add_comparison
         self._alarms = Alarms(session, self.freshness, self._sound)
+        self.helm.hold_orders()
         self.is_prepared = True
-        resources.callback(asyncio.create_task(self._keep_watch()).cancel)
 
     async def _wait_for_strategy(self) -> None:
         while (seat := self.session.seat).is_behind and isinstance(seat, Escort):
@@ -175,8 +246,10 @@ class Supervisor(Attendant):
                 due = time.monotonic() + _TICK_S
                 await asyncio.sleep(_TICK_S)
                 self.timings.loop_lag.observe(max(time.monotonic() - due, 0.0))
-                if self.session.runner._is_running:
-                    self._keep_brakes_on()
+                self._keep_brakes_on()
+                if self._is_running:
+                    if self.session.feed:
+                        check_strategy(self.session, self._max_lag_s, self.config.max_data_age_s)
                     if self.session.twin and (risk := self.session.broker._risk):
                         halt_on_breach(risk, self.history.comparisons)
                     self._alarms.check()
@@ -185,7 +258,8 @@ class Supervisor(Attendant):
             self._fail(error)
 
     def _keep_brakes_on(self) -> None:
-        if self.brakes.keep_on():
+        has_account = self._is_running or (self._is_open and self.session.connection)
+        if has_account and self.brakes.keep_on():
             self.record("flat")
 
     def _save(self) -> None:

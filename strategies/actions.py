@@ -47,6 +47,16 @@ def keyed_action(action: Any, symbol_ids: Sequence[int], batch: tuple[int, ...] 
     return numbers
 
 
+def symbols_given_nan(action: Any, numbers: NDArray[np.float64], symbol_ids: Sequence[int]) -> list[int]:
+    """`numbers` are the action as read. A NaN there may only stand for a discrete hold, or a key left out."""
+    if isinstance(action, Mapping):
+        return [int(key) for key, part in action.items() if not np.isfinite(numbers_of(part)).all()]
+    if isinstance(action, int | np.integer) or np.isfinite(numbers_of(action)).all():
+        return []
+    is_sound = map(all, np.isfinite(numbers).reshape(-1, ACTION_WIDTH))
+    return [symbol_id for symbol_id, is_finite in zip(symbol_ids, is_sound, strict=True) if not is_finite]
+
+
 class DiscreteActions:
     """0 holds, 1 goes long `qty` and 2 goes short `qty`, by market order."""
 

@@ -10,6 +10,15 @@ from tapewise.venue.errors import InputError
 from tapewise.venue.instruments import Instrument, step_units
 from tapewise.venue.messages import MARKET_PRICE, Request, Tif
 
+RULES = "tick_size", "lot_size", "min_notional"
+
+
+def is_finer(rule: str, own: float, venues: float) -> bool:
+    """Whether the venue would refuse some orders that keep to our own rule."""
+    if rule == "min_notional" or not own:
+        return own < venues
+    return step_units(own, rule) % step_units(venues, rule) > 0
+
 
 def within_venue_rules(settings: PolicySettings, listed: Sequence[Instrument]) -> PolicySettings:
     symbols = {}
@@ -36,13 +45,13 @@ def track_recovered(trader: Trader, order: Request) -> bool:
 
 def _fitted(action: ActionSettings, listed: Instrument) -> ActionSettings:
     taken = {}
-    for rule in ("tick_size", "lot_size", "min_notional"):
+    for rule in RULES:
         own, venues = getattr(action, rule), getattr(listed, rule)
         if not venues:
             continue
         if own is None:
             taken[rule] = venues
-        elif own < venues if rule == "min_notional" else step_units(own, rule) % step_units(venues, rule):
+        elif is_finer(rule, own, venues):
             raise InputError(
                 f"the policy was trained with {rule} {own:g}, but {listed.name} has {venues:g} on "
                 f"{listed.exchange}, so the venue would refuse its orders: retrain with the venue's rules"

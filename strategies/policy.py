@@ -1,6 +1,8 @@
 """A trained model as a strategy."""
 
 import copy
+import math
+import time
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -10,11 +12,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tapewise.strategies.action_decoder import ActionDecoder
-from tapewise.strategies.actions import DiscreteActions, continuous_action, keyed_action, warn_of_clipping
+from tapewise.strategies.actions import (
+    DiscreteActions,
+    continuous_action,
+    keyed_action,
+    symbols_given_nan,
+    warn_of_clipping,
+)
 from tapewise.strategies.bundles.deciding import Decider, decide
 from tapewise.strategies.engine.calls import act, observe, posted_request
 from tapewise.strategies.engine.state import Trader
-from tapewise.strategies.going_live import track_recovered, within_venue_rules
+from tapewise.strategies.going_live import RULES, track_recovered, within_venue_rules
 from tapewise.strategies.market_memory import WHOLE, market_memory
 from tapewise.strategies.observation_builder import ObservationBuilder
 from tapewise.strategies.observer import Observer, one_each
@@ -60,6 +68,7 @@ class RLPolicy(Strategy):
         self._discrete = DiscreteActions(settings.symbols[self.symbols[0]].action)
         self._check_observation_shape()
         self._compiled_model: Model | None = None
+        self._nan_since: dict[int, float] = {}
 
     def on_trade(self, ctx: SymbolContext, trade: Trade) -> None:
         if (builder := self._observer.custom.get(trade.symbol)) is not None:
@@ -85,16 +94,26 @@ class RLPolicy(Strategy):
             return
         trader, router, observer = seat.trader, seat.router, self._observer
         if self.model is self._compiled_model:
-            count, was_clipped = decide(trader, self._decider, self._action, router.next_order_id)
+            action = numbers = self._action
+            count, was_clipped, has_nan = decide(trader, self._decider, action, router.next_order_id)
         else:
             stock = np.empty(observer.width, np.float32)
             observe(trader, stock)
             action, _ = self.model.predict(observer.present(stock, trader), deterministic=self.deterministic)
-            count, was_clipped = act(trader, self._read(action), router.next_order_id)
+            numbers = self._read(action)
+            count, was_clipped = act(trader, numbers, router.next_order_id)
+            has_nan = not math.isfinite(sum(numbers.tolist()))
+        if has_nan or self._nan_since:
+            self._note_nans(symbols_given_nan(action, numbers, self.symbols) if has_nan else ())
         for index in range(count):
             router.send(seat, tuple.__new__(Request, posted_request(trader, index)))
         if was_clipped:
             warn_of_clipping()
+
+    def _note_nans(self, symbol_ids: Iterable[int]) -> None:
+        now = time.monotonic()
+        self._nan_since = {symbol_id: self._nan_since.get(symbol_id, now) for symbol_id in symbol_ids}
+        self._nan_s = now - min(self._nan_since.values(), default=now)
 
     def _use_decider(self, decider: Decider | None) -> None:
         """In place of `predict`, for as long as `model` is this very one."""
@@ -132,7 +151,7 @@ class RLPolicy(Strategy):
 
     def _new_trader(self, instruments: Sequence[Instrument]) -> Trader:
         for own, listed in zip(self._settings.instruments(), instruments, strict=True):
-            for rule in ("tick_size", "lot_size", "min_notional"):
+            for rule in RULES:
                 trained, stated = getattr(own, rule) or None, getattr(listed, rule) or None
                 if trained != stated:
                     warnings.warn(

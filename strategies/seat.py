@@ -32,7 +32,7 @@ class Seat:
     def __init__(
         self, hooks: Hooks, trader: Trader, instruments: Sequence[Instrument], router: Router
     ) -> None:
-        self.hooks, self.trader, self.router = hooks, trader, router
+        self.hooks, self.trader, self.router, self.instruments = hooks, trader, router, instruments
         desks = zip(trader.desks, instruments, strict=True)
         self.contexts = {instrument.symbol_id: SymbolContext(desk, instrument) for desk, instrument in desks}
         self.shows_reports = True

@@ -18,6 +18,7 @@ class Strategy:
 
     _seat: Seat | None = None
     _decision_interval: Duration | None = None
+    _nan_s = 0.0  # for how long its model has given a symbol nothing but NaN
 
     def __init__(
         self, symbols: Iterable[SupportsIndex] | SupportsIndex, *, decision_interval: Duration | None = None

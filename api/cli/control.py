@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tapewise.cli.options import MismatchFlag
-from tapewise.cli.output import JsonFlag, print_facts, print_json
+from tapewise.cli.output import JsonFlag, print_facts, print_json, say
 from tapewise.cli.run import account_facts
 from tapewise.venue.errors import InputError, RunError
 
@@ -21,6 +21,7 @@ _State = Annotated[
 _Port = Annotated[int | None, typer.Option(help="Or its port on this machine.")]
 _Url = Annotated[str | None, typer.Option(help="Or its address.")]
 _POLL_S = 0.2
+_START_PATIENCE_S = 10.0
 
 
 def status(state: _State = None, port: _Port = None, url: _Url = None, as_json: JsonFlag = False) -> None:
@@ -54,8 +55,8 @@ def flatten(
     as_json: JsonFlag = False,
 ) -> None:
     """Pause, and close every position at the market."""
-    daemon, deadline = _daemon(state, url, port), time.monotonic() + wait
-    latest = daemon.control("flatten")
+    deadline = time.monotonic() + wait
+    daemon, latest = _order_flatten(state, url, port, min(wait, _START_PATIENCE_S))
     while latest["state"] == "flattening" and time.monotonic() < deadline:
         time.sleep(_POLL_S)
         latest = daemon.status()
@@ -91,6 +92,25 @@ def _daemon(state: Path | None, url: str | None, port: int | None) -> "Daemon":
     return Daemon(state, url, port)
 
 
+def _order_flatten(
+    state: Path | None, url: str | None, port: int | None, patience_s: float
+) -> tuple["Daemon", dict[str, Any]]:
+    """A daemon that has just been started takes a few seconds to listen."""
+    from tapewise.service.control.tokens import NotListening
+
+    deadline, has_said = time.monotonic() + patience_s, False
+    while True:
+        try:
+            return (daemon := _daemon(state, url, port)), daemon.control("flatten")
+        except NotListening as error:
+            if time.monotonic() > deadline or (state and not state.expanduser().is_dir()):
+                raise
+            if not has_said:
+                say(f"{error}. Waiting {patience_s:g} s, in case it is starting")
+            has_said = True
+            time.sleep(_POLL_S)
+
+
 def _show(latest: Mapping[str, Any], as_json: bool) -> None:
     if as_json:
         print_json(latest)
@@ -103,11 +123,14 @@ def _facts(latest: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     yield "state", latest["state"].replace("_", " ") + (f": {why}" if why else "")
     if latest.get("restriction"):
         yield "to go on", f"check the account, then tapewise resume --accept {latest['restriction']}"
-    yield "ready", "yes" if latest["ready"] else f"no: {'; '.join(latest['problems'])}"
+    problems = [problem for problem in latest["problems"] if problem not in (why or "")]
+    yield "ready", "yes" if latest["ready"] else "no" + (f": {'; '.join(problems)}" if problems else "")
+    yield from (("warning", text) for text in latest.get("warnings", ()))
     if "trades" in latest:
         if latest["swapped_bundle"]:
             yield "policy", f"the bundle that was swapped in, SHA-256 {latest['swapped_bundle'][:12]}"
         age_s = max(latest["feed"]["age_seconds"].values())
         yield "trades", f"{latest['trades']:,}, the last {age_s:.1f} s ago"
+    if "positions" in latest:
         yield "working orders", f"{latest['working_orders']:,}"
         yield from account_facts(latest)

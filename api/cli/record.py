@@ -7,7 +7,17 @@ import typer
 
 from tapewise.cli.output import JsonFlag, print_facts, print_json
 
-_COUNTS = ("trades", "book_updates", "marks", "refilled", "duplicates", "bad_prints", "gaps", "reconnects")
+_COUNTS = (
+    "trades",
+    "book_updates",
+    "marks",
+    "refilled",
+    "duplicates",
+    "bad_prints",
+    "capped_sizes",
+    "gaps",
+    "reconnects",
+)
 
 
 def record(

@@ -140,6 +140,8 @@ def _facts(run: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def account_facts(run: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    from tapewise.service.watch.wording import money_facts
+
     cancels = f", and {run['cancels']:,} cancel{'s' * (run['cancels'] > 1)}" if run["cancels"] else ""
     yield "orders", f"{run['orders']:,}{cancels}"
     yield "fills", f"{run['fills']:,}, of which {run['maker_fills']:,} as maker"
@@ -147,12 +149,7 @@ def account_facts(run: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     yield "rejects", f"{run['rejects']:,}" + (f" ({reasons})" if reasons else "")
     if run["liquidations"]:
         yield "liquidations", f"{run['liquidations']:,}"
-    yield "fees paid", f"{run['fees']:,.2f}"
-    for currency, paid in run.get("other_fees", {}).items():
-        yield f"fees in {currency}", f"{paid:,.8f}"
-    yield "funding paid", f"{run['funding']:,.2f}"
-    start, end = run["opening_equity"], run["equity_at_mark"]
-    yield "equity", f"{start:,.2f} to {end:,.2f}" + (f" ({end / start - 1:+.2%})" if start else "")
+    yield from money_facts(run)
     held = [
         f"{qty:+,.8f}".rstrip("0").rstrip(".") + f" of {name}"
         for name, qty in run["positions"].items()

@@ -7,11 +7,15 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from tapewise.service.control.tokens import VARIABLE, advertised, stated_token
+from tapewise.service.control.tokens import VARIABLE, NotListening, advertised, stated_token
 from tapewise.venue.errors import InputError, RunError
 
 MAX_BUNDLE_BYTES = 64 << 20
 _PATIENCE_S = 120.0
+
+
+class Unreachable(NotListening, RunError):
+    pass
 
 
 class Daemon:
@@ -51,9 +55,11 @@ class Daemon:
                 return answer
             refusal = answer["error"]
         except OSError as error:
-            raise RunError(f"cannot reach a daemon at {self.url}: {error.strerror or error}") from None
+            raise Unreachable(f"cannot reach a daemon at {self.url}: {error.strerror or error}") from None
         except (HTTPException, ValueError, LookupError, TypeError):
             raise RunError(f"what answers at {self.url} is no tapewise daemon") from None
         finally:
             connection.close()
+        if response.status == HTTPStatus.SERVICE_UNAVAILABLE:
+            raise Unreachable(refusal)
         raise (InputError if response.status < HTTPStatus.INTERNAL_SERVER_ERROR else RunError)(refusal)

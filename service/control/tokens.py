@@ -14,6 +14,14 @@ VARIABLE = "TAPEWISE_CONTROL_TOKEN"
 FILE_NAME = "control.json"
 
 
+class NotListening(Exception):
+    """No daemon takes commands there just now."""
+
+
+class NotAdvertised(NotListening, InputError):
+    pass
+
+
 def stated_token() -> str | None:
     token = read_secret(VARIABLE)
     if not (token.isascii() and token.isprintable()):
@@ -44,7 +52,9 @@ def advertised(folder: Path) -> tuple[str, str | None]:
         found = json.loads((folder / FILE_NAME).read_bytes())
         return found["url"], found["token"]
     except FileNotFoundError:
-        raise InputError(f"no daemon is listening from {folder}: start one with --state and --port") from None
+        raise NotAdvertised(
+            f"no daemon is listening from {folder}: start one with --state and --port"
+        ) from None
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise InputError(
             f"cannot read {folder / FILE_NAME}: {getattr(error, 'strerror', 'it is damaged')}"

@@ -8,10 +8,13 @@ from tapewise.service.feed.lines import NumberedLine
 from tapewise.service.feed.reader import StreamBroken, TappingReader
 
 _MAX_EARLY_UPDATES = 10_000
+_SNAPSHOT_WEIGHT = 20
+_ON_THE_MARKET = "MARKET", "RPI"  # the latter is a retail order's trade with a quote that the book hides
 
 
 class BinanceReader(TappingReader):
     line_type = NumberedLine
+    trades_weight = 20
 
     async def _subscribe(self) -> None:
         self._versions: dict[str, int] = {}  # of the books that are in step
@@ -40,7 +43,7 @@ class BinanceReader(TappingReader):
                 channel.hear("mark")
                 channel.add_mark(message["E"], message["p"])
                 if message["T"]:
-                    channel.expect_funding(message["T"], message["r"])
+                    channel.expect_funding(message["T"], message["r"], message["E"])
             case None if "result" in message:
                 self._acknowledgements.release()
             case _:
@@ -75,7 +78,7 @@ class BinanceReader(TappingReader):
 
         # A snapshot is dear, so gap after gap must not ask for one after another.
         await asyncio.sleep(pause_s)
-        version = await self.ask(load)
+        version = await self.ask(load, _SNAPSHOT_WEIGHT)
         if version is None:
             raise StreamBroken(f"no snapshot of the book of {channel.symbol}")
         self._versions[channel.market_id] = version
@@ -83,9 +86,14 @@ class BinanceReader(TappingReader):
         for update in early:
             self._tap(None, update)
 
-    async def _fetch_trades(self, channel: Channel, first_id: int | None) -> list[Trade] | None:
-        if self.prints == "raw":  # their ids are another series
-            return None
+    async def fetch_market_time_ms(self) -> int:
+        return int((await self.client.fapiPublicGetPremiumIndex({"symbol": min(self.channels)}))["time"])
+
+    async def _fetch_patiently(self, channel: Channel, first_id: int | None) -> list[Trade] | None:
+        """The ids of raw prints are another series than the list's."""
+        return None if self.prints == "raw" else await super()._fetch_patiently(channel, first_id)
+
+    async def _fetch_trades(self, channel: Channel, first_id: int | None) -> list[Trade]:
         query = {"limit": 1} if first_id is None else {"fromId": first_id, "limit": 1_000}
         rows = await self.client.fapiPublicGetAggTrades({"symbol": channel.market_id} | query)
         if not isinstance(rows, list):
@@ -95,6 +103,6 @@ class BinanceReader(TappingReader):
 
 def _trade(row: dict[str, Any]) -> Trade:
     """The raw stream also carries the insurance fund's prints, which are off the market."""
-    price = row.get("p") if row.get("X", "MARKET") == "MARKET" else 0
+    price = row.get("p") if row.get("X", "MARKET") in _ON_THE_MARKET else 0
     trade_id = int(row["t"] if "t" in row else row["a"])
     return checked_trade(trade_id, row.get("T"), price, row.get("q"), row.get("m") is True)

@@ -59,7 +59,11 @@ class BybitReader(TappingReader):
         ticker |= message["data"]
         channel.add_mark(message["ts"], ticker["markPrice"])
         if ticker.get("fundingRate"):
-            channel.expect_funding(ticker["nextFundingTime"], ticker["fundingRate"])
+            channel.expect_funding(ticker["nextFundingTime"], ticker["fundingRate"], message["ts"])
+
+    async def fetch_market_time_ms(self) -> int:
+        query = {"category": "linear", "symbol": min(self.channels), "limit": 1}
+        return int((await self.client.publicGetV5MarketOrderbook(query))["result"]["ts"])
 
     async def _fetch_trades(self, channel: Channel, first_id: int | None) -> list[Trade]:
         query = {"category": "linear", "symbol": channel.market_id, "limit": 1_000}

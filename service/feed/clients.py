@@ -18,7 +18,12 @@ _ORIGIN = re.compile(r"^(http|ws)s?://[^/]*")
 
 
 def new_client(
-    exchange: str, *, url: str | None = None, demo: bool = False, config: Mapping[str, Any] | None = None
+    exchange: str,
+    *,
+    url: str | None = None,
+    demo: bool = False,
+    hostname: str | None = None,
+    config: Mapping[str, Any] | None = None,
 ) -> Client:
     """`config` is ccxt's own. `url` replaces the exchange's hosts, with that of `tapewise serve`, say."""
     if exchange not in ccxt.pro.exchanges:
@@ -26,6 +31,10 @@ def new_client(
         hint = f"did you mean {near[0]!r}?" if near else "use a ccxt.pro id, such as binanceusdm or bybit"
         raise InputError(f"unknown exchange {exchange!r}: {hint}")
     client = getattr(ccxt.pro, exchange)(_DEFAULTS | dict(config or {}))
+    if hostname:
+        if "{hostname}" not in str(client.urls["api"]):
+            raise InputError(f"ccxt knows no regional sites of {exchange}: leave exchange.hostname unset")
+        client.hostname = hostname
     if demo:
         if not client.urls.keys() & {"demo", "demotrading"}:
             raise InputError(f"ccxt knows no demo-trading host of {exchange}")

@@ -7,6 +7,7 @@ import ccxt
 import structlog
 
 from tapewise.service.feed.clients import Client
+from tapewise.service.live.limiter import Call, RateLimiter
 from tapewise.venue.errors import InputError
 from tapewise.venue.simulator import Simulator
 from tapewise.venue.units import DAY_NS, MS_NS, SECOND_NS
@@ -26,11 +27,19 @@ def add_rates(simulator: Simulator, symbol_id: int, rates: Iterable[tuple[int, f
         simulator.set_funding_history({symbol_id: [row for row in rows if row[0] > since_ns]})
 
 
-async def add_missed_rates(simulator: Simulator, client: Client, symbol_id: int, symbol: str) -> None:
+def drop_rate(simulator: Simulator, symbol_id: int, ts_ns: int) -> None:
+    rows = simulator.blueprint.funding_history.get(symbol_id, ())
+    simulator.set_funding_history({symbol_id: [row for row in rows if row.ts_ns != ts_ns]})
+
+
+async def add_missed_rates(
+    simulator: Simulator, client: Client, limiter: RateLimiter, symbol_id: int, symbol: str
+) -> None:
     """Those since the venue's clock stopped. It pays them as the next event moves its clock on."""
     since_ms = simulator.venue.now_ns // MS_NS + 1
     try:
         for _ in range(_MAX_PAGES):
+            await limiter.take(Call.MARKET_DATA)
             page = await client.fetch_funding_rate_history(symbol, since_ms)
             rates = [(row["timestamp"] * MS_NS, float(row["fundingRate"])) for row in page]
             if not rates:

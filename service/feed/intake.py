@@ -1,6 +1,7 @@
 """Where a feed's checked rows gather until they are taken, with its counts, gaps and funding."""
 
 import asyncio
+import math
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Sequence
@@ -9,12 +10,16 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import structlog
 
+from tapewise.service.clock import steady_ns
 from tapewise.venue.events import EVENT, Events, Kind
-from tapewise.venue.units import MAX_AMOUNT, MAX_TIME_NS, MS_NS, SCALE
+from tapewise.venue.units import MAX_AMOUNT, MAX_TIME_NS, MS_NS, SCALE, SECOND_NS
 
 Row: TypeAlias = tuple[int, int, int, int, int, int, int, int, int, int]  # the fields of EVENT
 OnFunding: TypeAlias = Callable[[int, int, float], object]
+OnFundingDropped: TypeAlias = Callable[[int, int], object]  # a time that was announced, and then moved
 _MAX_GAPS = 100
+_MAX_QTY = round(MAX_AMOUNT * SCALE)
+_ANNOUNCED_EARLY_NS = 60 * SECOND_NS  # a venue may name the next funding time just before the last is due
 _MAX_TIME_MS = MAX_TIME_NS // MS_NS
 _TRADE, _LEVEL, _CLEAR, _MARK = (kind.value for kind in Kind)
 _log = structlog.get_logger()
@@ -40,7 +45,7 @@ class Gap(NamedTuple):
 def checked_trade(trade_id: int, time_ms: Any, price: Any, qty: Any, is_sell: bool) -> Trade:
     try:
         price, qty, time_ms = float(price), float(qty), int(time_ms)
-        if 1 / SCALE <= price <= MAX_AMOUNT and 0 < qty <= MAX_AMOUNT and 0 < time_ms < _MAX_TIME_MS:
+        if 1 / SCALE <= price <= MAX_AMOUNT and 0 < qty < math.inf and 0 < time_ms < _MAX_TIME_MS:
             return Trade(trade_id, time_ms * MS_NS, round(price * SCALE), round(qty * SCALE), is_sell)
     except (TypeError, ValueError, OverflowError):
         pass
@@ -48,13 +53,13 @@ def checked_trade(trade_id: int, time_ms: Any, price: Any, qty: Any, is_sell: bo
 
 
 class Intake:
-    def __init__(self, on_funding: OnFunding | None) -> None:
+    def __init__(self, on_funding: OnFunding | None, on_funding_dropped: OnFundingDropped | None) -> None:
         self.counts: Counter[str] = Counter()
         self.gaps: deque[Gap] = deque(maxlen=_MAX_GAPS)
         self.settled: list[tuple[int, int, float]] = []
         self.rows: list[Row] = []
         self.has_rows = asyncio.Event()
-        self.on_funding = on_funding
+        self.on_funding, self.on_funding_dropped = on_funding, on_funding_dropped
 
     def take(self) -> Events:
         events = np.array(self.rows, EVENT)
@@ -82,13 +87,15 @@ class Channel:
     def add_trade(self, trade: Trade) -> None:
         trade_id, ts_ns, price, qty, side = trade
         if not price:
-            self.counts["bad_prints"] += 1
+            self._count("bad_prints", "prints with no price or size, or from off the market, are dropped")
             return
+        if qty > _MAX_QTY:
+            qty = self._capped()
         self.counts["trades"] += 1
         self.heard_at["trades"] = time.monotonic()
         intake, symbol_id = self._intake, self.symbol_id
         intake.rows.append(
-            (ts_ns, time.time_ns(), price, qty, trade_id, symbol_id, _TRADE, side, 0, self._instrument)
+            (ts_ns, steady_ns(), price, qty, trade_id, symbol_id, _TRADE, side, 0, self._instrument)
         )
         intake.has_rows.set()
 
@@ -106,9 +113,10 @@ class Channel:
         for side, levels in enumerate((bids, asks)):
             for level in levels:
                 price, qty = float(level[0]), float(level[1]) * self.contract_size
-                if not (1 / SCALE <= price <= MAX_AMOUNT and 0 <= qty <= MAX_AMOUNT):
+                if not (1 / SCALE <= price <= MAX_AMOUNT and 0 <= qty < math.inf):
                     raise ValueError("a book level is out of range")
-                changes.append((round(price * SCALE), round(qty * SCALE), _LEVEL, side))
+                size = round(qty * SCALE) if qty <= MAX_AMOUNT else self._capped()
+                changes.append((round(price * SCALE), size, _LEVEL, side))
         if len(changes) > is_snapshot or (is_snapshot and self._book_ns):
             self._book_ns = _checked_ns(time_ms)
             self.counts["book_updates"] += 1
@@ -125,13 +133,17 @@ class Channel:
             self._add(_checked_ns(time_ms), 0, [(round(float(price) * SCALE), 0, _MARK, 0)])
             self.counts["marks"] += 1
 
-    def expect_funding(self, time_ms: Any, rate: Any) -> None:
-        """Once a later time is announced, the earlier has settled, at the last rate announced for it."""
+    def expect_funding(self, time_ms: Any, rate: Any, said_ms: Any) -> None:
+        """Once another time is announced, the last has settled if it was due, and else has been moved."""
         (due_ns, due_rate), upcoming = self._upcoming, (_checked_ns(time_ms), float(rate))
-        if upcoming == self._upcoming or upcoming[0] < due_ns or not abs(upcoming[1]) <= 1:
+        said_ns = _checked_ns(said_ms)
+        is_old_news = upcoming[0] < due_ns and upcoming[0] <= said_ns + _ANNOUNCED_EARLY_NS
+        if upcoming == self._upcoming or is_old_news or not abs(upcoming[1]) <= 1:
             return
-        if 0 < due_ns < upcoming[0]:
+        if 0 < due_ns < upcoming[0] and due_ns <= said_ns + _ANNOUNCED_EARLY_NS:
             self._intake.settled.append((due_ns, self.symbol_id, due_rate))
+        elif due_ns not in (0, upcoming[0]) and self._intake.on_funding_dropped:
+            self._intake.on_funding_dropped(self.symbol_id, due_ns)
         self._upcoming = upcoming
         if self._intake.on_funding:
             self._intake.on_funding(self.symbol_id, *upcoming)
@@ -142,8 +154,19 @@ class Channel:
         self.counts["trades_missed"] += trades or 0
         _log.warning("trades are missing", **self._intake.gaps[-1]._asdict())
 
+    def _capped(self) -> int:
+        self._count(
+            "capped_sizes", f"sizes above {MAX_AMOUNT:g} coins, the most that is held, are cut to that"
+        )
+        return _MAX_QTY
+
+    def _count(self, name: str, warning: str) -> None:
+        if not self.counts[name]:
+            _log.warning(warning, first_in=self.symbol)
+        self.counts[name] += 1
+
     def _add(self, ts_ns: int, version: int, changes: list[tuple[int, int, int, int]]) -> None:
-        now_ns, last, symbol_id = time.time_ns(), len(changes) - 1, self.symbol_id
+        now_ns, last, symbol_id = steady_ns(), len(changes) - 1, self.symbol_id
         self._intake.rows += [
             (ts_ns, now_ns, price, qty, version, symbol_id, kind, side, place < last, self._instrument)
             for place, (price, qty, kind, side) in enumerate(changes)

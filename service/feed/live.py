@@ -17,10 +17,11 @@ from tapewise.service.bus import EventBus
 from tapewise.service.feed.binance import BinanceReader
 from tapewise.service.feed.bybit import BybitReader
 from tapewise.service.feed.clients import Client, instrument_of, load_market
-from tapewise.service.feed.intake import Channel, Gap, Intake, OnFunding
+from tapewise.service.feed.intake import Channel, Gap, Intake, OnFunding, OnFundingDropped
 from tapewise.service.feed.reader import Reader, StreamBroken
 from tapewise.service.feed.unified import UnifiedReader
 from tapewise.service.feed.watchdog import Watchdog
+from tapewise.service.live.limiter import limiter_for
 from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.events import FUNDING, Events
 from tapewise.venue.instruments import Instrument
@@ -48,16 +49,19 @@ class Feed:
         prints: Prints | None = None,
         max_age_s: float | None = 30.0,
         on_funding: OnFunding | None = None,
+        on_funding_dropped: OnFundingDropped | None = None,
     ) -> None:
         if not 1 <= len(symbols) <= MAX_SYMBOLS:
             raise InputError(f"a feed takes from 1 to {MAX_SYMBOLS} symbols, not {len(symbols)}")
         self.exchange: str = client.id
         self.prints, self.has_book = prints, book
         self.is_connected = False
+        self.keeps_trying = False  # else it gives up if it cannot connect at the start
+        self.limiter = limiter_for(client)  # a live broker's can take its place, until `load`
         self.instruments: list[Instrument] = []
         self._client, self._symbols = client, dict(symbols)
         self._wanted = {"trades": True, "book": book, "mark": mark}
-        self._intake = Intake(on_funding)
+        self._intake = Intake(on_funding, on_funding_dropped)
         self._channels: dict[int, Channel] = {}
         self._watchdog = Watchdog(max_age_s)
         self._has_started = asyncio.Event()
@@ -113,6 +117,13 @@ class Feed:
             i.symbol_id: TapeSymbol(i.symbol_id, i.name, i.tick_size, i.lot_size) for i in self.instruments
         }
 
+    async def fetch_time_ms(self) -> int | None:
+        """The exchange's clock. None if it does not tell."""
+        return int(await self._client.fetch_time()) if self._client.has.get("fetchTime") else None
+
+    async def fetch_market_time_ms(self) -> int | None:
+        return await self._reader.fetch_market_time_ms()
+
     def drain(self) -> Events:
         """The rows that have come since the last call, if any."""
         return self._intake.take()
@@ -141,7 +152,9 @@ class Feed:
         self.prints = self.prints or offered[0]
         client.options["ws"] = {"keepAlive": _KEEP_ALIVE_MS} | client.options.get("ws", {})
         streams = [name for name, is_wanted in wanted.items() if is_wanted]
-        return kind(client, list(self._channels.values()), streams, self.prints)
+        if kind is not UnifiedReader:  # ccxt makes calls of its own for the other exchanges
+            client.enableRateLimit = False
+        return kind(client, list(self._channels.values()), streams, self.prints, self.limiter)
 
     async def _wait_for(self, event: asyncio.Event) -> None:
         """Raises if the feed gives up first."""
@@ -161,7 +174,9 @@ class Feed:
                     )
                 self.is_connected = False
                 self.counts["reconnects"] += 1
-                if self.counts["reconnects"] == _ATTEMPTS_TO_START and not self._has_started.is_set():
+                if self.keeps_trying:
+                    self._has_started.set()
+                elif self.counts["reconnects"] == _ATTEMPTS_TO_START and not self._has_started.is_set():
                     raise RunError(f"cannot subscribe to the streams of {self.exchange}: {reason}")
                 _log.warning("feed interrupted", reason=reason, retry_in_s=round(backoff_s, 1))
                 await self._hang_up()
@@ -183,7 +198,10 @@ class Feed:
             error: BaseException = group
             while isinstance(error, ExceptionGroup):
                 error = error.exceptions[0]
-        if isinstance(error, ccxt.NotSupported | ccxt.AuthenticationError | ccxt.BadSymbol):
+        if (
+            isinstance(error, ccxt.NotSupported | ccxt.AuthenticationError | ccxt.BadSymbol)
+            and not self.keeps_trying
+        ):
             raise RunError(f"{self.exchange} gives no such feed: {error}")
         return str(error) if isinstance(error, StreamBroken) else f"{type(error).__name__}: {error}"[:200]
 

@@ -14,10 +14,13 @@ from tapewise.replay.source import Prints
 from tapewise.service.feed.clients import Client
 from tapewise.service.feed.intake import Channel, Trade
 from tapewise.service.feed.lines import Line
+from tapewise.service.live.limiter import Call, RateLimiter
 
 T = TypeVar("T")
 _ATTEMPTS, _RETRY_S, _MAX_PAUSE_S = 4, 0.25, 300.0
 _ACKNOWLEDGEMENT_PATIENCE_S = 45.0  # ccxt may wait 30 s before it dials
+# Finding a start costs two dear calls a symbol. With more symbols, each starts at its first streamed trade.
+_MAX_STARTS = 10
 _log = structlog.get_logger()
 
 
@@ -27,11 +30,17 @@ class StreamBroken(Exception):
 
 class Reader(ABC):
     line_type: ClassVar[type[Line]]
+    trades_weight = 1
 
     def __init__(
-        self, client: Client, channels: Sequence[Channel], streams: Sequence[str], prints: Prints | None
+        self,
+        client: Client,
+        channels: Sequence[Channel],
+        streams: Sequence[str],
+        prints: Prints | None,
+        limiter: RateLimiter,
     ) -> None:
-        self.client, self.streams, self.prints = client, list(streams), prints
+        self.client, self.streams, self.prints, self.limiter = client, list(streams), prints, limiter
         self.channels = {channel.market_id: channel for channel in channels}
         self.symbols = [channel.symbol for channel in channels]
         self.lines = {
@@ -41,11 +50,13 @@ class Reader(ABC):
         self.counts = channels[0].counts
         self._tasks: asyncio.TaskGroup | None = None
         self._paused_until = 0.0
+        self._attach()
 
     async def listen(self, on_ready: Callable[[], None]) -> None:
         """Subscribe, refill, and go on until something breaks."""
         for line in self.lines.values():
-            await line.find_start()
+            if len(self.lines) <= _MAX_STARTS:
+                await line.find_start()
             line.hold()
             line.on_gap = lambda line: self.spawn(line.refill())
         try:
@@ -87,12 +98,15 @@ class Reader(ABC):
 
         self.spawn(loop())
 
-    async def ask(self, request: Callable[[], Awaitable[T]]) -> T | None:
-        """A REST call, tried a few times and never before the exchange's Retry-After."""
+    async def ask(self, request: Callable[[], Awaitable[T]], weight: int = 1) -> T | None:
+        """A REST call, within the rate limit. It is tried a few times, but never before a Retry-After."""
         for attempt in range(_ATTEMPTS):
             await asyncio.sleep(self._paused_until - time.monotonic())
+            await self.limiter.take(Call.MARKET_DATA, weight)
             try:
-                return await request()
+                answer = await request()
+                self.limiter.hear_of_use(self.client.last_response_headers or {})
+                return answer
             except (ccxt.BaseError, LookupError, TypeError, ValueError) as error:
                 _log.debug("a feed request failed", error=type(error).__name__)
                 asked = str((self.client.last_response_headers or {}).get("Retry-After", ""))
@@ -103,8 +117,15 @@ class Reader(ABC):
     def sweep(self) -> None:  # noqa: B027
         """Called several times a second."""
 
+    async def fetch_market_time_ms(self) -> int | None:
+        """The time that the exchange would stamp on a market event just now. None if it does not tell."""
+        return None
+
+    def _attach(self) -> None:  # noqa: B027
+        """Once, to the client."""
+
     async def _fetch_patiently(self, channel: Channel, first_id: int | None) -> list[Trade] | None:
-        return await self.ask(partial(self._fetch_trades, channel, first_id))
+        return await self.ask(partial(self._fetch_trades, channel, first_id), self.trades_weight)
 
     @abstractmethod
     async def _subscribe(self) -> None: ...
@@ -116,13 +137,10 @@ class Reader(ABC):
 class TappingReader(Reader):
     """Takes messages before ccxt parses them: its caches drop trades in a burst, and parsing is dear."""
 
-    def __init__(
-        self, client: Client, channels: Sequence[Channel], streams: Sequence[str], prints: Prints | None
-    ) -> None:
-        super().__init__(client, channels, streams, prints)
+    def _attach(self) -> None:
         self._acknowledgements = asyncio.Semaphore(0)
-        self._pass_on = partial(type(client).handle_message, client)
-        client.handle_message = self._tap
+        self._pass_on = partial(type(self.client).handle_message, self.client)
+        self.client.handle_message = self._tap
 
     async def _subscribe(self) -> None:
         self._acknowledgements = asyncio.Semaphore(0)
@@ -142,7 +160,9 @@ class TappingReader(Reader):
         try:
             if self._tasks and not self._take(message):
                 self._pass_on(socket, message)
-        except (ccxt.BaseError, LookupError, TypeError, ValueError, AttributeError, OverflowError):
+        except (ccxt.BaseError, LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+            if not self.counts["bad_messages"]:
+                _log.warning("market messages that cannot be read are dropped", first=repr(error)[:200])
             self.counts["bad_messages"] += 1
 
     @abstractmethod

@@ -87,7 +87,9 @@ class UnifiedReader(Reader):
         while True:
             funding = await self.ask(partial(self.client.fetch_funding_rate, channel.symbol)) or {}
             if funding.get("fundingTimestamp") and funding.get("fundingRate") is not None:
-                channel.expect_funding(funding["fundingTimestamp"], funding["fundingRate"])
+                channel.expect_funding(
+                    funding["fundingTimestamp"], funding["fundingRate"], self._time_of(funding)
+                )
             await asyncio.sleep(_FUNDING_POLL_S)
 
     async def _fetch_trades(self, channel: Channel, first_id: int | None) -> list[Trade] | None:

@@ -1,17 +1,23 @@
 """Turns a venue's news, however late, repeated or out of order, into journal rows and into reports."""
 
 import dataclasses
-import time
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 
+from tapewise.service.clock import steady_ns
 from tapewise.service.journal.lifecycle import TRANSITIONS, State, Step
 from tapewise.service.journal.records import Account, Entry, EntryKind, Holding, Order, OrderNews
 from tapewise.service.journal.store import Journal
+from tapewise.service.journal.totals import Totals
 from tapewise.service.risk.exposure import add_fill
-from tapewise.venue.messages import SIDE_NAMES, Reason, Report, Status
+from tapewise.service.risk.standing import Standing
+from tapewise.service.tally import chain_fill
+from tapewise.venue.engine.position import notional
+from tapewise.venue.messages import SIDE_NAMES, Reason, Report, Status, Tif
 from tapewise.venue.units import SCALE
 
+# For a fee in a currency that has no price. No tested venue's base rate is higher.
+_ASSUMED_FEE_RATE = 0.00055
+_NO_PROFIT = EntryKind.TRANSFER, EntryKind.UNEXPLAINED
 _STATUS_OF = {
     State.OPEN: Status.ACCEPTED,
     State.CANCELED: Status.CANCELED,
@@ -35,11 +41,17 @@ class Ledger:
         self.journal, self.account, self.symbol_ids = journal, account, symbol_ids
         self.publish, self.halt = publish, halt
         self.holdings = {h.market: h for h in journal.select(Holding) if h.market in symbol_ids}
+        self.former_markets = {
+            h.market: h.since_ns for h in journal.select(Holding) if h.market not in symbol_ids
+        }
         self.working = {order.order_id: order for order in journal.working_orders()}
-        self.fees: defaultdict[str, float] = defaultdict(float)  # since this start, by currency
-        self.funding = 0.0
-        self.liquidations = 0
-        self.on_booked: Callable[[], None] = lambda: None
+        self.totals, self.standing = journal.find(Totals) or Totals(), journal.find(Standing) or Standing()
+        self.on_booked: Callable[[Entry], None] = lambda entry: None
+        self.on_corrected: Callable[[], None] = lambda: None  # the account has changed with no report
+        self.now_ns: Callable[[], int] = steady_ns
+        self._lowest_order_id = journal.order_id_range()[0]
+        [(self._booked_until_ns,)] = journal.query("SELECT coalesce(max(ts_ns), 0) FROM entries")
+        self._has_met_later_run = False
         self._by_client_id = {order.client_id: order for order in self.working.values()}
         self._verdicts: dict[int, OrderNews] = {}  # of the orders that are ENDING
         self._fills_heard_of: dict[int, int] = {}
@@ -51,16 +63,33 @@ class Ledger:
     def wallet(self) -> float:
         return self.account.wallet or 0.0
 
+    @property
+    def client_prefix(self) -> str:
+        return f"tw{self.account.tag}"
+
     def intend(self, order: Order) -> bool:
-        """Return whether the intent is on disk. Only then may it be sent."""
+        """Return whether the intent is on disk."""
         self.working[order.order_id] = self._by_client_id[order.client_id] = order
-        return self.journal.save(order)
+        return self.journal.save(order, self.totals)
+
+    def adopt(self, news: OrderNews) -> Order | None:
+        """An open order that a later copy of this journal sent. Its id is below 0, where none can clash."""
+        if not news.client_id.startswith(self.client_prefix):
+            return None
+        self._halt_for_later_run()
+        self._lowest_order_id -= 1
+        terms = news.market, news.side, news.price, news.qty, Tif.GTC, False, self.now_ns()
+        filled = sum(fill.qty for fill in self.journal.select(Entry, "client_id = ?", news.client_id))
+        self.intend(Order(news.client_id, self._lowest_order_id, *terms, State.OPEN, news.venue_id, filled))
+        self.on_corrected()
+        return self.hear(news)
 
     def order_of(self, market: str, client_id: str | None, venue_id: str | None) -> Order | None:
-        """None if it is not ours."""
+        """None if the journal does not have it."""
+        find = self.journal.find_if_readable
         if client_id:
-            return self._by_client_id.get(client_id) or self.journal.find(Order, client_id=client_id)
-        order = self.journal.find(Order, market=market, venue_id=venue_id) if venue_id else None
+            return self._by_client_id.get(client_id) or find(Order, client_id=client_id)
+        order = find(Order, market=market, venue_id=venue_id) if venue_id else None
         return order and self._by_client_id.get(order.client_id, order)
 
     def is_unsettled(self, order: Order) -> bool:
@@ -72,7 +101,9 @@ class Ledger:
         state = TRANSITIONS[State(order.state)].get(step)
         if state is not None:
             order.state = state
-            self.journal.save(order)
+            if _STATUS_OF.get(state) == Status.REJECTED:
+                self.totals.add_reject(reason)
+            self.journal.save(order, self.totals)
             self._retire(order)
             if status := _STATUS_OF.get(state):
                 self.publish(self._report_of(order, status, reason, ts_ns))
@@ -98,40 +129,60 @@ class Ledger:
 
     def is_new(self, entry: Entry) -> bool:
         holding = self.holdings.get(entry.market)
-        if holding is None or entry.ts_ns <= holding.since_ns:
+        if holding is None and (entry.qty or entry.market in self.symbol_ids):
             return False
-        return self.journal.find(Entry, market=entry.market, entry_id=entry.entry_id) is None
+        since_ns = self.account.since_ns
+        if entry.qty or entry.kind == EntryKind.FUNDING:
+            since_ns = holding.since_ns if holding else self.former_markets.get(entry.market, since_ns)
+        if entry.ts_ns <= since_ns:
+            return False
+        if self.journal.find_if_readable(Entry, market=entry.market, entry_id=entry.entry_id):
+            return False
+        # With no journal to ask, the time must tell. What that misses or repeats, the audit finds.
+        return not self.journal.is_unreadable or entry.ts_ns >= self._booked_until_ns
 
     def book(self, entry: Entry) -> None:
         if not self.is_new(entry):
             return
-        if entry.kind == EntryKind.FUNDING:
-            self._book_funding(entry)
-        else:
+        entry = dataclasses.replace(entry, value=self._value_of(entry))
+        if entry.qty:
             self._book_fill(entry)
-        self.on_booked()
+        else:
+            self.book_payment(entry)
+        self._booked_until_ns = max(self._booked_until_ns, entry.ts_ns)
+        self.on_booked(entry)
+
+    def book_payment(self, entry: Entry) -> None:
+        self.account.wallet = self.wallet - self.paid_from_wallet(entry)
+        self.totals.add_entry(entry, self.account.currency)
+        if entry.kind in _NO_PROFIT:
+            self.standing.shift(-(entry.value or 0.0))
+        self.journal.save(entry, self.account, self.totals, self.standing)
+        if entry.kind == EntryKind.FUNDING and entry.market in self.symbol_ids:
+            self.publish(self._report_of_entry(entry, Status.FUNDING))
+        else:
+            self.on_corrected()
+
+    def paid_from_wallet(self, entry: Entry) -> float:
+        """A fee in another currency leaves this wallet alone."""
+        return entry.paid if entry.currency == self.account.currency else 0.0
+
+    def _value_of(self, entry: Entry) -> float:
+        if entry.currency == self.account.currency:
+            return entry.paid
+        if entry.kind in _NO_PROFIT or not entry.paid:
+            return 0.0
+        return notional(entry.price, entry.qty) * _ASSUMED_FEE_RATE if entry.value is None else entry.value
 
     def _report_of(self, order: Order, status: Status, reason: Reason, ts_ns: int = 0) -> Report:
-        symbol_id, left, ts_ns = (
-            self.symbol_ids[order.market],
-            order.qty - order.filled,
-            ts_ns or time.time_ns(),
-        )
-        side, price, wallet = order.side, order.price, self.wallet
-        return Report(
-            status, ts_ns, order.order_id, symbol_id, side, price, 0, left, False, reason, 0.0, wallet
-        )
+        head = status, ts_ns or self.now_ns(), order.order_id, self.symbol_ids[order.market]
+        left = order.qty - order.filled
+        return Report(*head, order.side, order.price, 0, left, False, reason, 0.0, self.wallet)
 
     def _report_of_entry(self, entry: Entry, status: Status, order_id: int = 0, left: int = 0) -> Report:
         deal = self.symbol_ids[entry.market], entry.side, entry.price, entry.qty, left, bool(entry.is_maker)
         reason = Reason.LIQUIDATION if entry.kind == EntryKind.LIQUIDATION else Reason.NONE
-        return Report(status, entry.ts_ns, order_id, *deal, reason, self._paid(entry), self.wallet)
-
-    def _book_funding(self, entry: Entry) -> None:
-        self.account.wallet = self.wallet - self._paid(entry)
-        self.funding += self._paid(entry)
-        self.journal.save(entry, self.account)
-        self.publish(self._report_of_entry(entry, Status.FUNDING))
+        return Report(status, entry.ts_ns, order_id, *deal, reason, entry.value or 0.0, self.wallet)
 
     def _book_fill(self, entry: Entry) -> None:
         holding, order = (
@@ -141,7 +192,9 @@ class Ledger:
         is_forced = entry.kind == EntryKind.LIQUIDATION
         is_awaited = order is not None and order.is_working
         # A halt is saved before its cause, so that no crash between the two can lose it.
-        if order is None:
+        if order is None and (entry.client_id or "").startswith(self.client_prefix):
+            self._halt_for_later_run()
+        elif order is None:
             deed = (
                 f"{SIDE_NAMES[entry.side]} of {entry.qty / SCALE:g} {entry.market} at {entry.price / SCALE}"
             )
@@ -155,18 +208,18 @@ class Ledger:
             self._check_revenant(order, entry.venue_id)
 
         realized = add_fill(holding, entry.side, entry.price, entry.qty)
-        self.account.wallet = self.wallet + (realized - self._paid(entry))
-        self.fees[entry.currency] += entry.paid
-        self.liquidations += is_forced
+        self.account.wallet = self.wallet + (realized - self.paid_from_wallet(entry))
+        totals = self.totals
+        totals.add_entry(entry, self.account.currency)
+        totals.fills_digest = chain_fill(totals.fills_digest, self._report_of_entry(entry, Status.FILL))
         if order is None:
-            self.journal.save(entry, holding, self.account)
+            self.journal.save(entry, holding, self.account, totals)
         else:
             order.filled += entry.qty
             if order.filled >= order.qty:
                 order.state = TRANSITIONS[State(order.state)].get(Step.FILL, order.state)
-            self.journal.save(
-                dataclasses.replace(entry, client_id=order.client_id), holding, self.account, order
-            )
+            entry = dataclasses.replace(entry, client_id=order.client_id)
+            self.journal.save(entry, holding, self.account, totals, order)
 
         if order is not None and is_awaited:
             self._retire(order)
@@ -174,14 +227,21 @@ class Ledger:
                 self._report_of_entry(entry, Status.FILL, order.order_id, max(order.qty - order.filled, 0))
             )
             self._conclude(order)
+            if order.order_id < 0:  # no strategy may own it
+                self.on_corrected()
         else:
             # To a strategy a liquidation means flat, so a partial one is a fill of no order.
             status = Status.LIQUIDATION if is_forced and not holding.qty else Status.FILL
             self.publish(self._report_of_entry(entry, status))
 
-    def _paid(self, entry: Entry) -> float:
-        """A fee in another currency leaves this wallet alone."""
-        return entry.paid if entry.currency == self.account.currency else 0.0
+    def _halt_for_later_run(self) -> None:
+        if not self._has_met_later_run:
+            self._has_met_later_run = True
+            self.halt(
+                "the venue has orders of this run that its journal lacks, so the state folder is an older "
+                "copy, and may have forgotten a pause or a loss. Their fills are booked and the rest is "
+                "cancelled. Stop any daemon that runs from another copy"
+            )
 
     def _conclude(self, order: Order) -> None:
         """An order ends only once every fill that the venue counts is booked."""

@@ -1,6 +1,7 @@
 """The journal's rows. `market` is the venue's own name for a symbol; prices and quantities are in 1e-8."""
 
-from dataclasses import dataclass
+import secrets
+from dataclasses import dataclass, field
 from enum import StrEnum, auto
 
 from tapewise.service.journal.lifecycle import WORKING, State, Step
@@ -41,6 +42,10 @@ class EntryKind(StrEnum):
     FILL = auto()
     LIQUIDATION = auto()  # any fill that the venue forced
     FUNDING = auto()
+    REBATE = auto()  # of fees, or for a referral
+    CHARGE = auto()  # such as interest, or the insurance fund's fee
+    TRANSFER = auto()  # money that this run's trading neither won nor lost
+    UNEXPLAINED = auto()  # what it took to make the wallet the venue's. It counts as a transfer
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,10 @@ class Entry:
     is_maker: bool = False
     venue_id: str | None = None  # the order's
     client_id: str | None = None
+    value: float | None = (
+        None  # `paid` in the account's currency. A live ledger sets it, if the venue has not
+    )
+    label: str = ""  # the venue's word for a payment
 
 
 @dataclass
@@ -76,6 +85,17 @@ class Account:
     currency: str
     wallet: float | None = None
     first_order_id: int = 0  # of the latest start
+    tag: str = field(default_factory=lambda: secrets.token_hex(4))  # in every client id of this journal
+    since_ns: int = 0  # payments up to this time are older than the journal
+    income_ns: int = 0  # how far the venue's list of payments has been read
+
+
+@dataclass(frozen=True)
+class Controls:
+    """What the operator has ordered."""
+
+    is_paused: bool = False
+    is_flattening: bool = False
 
 
 @dataclass(frozen=True)
@@ -107,6 +127,7 @@ class Sample:
     fees: float
     funding: float
     twin_gap: float  # live PnL less the twin's
+    transfers: float = 0.0  # how much of the equity was paid in
 
 
 @dataclass
@@ -139,4 +160,7 @@ class OrderNews:
     filled: int = 0
     ts_ns: int = 0
     reason: Reason = Reason.NONE
-    is_forced: bool = False  # the venue made it, to liquidate or deleverage
+    is_forced: bool = False  # the venue made it, to liquidate, deleverage or settle
+    side: int = 0  # its terms, where a list of open orders gives them
+    price: int = 0
+    qty: int = 0

@@ -2,84 +2,24 @@
 
 import sqlite3
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from dataclasses import fields
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 from tapewise.service.journal.lifecycle import WORKING
-from tapewise.service.journal.records import (
-    Account,
-    Checkpoint,
-    Comparison,
-    Entry,
-    Holding,
-    Note,
-    Order,
-    Run,
-    Sample,
-)
+from tapewise.service.journal.migrations import migrate
+from tapewise.service.journal.records import Checkpoint, Order, Sample
+from tapewise.service.journal.schema import APPLICATION_ID, FORMAT_1, FORMAT_VERSION, TABLES, Row, insert
 from tapewise.service.locks import try_lock
-from tapewise.service.risk.standing import Standing
+from tapewise.service.resume.codec import DamagedState
 from tapewise.venue.errors import InputError, RunError
+from tapewise.venue.files import write_whole
 
-FORMAT_VERSION = 1
 FILE_NAME = "journal.sqlite"
 _MAX_IDLE_WAL_BYTES = 16 << 20
-_APPLICATION_ID = int.from_bytes(b"TPWJ")
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE orders (
-    client_id TEXT PRIMARY KEY, order_id INTEGER, market TEXT, side INTEGER, price INTEGER, qty INTEGER,
-    tif INTEGER, reduce_only INTEGER, created_ns INTEGER, state TEXT, venue_id TEXT, filled INTEGER
-);
-CREATE INDEX orders_by_venue_id ON orders (market, venue_id);
-CREATE TABLE entries (
-    market TEXT, entry_id TEXT, kind TEXT, ts_ns INTEGER, paid REAL, currency TEXT, side INTEGER,
-    price INTEGER, qty INTEGER, is_maker INTEGER, venue_id TEXT, client_id TEXT,
-    PRIMARY KEY (market, entry_id)
-);
-CREATE TABLE holdings (market TEXT PRIMARY KEY, since_ns INTEGER, cursor TEXT, qty INTEGER, entry_price REAL);
-CREATE TABLE account (venue TEXT PRIMARY KEY, currency TEXT, wallet REAL, first_order_id INTEGER);
-CREATE TABLE standing (
-    state TEXT, why TEXT, number INTEGER, ends_with_day INTEGER, day INTEGER, day_equity REAL,
-    peak_equity REAL, only_row INTEGER PRIMARY KEY DEFAULT 1
-) WITHOUT ROWID;
-CREATE TABLE notes (ts_ns INTEGER, text TEXT);
-CREATE TABLE run (
-    is_live INTEGER, title TEXT, identity TEXT, profile TEXT, only_row INTEGER PRIMARY KEY DEFAULT 1
-) WITHOUT ROWID;
-CREATE TABLE checkpoint (only_row INTEGER UNIQUE DEFAULT 1, summary TEXT, state BLOB);
-CREATE TABLE samples (ts_ns INTEGER PRIMARY KEY, equity REAL, fees REAL, funding REAL, twin_gap REAL);
-CREATE TABLE comparisons (
-    order_id INTEGER PRIMARY KEY, ts_ns INTEGER, symbol TEXT, side INTEGER, quantity REAL, live_quantity REAL,
-    twin_quantity REAL, live_price REAL, twin_price REAL, hindsight_price REAL, live_latency_ms REAL,
-    twin_latency_ms REAL, pnl_gap REAL
-);
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-"""
+_LOCK_PATIENCE_MS = 1_000  # the event loop waits meanwhile
 
-Row: TypeAlias = Order | Entry | Holding | Account | Standing | Note | Run | Checkpoint | Sample | Comparison
 R = TypeVar("R", bound=Row)
-_TABLES: dict[type, str] = {
-    Order: "orders",
-    Entry: "entries",
-    Holding: "holdings",
-    Account: "account",
-    Standing: "standing",
-    Note: "notes",
-    Run: "run",
-    Checkpoint: "checkpoint",
-    Sample: "samples",
-    Comparison: "comparisons",
-}
-_INSERTS = {
-    kind: f"INSERT OR REPLACE INTO {table} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"
-    for kind, table in _TABLES.items()
-    if (names := [field.name for field in fields(kind)])
-}
 
 
 class Journal:
@@ -88,39 +28,49 @@ class Journal:
     def __init__(self, folder: Path | None, *, is_reader: bool = False) -> None:
         self.name = str(folder / FILE_NAME) if folder else ":memory:"
         self.on_failure: Callable[[str], None] = lambda why: None
+        self.failure = ""  # why it cannot be written just now
+        self.is_unreadable = False
         # What the disk refused. It goes with the next save, so the file never holds half of a change.
         self._unsaved: dict[int, Row] = {}
         with ExitStack() as opened:
             try:
-                if folder and not is_reader:
-                    _lock(folder, opened)
-                address = f"{Path(self.name).absolute().as_uri()}?mode=ro" if is_reader else self.name
-                self._db = sqlite3.connect(address, uri=is_reader)
-                opened.callback(self._db.close)
-                self._prepare(is_reader)
+                if folder is None:
+                    self._db = opened.enter_context(closing(_new_database()))
+                elif is_reader:
+                    self._open_to_read(folder / FILE_NAME, opened)
+                else:
+                    self._open_to_write(folder / FILE_NAME, opened)
             except (OSError, sqlite3.OperationalError) as error:
                 cause = getattr(error, "strerror", error)
                 raise InputError(
                     f"cannot {'read' if is_reader else 'keep'} a journal in {folder}: {cause}"
                 ) from None
-            except sqlite3.DatabaseError as error:
-                raise InputError(f"{self.name} is damaged, or is no journal: {error}") from None
+            except (sqlite3.DatabaseError, DamagedState) as error:
+                raise self.damage(str(error)) from None
             self.close = opened.pop_all().close
+
+    def damage(self, cause: str) -> InputError:
+        return InputError(
+            f"{self.name} is damaged, or is no journal: {cause}. Restore the state folder from a backup, or "
+            "start with a new one. A live run then halts at any position or order that it does not know"
+        )
 
     def save(self, *rows: Row) -> bool:
         """Return whether the rows are on disk."""
-        was_sound = not self._unsaved
         # A checkpoint replaces the one before, so a full disk does not fill the memory too.
         self._unsaved.update((0 if isinstance(row, Checkpoint) else id(row), row) for row in rows)
         try:
             with self._db:
                 for row in self._unsaved.values():
-                    self._db.execute(_INSERTS[type(row)], tuple(vars(row).values()))
+                    insert(self._db, row)
         except sqlite3.Error as error:
-            if was_sound:
-                self.on_failure(f"cannot write {self.name}: {error}")
+            if not self.failure:
+                self._set_failure(f"cannot write {self.name}: {error}")
+                self.on_failure(self.failure)
             return False
         self._unsaved.clear()
+        if self.failure:
+            self._set_failure("")
         return True
 
     def save_or_raise(self, *rows: Row) -> None:
@@ -135,9 +85,19 @@ class Journal:
         where = " AND ".join(f"{column} = ?" for column in key) or "1"
         return next(iter(self.select(kind, where, *key.values())), None)
 
+    def find_if_readable(self, kind: type[R], **key: Any) -> R | None:
+        """For a run that must go on booking, even if the file is damaged under it."""
+        try:
+            return self.find(kind, **key)
+        except sqlite3.Error as error:
+            if not self.is_unreadable:
+                self.is_unreadable = True
+                self.on_failure(f"cannot read {self.name}: {error}")
+            return None
+
     def select(self, kind: type[R], where: str = "1", *values: Any) -> list[R]:
         columns = ", ".join(kind.__dataclass_fields__)
-        rows = self._db.execute(f"SELECT {columns} FROM {_TABLES[kind]} WHERE {where}", values)
+        rows = self._db.execute(f"SELECT {columns} FROM {TABLES[kind]} WHERE {where}", values)
         make: Callable[..., R] = kind
         return [make(*row) for row in rows]
 
@@ -147,7 +107,7 @@ class Journal:
     def delete(self, kind: type[Row], where: str, *values: Any) -> int:
         """Return how many rows went."""
         with self._db:
-            return self._db.execute(f"DELETE FROM {_TABLES[kind]} WHERE {where}", values).rowcount
+            return self._db.execute(f"DELETE FROM {TABLES[kind]} WHERE {where}", values).rowcount
 
     def thin_samples(self, interval_ns: int) -> None:
         """Keep the first of each interval. If the disk is full, the next thinning does it."""
@@ -159,34 +119,66 @@ class Journal:
     def working_orders(self) -> list[Order]:
         return self.select(Order, f"state IN ({', '.join('?' * len(WORKING))}) ORDER BY order_id", *WORKING)
 
-    def last_order_id(self) -> int:
-        return int(self._db.execute("SELECT coalesce(max(order_id), 0) FROM orders").fetchone()[0])
+    def order_id_range(self) -> tuple[int, int]:
+        """The lowest and the highest, with 0 between them."""
+        [(lowest, highest)] = self._db.execute("SELECT min(order_id), max(order_id) FROM orders")
+        return min(lowest or 0, 0), max(highest or 0, 0)
 
-    def _prepare(self, is_reader: bool) -> None:
-        if is_reader:
-            self._db.execute("BEGIN")
-        application, version, tables = (
-            self._db.execute(query).fetchone()[0]
-            for query in (
-                "PRAGMA application_id",
-                "PRAGMA user_version",
-                "SELECT count(*) FROM sqlite_master",
-            )
+    def _set_failure(self, why: str) -> None:
+        """Once it has failed, no save waits for another program's lock: that would hold up the exit."""
+        self.failure = why
+        self._db.execute(f"PRAGMA busy_timeout = {0 if why else _LOCK_PATIENCE_MS}")
+
+    def _open_to_read(self, path: Path, opened: ExitStack) -> None:
+        """An older format is migrated in a temporary copy, so that the file stays as it is."""
+        version = self._connect(path, "ro", opened)
+        if version < FORMAT_VERSION:
+            original, self._db = self._db, opened.enter_context(closing(sqlite3.connect("")))
+            original.backup(self._db)
+            migrate(self._db, version)
+        self._db.execute("BEGIN")
+
+    def _open_to_write(self, path: Path, opened: ExitStack) -> None:
+        _lock(path.parent, opened)
+        if not path.exists():
+            if path.with_name(f"{FILE_NAME}-wal").exists():
+                raise self.damage("it is missing, though its log is there")
+            with closing(_new_database()) as new:  # whole, so that an empty file is never one of ours
+                write_whole(path, new.serialize())
+        version = self._connect(path, "rw", opened)
+        [(verdict,)] = self._db.execute("PRAGMA quick_check(1)")
+        if verdict != "ok":
+            raise self.damage(verdict.splitlines()[-1])
+        self._db.execute("PRAGMA journal_mode = WAL")
+        self._db.execute(f"PRAGMA journal_size_limit = {_MAX_IDLE_WAL_BYTES}")
+        self._db.execute("PRAGMA synchronous = FULL")
+        self._db.execute("PRAGMA fullfsync = ON")  # on macOS, a plain fsync stops at the drive's cache
+        migrate(self._db, version)
+        self._set_failure("")
+
+    def _connect(self, path: Path, mode: str, opened: ExitStack) -> int:
+        """Return the format's version."""
+        if not path.stat().st_size:  # SQLite would take it for a new database, and delete its log
+            raise self.damage("it is empty")
+        address = f"{path.absolute().as_uri()}?mode={mode}"
+        self._db = opened.enter_context(closing(sqlite3.connect(address, uri=True)))
+        [(application,)], [(version,)] = (
+            self.query(f"PRAGMA {n}") for n in ("application_id", "user_version")
         )
-        if tables and application != _APPLICATION_ID:
+        if application != APPLICATION_ID or version < 1:
             raise InputError(f"{self.name} is a database, but no journal: choose another state folder")
         if version > FORMAT_VERSION:
             raise InputError(
                 f"{self.name} has format {version}, newer than this tapewise's {FORMAT_VERSION}: upgrade it"
             )
-        if is_reader:
-            return
-        self._db.execute("PRAGMA journal_mode = WAL")
-        self._db.execute(f"PRAGMA journal_size_limit = {_MAX_IDLE_WAL_BYTES}")
-        self._db.execute("PRAGMA synchronous = FULL")
-        self._db.execute("PRAGMA fullfsync = ON")  # on macOS, a plain fsync stops at the drive's cache
-        if not tables:
-            self._db.executescript(_SCHEMA)
+        return int(version)
+
+
+def _new_database() -> sqlite3.Connection:
+    db = sqlite3.connect(":memory:")
+    db.executescript(FORMAT_1)
+    migrate(db, 1)
+    return db
 
 
 def _lock(folder: Path, opened: ExitStack) -> None:

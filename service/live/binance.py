@@ -2,70 +2,67 @@
 
 import asyncio
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from tapewise.service.journal.lifecycle import Step
-from tapewise.service.journal.records import Entry, EntryKind, Order, OrderNews
-from tapewise.service.live.gateway import Gateway, Listener, VenuePosition
-from tapewise.service.live.limiter import Budget, Call, RateLimiter
-from tapewise.service.live.tasks import until_one_ends
-from tapewise.service.live.wire import Codes, Refused, decimal_text, messages, units
-from tapewise.venue.messages import BUY, SELL, Reason, Tif
-from tapewise.venue.units import MS_NS
+from tapewise.service.journal.records import Entry, Order, OrderNews
+from tapewise.service.live.binance_messages import (
+    CODES,
+    EVENTS,
+    TIFS,
+    listed_fill,
+    order_news,
+    payments,
+    relay,
+)
+from tapewise.service.live.gateway import (
+    INCOME_OVERLAP_NS,
+    AccountModes,
+    Gateway,
+    KeyRights,
+    Listener,
+    MarginSetting,
+    VenuePosition,
+)
+from tapewise.service.live.limiter import Call
+from tapewise.service.live.tasks import for_each, until_one_ends
+from tapewise.service.live.wire import Refused, decimal_text, units
+from tapewise.venue.messages import BUY, Reason, Tif
+from tapewise.venue.units import DAY_NS, MS_NS
 
 _PAGE = 1000
-_SIDES = {"BUY": BUY, "SELL": SELL}
-_TIFS = {Tif.GTC: "GTC", Tif.IOC: "IOC", Tif.POST_ONLY: "GTX"}
-_STEPS = {
-    "NEW": Step.ACCEPT,
-    "PARTIALLY_FILLED": Step.ACCEPT,
-    "FILLED": Step.FILL,
-    "CANCELED": Step.CANCEL,
-    "EXPIRED": Step.EXPIRE,
-    "EXPIRED_IN_MATCH": Step.EXPIRE,
-    "REJECTED": Step.REJECT,
-}
-_FORCED_PREFIXES = ("autoclose-", "adl_autoclose", "settlement_autoclose-")
-_BAD_PARAMETERS = (-1013, -1100, -1102, -1106, -1115, -1116, -1117, -1121, -1130)
-_OUT_OF_BOUNDS = (-2010, -2020, -4001, -4002, -4013, -4015, -4016, -4024, -4061, -4131, -4140, -4400, -5021)
-_REFUSALS = dict.fromkeys((*_BAD_PARAMETERS, *_OUT_OF_BOUNDS), Reason.VENUE_REFUSED) | {
-    -1003: Reason.RATE_LIMIT,
-    -1008: Reason.OUTAGE,
-    -1015: Reason.RATE_LIMIT,
-    -1111: Reason.LOT_SIZE,
-    -2011: Reason.UNKNOWN_ORDER,
-    -2013: Reason.UNKNOWN_ORDER,
-    -2018: Reason.INSUFFICIENT_MARGIN,
-    -2019: Reason.INSUFFICIENT_MARGIN,
-    -2022: Reason.REDUCE_ONLY,
-    -2025: Reason.TOO_MANY_ORDERS,
-    -2027: Reason.INSUFFICIENT_MARGIN,
-    -4003: Reason.LOT_SIZE,
-    -4004: Reason.LOT_SIZE,
-    -4005: Reason.LOT_SIZE,
-    -4014: Reason.TICK_SIZE,
-    -4023: Reason.LOT_SIZE,
-    -4118: Reason.REDUCE_ONLY,
-    -4164: Reason.MIN_NOTIONAL,
-    -5022: Reason.POST_ONLY_WOULD_CROSS,
-}
-_REFUSALS_BY_TEXT = {str(code): reason for code, reason in _REFUSALS.items()}
+_ALL_OPEN_ORDERS_WEIGHT = 40
+_WEEK_MS = 7 * DAY_NS // MS_NS
+_FEE_COIN = "BNB"
 
 
 class Binance(Gateway):
-    codes = Codes(
-        "code",
-        _REFUSALS,
-        bad_key=(-1022, -2014, -2015),
-        bad_clock=(-1021, -5028),
-        pauses_s={429: 10.0, 418: 120.0},
-    )
+    codes = CODES
     has_dead_mans_switch = True
+    _fee_prices: Mapping[str, float] = {}
 
-    async def is_hedged(self, markets: Sequence[str]) -> bool:
-        reply = await self.wire.call("fapiPrivateGetPositionSideDual", Call.QUERY, 30)
-        return str(reply["dualSidePosition"]).lower() == "true"
+    async def account_modes(self, markets: Sequence[str]) -> AccountModes:
+        reply = await self.wire.call("fapiPrivateGetAccountConfig", Call.QUERY, 5)
+        flags = (str(reply[name]).lower() == "true" for name in ("dualSidePosition", "multiAssetsMargin"))
+        return AccountModes(*flags)
+
+    async def key_rights(self) -> KeyRights | None:
+        if "sapi" not in self.exchange.urls["api"]:  # a demo host has no spot side
+            return None
+        reply = await self.wire.call("sapiGetAccountApiRestrictions")
+        return KeyRights(reply["enableFutures"], reply["enableWithdrawals"], reply["ipRestrict"])
+
+    async def margin_settings(self, markets: Sequence[str]) -> dict[str, MarginSetting]:
+        return {
+            row["symbol"]: MarginSetting(float(row["leverage"]), row["marginType"].upper() == "ISOLATED")
+            for row in await self._rows("fapiPrivateGetSymbolConfig", 5)
+            if row["symbol"] in markets
+        }
+
+    async def price_fees(self, currency: str) -> None:
+        reply = await self.wire.call("fapiPublicGetPremiumIndex", symbol=_FEE_COIN + currency)
+        self._fee_prices = {_FEE_COIN: float(reply["markPrice"])}
 
     async def place(self, order: Order) -> OrderNews:
         terms = {"type": "MARKET"}
@@ -73,7 +70,7 @@ class Binance(Gateway):
             terms = {
                 "type": "LIMIT",
                 "price": decimal_text(order.price),
-                "timeInForce": _TIFS[Tif(order.tif)],
+                "timeInForce": TIFS[Tif(order.tif)],
             }
         if order.reduce_only:
             terms["reduceOnly"] = "true"
@@ -96,14 +93,20 @@ class Binance(Gateway):
     async def find(self, market: str, client_id: str | None, venue_id: str | None) -> OrderNews | None:
         which = {"origClientOrderId": client_id} if client_id else {"orderId": venue_id}
         try:
-            return _order_news(await self.wire.call("fapiPrivateGetOrder", symbol=market, **which))
+            return order_news(await self.wire.call("fapiPrivateGetOrder", symbol=market, **which))
         except Refused as refusal:
             if refusal.reason != Reason.UNKNOWN_ORDER:
                 raise
             return None
 
-    async def open_orders(self, market: str) -> list[OrderNews]:
-        return [_order_news(row) for row in await self._rows("fapiPrivateGetOpenOrders", 1, symbol=market)]
+    async def open_orders(self, markets: Sequence[str], currency: str) -> list[OrderNews]:
+        if len(markets) > _ALL_OPEN_ORDERS_WEIGHT:
+            lists = [await self._rows("fapiPrivateGetOpenOrders", _ALL_OPEN_ORDERS_WEIGHT)]
+        else:
+            lists = await for_each(
+                lambda name: self._rows("fapiPrivateGetOpenOrders", 1, symbol=name), markets
+            )
+        return [order_news(row) for rows in lists for row in rows]
 
     async def fills(self, market: str, cursor: str | None) -> tuple[list[Entry], str | None]:
         fills: list[Entry] = []
@@ -111,27 +114,34 @@ class Binance(Gateway):
             start = {"fromId": cursor} if cursor else {}
             rows = await self._rows("fapiPrivateGetUserTrades", 5, symbol=market, limit=_PAGE, **start)
             rows.sort(key=lambda row: int(row["id"]))
-            fills += map(_listed_fill, rows)
+            fills += (listed_fill(row, self._fee_prices) for row in rows)
             cursor = str(int(rows[-1]["id"]) + 1) if rows else cursor
             if len(rows) < _PAGE:
                 return fills, cursor
 
-    async def funding(self, market: str) -> list[Entry]:
-        rows = await self._rows(
-            "fapiPrivateGetIncome", 30, symbol=market, incomeType="FUNDING_FEE", limit=_PAGE
-        )
-        return [_funding(market, row) for row in rows]
+    async def income(self, markets: Collection[str], read_ns: int | None) -> tuple[list[Entry], int]:
+        rows = await self._rows("fapiPrivateGetIncome", 30, limit=_PAGE)  # of the last 7 days
+        if len(rows) == _PAGE:
+            last_ms = min(self.wire.clock.now_ms() + 1000, max(int(row["time"]) for row in rows) + _WEEK_MS)
+            first_ms = max(
+                ((read_ns or last_ms * MS_NS) - INCOME_OVERLAP_NS) // MS_NS, last_ms - 2 * _WEEK_MS
+            )
+            rows += await self._income_between(first_ms, last_ms)
+        rows.sort(key=lambda row: int(row["time"]))
+        return list(payments(rows, markets, self._fee_prices)), int(rows[-1]["time"]) * MS_NS if rows else 0
 
-    async def positions(self, markets: Sequence[str]) -> dict[str, VenuePosition]:
+    async def positions(self, markets: Sequence[str], currency: str) -> dict[str, VenuePosition]:
         rows = await self._rows("fapiPrivateV3GetPositionRisk", 5)
         held = {
-            row["symbol"]: VenuePosition(units(row["positionAmt"]), float(row["entryPrice"])) for row in rows
+            row["symbol"]: VenuePosition(qty, float(row["entryPrice"]), units(row["markPrice"]))
+            for row in rows
+            if (qty := units(row["positionAmt"]))
         }
         return {market: held.get(market, VenuePosition()) for market in markets}
 
-    async def wallet(self, currency: str) -> float:
+    async def balances(self) -> dict[str, float]:
         assets = (await self.wire.call("fapiPrivateV3GetAccount", Call.QUERY, 5))["assets"]
-        return sum(float(asset["walletBalance"]) for asset in assets if asset["asset"] == currency)
+        return {asset["asset"]: float(asset["walletBalance"]) for asset in assets}
 
     async def cancel_all_after(self, market: str, seconds: float) -> None:
         countdown = {"symbol": market, "countdownTime": round(seconds * 1000)}
@@ -145,15 +155,25 @@ class Binance(Gateway):
                 await asyncio.sleep(upkeep_s)
                 await self.wire.call("fapiPrivatePutListenKey")
 
-        async def relay() -> None:
-            async with self.wire.socket(f"{self._stream_url()}?listenKey={key}") as socket:
+        async def read() -> None:
+            address = f"{self._stream_url()}?listenKey={key}&events={'/'.join(EVENTS)}"
+            async with self.wire.socket(address) as socket:
                 listener.on_connected()
-                async for message in messages(socket):
+                async for message in self.wire.messages(socket):
                     if message.get("e") == "listenKeyExpired":
                         raise Refused("the listen key expired")
-                    _relay(message, listener)
+                    relay(message, listener, self._fee_prices)
 
-        await until_one_ends(relay(), keep_key_alive())
+        await until_one_ends(read(), keep_key_alive())
+
+    async def _income_between(self, first_ms: int, last_ms: int) -> list[Any]:
+        """By halves, as the list has no pages, and does not say which rows a full answer leaves out."""
+        rows = await self._rows("fapiPrivateGetIncome", 30, startTime=first_ms, endTime=last_ms, limit=_PAGE)
+        if len(rows) < _PAGE or first_ms == last_ms:
+            return rows
+        middle_ms = min(sorted(int(row["time"]) for row in rows)[_PAGE // 2], last_ms - 1)
+        earlier = await self._income_between(first_ms, middle_ms)
+        return earlier + await self._income_between(middle_ms + 1, last_ms)
 
     async def _rows(self, method: str, weight: int, **params: Any) -> list[Any]:
         """An empty body must not pass for an empty list."""
@@ -162,9 +182,6 @@ class Binance(Gateway):
             raise TypeError(f"{method} gave no list")
         return rows
 
-    def _new_limiter(self) -> RateLimiter:
-        return RateLimiter(Budget(2400, 60), orders=[Budget(300, 10), Budget(1200, 60)])
-
     def _stream_url(self) -> str:
         return str(self.exchange.get_ws_url("linear", "private"))
 
@@ -172,64 +189,7 @@ class Binance(Gateway):
         return str(self.exchange.urls["api"]["fapiPrivate"])
 
 
-def _relay(message: Any, listener: Listener) -> None:
-    if message.get("e") == "ORDER_TRADE_UPDATE":
-        o = message["o"]
-        if units(o["l"]):
-            listener.on_news(_streamed_fill(o))
-        news = _news(o["s"], o["c"], o["i"], o["X"], o["z"], o["T"])
-        if news.step == Step.REJECT and str(o.get("r")) in _REFUSALS_BY_TEXT:
-            news = dataclasses.replace(news, reason=_REFUSALS_BY_TEXT[str(o["r"])])
-        listener.on_news(news)
-    elif message.get("e") == "ACCOUNT_UPDATE":
-        if message["a"]["m"] == "FUNDING_FEE":
-            listener.on_funding()  # it comes with neither an id nor, in cross margin, a symbol
-        elif message["a"]["m"] != "ORDER":
-            listener.on_unread_news()
-
-
 def _answer(reply: Any) -> OrderNews:
     """A NEW in a reply can still end in a rejection, so the stream says when an order is accepted."""
-    news = _order_news(reply)
+    news = order_news(reply)
     return dataclasses.replace(news, step=Step.ACKNOWLEDGE) if reply["status"] == "NEW" else news
-
-
-def _order_news(row: Any) -> OrderNews:
-    keys = "symbol", "clientOrderId", "orderId", "status", "executedQty", "updateTime"
-    return _news(*(row[key] for key in keys))
-
-
-def _news(market: str, client_id: str, order_id: Any, status: str, filled: str, ms: Any) -> OrderNews:
-    step = _STEPS.get(status, Step.ACCEPT)
-    reason = Reason.VENUE_REFUSED if step == Step.REJECT else Reason.NONE
-    is_forced = client_id.startswith(_FORCED_PREFIXES)
-    return OrderNews(
-        market, client_id, str(order_id), step, units(filled), int(ms) * MS_NS, reason, is_forced
-    )
-
-
-def _streamed_fill(o: Any) -> Entry:
-    kind = EntryKind.LIQUIDATION if o["c"].startswith(_FORCED_PREFIXES) else EntryKind.FILL
-    fee, deal = (float(o.get("n", 0)), o.get("N") or ""), (_SIDES[o["S"]], units(o["L"]), units(o["l"]))
-    return Entry(o["s"], str(o["t"]), kind, int(o["T"]) * MS_NS, *fee, *deal, o["m"], str(o["i"]), o["c"])
-
-
-def _listed_fill(row: Any) -> Entry:
-    return Entry(
-        row["symbol"],
-        str(row["id"]),
-        EntryKind.FILL,
-        int(row["time"]) * MS_NS,
-        float(row["commission"]),
-        row["commissionAsset"],
-        _SIDES[row["side"]],
-        units(row["price"]),
-        units(row["qty"]),
-        row["maker"],
-        str(row["orderId"]),
-    )
-
-
-def _funding(market: str, row: Any) -> Entry:
-    entry_id, ts_ns = f"funding-{row['tranId']}", int(row["time"]) * MS_NS
-    return Entry(market, entry_id, EntryKind.FUNDING, ts_ns, -float(row["income"]), row["asset"])

@@ -3,15 +3,17 @@
 import asyncio
 import os
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import AsyncExitStack
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack, closing
 from pathlib import Path
 from typing import Any, Self
 
-from tapewise.service.broker import Broker
+from tapewise.service.broker import Broker, closing_sizes
 from tapewise.service.journal.store import Journal
 from tapewise.service.live.connection import Connection
+from tapewise.service.live.limiter import Call
 from tapewise.service.live.opening import gateway_for, greet
+from tapewise.service.live.rules import delisting_of
 from tapewise.service.live.timing import Timing
 from tapewise.service.risk.limits import RiskLimits
 from tapewise.service.routing import OrderRouter
@@ -57,24 +59,28 @@ class CcxtBroker(Broker):
         self._has_failed = asyncio.Event()
 
     async def __aenter__(self) -> Self:
+        load_all(trader_calls)  # compiling at the first fill would stall the account
+        load_all(deciding)
+        await self._connect(None)
+        return self
+
+    async def _connect(self, journal: Journal | None) -> None:
+        """It needs no compiled code. A journal that is given stays the caller's to close."""
         if self._connection:
             raise RunError("this broker has been used: make a new one for a new run")
         if not self.registry.symbol_count():
             raise InputError("the registry is empty: add the symbols before entering the broker")
-        load_all(trader_calls)  # compiling at the first fill would stall the account
-        load_all(deciding)
         async with AsyncExitStack() as resources:
-            journal = Journal(self._folder)
-            resources.callback(journal.close)
-            resources.enter_context(self._gateway.wire.pausing(self._gateway.exchange))
-            markets = await greet(self._gateway, list(self.registry), self._timing)
-            parts = self._gateway, markets, journal, self._limits, self._timing
+            journal = journal or resources.enter_context(closing(Journal(self._folder)))
+            resources.enter_context(self._gateway.wire.governing(self._gateway.exchange))
+            greeting = await greet(self._gateway, list(self.registry), journal, self._timing)
+            parts = self._gateway, greeting, journal, self._limits, self._timing
             self._connection = connection = Connection(*parts, self._publish, self._note_correction)
-            self._risk, self._exposure = connection.risk, connection.risk.exposure
+            self._risk = risk = connection.risk
+            self._exposure, self._troubles = risk.exposure, risk.troubles
             resources.push_async_callback(connection.stop)
             await connection.start()
             self._resources, self._is_open = resources.pop_all(), True
-        return self
 
     async def __aexit__(self, kind: object, *_: object) -> None:
         self._is_open = False
@@ -103,11 +109,9 @@ class CcxtBroker(Broker):
         ledger = connection.ledger
         seat = strategy._take_seat(self._instruments_for(strategy), router, ledger.wallet)
         self._seats |= dict.fromkeys(symbol_ids, seat)
+        connection.rules.use(seat.instruments)
         router.next_order_id = max(router.next_order_id, ledger.account.first_order_id)
         # The strategy starts from the ledger as it stands, which has these reports in it.
-        for report in self._reports:
-            if report.symbol_id in symbol_ids:
-                router.tally.add_report(report)
         self._reports = [report for report in self._reports if report.symbol_id not in symbol_ids]
         self._restore_positions(symbol_ids)
         for order in list(ledger.working.values()):
@@ -119,11 +123,15 @@ class CcxtBroker(Broker):
         return seat
 
     def _instruments_for(self, strategy: Strategy) -> Sequence[Instrument]:
-        markets = self._opened().markets
-        return strategy._fit_to_venue([markets[i].instrument for i in sorted(strategy.symbols)])
+        markets = [self._opened().markets[symbol_id] for symbol_id in sorted(strategy.symbols)]
+        for market in markets:
+            if not market.is_trading:
+                raise InputError(delisting_of(market))
+        return strategy._fit_to_venue([market.instrument for market in markets])
 
     def _reseat(self, old: Seat, new: Seat) -> None:
         self._seats.update({symbol_id: new for symbol_id, seat in self._seats.items() if seat is old})
+        self._opened().rules.use(new.instruments)
 
     def _sync_symbols(self) -> None:
         for instrument in self.registry:
@@ -134,7 +142,9 @@ class CcxtBroker(Broker):
         return self._connection.figures()
 
     def _marks(self) -> dict[int, int]:
-        return {i.symbol_id: self._exposure.stakes[i.symbol_id].price for i in self.registry}
+        assert self._connection
+        marks = self._connection.marks()
+        return {i.symbol_id: marks[i.symbol_id] for i in self.registry}
 
     def _now_s(self) -> float:
         return time.monotonic()
@@ -145,10 +155,21 @@ class CcxtBroker(Broker):
     def _wallet(self) -> float:
         return self._opened().ledger.wallet
 
-    def _send(self, request: Request) -> None:
+    def _send(self, request: Request, call: Call = Call.ORDER) -> None:
         if self._twin:
             self._twin.send(request, self._exposure.stakes[request.symbol_id].qty)
-        self._opened().send(request)
+        self._opened().send(request, call)
+
+    def _send_closing(self, request: Request) -> None:
+        self._send(request, Call.CLOSE)
+
+    def _closing_sizes(self, symbol_id: int, qty: int) -> Iterable[int]:
+        """None in a market that has stopped trading: the venue settles that position itself."""
+        market = self._opened().markets[symbol_id]
+        return closing_sizes(qty, market.instrument, market.max_market_qty) if market.is_trading else ()
+
+    def _has_room_to_close(self) -> bool:
+        return self._gateway.wire.limiter.has_room(Call.CLOSE)
 
     def _refuse(self, request: Request, reason: Reason) -> None:
         self._opened().refuse(request, reason)

@@ -3,66 +3,64 @@
 import asyncio
 import hashlib
 import hmac
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from typing import Any
 
 from tapewise.service.journal.lifecycle import Step
-from tapewise.service.journal.records import Entry, EntryKind, Order, OrderNews
-from tapewise.service.live.gateway import Gateway, Listener, Market, VenuePosition
-from tapewise.service.live.limiter import Budget, Call, RateLimiter
-from tapewise.service.live.tasks import until_one_ends
-from tapewise.service.live.wire import Codes, Refused, decimal_text, messages, units
-from tapewise.venue.instruments import Instrument
-from tapewise.venue.messages import BUY, SELL, Reason, Tif
-from tapewise.venue.units import MS_NS
+from tapewise.service.journal.records import Entry, Order, OrderNews
+from tapewise.service.live.bybit_messages import CODES, SIDES, TIFS, execution, order_news, payments, relay
+from tapewise.service.live.gateway import (
+    INCOME_OVERLAP_NS,
+    AccountModes,
+    Gateway,
+    KeyRights,
+    Listener,
+    MarginSetting,
+    VenuePosition,
+)
+from tapewise.service.live.limiter import Call
+from tapewise.service.live.tasks import for_each, until_one_ends
+from tapewise.service.live.wire import Refused, decimal_text, units
+from tapewise.venue.messages import BUY, Tif
+from tapewise.venue.units import DAY_NS, MS_NS
 
 _PING_S = 18.0
 _AUTH_LIFE_MS = 10_000
-_SIDES = {"Buy": BUY, "Sell": SELL}
-_TIFS = {Tif.GTC: "GTC", Tif.IOC: "IOC", Tif.POST_ONLY: "PostOnly"}
-_STEPS = {
-    "Created": Step.ACKNOWLEDGE,
-    "Filled": Step.FILL,
-    "Cancelled": Step.CANCEL,
-    "PartiallyFilledCanceled": Step.CANCEL,
-    "Deactivated": Step.CANCEL,
-    "Rejected": Step.REJECT,
-}
-_KINDS = {"Trade": EntryKind.FILL, "BlockTrade": EntryKind.FILL, "Funding": EntryKind.FUNDING}
-_REFUSALS = dict.fromkeys((10001, 110003, 110022, 110023, 110074, 110090), Reason.VENUE_REFUSED) | {
-    10429: Reason.OUTAGE,
-    110001: Reason.UNKNOWN_ORDER,
-    110004: Reason.INSUFFICIENT_MARGIN,
-    110007: Reason.INSUFFICIENT_MARGIN,
-    110008: Reason.UNKNOWN_ORDER,
-    110012: Reason.INSUFFICIENT_MARGIN,
-    110017: Reason.REDUCE_ONLY,
-    110020: Reason.TOO_MANY_ORDERS,
-    110094: Reason.MIN_NOTIONAL,
-}
+_DAY_MS = DAY_NS // MS_NS
 
 
 class Bybit(Gateway):
-    codes = Codes(
-        "retCode",
-        _REFUSALS,
-        bad_key=(10003, 10004, 10005, 10010, 33004),
-        bad_clock=(10002,),
-        pauses_s={403: 600.0, 429: 10.0, 10006: 1.0, 10018: 10.0},
-    )
+    codes = CODES
+    _has_read_the_week = False
 
-    async def load_markets(self, instruments: Sequence[Instrument]) -> list[Market]:
+    async def load_listing(self) -> set[str]:
         self.exchange.options["fetchMarkets"] = {"types": ["linear"]}
-        return await super().load_markets(instruments)
+        return await super().load_listing()
 
-    async def is_hedged(self, markets: Sequence[str]) -> bool:
-        rows = [row for market in markets for row in await self._position_rows(market)]
-        return any(int(row["positionIdx"]) for row in rows)
+    async def account_modes(self, markets: Sequence[str]) -> AccountModes:
+        return AccountModes(any(int(row["positionIdx"]) for row in await self._position_rows(markets)))
+
+    async def key_rights(self) -> KeyRights:
+        key = (await self.wire.call("privateGetV5UserQueryApi"))["result"]
+        rights, days_left = key["permissions"], int(key.get("deadlineDay") or 0)
+        can_trade = not int(key["readOnly"]) and "Order" in rights.get("ContractTrade", ())
+        is_bound = bool(set(key["ips"]) - {"*"})
+        return KeyRights(
+            can_trade, "Withdraw" in rights.get("Wallet", ()), is_bound, max(days_left, 0) or None
+        )
+
+    async def margin_settings(self, markets: Sequence[str]) -> dict[str, MarginSetting]:
+        mode = (await self.wire.call("privateGetV5AccountInfo"))["result"]["marginMode"]
+        return {
+            row["symbol"]: MarginSetting(float(row["leverage"]), mode == "ISOLATED_MARGIN")
+            for row in await self._position_rows(markets)
+            if row["leverage"]  # portfolio margin has none
+        }
 
     async def place(self, order: Order) -> OrderNews:
         terms = {"orderType": "Market"}
         if order.price:
-            price, tif = decimal_text(order.price), _TIFS[Tif(order.tif)]
+            price, tif = decimal_text(order.price), TIFS[Tif(order.tif)]
             terms = {"orderType": "Limit", "price": price, "timeInForce": tif}
         result = await self._call(
             "privatePostV5OrderCreate",
@@ -87,34 +85,58 @@ class Bybit(Gateway):
         # The first list forgets closed orders, and the second lags.
         for method in ("privateGetV5OrderRealtime", "privateGetV5OrderHistory"):
             if rows := (await self._call(method, symbol=market, **which))["list"]:
-                return _order_news(rows[0])
+                return order_news(rows[0])
         return None
 
-    async def open_orders(self, market: str) -> list[OrderNews]:
-        pages = self._pages("privateGetV5OrderRealtime", symbol=market, limit=50)
-        return [_order_news(row) async for page in pages for row in page]
+    async def open_orders(self, markets: Sequence[str], currency: str) -> list[OrderNews]:
+        pages = self._pages("privateGetV5OrderRealtime", category="linear", settleCoin=currency, limit=50)
+        return [order_news(row) async for page in pages for row in page]
 
     async def fills(self, market: str, cursor: str | None) -> tuple[list[Entry], str | None]:
         """The list runs newest first, so the cursor is the newest id that was read."""
         rows: list[Any] = []
-        async for page in self._pages("privateGetV5ExecutionList", symbol=market, limit=100):
+        async for page in self._pages(
+            "privateGetV5ExecutionList", category="linear", symbol=market, limit=100
+        ):
             rows += page
             if cursor is None or any(row["execId"] == cursor for row in page):
                 break
-        return [_entry(row) for row in reversed(rows)], rows[0]["execId"] if rows else cursor or ""
+        return [execution(row) for row in reversed(rows)], rows[0]["execId"] if rows else cursor or ""
 
-    async def positions(self, markets: Sequence[str]) -> dict[str, VenuePosition]:
-        held = dict.fromkeys(markets, VenuePosition())
-        for market in markets:
-            for row in await self._position_rows(market):
-                if size := units(row["size"]):
-                    held[market] = VenuePosition(_SIDES[row["side"]] * size, float(row["avgPrice"]))
-        return held
+    async def income(self, markets: Collection[str], read_ns: int | None) -> tuple[list[Entry], int]:
+        """The log runs newest first, and covers a day unless it is given both ends."""
+        now_ms, rows = self.wire.clock.now_ms(), []
+        first_ms = now_ms if read_ns is None else (read_ns - INCOME_OVERLAP_NS) // MS_NS
+        spans: list[dict[str, int]] = [{}]
+        if first_ms < now_ms - _DAY_MS and not self._has_read_the_week:
+            spans.append({"startTime": max(first_ms, now_ms - 7 * _DAY_MS), "endTime": now_ms})
+        for span in spans:
+            async for page in self._pages("privateGetV5AccountTransactionLog", limit=50, **span):
+                rows += page
+                if read_ns is None or int(page[-1]["transactionTime"]) < first_ms:
+                    break
+        self._has_read_the_week = True
+        latest_ms = max((int(row["transactionTime"]) for row in rows), default=0)
+        return list(payments(reversed(rows), markets)), latest_ms * MS_NS
 
-    async def wallet(self, currency: str) -> float:
-        reply = await self.wire.call("privateGetV5AccountWalletBalance", accountType="UNIFIED", coin=currency)
-        coins = reply["result"]["list"][0]["coin"]
-        return sum(float(coin["walletBalance"]) for coin in coins if coin["coin"] == currency)
+    async def positions(self, markets: Sequence[str], currency: str) -> dict[str, VenuePosition]:
+        pages = self._pages("privateGetV5PositionList", category="linear", settleCoin=currency, limit=200)
+        held = {
+            row["symbol"]: VenuePosition(
+                SIDES[row["side"]] * size, float(row["avgPrice"]), units(row["markPrice"])
+            )
+            async for page in pages
+            for row in page
+            if (size := units(row["size"]))
+        }
+        return {market: held.get(market, VenuePosition()) for market in markets}
+
+    async def balances(self) -> dict[str, float]:
+        reply = await self.wire.call("privateGetV5AccountWalletBalance", accountType="UNIFIED")
+        return {
+            coin["coin"]: float(coin["walletBalance"]) - float(coin.get("spotBorrow") or 0)
+            for coin in reply["result"]["list"][0]["coin"]
+        }
 
     async def listen(self, listener: Listener, upkeep_s: float) -> None:
         exchange = self.exchange
@@ -124,68 +146,54 @@ class Bybit(Gateway):
                 await asyncio.sleep(min(_PING_S, upkeep_s))
                 await socket.send_json({"op": "ping"})
 
-        async def relay() -> None:
-            async for message in messages(socket):
+        async def read() -> None:
+            async for message in self.wire.messages(socket):
                 if message.get("success") is False:
-                    raise Refused(f"the stream refused {message.get('op')}: {message.get('ret_msg')}")
+                    why = message.get("ret_msg") or message.get("retMsg")
+                    raise Refused(f"the stream refused {message.get('op') or 'a request'}: {why}")
                 if message.get("op") == "auth":
                     await socket.send_json({"op": "subscribe", "args": ["order", "execution"]})
                 elif message.get("op") == "subscribe":
                     deadline.reschedule(None)
                     listener.on_connected()
-                elif (topic := message.get("topic")) in ("order", "execution"):
-                    for row in message["data"]:
-                        if row.get("category", "linear") == "linear":  # spot has the same symbols
-                            listener.on_news(_order_news(row) if topic == "order" else _entry(row))
+                else:
+                    relay(message, listener)
 
         async with (
             self.wire.socket(self._stream_url()) as socket,
             asyncio.timeout(exchange.timeout / 1000) as deadline,
         ):
-            expires = exchange.nonce() + _AUTH_LIFE_MS
-            proof = hmac.new(exchange.secret.encode(), f"GET/realtime{expires}".encode(), hashlib.sha256)
-            await socket.send_json({"op": "auth", "args": [exchange.apiKey, expires, proof.hexdigest()]})
-            await until_one_ends(relay(), ping())
+            expires = self.wire.clock.now_ms() + _AUTH_LIFE_MS
+            proof = self._signature(f"GET/realtime{expires}")
+            await socket.send_json({"op": "auth", "args": [exchange.apiKey, expires, proof]})
+            await until_one_ends(read(), ping())
+
+    def _signature(self, text: str) -> str:
+        secret = self.exchange.secret
+        if "PRIVATE KEY" in secret:
+            return str(self.exchange.rsa(text, secret, "sha256"))
+        return hmac.new(secret.encode(), text.encode(), hashlib.sha256).hexdigest()
 
     async def _call(self, method: str, call: Call = Call.QUERY, /, **params: Any) -> Any:
         return (await self.wire.call(method, call, category="linear", **params))["result"]
 
     async def _pages(self, method: str, **params: Any) -> AsyncIterator[list[Any]]:
-        while (result := await self._call(method, **params))["list"]:
+        while (result := (await self.wire.call(method, **params))["result"])["list"]:
             yield result["list"]
             params["cursor"] = result.get("nextPageCursor")
             if not params["cursor"] or len(result["list"]) < params["limit"]:
                 return
 
-    async def _position_rows(self, market: str) -> Any:
-        return (await self._call("privateGetV5PositionList", symbol=market))["list"]
+    async def _position_rows(self, markets: Sequence[str]) -> list[Any]:
+        """Only a query by name shows a flat symbol."""
+        results = await for_each(lambda name: self._call("privateGetV5PositionList", symbol=name), markets)
+        return [row for result in results for row in result["list"]]
 
-    def _new_limiter(self) -> RateLimiter:
-        return RateLimiter(Budget(600, 5), orders=[Budget(10, 1)], cancels=[Budget(10, 1)])
+    def _max_market_order(self, listed: Any) -> Any:
+        return listed["info"]["lotSizeFilter"].get("maxMktOrderQty") or super()._max_market_order(listed)
 
     def _stream_url(self) -> str:
         return str(self.exchange.implode_hostname(self.exchange.urls["api"]["ws"]["private"]["contract"]))
 
     def _rest_url(self) -> str:
         return str(self.exchange.urls["api"]["private"])
-
-
-def _order_news(row: Any) -> OrderNews:
-    step, reason = _STEPS.get(row["orderStatus"], Step.ACCEPT), Reason.NONE
-    if row.get("rejectReason") == "EC_PostOnlyWillTakeLiquidity":
-        step, reason = Step.REJECT, Reason.POST_ONLY_WOULD_CROSS
-    elif step == Step.REJECT:
-        reason = Reason.VENUE_REFUSED
-    filled, ts_ns = units(row["cumExecQty"]), int(row["updatedTime"]) * MS_NS
-    return OrderNews(row["symbol"], row["orderLinkId"], row["orderId"], step, filled, ts_ns, reason)
-
-
-def _entry(row: Any) -> Entry:
-    """Funding comes with a side, a price and a quantity, like a fill, and must not move the position."""
-    kind, market = _KINDS.get(row["execType"], EntryKind.LIQUIDATION), row["symbol"]
-    currency = row.get("feeCurrency") or ("USDT" if market.endswith("USDT") else "USDC")
-    payment = market, row["execId"], kind, int(row["execTime"]) * MS_NS, float(row["execFee"]), currency
-    if kind == EntryKind.FUNDING:
-        return Entry(*payment)
-    deal = _SIDES[row["side"]], units(row["execPrice"]), units(row["execQty"])
-    return Entry(*payment, *deal, row["isMaker"], row["orderId"], row["orderLinkId"])

@@ -26,8 +26,9 @@ class OrderDesk:
         self.signed_by = dict.fromkeys(ledger.working, time.monotonic())
         self._gateway, self._ledger, self._tasks, self._timing = gateway, ledger, tasks, timing
 
-    def place(self, order: Order) -> None:
-        if self._ledger.intend(order):
+    def place(self, order: Order, is_closing: bool = False) -> None:
+        """A closing order goes out even if its intent is not on disk: reduce-only, it cannot add risk."""
+        if self._ledger.intend(order) or is_closing:
             self.placing[order.order_id] = self._tasks.start(self._place(order, time.monotonic()))
         else:
             self._ledger.take(order, Step.REJECT, Reason.HALTED)

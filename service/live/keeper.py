@@ -1,13 +1,17 @@
-"""The chores of a live account: its stream, reconciling, funding and the clock."""
+"""The chores of a live account: its stream, reconciling, payments and the clock."""
 
 import asyncio
 import random
 import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 import structlog
 
 from tapewise.service.journal.ledger import Ledger
 from tapewise.service.journal.records import Entry, OrderNews
+from tapewise.service.live.audit import Audit
 from tapewise.service.live.desk import OrderDesk
 from tapewise.service.live.gateway import Gateway
 from tapewise.service.live.reconciler import Reconciler
@@ -18,6 +22,9 @@ from tapewise.service.risk.gate import RiskGate
 
 _STREAM, _RECONCILING = "stream", "reconciling"
 _FAILURES_ALLOWED = 2
+_MAX_WARNINGS = 100
+_FEE_PRICE_S = 60.0
+_WARNING_LIFE_S = 3_600.0  # Binance repeats a margin call each hour
 _log = structlog.get_logger()
 
 
@@ -28,6 +35,7 @@ class Keeper:
         ledger: Ledger,
         desk: OrderDesk,
         reconciler: Reconciler,
+        audit: Audit,
         risk: RiskGate,
         timing: Timing,
     ) -> None:
@@ -35,10 +43,14 @@ class Keeper:
         self.last_failure = ""
         self.passes = {"completed": 0, "failed": 0}
         self.reconciled_at = time.monotonic()
-        self._is_due, self._funding_came = asyncio.Event(), asyncio.Event()
+        self.warnings: deque[tuple[str, str]] = deque(maxlen=_MAX_WARNINGS)  # for the alarms to take
+        self.margin_calls = 0
+        self._warned_at: dict[str, float] = {}
+        self.on_failure: Callable[[], None] = lambda: None
+        self._is_due, self._income_came = asyncio.Event(), asyncio.Event()
         self._querying = asyncio.Lock()
         self._gateway, self._ledger, self._desk, self._reconciler = gateway, ledger, desk, reconciler
-        self._risk, self._timing = risk, timing
+        self._audit, self._risk, self._timing = audit, risk, timing
         self._connections = self._connection = 0  # the latter is 0 while the stream is down
         self._heard = self._failures = 0
         # The connection and its count of messages when a query found fills that it had not brought.
@@ -47,11 +59,16 @@ class Keeper:
 
     @property
     def is_busy(self) -> bool:
-        return self._is_due.is_set() or self._funding_came.is_set() or self._querying.locked()
+        return self._is_due.is_set() or self._income_came.is_set() or self._querying.locked()
+
+    @property
+    def recent_warnings(self) -> list[str]:
+        return [text for text, at in self._warned_at.items() if time.monotonic() - at < _WARNING_LIFE_S]
 
     def start(self, tasks: Tasks) -> None:
-        for chore in (self._keep_stream, self._keep_reconciling, self._keep_funding, self._keep_clock):
+        for chore in (self._keep_stream, self._keep_reconciling, self._keep_income, self._keep_clock):
             tasks.start(chore())
+        tasks.start(self._keep_fee_prices())
 
     def on_connected(self) -> None:
         self._connection = self._connections = self._connections + 1
@@ -64,13 +81,30 @@ class Keeper:
         else:
             self._ledger.hear(news)
 
-    def on_funding(self) -> None:
+    def on_income(self, wallets: Mapping[str, float]) -> None:
         self._heard += 1
-        self._funding_came.set()
+        if (wallet := wallets.get(self._ledger.account.currency)) is not None:
+            self._audit.expect(wallet)
+        self._income_came.set()
+
+    def on_warning(self, event: str, text: str) -> None:
+        self._heard += 1
+        _log.error(text)
+        self.warnings.append((event, text))
+        self.margin_calls += event == "margin_call"
+        self._warned_at = {text: self._warned_at[text] for text in self.recent_warnings} | {
+            text: time.monotonic()
+        }
+
+    async def price_fees(self) -> None:
+        try:
+            await self._gateway.price_fees(self._ledger.account.currency)
+        except Exception as error:  # until it can be read, such a fee is estimated
+            _log.debug("cannot price the fees' other currency", why=self._gateway.wire.describe(error))
 
     def on_unread_news(self) -> None:
         self._heard += 1
-        self._reconciler.is_funding_due = True
+        self._reconciler.is_income_due = True
         self._is_due.set()
 
     def unsettled(self) -> set[int]:
@@ -85,11 +119,12 @@ class Keeper:
                 await self._reconciler.reconcile()
             except Exception as error:
                 self._note_failure("cannot reconcile with the venue", error)
-                self._reconciler.is_funding_due = True
+                self._reconciler.is_income_due = True
                 self._failures += 1
                 self.passes["failed"] += 1
-                if self._failures > _FAILURES_ALLOWED:
-                    self._risk.doubt(_RECONCILING, "the venue does not answer queries")
+                self.on_failure()
+                if self._failures == _FAILURES_ALLOWED + 1:
+                    self._risk.doubt(_RECONCILING, f"the venue does not answer queries: {self.last_failure}")
                 return False
             self._failures, self.reconciled_at = 0, time.monotonic()
             self.passes["completed"] += 1
@@ -130,21 +165,42 @@ class Keeper:
             if not was_asked and self._silent_at == (self._connection, self._heard):
                 self._is_mute.set()
             is_overdue = bool(awaited & self.unsettled()) or time.monotonic() - last >= timing.reconcile_s
-            if was_asked or is_overdue or self._failures or self._risk.doubts:
+            # Doubt can last, and looking each second must not use up the budget that its end will need.
+            is_unsure = self._failures or self._risk.doubts or self._audit.unconfirmed
+            is_brief = self._failures == 1
+            if (
+                was_asked
+                or is_overdue
+                or is_brief
+                or (is_unsure and self._gateway.wire.limiter.has_ample_room)
+            ):
                 await self.reconcile()
                 last = time.monotonic()
             awaited = self.unsettled() - self._desk.placing.keys()
 
-    async def _keep_funding(self) -> None:
+    async def _keep_income(self) -> None:
+        """A payment that the stream has told of is looked for again and again, ever more slowly."""
         await self.has_reconciled.wait()
-        while await self._funding_came.wait():
+        wait_s = 0.0
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(wait_s if self._audit.unlisted else None):
+                    await self._income_came.wait()
             async with self._querying:
-                self._funding_came.clear()
+                wait_s = (
+                    self._timing.retry_s if self._income_came.is_set() else 2 * wait_s or self._timing.retry_s
+                )
+                self._income_came.clear()
                 try:
-                    await self._reconciler.read_funding()
+                    await self._reconciler.read_income()
                 except Exception as error:
-                    self._note_failure("cannot read the funding payment", error)
+                    self._note_failure("cannot read the account's payments", error)
                     self.on_unread_news()
+
+    async def _keep_fee_prices(self) -> None:
+        while True:
+            await asyncio.sleep(min(_FEE_PRICE_S, self._timing.upkeep_s))
+            await self.price_fees()
 
     async def _keep_clock(self) -> None:
         while True:

@@ -2,15 +2,18 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 import structlog
 
+from tapewise.service.journal.ledger import Ledger
 from tapewise.service.live.gateway import Gateway
 from tapewise.service.live.timing import Timing
 
 _RENEWALS_PER_COUNTDOWN = 4
+# Each renewal is dear. With more markets than this, only those where an order rests are armed.
+_ALWAYS_ARMED = 10
 _log = structlog.get_logger()
 
 
@@ -18,18 +21,28 @@ class DeadMansSwitch:
     """It would cancel others' orders too, so it stands down on a symbol while `foreign` shows any."""
 
     def __init__(
-        self, gateway: Gateway, foreign: Mapping[str, set[str]], timing: Timing, is_restart: bool
+        self,
+        gateway: Gateway,
+        ledger: Ledger,
+        foreign: Mapping[str, set[str]],
+        timing: Timing,
+        is_trading: Callable[[str], bool],
     ) -> None:
-        self._gateway, self._foreign, self._timing = gateway, foreign, timing
+        self._gateway, self._ledger, self._foreign, self._timing = gateway, ledger, foreign, timing
+        self._is_trading, is_restart = is_trading, ledger.account.first_order_id > 1
         self._may_be_armed = set(foreign if is_restart and gateway.has_dead_mans_switch else ())
         self._renewed_at: dict[str, float] = {}
         self._spared: set[str] = set()
 
     async def keep(self) -> None:
         while self._gateway.has_dead_mans_switch:
-            for market, strangers in self._foreign.items():
+            resting = {order.market for order in self._ledger.working.values() if order.can_rest}
+            for market in filter(self._is_trading, list(self._foreign)):
                 try:
-                    await (self._spare(market) if strangers else self._renew(market))
+                    if self._foreign[market]:
+                        await self._spare(market)
+                    elif market in resting or len(self._foreign) <= _ALWAYS_ARMED:
+                        await self._renew(market)
                 except Exception as error:
                     _log.warning("cannot set the dead-man's switch", why=self._gateway.wire.describe(error))
             await asyncio.sleep(self._timing.retry_s)
@@ -37,7 +50,7 @@ class DeadMansSwitch:
     async def disarm(self) -> None:
         with suppress(Exception):  # left armed, it finds nothing of ours to cancel
             async with asyncio.timeout(self._timing.stop_s):
-                for market in list(self._may_be_armed):
+                for market in list(filter(self._is_trading, self._may_be_armed)):
                     await self._gateway.cancel_all_after(market, 0)
 
     async def _renew(self, market: str) -> None:

@@ -1,9 +1,13 @@
 """Background work that leaves nothing running behind it."""
 
 import asyncio
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Iterable
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+_AT_ONCE = 8
 
 
 class Tasks:
@@ -37,6 +41,21 @@ async def until_one_ends(*works: Coroutine[Any, Any, Any]) -> None:
         await _cancel(tasks)
     for task in done:
         task.result()
+
+
+async def for_each(work: Callable[[T], Awaitable[R]], items: Iterable[T]) -> list[R]:
+    """A few at a time, so that orders still find a free connection. One failure ends them all."""
+    turns = asyncio.Semaphore(_AT_ONCE)
+
+    async def in_turn(item: T) -> R:
+        async with turns:
+            return await work(item)
+
+    tasks = [asyncio.create_task(in_turn(item)) for item in items]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        await _cancel(tasks)
 
 
 async def wait_for(event: asyncio.Event, seconds: float) -> bool:

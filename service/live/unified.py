@@ -1,15 +1,15 @@
 """Any other exchange, through ccxt's unified API. No error code is known here, and nothing is streamed."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import ccxt
 
 from tapewise.service.journal.lifecycle import Step
 from tapewise.service.journal.records import Entry, EntryKind, Order, OrderNews
-from tapewise.service.live.gateway import Gateway, Listener, Market, VenuePosition
-from tapewise.service.live.limiter import Budget, Call, RateLimiter
+from tapewise.service.live.gateway import AccountModes, Gateway, Listener, Market, VenuePosition
+from tapewise.service.live.limiter import Call
 from tapewise.service.live.wire import Codes, Refused, units
 from tapewise.venue.errors import InputError
 from tapewise.venue.instruments import Instrument
@@ -51,11 +51,12 @@ class Unified(Gateway):
     async def set_clock(self) -> None:
         if self.exchange.has.get("fetchTime"):
             await super().set_clock()
+            self.exchange.options["timeDifference"] = self.exchange.milliseconds() - self.wire.clock.now_ms()
 
-    async def is_hedged(self, markets: Sequence[str]) -> bool:
-        if self.exchange.has.get("fetchPositionMode"):
-            return bool((await self._ask("fetch_position_mode", markets[0]))["hedged"])
-        return any(row["hedged"] for row in await self._position_rows())
+    async def account_modes(self, markets: Sequence[str]) -> AccountModes:
+        if markets and self.exchange.has.get("fetchPositionMode"):
+            return AccountModes(bool((await self._ask("fetch_position_mode", markets[0]))["hedged"]))
+        return AccountModes(any(row["hedged"] for row in await self._position_rows()))
 
     async def place(self, order: Order) -> OrderNews:
         listed, params = self._listed[order.market], {"clientOrderId": order.client_id, **_TIFS[order.tif]}
@@ -84,7 +85,7 @@ class Unified(Gateway):
 
     async def find(self, market: str, client_id: str | None, venue_id: str | None) -> OrderNews | None:
         has, methods = self.exchange.has, ["fetchOpenOrders", "fetchClosedOrders", "fetchCanceledOrders"]
-        if venue_id and has.get("fetchOrder"):
+        if venue_id and has.get("fetchOrder") and market in self._listed:
             symbol = self._listed[market]["symbol"]
             return self._news(
                 market, await self.wire.attempt(lambda: self.exchange.fetch_order(venue_id, symbol))
@@ -95,8 +96,8 @@ class Unified(Gateway):
                     return self._news(market, row)
         return None
 
-    async def open_orders(self, market: str) -> list[OrderNews]:
-        return [self._news(market, row) for row in await self._ask("fetch_open_orders", market)]
+    async def open_orders(self, markets: Sequence[str], currency: str) -> list[OrderNews]:
+        return [self._news(m, row) for m in markets for row in await self._ask("fetch_open_orders", m)]
 
     async def fills(self, market: str, cursor: str | None) -> tuple[list[Entry], str | None]:
         fills = []
@@ -114,19 +115,17 @@ class Unified(Gateway):
             )
         return fills, None
 
-    async def funding(self, market: str) -> list[Entry]:
-        rows = (
-            await self._ask("fetch_funding_history", market)
-            if self.exchange.has.get("fetchFundingHistory")
-            else []
-        )
-        return [
+    async def income(self, markets: Collection[str], read_ns: int | None) -> tuple[list[Entry], int]:
+        """Only funding."""
+        payments = [
             Entry(market, f"funding-{ms}", EntryKind.FUNDING, ms * MS_NS, -row["amount"], row["code"])
-            for row in rows
+            for market in (self._listed if self.exchange.has.get("fetchFundingHistory") else ())
+            for row in await self._ask("fetch_funding_history", market)
             if (ms := row["timestamp"])
         ]
+        return payments, max((payment.ts_ns for payment in payments), default=0)
 
-    async def positions(self, markets: Sequence[str]) -> dict[str, VenuePosition]:
+    async def positions(self, markets: Sequence[str], currency: str) -> dict[str, VenuePosition]:
         held = dict.fromkeys(markets, VenuePosition())
         for row in await self._position_rows():
             market = self.exchange.market(row["symbol"])["id"]
@@ -135,9 +134,10 @@ class Unified(Gateway):
                 held[market] = VenuePosition(side * self._qty(market, row["contracts"]), row["entryPrice"])
         return held
 
-    async def wallet(self, currency: str) -> float:
+    async def balances(self) -> dict[str, float]:
         """Venues differ on whether a total includes unrealised PnL, so this is never compared."""
-        return float((await self.wire.attempt(self.exchange.fetch_balance))["total"].get(currency) or 0)
+        totals = (await self.wire.attempt(self.exchange.fetch_balance))["total"]
+        return {currency: float(total or 0) for currency, total in totals.items()}
 
     async def listen(self, listener: Listener, upkeep_s: float) -> None:
         listener.on_connected()
@@ -146,6 +146,8 @@ class Unified(Gateway):
             listener.on_unread_news()
 
     async def _ask(self, method: str, market: str) -> Any:
+        if market not in self._listed:
+            raise Refused(f"{market} is not listed")
         return await self.wire.attempt(lambda: getattr(self.exchange, method)(self._listed[market]["symbol"]))
 
     async def _position_rows(self) -> Any:
@@ -158,10 +160,10 @@ class Unified(Gateway):
     def _news(self, market: str, row: Any) -> OrderNews:
         step, filled = _STEPS.get(row["status"], Step.ACKNOWLEDGE), self._qty(market, row["filled"])
         reason = Reason.VENUE_REFUSED if step == Step.REJECT else Reason.NONE
-        return OrderNews(market, row["clientOrderId"] or "", row["id"], step, filled, reason=reason)
-
-    def _new_limiter(self) -> RateLimiter:
-        return RateLimiter(Budget(max(round(10_000 / self.exchange.rateLimit), 20), 10))
+        terms = BUY if row["side"] == "buy" else SELL, units(row["price"]), self._qty(market, row["amount"])
+        return OrderNews(
+            market, row["clientOrderId"] or "", row["id"], step, filled, 0, reason, False, *terms
+        )
 
     def _rest_url(self) -> str:
         urls = self.exchange.urls["api"]

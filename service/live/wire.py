@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from contextvars import ContextVar
@@ -19,6 +20,8 @@ _DECIMALS = 8
 _MAX_DETAIL = 300
 _HEARTBEAT_S = 10.0
 _MAX_PAUSE_S = 3 * 86_400.0
+# Bybit's 403 also stands for a rate limit, and only its text tells them apart.
+_BLOCKED_STATUS, _BLOCKED_WORDS = 451, re.compile("country|region|restricted location", re.IGNORECASE)
 _log = structlog.get_logger()
 
 
@@ -36,6 +39,10 @@ class Refused(VenueError):
 
 class KeyRefused(Refused):
     """Trying again will not help."""
+
+
+class CountryBlocked(Refused):
+    """Nor will this end by itself."""
 
 
 class OutcomeUnknown(VenueError):
@@ -57,6 +64,7 @@ class Codes:
 class _Reply:
     status: int = 0
     code: int | None = None
+    is_blocked: bool = False
 
 
 _reply: ContextVar[_Reply] = ContextVar("reply")
@@ -75,28 +83,33 @@ class Wire:
     def __init__(self, exchange: Any, codes: Codes, limiter: RateLimiter) -> None:
         self.exchange, self.limiter, self._codes = exchange, limiter, codes
         self.secrets = {"key": exchange.apiKey, "secret": exchange.secret, "password": exchange.password}
-        self.clock_was_refused = asyncio.Event()
+        self.clock, self.clock_was_refused = limiter.clock, asyncio.Event()
+        self.on_reply: Callable[[str, int, Any], None] = lambda url, status, body: None
 
     @contextmanager
-    def pausing(self, exchange: Any) -> Iterator[None]:
-        """Meanwhile a pause holds back every call on that ccxt object, ours or not."""
-        fetch2, handle_errors, had_limiter = exchange.fetch2, exchange.handle_errors, exchange.enableRateLimit
+    def governing(self, exchange: Any) -> Iterator[None]:
+        """Meanwhile each call on that ccxt object, ours or not, sits out a pause and goes by our clock."""
+        before = {name: getattr(exchange, name) for name in ("fetch2", "handle_errors", "enableRateLimit")}
+        if self._codes.bad_clock:  # another venue's nonce may be no time at all
+            before["nonce"], exchange.nonce = exchange.nonce, self.clock.now_ms
 
         async def fetch_after_pause(*args: Any, **named: Any) -> Any:
             await self.limiter.sit_out_pause()
-            return await fetch2(*args, **named)
+            return await before["fetch2"](*args, **named)
 
         def see_reply(status: int, why: str, url: str, method: str, headers: Any, *rest: Any) -> Any:
-            self._see_reply(status, headers, rest[1])
-            return handle_errors(status, why, url, method, headers, *rest)
+            text, body = rest[:2]
+            self.on_reply(f"{method} {url}", status, text if body is None else body)
+            self._see_reply(status, headers, text, body)
+            return before["handle_errors"](status, why, url, method, headers, *rest)
 
         exchange.fetch2, exchange.handle_errors = fetch_after_pause, see_reply
         exchange.enableRateLimit = False
         try:
             yield
         finally:
-            exchange.fetch2, exchange.handle_errors = fetch2, handle_errors
-            exchange.enableRateLimit = had_limiter
+            for name, value in before.items():
+                setattr(exchange, name, value)
 
     async def call(self, method: str, call: Call = Call.QUERY, weight: int = 1, /, **params: Any) -> Any:
         """One of ccxt's raw endpoints. ccxt may not retry it: it would resend an order."""
@@ -135,23 +148,36 @@ class Wire:
             async with asyncio.timeout(1):
                 await socket.close()
 
+    async def messages(self, socket: aiohttp.ClientWebSocketResponse) -> AsyncIterator[Any]:
+        async for frame in socket:
+            if frame.type is aiohttp.WSMsgType.TEXT:
+                message = json.loads(frame.data)
+                self.on_reply("account stream", 101, message)
+                yield message
+
     def describe(self, error: BaseException) -> str:
         text = str(error) if isinstance(error, VenueError) else f"{type(error).__name__}: {error}"
         if isinstance(error, LookupError | TypeError | ValueError | ArithmeticError):
             text = f"an empty or unreadable reply ({text})"
-        for name, secret in self.secrets.items():
-            if secret:
-                text = text.replace(secret, f"<{name}>")
+        text = self.without_secrets(text)
         # A query string holds a signature, and says nothing that a reader needs.
         words = (word.partition("?")[0] if "://" in word else word for word in text.split())
         return " ".join(words)[:_MAX_DETAIL]
 
-    def _see_reply(self, status: int, headers: Mapping[str, str], body: Any) -> None:
+    def without_secrets(self, text: str) -> str:
+        for name, secret in self.secrets.items():
+            if secret:
+                text = text.replace(secret, f"<{name}>")
+        return text
+
+    def _see_reply(self, status: int, headers: Mapping[str, str], text: str, body: Any) -> None:
         reply = _reply.get(_Reply())
+        reply.is_blocked = status == _BLOCKED_STATUS or (status == 403 and bool(_BLOCKED_WORDS.search(text)))
+        self.limiter.hear_of_use(headers)
         code = str(body.get(self._codes.key)) if isinstance(body, dict) else ""
         reply.status, reply.code = status, int(code) if code.removeprefix("-").isdecimal() else None
         pauses = self._codes.pauses_s
-        if seconds := pauses.get(status) or pauses.get(reply.code or 0):
+        if not reply.is_blocked and (seconds := pauses.get(status) or pauses.get(reply.code or 0)):
             asked = next((value for name, value in headers.items() if name.lower() == "retry-after"), "")
             seconds = min(float(asked), _MAX_PAUSE_S) if asked.replace(".", "", 1).isdecimal() else seconds
             self.limiter.pause(seconds)
@@ -160,6 +186,10 @@ class Wire:
     def _failure(self, error: Exception, reply: _Reply) -> VenueError:
         """By the venue's code, as ccxt's classes mix "refused" with "may have happened"."""
         codes, detail = self._codes, self.describe(error)
+        if reply.is_blocked:
+            return CountryBlocked(
+                f"it does not serve the country of this machine's address (HTTP {reply.status})"
+            )
         if reply.status in codes.pauses_s or reply.code in codes.pauses_s:
             return Refused(detail, Reason.RATE_LIMIT)
         if reply.code in codes.bad_key or reply.status == 401:
@@ -170,9 +200,3 @@ class Wire:
         if reason := codes.refusals.get(reply.code or 0):
             return Refused(detail, reason)
         return OutcomeUnknown(detail)
-
-
-async def messages(socket: aiohttp.ClientWebSocketResponse) -> AsyncIterator[Any]:
-    async for frame in socket:
-        if frame.type is aiohttp.WSMsgType.TEXT:
-            yield json.loads(frame.data)

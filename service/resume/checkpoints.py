@@ -9,7 +9,8 @@ import numpy as np
 
 from tapewise.service.escort import Escort
 from tapewise.service.journal.records import Checkpoint
-from tapewise.service.journal.store import Journal, Row
+from tapewise.service.journal.schema import Row
+from tapewise.service.journal.store import Journal
 from tapewise.service.paper import PaperBroker
 from tapewise.service.pump import blaming_strategy
 from tapewise.service.resume.codec import pack

@@ -1,7 +1,8 @@
 """A checkpoint as bytes: JSON, with its arrays beside it in safetensors, compressed. Nothing is pickled."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import lz4.frame
@@ -12,6 +13,19 @@ from numpy.typing import NDArray
 from tapewise.venue.errors import InputError
 
 _TREE = "json"
+
+
+class DamagedState(Exception):
+    """What was stored is not all there."""
+
+
+@contextmanager
+def requiring_fields() -> Iterator[None]:
+    """Around the reading of a checkpoint. A field that an older format lacks needs a migration."""
+    try:
+        yield
+    except KeyError as error:
+        raise DamagedState(f"its checkpoint lacks the field {error}") from None
 
 
 def pack(state: Any) -> bytes:
@@ -39,7 +53,10 @@ def pack(state: Any) -> bytes:
 
 
 def unpack(packed: bytes) -> Any:
-    arrays = safetensors.numpy.load(lz4.frame.decompress(packed))
+    try:
+        arrays = safetensors.numpy.load(lz4.frame.decompress(packed))
+    except RuntimeError:  # lz4's checksum
+        raise DamagedState("its checkpoint cannot be read") from None
 
     def untagged(tagged: dict[str, Any]) -> Any:
         ((tag, value),) = tagged.items()

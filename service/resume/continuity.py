@@ -26,7 +26,6 @@ class Continuity:
         history, helm = self._history, self._helm
         return {
             "history": (history.entries, history.event_ns, history.interval_ns, history.peak_equity),
-            "brakes": (helm.brakes.is_paused, helm.brakes.is_flattening),
             "last_trades": self._freshness.last_trades,
             "warm_up": helm.warm_up.trades_due,
             "swapped": helm.swapped,
@@ -35,7 +34,6 @@ class Continuity:
     async def go_on_from(self, state: State) -> None:
         session, history, helm = self._session, self._history, self._helm
         history.entries, history.event_ns, history.interval_ns, history.peak_equity = state["history"]
-        helm.brakes.is_paused, helm.brakes.is_flattening = state["brakes"]
         self._freshness.last_trades = state["last_trades"]
         if digest := state["swapped"]:
             path = swapped_bundle_path(self._folder, digest)

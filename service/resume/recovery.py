@@ -1,49 +1,38 @@
 """Opens a state folder: checks that it is this run's, and puts the run back where it stopped."""
 
 import json
-import time
 import warnings
-from collections.abc import Callable
-from contextlib import AsyncExitStack
 from pathlib import Path
 
 import numpy as np
 import structlog
 
+from tapewise.service.clock import steady_ns
 from tapewise.service.config import RunConfig
 from tapewise.service.control.swap import take_over_account
 from tapewise.service.escort import Escort
 from tapewise.service.journal.records import Account, Checkpoint, Note, Run
-from tapewise.service.journal.store import Journal, Row
+from tapewise.service.journal.schema import Row
+from tapewise.service.journal.store import Journal
 from tapewise.service.paper import PaperBroker
 from tapewise.service.pump import blaming_strategy
 from tapewise.service.resume.codec import pack, unpack
 from tapewise.service.resume.identity import SOURCE_KEY, STRATEGY_KEYS, Identity, differences
 from tapewise.service.resume.snapshot import State, restore_paper, restore_seat
 from tapewise.service.session import Session
-from tapewise.venue.errors import InputError, RunError
+from tapewise.venue.errors import InputError
 
 _log = structlog.get_logger()
 
 
-def open_journal(
-    session: Session, folder: Path, resources: AsyncExitStack, fail: Callable[[Exception], None]
-) -> Journal:
-    """A live broker has opened its own, and halts when it cannot be written. A paper run stops."""
-    if session.connection:
-        return session.connection.journal
-    journal = Journal(folder)
-    resources.callback(journal.close)
-    journal.on_failure = lambda why: fail(RunError(f"{why}. A restart goes on from the last checkpoint"))
-    return journal
-
-
-def claim(journal: Journal, session: Session, config: RunConfig, identity: Identity) -> State | None:
-    """Return the checkpoint to go on from, if there is one."""
+def claim(
+    journal: Journal, session: Session, config: RunConfig, identity: Identity, state: State | None
+) -> None:
+    """Check that it is this run's journal. What a changed live run cannot use is taken out of `state`."""
     is_live = session.is_live
     if not is_live and journal.find(Account):
         raise InputError(f"{journal.name} is the journal of a live run: add --live, or choose another folder")
-    run, state = journal.find(Run), _read_checkpoint(journal)
+    run = journal.find(Run)
     rows: list[Row] = []
     if run and state:
         earlier = json.loads(run.identity)
@@ -60,14 +49,14 @@ def claim(journal: Journal, session: Session, config: RunConfig, identity: Ident
             )
         if changes:
             _log.warning(text := f"changed since the last start: {'; '.join(changes.values())}")
-            rows.append(Note(time.time_ns(), text))
+            rows.append(Note(steady_ns(), text))
         if changes.keys() & {*STRATEGY_KEYS, "symbols"}:
             state |= {"strategy": np.empty(0, np.uint8), "swapped": None, "last_trades": {}, "warm_up": {}}
-            rows.append(Checkpoint("{}", pack(state)))  # or a crash could leave it under the new name
+            summary = journal.select(Checkpoint)[0].summary
+            rows.append(Checkpoint(summary, pack(state)))  # or a crash could leave it under the new name
     profile = session.stack.profile.model_dump_json(exclude_defaults=True)
     run = Run(is_live, config.title(is_live), json.dumps(identity), profile)
-    journal.save_or_raise(run, *rows)
-    return state
+    (journal.save if is_live else journal.save_or_raise)(run, *rows)  # a live run halts, and can be flattened
 
 
 async def restore(session: Session, state: State) -> None:
@@ -86,8 +75,10 @@ async def restore(session: Session, state: State) -> None:
             _log.warning("the strategy was behind at the last checkpoint, so it has missed some events")
             seat.open_orders.clear()
             take_over_account(session, strategy, seat)
-    elif kept:
-        seat.trader.opening_wallet = float(kept["trader"]["opening_wallet"])
+    else:
+        session.tally.trades = session.resumed_at_trade = state["trades"]
+        if kept:
+            seat.trader.opening_wallet = float(kept["trader"]["opening_wallet"])
     if kept and kept["own"] is not None:
         with blaming_strategy():
             seat.call(strategy.set_state, kept["own"])
@@ -103,10 +94,9 @@ def swapped_bundle_path(folder: Path, digest: str) -> Path:
     return folder / f"swapped-{digest[:12]}.bundle"
 
 
-def _read_checkpoint(journal: Journal) -> State | None:
+def read_checkpoint(journal: Journal) -> State | None:
     checkpoint = journal.find(Checkpoint)
-    try:
-        state: State | None = unpack(checkpoint.state) if checkpoint and checkpoint.state else None
-    except RuntimeError:  # lz4's checksum
-        raise InputError(f"{journal.name} is damaged: its checkpoint cannot be read") from None
-    return state
+    if not (checkpoint and checkpoint.state):
+        return None
+    state: State = unpack(checkpoint.state)
+    return state | {"trades": json.loads(checkpoint.summary).get("trades", 0)}

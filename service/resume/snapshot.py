@@ -4,6 +4,8 @@ from collections import Counter
 from dataclasses import astuple
 from typing import Any, TypeAlias
 
+from numpy.typing import NDArray
+
 from tapewise.service.paper import PaperBroker
 from tapewise.service.risk.exposure import Stake
 from tapewise.service.risk.standing import Standing
@@ -11,7 +13,7 @@ from tapewise.service.session import Session
 from tapewise.strategies.seat import Seat
 from tapewise.strategies.strategy import Strategy
 from tapewise.venue.compiler.columns import columns_of, load_columns
-from tapewise.venue.engine.state import Settlement
+from tapewise.venue.engine.state import Settlement, Venue
 from tapewise.venue.messages import Report, Request
 
 State: TypeAlias = dict[str, Any]
@@ -42,9 +44,7 @@ def paper_state(session: Session, broker: PaperBroker) -> State:
     return {
         "rows_done": session.rows_done,
         "tally": vars(tally) | {"fills_digest": tally.fills_digest.hex()},
-        "venue": {
-            name: c for name, c in columns_of(simulator.venue).items() if not name.startswith("fills.")
-        },
+        "venue": _kept_columns(simulator.venue),
         "has_book": simulator.blueprint.has_book,
         "funding_history": None if session.tape else {i: list(rows) for i, rows in history.items()},
         "reports": simulator.reports,
@@ -71,7 +71,7 @@ def restore_paper(session: Session, broker: PaperBroker, state: State) -> None:
         broker._exposure,
         broker._risk,
     )
-    tally = state["tally"]
+    tally = {name: state["tally"][name] for name in vars(session.tally)}
     vars(session.tally).update(
         tally, rejects=Counter(tally["rejects"]), fills_digest=bytes.fromhex(tally["fills_digest"])
     )
@@ -82,7 +82,7 @@ def restore_paper(session: Session, broker: PaperBroker, state: State) -> None:
         simulator.revise(
             funding_history={i: [Settlement(*row) for row in rows] for i, rows in history.items()}
         )
-    load_columns(simulator.venue, state["venue"])
+    load_columns(simulator.venue, state["venue"], tuple(_kept_columns(simulator.venue)))
     simulator.blueprint.write_settings(simulator.venue)  # an exchange may have changed a tick meanwhile
     simulator.forget_fills()
     simulator.reports = [Report(*report) for report in state["reports"]]
@@ -96,7 +96,13 @@ def restore_paper(session: Session, broker: PaperBroker, state: State) -> None:
     exposure.working = {order[0]: Request(*order) for order in state["working"]}
     if risk:
         kept = state["risk"]
-        risk.standing, risk.event_ns = Standing(**kept["standing"]), kept["event_ns"]
+        risk.standing = Standing(*(kept["standing"][name] for name in vars(risk.standing)))
+        risk.event_ns = kept["event_ns"]
         risk.withdrawn = set(kept["withdrawn"])
         risk.sent_ns.clear()
-        risk.sent_ns.extend(kept["sent_ns"])
+        # The last process's clock may have been ahead of this one's.
+        risk.sent_ns.extend(min(ns, risk.clock()) if risk.clock else ns for ns in kept["sent_ns"])
+
+
+def _kept_columns(venue: Venue) -> dict[str, NDArray[Any]]:
+    return {name: column for name, column in columns_of(venue).items() if not name.startswith("fills.")}

@@ -35,6 +35,7 @@ class Exposure:
 
     def __init__(self, wallet: float) -> None:
         self.wallet = wallet
+        self.paid_elsewhere = 0.0  # costs that came out of another currency, which equity must bear too
         self.stakes: defaultdict[int, Stake] = defaultdict(Stake)
         self.working: dict[int, Request] = {}  # each with the quantity that is left
         self.changed: set[int] = set()  # whoever changes a stake names its symbol here
@@ -89,7 +90,7 @@ class Exposure:
                 self._unpriced.add(symbol_id)
             elif self._unpriced:
                 self._unpriced.discard(symbol_id)
-        return None if self._unpriced else self.wallet + self._total_gain / SCALE
+        return None if self._unpriced else self.wallet - self.paid_elsewhere + self._total_gain / SCALE
 
     def adding_risk(self, symbol_id: int) -> Iterator[Request]:
         """The working orders that could do more than close the position. The oldest keep their place."""

@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterable
 
 import structlog
 
+from tapewise.service.clock import VenueClock
 from tapewise.service.risk.exposure import Exposure
 from tapewise.service.risk.limits import RiskLimits
 from tapewise.service.risk.standing import RiskState, Standing
+from tapewise.service.risk.troubles import Troubles
 from tapewise.venue.engine.position import notional
 from tapewise.venue.events import Kind
 from tapewise.venue.instruments import Instrument
@@ -36,10 +38,11 @@ class RiskGate:
     ) -> None:
         self.limits, self.exposure, self.standing = limits, Exposure(wallet), standing or Standing()
         self.clock: Callable[[], int] | None = None  # None on a tape, where the events tell the time
+        self.venue_clock = VenueClock()  # with a clock, it tells the day
         self.event_ns = 0
-        self.opening_equity: float | None = None
         self.received_ns = 0  # when the events now being shown came in from a feed; 0 means just now
         self.doubts: dict[str, str] = {}  # by subject. While there is one, no order may add risk
+        self.troubles = Troubles()
         self.sent_ns: deque[int] = deque(maxlen=limits.max_orders_per_minute or 0)
         self._on_change = on_change
         self._max_positions: dict[int, float] = {}
@@ -96,7 +99,7 @@ class RiskGate:
     def withdrawals(self) -> list[Request]:
         """Cancels for the working orders that may no longer stand. Each is given once."""
         state, working = self.standing.state, self.exposure.working
-        if state == _RUNNING:
+        if state == _RUNNING and not self.troubles:
             for order in working.values():
                 if self._is_stale(order.symbol_id):
                     break
@@ -105,7 +108,8 @@ class RiskGate:
         unwanted = list(working.values())
         if state != RiskState.HALTED:
             symbol_ids = dict.fromkeys(order.symbol_id for order in unwanted)
-            restrained = (i for i in symbol_ids if state == RiskState.REDUCE_ONLY or self._is_stale(i))
+            is_restrained = state == RiskState.REDUCE_ONLY or bool(self.troubles)
+            restrained = (i for i in symbol_ids if is_restrained or self._is_stale(i))
             unwanted = [order for i in restrained for order in self.exposure.adding_risk(i)]
         fresh = [order for order in unwanted if order.order_id not in self.withdrawn]
         self.withdrawn.update(order.order_id for order in fresh)
@@ -136,7 +140,9 @@ class RiskGate:
         if self.doubts:
             return Reason.IN_DOUBT
         is_history = self.clock and self.received_ns == LONG_AGO_NS
-        return Reason.STALE_DATA if is_history or self._is_stale(symbol_id) else Reason.NONE
+        if is_history or self._is_stale(symbol_id):
+            return Reason.STALE_DATA
+        return Reason.IN_DOUBT if self.troubles else Reason.NONE
 
     def _limit_passed(self, order: Request) -> Reason:
         limits, exposure, price = self.limits, self.exposure, self.exposure.stakes[order.symbol_id].price
@@ -172,9 +178,9 @@ class RiskGate:
 
     def _weigh(self, now_ns: int) -> None:
         equity = self.exposure.equity()
-        if self.opening_equity is None:
-            self.opening_equity = equity
-        if equity is not None and self.standing.weigh(equity, now_ns, self.limits):
+        if equity is not None and self.standing.weigh(
+            equity, now_ns + self.venue_clock.offset_ns, self.limits
+        ):
             self._changed()
 
     def _now(self) -> int:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+from tapewise.service.risk.troubles import cause_of
 from tapewise.service.session import Session
 from tapewise.service.watch.freshness import Freshness
 
@@ -14,7 +15,11 @@ class Alarms:
         """`sound` takes the event's name and a sentence."""
         self._session, self._freshness, self._sound = session, freshness, sound
         self._restriction: int | None = None
-        self._liquidations = 0 if session.is_live else session.broker._figures()["liquidations"]
+        connection = session.connection  # what its recovery found is news
+        self._liquidations = (
+            connection.liquidations_at_start if connection else session.summary()["liquidations"]
+        )
+        self._troubles: set[str] = set()
         self._fed_at, self._is_feed_lost = time.monotonic(), False
 
     def check(self) -> None:
@@ -28,8 +33,18 @@ class Alarms:
             state, self._restriction = summary["risk_state"], summary["restriction"]
             deed = "trading is halted" if state == "halted" else "orders may only reduce"
             self._sound(state, f"{deed}: {summary['risk_reason']}")
+        self._check_troubles()
+        while (connection := self._session.connection) and connection.keeper.warnings:
+            self._sound(*connection.keeper.warnings.popleft())
         if self._session.feed:
             self._check_feed()
+
+    def _check_troubles(self) -> None:
+        earlier, self._troubles = self._troubles, set(self._session.broker._troubles.values())
+        for why in sorted(self._troubles - earlier):
+            self._sound("trouble", why)
+        for why in sorted(earlier - self._troubles):
+            self._sound("trouble_over", f"over: {cause_of(why)}")
 
     def _check_feed(self) -> None:
         problem, now = self._freshness.problem(), time.monotonic()

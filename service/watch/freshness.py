@@ -9,15 +9,13 @@ from tapewise.venue.errors import RunError
 from tapewise.venue.events import EVENT, Events, Kind
 from tapewise.venue.units import SECOND_NS
 
-DEFAULT_MAX_AGE_S = 60.0
 _MAX_CLOCK_SLIP_NS = 600 * SECOND_NS
 _TRADE, _MARK = Kind.TRADE.value, Kind.MARK.value
 
 
 class Freshness:
-    def __init__(self, session: Session, max_age_s: float | None) -> None:
-        self.max_age_s = max_age_s or DEFAULT_MAX_AGE_S
-        self.lag_s = 0.0
+    def __init__(self, session: Session, max_age_s: float) -> None:
+        self.max_age_s = max_age_s
         self.last_trades: dict[int, tuple[int, int]] = {}  # of a feed, by symbol: the id and the time
         self._session, self._began = session, time.monotonic()
         self._traded_at: dict[int, float] = {}
@@ -32,7 +30,7 @@ class Freshness:
             if kind == _TRADE:
                 self.last_trades[symbol_id] = trade_id, ts_ns
                 if received_ns > 0:  # else it refills a gap
-                    self._traded_at[symbol_id], self.lag_s = now, (received_ns - ts_ns) / SECOND_NS
+                    self._traded_at[symbol_id] = now
 
     def check_clock(self, events: Events) -> None:
         """A feed that has gone back in time would have all its trades dropped as repeats."""

@@ -1,13 +1,14 @@
 """What a run has been through, in bounded memory: its equity curve, latest fills, notes and events."""
 
-import time
 from collections import deque
 
 import numpy as np
 
 from tapewise.replay.arrays import join
+from tapewise.service.clock import steady_ns
 from tapewise.service.journal.records import Comparison, Entry, EntryKind, Note, Sample
-from tapewise.service.journal.store import Journal, Row
+from tapewise.service.journal.schema import Row
+from tapewise.service.journal.store import Journal
 from tapewise.service.session import Session
 from tapewise.service.twin.gap import RECENT_ORDERS
 from tapewise.venue.events import Events
@@ -29,21 +30,24 @@ class History:
         self.notes: deque[Note] = deque(maxlen=_SHOWN)
         self.comparisons: deque[Comparison] = deque(maxlen=RECENT_ORDERS)
         self.entries = self.compared = self.event_ns = 0
-        self.interval_ns, self.peak_equity, self.twin_gap = SECOND_NS, 0.0, 0.0
+        self.interval_ns, self.peak_equity, self.twin_gap = SECOND_NS, 0.0, 0.0  # the peak is less transfers
         self._session, self._journal = session, journal
         self._names = {i.symbol_id: str(i.name) for i in session.runner.registry}
         self._events: deque[Events] = deque()
         self._event_count = 0
-        self._earlier = Sample(0, 0.0, 0.0, 0.0, 0.0)  # a live broker counts its costs from each start
         if journal:
             self._recall(journal)
 
+    def keep(self, row: Row) -> None:
+        if self._journal:
+            self.unsaved.append(row)
+
     def note(self, text: str) -> None:
-        self.notes.append(Note(time.time_ns(), text))
-        self._keep(self.notes[-1])
+        self.notes.append(Note(steady_ns(), text))
+        self.keep(self.notes[-1])
 
     def add_report(self, report: Report) -> None:
-        if not (is_fill(report) or report.status == _FUNDING):
+        if not (is_fill(report) or report.status == _FUNDING) or report.symbol_id not in self._names:
             return
         self.entries += 1
         kind = _KINDS.get(report.status, EntryKind.FILL)
@@ -55,13 +59,13 @@ class History:
             entry = Entry(*facts, *deal, client_id=str(report.order_id))
             self.fills.append(entry)
         if not self._session.is_live:  # a live ledger writes its own
-            self._keep(entry)
+            self.keep(entry)
 
     def add_comparison(self, comparison: Comparison) -> None:
         self.comparisons.append(comparison)
         self.compared += 1
         self.twin_gap += comparison.pnl_gap
-        self._keep(comparison)
+        self.keep(comparison)
 
     def add_events(self, events: Events) -> None:
         self._events.append(events)
@@ -76,12 +80,10 @@ class History:
     def sample(self, ts_ns: int) -> int:
         """Return when the next is due."""
         if ts_ns > (self.samples[-1].ts_ns if self.samples else 0):
-            (equity, fees, funding), earlier = self._session.broker._worth(), self._earlier
-            self.samples.append(
-                Sample(ts_ns, equity, earlier.fees + fees, earlier.funding + funding, self.twin_gap)
-            )
-            self._keep(self.samples[-1])
-            self.peak_equity = max(self.peak_equity, equity)
+            equity, fees, funding, transfers = self._session.broker._worth()
+            self.samples.append(Sample(ts_ns, equity, fees, funding, self.twin_gap, transfers))
+            self.keep(self.samples[-1])
+            self.peak_equity = max(self.peak_equity, equity - transfers)
             while len(self.samples) > MAX_SAMPLES:
                 self._thin()
         return (ts_ns // self.interval_ns + 1) * self.interval_ns
@@ -98,15 +100,10 @@ class History:
         if self._journal:
             self._journal.thin_samples(self.interval_ns)
 
-    def _keep(self, row: Row) -> None:
-        if self._journal:
-            self.unsaved.append(row)
-
     def _recall(self, journal: Journal) -> None:
         latest = f"ORDER BY rowid DESC LIMIT {_SHOWN}"
         self.samples = journal.select(Sample, "1 ORDER BY ts_ns")
-        self.fills.extendleft(journal.select(Entry, f"kind != 'funding' {latest}"))
+        self.fills.extendleft(journal.select(Entry, f"qty {latest}"))
         self.notes.extendleft(journal.select(Note, f"1 {latest}"))
         if self.samples:
             self.twin_gap = self.samples[-1].twin_gap
-            self._earlier = self.samples[-1] if self._session.is_live else self._earlier

@@ -41,6 +41,9 @@ class RunCollector(Collector):
         supervisor, session = self._supervisor, self._supervisor.session
         backlog = session.seat.backlog if isinstance(session.seat, Escort) else 0
         yield _gauge("live", "1 if orders are real.", session.is_live)
+        yield _gauge(
+            "troubles", "Things that are wrong just now. The status names them.", len(status["troubles"])
+        )
         yield _gauge("bus_depth_events", "Events that wait on the bus.", session.bus.depth)
         yield _gauge("strategy_backlog_events", "Events that a slow strategy has yet to see.", backlog)
         text = "Distance of recent observations from those of training, in standard deviations."
@@ -73,6 +76,11 @@ class RunCollector(Collector):
         yield _gauge(
             "in_doubt", "1 while the account may differ from the venue's.", bool(connection.risk.doubts)
         )
+        yield _counter("margin_calls", "Calls for margin from the venue.", keeper.margin_calls)
+        yield _gauge(
+            "other_income", "Rebates, less charges that are neither fees nor funding.", status["other_income"]
+        )
+        yield _gauge("transfers", "Money paid in, less money taken out. It is not PnL.", status["transfers"])
         yield _gauge("foreign_orders", "Working orders that are not ours.", status["foreign_orders"])
 
         def sides(figure: str, unit: float) -> dict[str, float]:
@@ -107,7 +115,7 @@ def _trading(status: Mapping[str, Any]) -> Iterator[Metric]:
     for name, key, text in (
         ("wallet", "equity", "The deposit plus realised PnL, less fees and funding."),
         ("equity", "equity_at_mark", "The wallet plus unrealised PnL."),
-        ("pnl", "pnl", "Equity less the opening equity."),
+        ("pnl", "pnl", "Equity less the opening equity and any transfers."),
         ("fees_paid", "fees", "Fees paid, less rebates."),
         ("funding_paid", "funding", "Funding paid, less funding earned."),
         ("margin_use_ratio", "margin_use", "The positions' initial margin as a share of equity."),

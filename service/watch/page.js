@@ -78,12 +78,16 @@ function showTwin(twin) {
 function show(status) {
   document.title = `${status.state.replace("_", " ")} · ${status.title}`;
   $("title").textContent = status.title;
-  showState(status.state, [status.failure, status.risk_reason, ...status.problems]);
+  const problems = status.problems.filter((problem) => !status.risk_reason?.includes(problem));
+  const remedy = status.restriction && `To go on, check the account, then: tapewise resume --accept ${status.restriction}`;
+  showState(status.state, [status.failure, status.risk_reason, remedy, ...status.warnings, ...problems]);
   document.querySelector("main").hidden = !status.curve;
   if (!status.curve) return;
   $("figures").replaceChildren(...[
     ["Equity", money(status.equity_at_mark)], ["PnL", signed(status.pnl)], ["Drawdown", percent(status.drawdown)],
     ["Margin use", percent(status.margin_use)], ["Fees", money(status.fees)], ["Funding", money(status.funding)],
+    ...(status.other_income ? [["Rebates less charges", signed(status.other_income)]] : []),
+    ...(status.transfers ? [["Transfers", number(status.transfers, 2, 2, "exceptZero")]] : []),
     ["Fills", number(status.fills, 0)], ["Rejects", number(status.rejects, 0)],
   ].map(([name, value]) => parent("div", [element("dt", name), element("dd", value)])));
   drawCurve(status.curve, Boolean(status.twin));

@@ -109,7 +109,7 @@ class _Site:
                 HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"a body must state its size, up to {most:,} bytes"
             )
         body = await request.read()
-        if not (self._supervisor.is_prepared and self._supervisor.session.runner._is_running):
+        if not await self._supervisor.can_take(needs_strategy=action in ("resume", "swap")):
             return _refusal(HTTPStatus.SERVICE_UNAVAILABLE, "the daemon is starting or stopping: try again")
         try:
             await self._act(action, request, body)

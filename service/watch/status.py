@@ -15,30 +15,36 @@ _MAX_ORDERS_SHOWN, _CURVE_POINTS = 100, 600
 
 
 def state_of(supervisor: Supervisor) -> str:
+    brakes = supervisor.brakes
     if not supervisor.is_prepared:
-        return "starting"
-    risk_state, brakes = supervisor.session.broker.risk_state, supervisor.brakes
+        return (
+            "flattening" if brakes.is_flattening else "failed" if supervisor.strategy_failure else "starting"
+        )
+    broker = supervisor.session.broker
     for state, applies in (
         ("flattening", brakes.is_flattening),
         ("failed", supervisor.strategy_failure),
-        ("halted", risk_state == "halted"),
+        ("halted", broker.risk_state == "halted"),
         ("paused", brakes.is_paused),
         ("warming_up", supervisor.warm_up.is_on),
+        ("reduce_only", broker._risk and broker._troubles),
     ):
         if applies:
             return state
-    return risk_state
+    return broker.risk_state
 
 
 def unreadiness(supervisor: Supervisor) -> list[str]:
     """Why the daemon's view of the market or of the account cannot be relied on just now."""
     if not supervisor.is_prepared:
-        return ["it is starting, and has not recovered its account yet"]
+        lack = "started its strategy" if supervisor.session.connection else "recovered its account"
+        return [f"it is starting, and has not {lack} yet"]
     risk, freshness = supervisor.session.broker._risk, supervisor.freshness
     problems = [
         freshness.problem() or (not freshness.has_data and "no trade has come yet"),
         supervisor.warm_up.is_on and "the strategy's view of the market is being refilled",
         *(risk.doubts.values() if risk else ()),
+        *supervisor.session.broker._troubles.values(),
     ]
     return [problem for problem in problems if isinstance(problem, str)]
 
@@ -50,19 +56,23 @@ def status_of(supervisor: Supervisor) -> dict[str, Any]:
         "state": state_of(supervisor),
         "ready": not problems,
         "problems": problems,
+        "paused": supervisor.brakes.is_paused,
+        "failure": supervisor.strategy_failure and str(supervisor.strategy_failure),
+        "warnings": session.connection.keeper.recent_warnings if session.connection else [],
     }
     if not supervisor.is_prepared:
-        return status
+        return (session.account_summary() if session.connection else {}) | status
     summary, history, freshness = supervisor.summary(), supervisor.history, supervisor.freshness
     equity, holdings, counts = summary["equity_at_mark"], _holdings(supervisor), summary.get("feed", {})
-    history.peak_equity = max(history.peak_equity, equity)
+    transfers = summary.get("transfers", 0.0)
+    history.peak_equity = max(history.peak_equity, equity - transfers)
+    peak = history.peak_equity + transfers
     margin = _initial_margin(session, holdings)
     drift = supervisor.timings.drift
     return summary | status | {
-        "failure": supervisor.strategy_failure and str(supervisor.strategy_failure),
+        "troubles": list(session.broker._troubles.values()),
         "swapped_bundle": supervisor.helm.swapped,
-        "pnl": equity - summary["opening_equity"],
-        "drawdown": 1 - equity / history.peak_equity if history.peak_equity > 0 else 0.0,
+        "drawdown": max(1 - equity / peak, 0.0) if peak > 0 else 0.0,
         "margin_use": margin / equity if equity > 0 else float(margin > 0),
         "holdings": list(holdings.values()),
         "working_orders": len(session.broker._exposure.working),
@@ -70,7 +80,7 @@ def status_of(supervisor: Supervisor) -> dict[str, Any]:
         "feed": {
             "connected": session.feed.is_connected if session.feed else True,
             "age_seconds": freshness.ages_s(),
-            "lag_seconds": freshness.lag_s,
+            "lag_seconds": session.lag_s,
             **{name: counts.get(name, 0) for name in ("gaps", "trades_missed", "reconnects")},
         },
     }  # fmt: skip
@@ -81,11 +91,12 @@ def details_of(supervisor: Supervisor) -> dict[str, Any]:
     if not supervisor.is_prepared:
         return {}
     history, registry = supervisor.history, supervisor.session.runner.registry
+    names = {instrument.symbol_id: instrument.name for instrument in registry}
     working = islice(supervisor.session.broker._exposure.working.values(), _MAX_ORDERS_SHOWN)
     samples = history.samples[:: len(history.samples) // _CURVE_POINTS + 1] + history.samples[-1:]
     return {
         "open_orders": [
-            {"id": o.order_id, "symbol": registry[o.symbol_id].name, "side": SIDE_NAMES[o.side]}
+            {"id": o.order_id, "symbol": names.get(o.symbol_id, "delisted"), "side": SIDE_NAMES[o.side]}
             | {"price": o.price / SCALE or None, "quantity": o.qty / SCALE, "tif": TIF_NAMES[o.tif]}
             for o in working
         ],

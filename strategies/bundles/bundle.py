@@ -1,6 +1,7 @@
 """A policy that is ready to trade."""
 
 import copy
+import math
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -114,7 +115,10 @@ class Bundle:
         self._forward(observation, action)
         if self._is_for_bars and len(action) > 2:
             return action.reshape(-1, 2).argmax(axis=1), None
-        return action.argmax() if self._is_discrete else action, None
+        if not self._is_discrete:
+            return action, None
+        best = action.argmax()  # the first NaN, if there is one
+        return action[best] if math.isnan(action[best]) else best, None
 
     def _decider(self, observer: Observer, discrete: DiscreteActions | None) -> Decider | None:
         """None unless compiled code can do all that `predict` would."""

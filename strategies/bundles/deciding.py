@@ -20,14 +20,18 @@ class Decider(NamedTuple):
 
 
 @kernel
-def write_action(trader: Trader, decider: Decider, out: Float64s) -> None:
+def write_action(trader: Trader, decider: Decider, out: Float64s) -> bool:
+    """Return whether the network gave a NaN, which is a hold."""
     network, weights, scratch, observation, choices = decider
     write_observation(trader, observation)
     forward(network, weights, scratch, observation, out)
+    best = _first_largest(out)
+    has_nan = math.isnan(out[best])
     if len(choices):
-        chosen = ACTION_WIDTH * _first_largest(out)
+        chosen = 0 if has_nan else ACTION_WIDTH * best
         for axis in range(ACTION_WIDTH):
             out[axis] = choices[chosen + axis]
+    return has_nan
 
 
 @kernel
@@ -41,9 +45,9 @@ def _first_largest(values: Float64s) -> int:
 
 
 @compiled
-def decide(trader: Trader, decider: Decider, action: Float64s, next_order_id: int) -> tuple[int, bool]:
-    """As `act`, with the network's own action."""
-    write_action(trader, decider, action)
+def decide(trader: Trader, decider: Decider, action: Float64s, next_order_id: int) -> tuple[int, bool, bool]:
+    """As `act`, with the network's own action. The last flag tells of a NaN in it."""
+    has_nan = write_action(trader, decider, action)
     trader.next_order_id = next_order_id
     was_clipped = on_action(trader, action)
-    return trader.outbox_count, was_clipped
+    return trader.outbox_count, was_clipped, has_nan

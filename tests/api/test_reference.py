@@ -16,7 +16,7 @@ from tapewise.replay.floxlog import layout, metadata
 from tapewise.service import keys
 from tapewise.service.config import BarsConfig, ExchangeConfig, RunConfig, VenueConfig
 from tapewise.service.control import tokens
-from tapewise.service.journal import store
+from tapewise.service.journal import schema
 from tapewise.strategies.bundles import manifest
 from tapewise.training.envs.options import EnvOptions
 from tapewise.training.learning import checkpoints
@@ -165,10 +165,10 @@ def test_the_formats_are_the_codes():
         "Segment": layout.VERSION,
         "Bundle": manifest.FORMAT_VERSION,
         "Checkpoint": checkpoints._FORMAT_VERSION,
-        "Journal": store.FORMAT_VERSION,
+        "Journal": schema.FORMAT_VERSION,
     }
     assert set(entries(FORMATS["Events"])) == set(EVENT.names)
-    assert set(entries(FORMATS["Journal"])) == set(store._TABLES.values())
+    assert set(entries(FORMATS["Journal"])) == set(schema.TABLES.values())
 
 
 def links(path):

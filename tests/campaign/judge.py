@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from tapewise.replay.exchange.ledger import FEE_ASSET_PRICE
 from tapewise.service.risk.standing import RiskState
 
 from campaign.trader import LIMITS
@@ -9,10 +10,17 @@ from support.live import journal_rows
 
 UNIT, MS, MINUTE = 10**8, 10**6, 60 * 10**9
 _MOST = {name.partition("/")[0] + "USDT": round(size * UNIT) for name, size in LIMITS["max_position"].items()}
+_KINDS = {
+    "referral": "rebate",
+    "rebate": "rebate",
+    "transfer": "transfer",
+    "special_funding": "funding",
+    "insurance": "charge",
+}
 
 
 def violations(exchange, state):
-    for check in (_orders, _fills, _balances, _limits, _halts):
+    for check in (_orders, _fills, _incomes, _totals, _balances, _limits, _halts):
         yield from check(exchange, state)
 
 
@@ -41,7 +49,7 @@ def _orders(exchange, state):
 
 def _fills(exchange, state):
     theirs = Counter(
-        (fill.symbol, fill.kind, fill.ts_ns // MS, round(fill.fee * UNIT), fill.fee_asset)
+        (fill.symbol, fill.kind, fill.ts_ns // MS, round((fill.fee + fill.tax) * UNIT), fill.fee_asset)
         + (
             (0, 0, 0, "")
             if fill.kind == "funding"
@@ -53,11 +61,31 @@ def _fills(exchange, state):
         journal_rows(
             state,
             f"""SELECT market, replace(kind, 'fill', 'trade'), ts_ns / {MS}, round(paid * {UNIT}), currency,
-            side, price, qty, iif(kind = 'fill', client_id, '') FROM entries""",
+            side, price, qty, iif(kind = 'fill', client_id, '')
+            FROM entries WHERE label IN ('', 'FUNDING_FEE')""",
         )
     )
     yield from (f"the journal lacks {fill}" for fill in theirs - ours)
     yield from (f"the venue lacks {fill}" for fill in ours - theirs)
+
+
+def _incomes(exchange, state):
+    theirs = Counter(
+        (_KINDS[income.kind], income.ts_ns // MS, income.amount) for income in exchange._floor.ledger.incomes
+    )
+    query = f"SELECT kind, ts_ns / {MS}, -paid FROM entries WHERE label NOT IN ('', 'FUNDING_FEE')"
+    ours = Counter(journal_rows(state, query))
+    yield from (f"the journal lacks {income}" for income in theirs - ours)
+    yield from (f"the venue lacks {income}" for income in ours - theirs)
+
+
+def _totals(exchange, state):
+    fills = [fill for fill in exchange.fills if fill.kind != "funding"]
+    fees = sum(fill.fee * (FEE_ASSET_PRICE if fill.fee_asset == "BNB" else 1) + fill.tax for fill in fills)
+    moved = sum(income.amount for income in exchange._floor.ledger.incomes if income.kind == "transfer")
+    [totals] = journal_rows(state, "SELECT fills, fees, transfers FROM totals")
+    if any(abs(ours - theirs) > 1e-3 for ours, theirs in zip(totals, (len(fills), fees, moved), strict=True)):
+        yield f"fills, fees and transfers are {len(fills), fees, moved} at the venue but {totals} in totals"
 
 
 def _balances(exchange, state):

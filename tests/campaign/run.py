@@ -49,11 +49,16 @@ async def run_seed(seed, folder, *, script=None, points=None, resends_blindly=Fa
     times = tape.trades["ts_ns"]
     # A switch that fires takes a stranger's orders with ours, so a seed has the one or the other.
     has_quick_switch = seed % 4 == 0
-    faults = [name for name in _FAULTS if name != "foreign_order" or not has_quick_switch]
+    # No venue pays a tax in one currency on a fee in another.
+    has_tax = seed % 3 == 0
+    left_out = {"foreign_order": has_quick_switch, "fee_currency": has_tax}
+    faults = [name for name in _FAULTS if not left_out.get(name)]
     start_faults = script or (lambda exchange: exchange.faults.start_random(seed, _FAULT_EVERY_S, faults))
     folder.mkdir(parents=True)
     async with LocalExchange(tape, stack, api_key=KEY, api_secret=SECRET, rate_limits=False) as exchange:
         exchange.looping = True
+        exchange.inject("named_events_only")
+        exchange.inject("fee_tax", percent=18 * has_tax)
         exchange.play(float(_TRADES_A_SECOND * (times[-1] - times[0]) / 1e9 / len(times)))
         for number, point in enumerate(points):
             terms = seed * _LIVES + number, outcome.venue, exchange.url, str(folder), rules
@@ -69,7 +74,8 @@ async def run_seed(seed, folder, *, script=None, points=None, resends_blindly=Fa
             orders=sum(not order.is_foreign for order in exchange.orders),
             fills=sum(fill.kind == "trade" for fill in exchange.fills),
             liquidations=any(fill.kind == "liquidation" for fill in exchange.fills),
-            faults=len(exchange.faults.log),
+            incomes=len(exchange._floor.ledger.incomes),
+            faults=sum(name in FAULTS for name in exchange.faults.log),
             never_arrived=len(lost),
         )
     log = (folder / "log").read_text()

@@ -28,8 +28,7 @@ def test_export_gives_the_rows_and_changes_nothing(folder, name):
 def test_report_gives_the_figures_and_changes_nothing(folder, name):
     before, released = stored_bytes(folder / name), EXPECTED[name]["report"]
     assert known_part(tapewise_json("report", name, cwd=folder), released) == released
-    last_equity = released_tables(folder, name)["equity"][-1]["equity"]
-    assert f"{last_equity:,.2f}" in (folder / "report.html").read_text()
+    assert f"{released['equity_at_mark']:,.2f}" in (folder / "report.html").read_text()
     assert stored_bytes(folder / name) == before
 
 

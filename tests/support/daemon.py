@@ -9,7 +9,7 @@ import urllib.request
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 
 from tapewise.service.config import RunConfig
-from tapewise.service.daemon import load_engine, open_session
+from tapewise.service.daemon import open_session
 from tapewise.service.supervisor import Supervisor
 
 from support.cli import json_of
@@ -76,7 +76,6 @@ def started(folder, command, *flags, env=None):
 @asynccontextmanager
 async def supervised(is_live=False, progress=lambda *_: None, **settings):
     """Leaving stops it, as a signal would. `supervisor.task` is the run."""
-    load_engine()
     config = RunConfig(**settings)
     session = open_session(config, is_live)
     session.timing = PATIENT

@@ -12,7 +12,7 @@ import tapewise as tw
 import tapewise.cli
 import tapewise.service.feed_session
 import tapewise.service.watch.server
-from tapewise.service.daemon import load_engine
+from tapewise.service.compiling import load_engine
 
 import campaign.trader  # noqa: F401
 

@@ -38,7 +38,7 @@ def test_it_compares_up_to_a_liquidation():
 
 
 def test_it_fails_when_an_order_changes_on_its_way(monkeypatch):
-    monkeypatch.setitem(binance._TIFS, 2, "IOC")
+    monkeypatch.setitem(binance.TIFS, 2, "IOC")
     result = run_live_gate(stack, tw.synthesize(trades=300, seed=7))
     assert not result["passed"]
     assert "the fills differ" in faults(result)["resting limit", "binanceusdm"]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tapewise.service.journal.lifecycle import WORKING
 from tapewise.service.journal.records import Account, Comparison, Entry, Holding, Note, Order
-from tapewise.service.journal.store import Row
+from tapewise.service.journal.schema import Row
 from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.units import DAY_NS
 from tapewise.workflows.runs.reading import journal_in
@@ -27,7 +27,10 @@ def prune_run(state: Path, keep_ns: int) -> dict[str, int]:
         holdings, entries_until_ns = journal.select(Holding), cutoff_ns("entries")
         for holding in holdings:
             holding.since_ns = max(holding.since_ns, entries_until_ns)
-        if not journal.save(*holdings):
+        accounts = journal.select(Account)
+        for account in accounts:
+            account.since_ns = max(account.since_ns, entries_until_ns)
+        if not journal.save(*holdings, *accounts):
             raise RunError(f"cannot write {journal.name}: is the disk full?")
         has_ended = f"state NOT IN ({', '.join('?' * len(WORKING))})"
         deleted = journal.delete(

@@ -1,6 +1,5 @@
 """A run's journal, drawn."""
 
-import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -8,10 +7,12 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 import polars as pl
+from numpy.typing import NDArray
 
-from tapewise.service.journal.records import Checkpoint, Comparison, Run
+from tapewise.service.journal.records import Comparison, Run
 from tapewise.service.twin.gap import Gap
 from tapewise.service.twin.wording import gap_facts
+from tapewise.service.watch.wording import money_facts
 from tapewise.training.evaluation.scores import drawdown_pct
 from tapewise.training.report import charts
 from tapewise.training.report.charts import Chart
@@ -20,6 +21,7 @@ from tapewise.training.report.thinning import sample
 from tapewise.venue.errors import InputError
 from tapewise.venue.units import MS_NS
 from tapewise.workflows.runs.reading import journal_in, latest_comparisons
+from tapewise.workflows.runs.summary import summary_of
 from tapewise.workflows.runs.tables import read_table
 
 _EVENTS_SHOWN, _SYMBOLS_DRAWN = 200, 6
@@ -30,12 +32,11 @@ def write_run_report(state: Path, out: Path) -> tuple[str, dict[str, Any], list[
     """Return the run's title, its summary, and the facts at the head of the page."""
     check_report_path(out)
     with journal_in(state) as journal:
-        run, checkpoint = journal.find(Run), journal.find(Checkpoint)
+        run, summary = journal.find(Run), summary_of(journal)
         curve, fills, events = (read_table(journal, name) for name in ("equity", "fills", "events"))
         orders = latest_comparisons(journal)
-    if not (run and checkpoint and len(curve)):
+    if not (run and summary and len(curve)):
         raise InputError(f"the run in {state} has saved no market event yet, so there is nothing to draw")
-    summary = json.loads(checkpoint.summary)
     if run.is_live:
         summary["twin"] = Gap.of(orders)._asdict() | {"pnl_gap": curve["twin_gap"][-1]}
     facts = list(_facts(summary, curve, fills))
@@ -55,19 +56,21 @@ def write_run_report(state: Path, out: Path) -> tuple[str, dict[str, Any], list[
 
 
 def _facts(summary: Mapping[str, Any], curve: pl.DataFrame, fills: pl.DataFrame) -> Iterator[tuple[str, str]]:
-    start, end = curve["equity"][0], curve["equity"][-1]
     yield "period", f"{curve['time'][0]:%Y-%m-%d %H:%M} to {curve['time'][-1]:%Y-%m-%d %H:%M} UTC"
-    yield "equity", f"{start:,.2f} to {end:,.2f}" + (f" ({end / start - 1:+.2%})" if start else "")
-    yield (
-        "max drawdown",
-        f"{drawdown_pct(curve['equity'].to_numpy()).max():.2f}%, over {len(curve):,} samples",
-    )
     yield "fills in the journal", f"{len(fills):,}, of which {(fills['kind'] == 'maker').sum():,} as maker"
-    yield "fees paid", f"{curve['fees'][-1]:,.2f}"
-    yield "funding paid", f"{curve['funding'][-1]:,.2f}"
+    yield from money_facts(summary)
+    yield "max drawdown", f"{drawdown_pct(_without_transfers(curve)).max():.2f}%, over {len(curve):,} samples"
     held = [f"{qty:+g} of {name}" for name, qty in summary.get("positions", {}).items() if qty]
     yield "positions", ", ".join(held) or "flat"
     yield from gap_facts(summary["twin"]) if "twin" in summary else ()
+
+
+def _without_transfers(curve: pl.DataFrame) -> NDArray[np.float64]:
+    """A withdrawal is no drawdown, so this compounds only what trading made of each sample's equity."""
+    equity = curve["equity"].to_numpy()
+    paid_in = np.diff(curve["transfers"].to_numpy())
+    growth = np.divide(equity[1:] - paid_in, equity[:-1], out=np.ones(len(paid_in)), where=equity[:-1] > 0)
+    return np.cumprod([equity[0], *growth])
 
 
 def _account(curve: pl.DataFrame, has_twin: bool) -> Iterator[Chart]:
@@ -78,7 +81,7 @@ def _account(curve: pl.DataFrame, has_twin: bool) -> Iterator[Chart]:
             charts.line("with the twin's fills", times, equity - curve["twin_gap"].to_numpy(), _AMBER)
         )
     yield Chart("Equity", "", charts.timeline(lines, 340, yaxis_tickformat=",.2~f"))
-    yield charts.drawdown(times, equity)
+    yield charts.drawdown(times, _without_transfers(curve))
     costs = [
         charts.line(name, times, curve[name].to_numpy(), colour)
         for name, colour in (("fees", charts.LOSS), ("funding", _AMBER))

@@ -9,6 +9,7 @@ import polars.selectors as cs
 from tapewise.service.journal.store import Journal
 from tapewise.venue.files import write_whole
 from tapewise.workflows.runs.reading import journal_in
+from tapewise.workflows.runs.summary import summary_of
 
 _TIME, _TEXT, _WHOLE, _REAL = pl.Datetime("ns", "UTC"), pl.String(), pl.Int64(), pl.Float64()
 _SIDE = "CASE {}side WHEN 1 THEN 'buy' ELSE 'sell' END"
@@ -21,7 +22,7 @@ _ROWS_AT_ONCE = 100_000
 # Each table: where its rows come from, and each column's SQL and type.
 _TABLES: dict[str, tuple[str, dict[str, tuple[str, pl.DataType]]]] = {
     "fills": (
-        "entries e LEFT JOIN orders o USING (client_id) WHERE kind != 'funding' ORDER BY ts_ns, e.rowid",
+        "entries e LEFT JOIN orders o USING (client_id) WHERE e.qty ORDER BY ts_ns, e.rowid",
         {
             "time": ("ts_ns", _TIME),
             "symbol": ("e.market", _TEXT),
@@ -33,16 +34,29 @@ _TABLES: dict[str, tuple[str, dict[str, tuple[str, pl.DataType]]]] = {
             "kind": ("CASE WHEN kind != 'fill' THEN kind WHEN is_maker THEN 'maker' ELSE 'taker' END", _TEXT),
             # A paper run keeps no orders, so its fills carry the order's id in place of a client id.
             "order_id": ("coalesce(order_id, CAST(client_id AS INTEGER), 0)", _WHOLE),
+            "fee_value": ("coalesce(value, paid)", _REAL),
         },
     ),
     "funding": (
         "entries WHERE kind = 'funding' ORDER BY ts_ns, rowid",
         {"time": ("ts_ns", _TIME), "symbol": ("market", _TEXT), "paid": ("paid", _REAL)},
     ),
+    "payments": (
+        "entries WHERE NOT qty AND kind != 'funding' ORDER BY ts_ns, rowid",
+        {
+            "time": ("ts_ns", _TIME),
+            "kind": ("kind", _TEXT),
+            "venue_type": ("nullif(label, '')", _TEXT),
+            "symbol": ("nullif(market, '')", _TEXT),
+            "received": ("-paid", _REAL),
+            "currency": ("currency", _TEXT),
+            "value": ("0 - value", _REAL),
+        },
+    ),
     "equity": (
         "samples ORDER BY ts_ns",
         {"time": ("ts_ns", _TIME)}
-        | {name: (name, _REAL) for name in ("equity", "fees", "funding", "twin_gap")},
+        | {name: (name, _REAL) for name in ("equity", "fees", "funding", "twin_gap", "transfers")},
     ),
     "events": ("notes ORDER BY rowid", {"time": ("ts_ns", _TIME), "text": ("text", _TEXT)}),
     "orders": (
@@ -69,7 +83,7 @@ _TABLES: dict[str, tuple[str, dict[str, tuple[str, pl.DataType]]]] = {
         | {name: (f"nullif({name}, 0)" if "price" in name else name, _REAL) for name in _COMPARED.split()},
     ),
 }
-_LIVE_ONLY = "orders", "twin"
+_LIVE_ONLY = "payments", "orders", "twin"
 
 
 def read_table(journal: Journal, name: str) -> pl.DataFrame:
@@ -79,7 +93,25 @@ def read_table(journal: Journal, name: str) -> pl.DataFrame:
     parts = [pl.DataFrame(schema=schema)]
     while rows := cursor.fetchmany(_ROWS_AT_ONCE):
         parts.append(pl.DataFrame(rows, schema, orient="row"))
-    return pl.concat(parts).with_columns(pl.col("time").cast(_TIME))
+    table = pl.concat(parts)
+    return (_up_to_date(table, journal) if name == "equity" else table).with_columns(
+        pl.col("time").cast(_TIME)
+    )
+
+
+def _up_to_date(curve: pl.DataFrame, journal: Journal) -> pl.DataFrame:
+    """A live run books a fill at once and samples later, so its summary closes the curve."""
+    summary = summary_of(journal)
+    if curve.is_empty() or "markets" not in summary:
+        return curve
+    last = curve.row(-1, named=True)
+    now = last | {name: summary[name] for name in ("fees", "funding", "transfers")}
+    now["equity"] = summary["equity_at_mark"]
+    if now == last:
+        return curve
+    [(booked_ns,)] = journal.query("SELECT coalesce(max(ts_ns), 0) FROM entries")
+    now["time"] = max(last["time"] + 1, summary["last_ts_ns"], booked_ns)
+    return pl.concat([curve, pl.DataFrame([now], curve.schema)])
 
 
 def export_run(state: Path, out: Path, file_format: str) -> dict[str, int]:

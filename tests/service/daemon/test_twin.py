@@ -119,11 +119,12 @@ async def test_a_pruned_live_journal_books_no_fill_twice(tmp_path):
         supervisor.task.cancel()
         await asyncio.wait([supervisor.task])
         await supervisor.session.broker.__aexit__(None)
+        supervisor.journal.close()
         with pytest.raises(InputError, match="at least 1d"):
             prune_run(tmp_path, SECOND)
         assert prune_run(tmp_path, 86_400 * SECOND)["rows_deleted"] > ORDERS / 2
         async with supervised(True, **dict(supervisor.config)) as again:
-            assert (again.summary()["risk_state"], again.summary()["fills"]) == ("running", 0)
+            assert (again.summary()["risk_state"], again.summary()["fills"]) == ("running", ORDERS)
             assert again.summary()["positions"] == {BTC: exchange.positions()["BTCUSDT"]}
 
     await live_run(tmp_path, then=restart, tape=days)

@@ -274,7 +274,7 @@ async def test_a_fee_in_another_currency_is_kept_apart(rig):
     await rig.reconcile()
     await rig.assert_in_step()
     assert rig.connection.ledger.wallet == 10_000
-    assert rig.connection.ledger.fees == {"BNB": rig.exchange.fills[0].fee}
+    assert rig.broker._figures()["other_fees"] == {"BNB": rig.exchange.fills[0].fee}
 
 
 async def test_an_account_in_hedge_mode_is_refused(stage):

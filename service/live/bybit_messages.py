@@ -1,0 +1,103 @@
+"""Reads what Bybit sends: its error codes, orders, executions, payments and account events."""
+
+import json
+from collections.abc import Collection, Iterable, Iterator
+from typing import Any
+
+from tapewise.service.journal.lifecycle import Step
+from tapewise.service.journal.records import Entry, EntryKind, OrderNews
+from tapewise.service.live.gateway import Listener
+from tapewise.service.live.wire import Codes, units
+from tapewise.venue.engine.position import notional
+from tapewise.venue.messages import BUY, SELL, Reason, Tif
+from tapewise.venue.units import MS_NS
+
+SIDES = {"Buy": BUY, "Sell": SELL}
+TIFS = {Tif.GTC: "GTC", Tif.IOC: "IOC", Tif.POST_ONLY: "PostOnly"}
+_STEPS = {
+    "Created": Step.ACKNOWLEDGE,
+    "Filled": Step.FILL,
+    "Cancelled": Step.CANCEL,
+    "PartiallyFilledCanceled": Step.CANCEL,
+    "Deactivated": Step.CANCEL,
+    "Rejected": Step.REJECT,
+}
+_KINDS = {"Trade": EntryKind.FILL, "BlockTrade": EntryKind.FILL, "Funding": EntryKind.FUNDING}
+# Any other type is money that trading did not make: a transfer, a bonus, a loan, a conversion.
+_INCOME_KINDS = {
+    "FEE_REFUND": EntryKind.REBATE,
+    "INTEREST": EntryKind.CHARGE,
+    "DIVIDEND_SETTLEMENT": EntryKind.FUNDING,
+}
+_ALSO_EXECUTIONS = "TRADE", "SETTLEMENT", "LIQUIDATION", "ADL", "DELIVERY"
+_LOANS = "BORROW", "REPAY"  # they leave the wallet less its debt as it was
+
+_OUT_OF_BOUNDS = 10001, 30208, 30209, 110003, 110005, 110022, 110032, 110118, 110120, 110121
+_OVER_A_LIMIT = 110021, 110085, 110086, 110089, 110090
+_SYMBOL_RESTRICTED = 10029, 30228, 110023, 110042, 110063, 110066, 110074, 110103, 110134, 110137
+_ACCOUNT_RESTRICTED = 10008, 10009, 10024, 10027, 110123, 110124, 110125, 110132
+_UNNAMED = *_OUT_OF_BOUNDS, *_OVER_A_LIMIT, *_SYMBOL_RESTRICTED, *_ACCOUNT_RESTRICTED
+_SHORT_OF_MARGIN = 110004, 110006, 110007, 110012, 110039, 110040, 110044, 110045, 110051, 110052, 110053
+_REFUSALS = {
+    **dict.fromkeys(_UNNAMED, Reason.VENUE_REFUSED),
+    **dict.fromkeys(_SHORT_OF_MARGIN, Reason.INSUFFICIENT_MARGIN),
+    10429: Reason.OUTAGE,
+    110001: Reason.UNKNOWN_ORDER,
+    110008: Reason.UNKNOWN_ORDER,
+    110017: Reason.REDUCE_ONLY,
+    110020: Reason.TOO_MANY_ORDERS,
+    110094: Reason.MIN_NOTIONAL,
+}
+CODES = Codes(
+    "retCode",
+    _REFUSALS,
+    bad_key=(10003, 10004, 10005, 10010, 33004),
+    bad_clock=(10002,),
+    pauses_s={403: 600.0, 429: 10.0, 10006: 1.0, 10018: 10.0},
+)
+
+
+def relay(message: Any, listener: Listener) -> None:
+    if (topic := message.get("topic")) in ("order", "execution"):
+        for row in message["data"]:
+            if row.get("category", "linear") == "linear":  # spot has the same symbols
+                listener.on_news(order_news(row) if topic == "order" else execution(row))
+
+
+def order_news(row: Any) -> OrderNews:
+    step, reason, filled = _STEPS.get(row["orderStatus"], Step.ACCEPT), Reason.NONE, units(row["cumExecQty"])
+    if row.get("rejectReason") == "EC_PostOnlyWillTakeLiquidity":
+        step, reason = Step.REJECT, Reason.POST_ONLY_WOULD_CROSS
+    elif step == Step.REJECT:  # after a fill, only the rest is
+        step, reason = Step.CANCEL if filled else Step.REJECT, Reason.VENUE_REFUSED
+    ids, ts_ns = (row["symbol"], row["orderLinkId"], row["orderId"]), int(row["updatedTime"]) * MS_NS
+    terms = SIDES[row["side"]], units(row["price"]), units(row["qty"])
+    return OrderNews(*ids, step, filled, ts_ns, reason, False, *terms)
+
+
+def execution(row: Any) -> Entry:
+    """Funding comes with a side, a price and a quantity, like a fill, and must not move the position."""
+    kind, market = _KINDS.get(row["execType"], EntryKind.LIQUIDATION), row["symbol"]
+    own_currency = "USDT" if market.endswith("USDT") else "USDC"
+    currency, extras = row.get("feeCurrency") or own_currency, row.get("extraFees") or []
+    extras = json.loads(extras) if isinstance(extras, str) else extras  # a query gives the list as text
+    paid = float(row["execFee"]) + sum(float(fee["fee"]) for fee in extras if fee["feeCoin"] == currency)
+    payment = market, row["execId"], kind, int(row["execTime"]) * MS_NS, paid, currency
+    if kind == EntryKind.FUNDING:
+        return Entry(*payment)
+    side, price, qty = SIDES[row["side"]], units(row["execPrice"]), units(row["execQty"])
+    value = notional(price, qty) * float(row["feeRate"]) if row.get("feeRate") else None
+    return Entry(*payment, side, price, qty, row["isMaker"], row["orderId"], row["orderLinkId"], value)
+
+
+def payments(rows: Iterable[Any], markets: Collection[str]) -> Iterator[Entry]:
+    for row in rows:
+        label, change = row["type"], float(row["change"] or 0)
+        market = (row["symbol"] or "") if row["category"] != "spot" else ""
+        if not change or label in _LOANS or (label in _ALSO_EXECUTIONS and market in markets):
+            continue
+        is_elsewhere = market and market not in markets
+        kind = EntryKind.TRANSFER if is_elsewhere else _INCOME_KINDS.get(label, EntryKind.TRANSFER)
+        entry_id = f"{label}-{row['currency']}-{row['id']}"  # two rows of the venue's own example share an id
+        ts_ns = int(row["transactionTime"]) * MS_NS
+        yield Entry(market, entry_id, kind, ts_ns, -change, row["currency"], label=label)

@@ -1,0 +1,19 @@
+"""Notices a strategy that has stopped deciding, while the market goes on and its orders rest."""
+
+from tapewise.service.escort import Escort
+from tapewise.service.session import Session
+
+
+def check_strategy(session: Session, max_lag_s: float, max_nan_s: float) -> None:
+    """On a feed. A tape waits for a slow strategy, and its fills must not depend on the wall clock."""
+    seat, troubles = session.seat, session.broker._troubles
+    hang = (
+        f"the strategy is over {max_lag_s:g} s behind the market, so it or its model hangs or is too slow. "
+        "Flatten if the position cannot wait, then swap in a bundle, or mend it and start again"
+    )
+    nan = (
+        f"the model has given nothing but NaN for over {max_nan_s:g} s. Flatten if the position cannot wait, "
+        "then swap in a bundle, or mend the model or its inputs and start again"
+    )
+    troubles.set("hang", hang if isinstance(seat, Escort) and seat.lag_s > max_lag_s else None)
+    troubles.set("NaN", nan if session.strategy._nan_s > max_nan_s else None)
