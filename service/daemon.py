@@ -32,13 +32,13 @@ _log = structlog.get_logger()
 def open_session(config: RunConfig, is_live: bool = False, accept: int | None = None) -> Session:
     """`accept` is the number of a restriction to lift."""
     _check_mode(config, is_live, accept)
-    session = _new_session(config, is_live)
-    session.accept = accept
+    bundle = Bundle._read(config.policy) if config.policy else None
+    session = _new_session(config, bundle, is_live)
+    session.accept, session.bundle = accept, bundle
     return session
 
 
-def _new_session(config: RunConfig, is_live: bool) -> Session:
-    bundle = Bundle.load(config.policy) if config.policy else None
+def _new_session(config: RunConfig, bundle: Bundle | None, is_live: bool) -> Session:
     if config.bars:
         from tapewise.service.bar_session import BarSession  # it brings polars
 

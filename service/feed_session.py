@@ -1,19 +1,15 @@
 """Runs on an exchange's feed: with the simulated venue, or with real orders."""
 
-import warnings
-from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tapewise.service.clock import steady_ns
 from tapewise.service.config import RunConfig
+from tapewise.service.exchange_setup import ExchangeSetup
 from tapewise.service.feed.ages import EventAges
-from tapewise.service.feed.clients import Client, new_client
 from tapewise.service.feed.funding import add_missed_rates, add_rates, drop_rate
-from tapewise.service.feed.live import Feed
 from tapewise.service.feed.recorder import Recorder
 from tapewise.service.journal.store import Journal
 from tapewise.service.keys import read_keys
@@ -22,28 +18,19 @@ from tapewise.service.live.opening import gateway_for
 from tapewise.service.live.rules import delisting_of
 from tapewise.service.live.tasks import until_one_ends
 from tapewise.service.live.timing import Timing
-from tapewise.service.loading import load_strategy
 from tapewise.service.paper import PaperBroker
 from tapewise.service.pump import Attendant, blaming_strategy, run_from
 from tapewise.service.risk.gate import LONG_AGO_NS
+from tapewise.service.risk.limits import check_live_limits
 from tapewise.service.session import CannotTrade, Prepare, Session, registry_of
 from tapewise.service.twin.shadow import Twin
 from tapewise.strategies.bundles.bundle import Bundle
-from tapewise.strategies.bundles.fitting import fit_to_market, instruments_of_bundle
+from tapewise.strategies.bundles.fitting import fit_to_market
 from tapewise.strategies.strategy import Strategy
-from tapewise.venue.errors import InputError, RunError
+from tapewise.venue.errors import RunError
 from tapewise.venue.events import EVENT, Events, Kind
-from tapewise.venue.instruments import Instrument
-from tapewise.venue.profile import VenueProfile
-from tapewise.venue.stack import VenueStack
 from tapewise.venue.units import SECOND_NS
 
-_PRESETS = {
-    "binanceusdm": "binance_um_futures",
-    "bybit": "bybit_linear",
-    "okx": "okx_swap",
-    "deribit": "deribit",
-}
 _LATE = "late data"
 _FRESH_AGAIN_NS = SECOND_NS  # for so long, since one stream can be late while another is not
 
@@ -53,26 +40,11 @@ class FeedSession(Session):
 
     def __init__(self, config: RunConfig, bundle: Bundle | None) -> None:
         super().__init__(config.max_queue_events)
-        assert config.exchange
-        self._config, self._exchange, self._bundle = config, config.exchange, bundle
-        trained = bundle._manifest if bundle else None
-        names = self._exchange.symbols or [i.name for i in (instruments_of_bundle(bundle) if bundle else ())]
-        if not (names and all(names)):
-            raise InputError("no symbol to trade: pass --symbol BTC/USDT:USDT, or set exchange.symbols")
-        self._client, self._symbols = self._new_client(), dict(enumerate(map(str, names), 1))
-        self.feed = self._feed = Feed(
-            self._client,
-            self._symbols,
-            book=bool(trained and trained.tape.has_book)
-            if self._exchange.book is None
-            else self._exchange.book,
-            # Binance has both kinds, so a bundle gets the one that it was trained on.
-            prints=trained.tape.prints if trained and self._exchange.name == "binanceusdm" else None,
-            on_funding=self._expect_funding,
-            on_funding_dropped=self._drop_funding,
-        )
+        self._config, self._setup = config, ExchangeSetup(config, bundle)
+        self._client = self._setup.new_client()
+        self.feed = self._feed = self._setup.new_feed(self._client, self._expect_funding, self._drop_funding)
         self._recorder = Recorder(config.record, self._feed) if config.record else None
-        self.stack = self._new_stack()
+        self.stack = self._setup.new_stack()
         self._opening_rows: Events = np.empty(0, EVENT)
         self._late_ns = 0
 
@@ -146,37 +118,13 @@ class FeedSession(Session):
             self.broker._troubles.set(_LATE, None)
         return made_ns
 
-    def _new_stack(self) -> VenueStack:
-        venue, preset = self._config.venue, _PRESETS.get(self._exchange.name)
-        if preset and not self._bundle and "preset" not in venue.model_fields_set:
-            venue = venue.model_copy(update={"preset": preset})
-        return venue.new_stack(self._bundle.stack() if self._bundle else None)
-
     async def _open_broker(self, resources: AsyncExitStack) -> Strategy:
         await self._feed.load()
-        instruments, strategy = self._load_strategy(self.stack.profile)
+        instruments, strategy = self._setup.load_strategy(self._feed, self.stack.profile)
         self.venue_name = self.stack.venue_name()
         registry = registry_of(instruments, self.venue_name)
         self._attach(PaperBroker(registry, self.stack, limits=self._config.limits))
         return strategy
-
-    def _load_strategy(self, venue: VenueProfile | None) -> tuple[Sequence[Instrument], Strategy]:
-        config, feed, bundle = self._config, self._feed, self._bundle
-        if bundle is None:
-            symbol_ids = [instrument.symbol_id for instrument in feed.instruments]
-            return feed.instruments, load_strategy(str(config.strategy), symbol_ids, config.params)
-        symbols, lacks_book = feed.tape_symbols(), self._exchange.book is False
-        bundle = fit_to_market(bundle, symbols, feed.prints, lacks_book, venue, config.allow_mismatch)
-        trained_on, preset = bundle._manifest.venue.name, _PRESETS.get(self._exchange.name)
-        if trained_on in _PRESETS.values() and trained_on != preset:
-            warnings.warn(
-                f"the bundle was trained with the fees and limits of {trained_on}, "
-                f"and those of {self._exchange.name} may differ",
-                RuntimeWarning,
-                stacklevel=2,
-            )
-        own = {i.symbol_id: replace(i, name=symbols[i.symbol_id].name) for i in instruments_of_bundle(bundle)}
-        return [own.get(listed.symbol_id, listed) for listed in feed.instruments], bundle.policy()
 
     def _expect_funding(self, symbol_id: int, ts_ns: int, rate: float) -> None:
         """The simulated venue pays the rates that the real one announces."""
@@ -187,28 +135,16 @@ class FeedSession(Session):
         if isinstance(self.broker, PaperBroker):
             drop_rate(self.stack._simulator, symbol_id, ts_ns)
 
-    def _new_client(self, **settings: str) -> Client:
-        exchange = self._exchange
-        return new_client(
-            exchange.name, url=exchange.url, demo=exchange.demo, hostname=exchange.hostname, config=settings
-        )
-
 
 class LiveSession(FeedSession):
     is_live = True
 
     def __init__(self, config: RunConfig, bundle: Bundle | None) -> None:
-        limits = config.limits
-        bounds_size = limits and (limits.max_position or limits.max_notional)
-        if not (limits and bounds_size and (limits.max_daily_loss or limits.max_drawdown_pct)):
-            raise InputError(
-                "--live needs stated limits: max_position or max_notional, and max_daily_loss or "
-                "max_drawdown_pct. Set them under [limits], or pass --limit max_position=0.01"
-            )
+        check_live_limits(config.limits)
         super().__init__(config, bundle)
         self.timing = Timing()
-        self._trading_client = self._new_client(**read_keys())
-        self.venue_name = gateway_for(self._trading_client, self._exchange.allow_untested).identity
+        self._trading_client = self._setup.new_client(**read_keys())
+        self.venue_name = gateway_for(self._trading_client, self._setup.exchange.allow_untested).identity
 
     async def run(self, speed: float | None = None, attendant: Attendant | None = None) -> None:
         await until_one_ends(super().run(speed, attendant), self._live._has_failed.wait())
@@ -216,13 +152,13 @@ class LiveSession(FeedSession):
             self._live._raise_failure()
 
     async def connect(self, resources: AsyncExitStack, journal: Journal | None) -> None:
-        config, instruments = self._config, [Instrument(i, name=name) for i, name in self._symbols.items()]
+        config, exchange = self._config, self._setup.exchange
         self._live = broker = CcxtBroker(
             self._trading_client,
-            registry_of(instruments, self._exchange.name),
+            registry_of(self._setup.named_instruments, exchange.name),
             state=config.state,
             limits=config.limits,
-            allow_untested=self._exchange.allow_untested,
+            allow_untested=exchange.allow_untested,
         )
         broker._timing = self.timing
         resources.push_async_callback(self._trading_client.close)
@@ -241,12 +177,12 @@ class LiveSession(FeedSession):
         if not self.connection:
             await self.connect(resources, None)
         connection = self._live._opened()
-        for symbol_id in self._symbols:
+        for symbol_id in self._setup.symbols:
             if not connection.markets[symbol_id].is_trading:
                 raise CannotTrade(delisting_of(connection.markets[symbol_id]))
         self._feed.keeps_trying = connection.has_stake
         self._client.set_markets_from_exchange(self._trading_client)
         await self._feed.load()
-        _, strategy = self._load_strategy(None)
+        _, strategy = self._setup.load_strategy(self._feed, None)
         self.twin = self._live._twin = Twin(self.stack.profile, self._feed.instruments)
         return strategy

@@ -45,6 +45,7 @@ class Session(ABC):
     stack: VenueStack  # the venue that is simulated or, in a live run, assumed
     tape: Tape | None = None
     feed: "Feed | None" = None
+    bundle: Bundle | None = None  # as read. The supervisor checks its actions once the engine is compiled
     is_live = False
     connection: "Connection | None" = None
     twin: "Twin | None" = None

@@ -185,6 +185,8 @@ class Supervisor(Attendant):
 
     async def _open_session(self, resources: AsyncExitStack, state: State | None) -> None:
         try:
+            if self.session.bundle:
+                await asyncio.to_thread(self.session.bundle._check_actions, str(self.config.policy))
             await self.session.open(resources, lambda: self._prepare(resources, state))
         except (InputError, RunError) as error:
             if not (self.session.connection and self.session.connection.has_stake):

@@ -7,7 +7,20 @@ import warnings
 
 import typer
 
-from tapewise.cli import control, demo, evaluate, gate, journal, record, run, serve, tape, train, walk_forward
+from tapewise.cli import (
+    control,
+    demo,
+    doctor,
+    evaluate,
+    gate,
+    journal,
+    record,
+    run,
+    serve,
+    tape,
+    train,
+    walk_forward,
+)
 from tapewise.cli.help_pages import Command, Group
 from tapewise.cli.output import say
 from tapewise.venue.errors import InputError, RunError
@@ -28,6 +41,7 @@ app.command()(train.train)
 app.command()(evaluate.evaluate)
 app.command()(walk_forward.walk_forward)
 app.command()(run.run)
+app.command()(doctor.doctor)
 app.command()(gate.gate)
 app.command()(serve.serve)
 app.command()(record.record)

@@ -146,9 +146,6 @@ class Journal:
             with closing(_new_database()) as new:  # whole, so that an empty file is never one of ours
                 write_whole(path, new.serialize())
         version = self._connect(path, "rw", opened)
-        [(verdict,)] = self._db.execute("PRAGMA quick_check(1)")
-        if verdict != "ok":
-            raise self.damage(verdict.splitlines()[-1])
         self._db.execute("PRAGMA journal_mode = WAL")
         self._db.execute(f"PRAGMA journal_size_limit = {_MAX_IDLE_WAL_BYTES}")
         self._db.execute("PRAGMA synchronous = FULL")
@@ -171,6 +168,9 @@ class Journal:
             raise InputError(
                 f"{self.name} has format {version}, newer than this tapewise's {FORMAT_VERSION}: upgrade it"
             )
+        [(verdict,)] = self._db.execute("PRAGMA quick_check(1)")
+        if verdict != "ok":
+            raise self.damage(verdict.splitlines()[-1])
         return int(version)
 
 

@@ -28,6 +28,14 @@ _log = structlog.get_logger()
 
 
 def gateway_for(exchange: Any, allow_untested: bool) -> Gateway:
+    gateway = keyless_gateway_for(exchange, allow_untested)
+    if not exchange.check_required_credentials(False):
+        raise InputError(f"the {exchange.id} object lacks its API key, secret or password")
+    return gateway
+
+
+def keyless_gateway_for(exchange: Any, allow_untested: bool) -> Gateway:
+    """Its public calls work whether or not the object has keys."""
     if not asyncio.iscoroutinefunction(getattr(exchange, "fetch2", None)):
         raise InputError("the exchange must be an object of ccxt.pro, such as ccxt.pro.binanceusdm({...})")
     if exchange.id not in GATEWAYS and not allow_untested:
@@ -35,8 +43,6 @@ def gateway_for(exchange: Any, allow_untested: bool) -> Gateway:
             f"trading on {exchange.id} is untested; {' and '.join(GATEWAYS)} are tested. "
             "To trade there all the same, set allow_untested"
         )
-    if not exchange.check_required_credentials(False):
-        raise InputError(f"the {exchange.id} object lacks its API key, secret or password")
     return GATEWAYS.get(exchange.id, Unified)(exchange)
 
 

@@ -47,3 +47,12 @@ class RiskLimits(Settings):
                 return round(size * SCALE)
         # A misspelt name must not leave a symbol without its limit.
         raise InputError(f"limits: max_position names {', '.join(limit)}, but not {instrument.name}")
+
+
+def check_live_limits(limits: RiskLimits | None) -> None:
+    bounds_size = limits and (limits.max_position or limits.max_notional)
+    if not (limits and bounds_size and (limits.max_daily_loss or limits.max_drawdown_pct)):
+        raise InputError(
+            "--live needs stated limits: max_position or max_notional, and max_daily_loss or "
+            "max_drawdown_pct. Set them under [limits], or pass --limit max_position=0.01"
+        )

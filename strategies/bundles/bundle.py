@@ -3,7 +3,8 @@
 import copy
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -45,6 +46,13 @@ class Bundle:
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, observation_builder: Any = None) -> Self:
         """A bundle holds no code, so one trained with a builder of your own needs that builder again."""
+        bundle = cls._read(path, observation_builder)
+        bundle._check_actions(path)
+        return bundle
+
+    @classmethod
+    def _read(cls, path: str | os.PathLike[str], observation_builder: Any = None) -> Self:
+        """It needs no compiled code. `_check_actions` must follow before the bundle trades."""
         header, arrays = load_arrays(Path(path).expanduser(), _KIND, FORMAT_VERSION)
         kind = BarManifest if "bars" in header else TickManifest
         with explained(kind, f"{path} is damaged"):
@@ -55,17 +63,17 @@ class Bundle:
                 f"{path} was trained with the observation builder {needed or 'ObservationBuilder'}"
                 + (f", not {given}" if given else ": load it with Bundle.load(path, observation_builder=...)")
             )
-        try:
-            bundle = cls(manifest, arrays, observation_builder)
-            replayed, recorded = bundle._outputs(arrays["check.inputs"]), arrays["check.outputs"]
+        with _blaming(path):
+            return cls(manifest, arrays, observation_builder)
+
+    def _check_actions(self, path: str | os.PathLike[str]) -> None:
+        with _blaming(path):
+            replayed, recorded = self._outputs(self._arrays["check.inputs"]), self._arrays["check.outputs"]
             is_same = replayed.shape == recorded.shape and np.allclose(
                 replayed, recorded, _TOLERANCE, _TOLERANCE
             )
-        except (KeyError, TypeError) as error:
-            raise InputError(f"{path} is damaged: it lacks a valid {error}") from None
         if not is_same:
             raise InputError(f"{path} does not give here the actions that it gave when it was made")
-        return bundle
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """It replaces only another bundle."""
@@ -166,6 +174,14 @@ class Bundle:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._manifest, self._arrays, self._given_builder)
+
+
+@contextmanager
+def _blaming(path: str | os.PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged: it lacks a valid {error}") from None
 
 
 def builder_name(builder: Any) -> str | None:

@@ -10,6 +10,7 @@ import rich.progress  # noqa: F401
 
 import tapewise as tw
 import tapewise.cli
+import tapewise.service.doctor.examination
 import tapewise.service.feed_session
 import tapewise.service.watch.server
 from tapewise.service.compiling import load_engine

@@ -43,7 +43,7 @@ class Windowed(Hand):
 
 @pytest.fixture(autouse=True)
 def strategy(monkeypatch):
-    monkeypatch.setattr("tapewise.service.feed_session.load_strategy", lambda _, ids, __: Windowed(ids))
+    monkeypatch.setattr("tapewise.service.exchange_setup.load_strategy", lambda _, ids, __: Windowed(ids))
     for name, value in KEYS.items():
         monkeypatch.setenv(name, value)
 

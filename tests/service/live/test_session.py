@@ -32,7 +32,7 @@ async def trading(stage, monkeypatch, is_live=True, **params):
     monkeypatch.setenv("TAPEWISE_API_KEY", KEY)
     monkeypatch.setenv("TAPEWISE_API_SECRET", SECRET)
     monkeypatch.setattr(
-        "tapewise.service.feed_session.load_strategy", lambda _, ids, __: Eager(ids, **params)
+        "tapewise.service.exchange_setup.load_strategy", lambda _, ids, __: Eager(ids, **params)
     )
     config = RunConfig(
         exchange={"name": stage.venue, "url": stage.exchange.url, "symbols": [BTC]},

@@ -1,0 +1,118 @@
+"""The flags that describe a run. `run` starts it, and `doctor` checks it."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tapewise.cli import bar_options as bar
+from tapewise.cli.options import EquityOption, MismatchFlag, PolicyOption, TapeOption, VenueOption
+from tapewise.venue.errors import InputError
+
+if TYPE_CHECKING:
+    from tapewise.service.config import RunConfig
+
+
+@dataclass(frozen=True)
+class RunFlags:
+    config: Annotated[Path | None, typer.Argument(help="A TOML file of settings. Flags override it.")] = None
+    tape: TapeOption = None
+    exchange: Annotated[
+        str | None, typer.Option(help="Run on this exchange's feed: a ccxt.pro id, such as binanceusdm.")
+    ] = None
+    symbol: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="Such as BTC/USDT:USDT, or a ticker. Repeat it for more.", show_default="a bundle's"
+        ),
+    ] = None
+    url: Annotated[str | None, typer.Option(help="Dial this instead, such as a `tapewise serve`.")] = None
+    record: Annotated[Path | None, typer.Option(help="Record the feed to this tape.")] = None
+    strategy: Annotated[str | None, typer.Option(help="hold, momentum, market-maker or module:Class.")] = None
+    policy: PolicyOption = None
+    venue: VenueOption = None
+    equity: EquityOption = None
+    allow_mismatch: MismatchFlag = False
+    live: Annotated[bool, typer.Option("--live", help="Send real orders. It needs --state and limits.")] = (
+        False
+    )
+    state: Annotated[Path | None, typer.Option(help="The journal's folder. A restart goes on from it.")] = (
+        None
+    )
+    limit: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="A risk limit, such as max_position=0.05.")
+    ] = None
+    accept: Annotated[
+        int | None, typer.Option(metavar="N", help="Lift the halt or loss limit that has this number.")
+    ] = None
+    speed: Annotated[float | None, typer.Option(help="A multiple of real time.", show_default="flat out")] = (
+        None
+    )
+    port: Annotated[
+        int | None, typer.Option(help="Serve the status page, /metrics and the controls. 0 takes a free one.")
+    ] = None
+    host: Annotated[str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")] = (
+        None
+    )
+    log_level: Annotated[str | None, typer.Option(help="debug adds a failing strategy's traceback.")] = None
+    log_format: Annotated[str | None, typer.Option(help="text or json.")] = None
+    bars: bar.File = None
+    price_column: bar.PriceColumn = None
+    start: bar.Start = None
+    end: bar.End = None
+    date_order: bar.DateOrder = None
+    decimal: bar.Decimal = None
+    timezone: bar.Timezone = None
+    fill: bar.Fill = None
+
+    def settings(self) -> "RunConfig":
+        from tapewise.service.config import load_config
+
+        return load_config(
+            self.config,
+            tape=self.tape,
+            bars=_given(file=self.bars, **{name: getattr(self, name) for name in bar.READING}),
+            strategy=self.strategy,
+            policy=self.policy,
+            allow_mismatch=self.allow_mismatch or None,
+            venue=_given(preset=self.venue, equity=self.equity, fill=self.fill),
+            exchange=_given(name=self.exchange, url=self.url),
+            symbols=self.symbol or None,
+            record=self.record,
+            state=self.state,
+            limits=dict(map(_key_and_value, self.limit)) if self.limit else None,
+            speed=self.speed,
+            port=self.port,
+            host=self.host,
+            log_level=self.log_level,
+            log_format=self.log_format,
+        )
+
+
+def with_run_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Typer sees each field of `RunFlags` as a flag. The command gets them as its first argument."""
+    shared, own = inspect.signature(RunFlags).parameters, inspect.signature(command).parameters
+
+    def call(**values: Any) -> None:
+        command(RunFlags(**{name: values.pop(name) for name in shared}), **values)
+
+    functools.update_wrapper(call, command, assigned=("__name__", "__doc__"))
+    parameters = [*shared.values(), *list(own.values())[1:]]
+    vars(call)["__signature__"] = inspect.Signature(parameters)
+    call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return call
+
+
+def _given(**flags: object) -> dict[str, object] | None:
+    return {name: value for name, value in flags.items() if value is not None} or None
+
+
+def _key_and_value(text: str) -> tuple[str, str]:
+    key, is_pair, value = text.partition("=")
+    if not is_pair:
+        raise InputError(f"--limit takes KEY=VALUE, such as max_position=0.05, not {text!r}")
+    return key.strip().replace("-", "_"), value

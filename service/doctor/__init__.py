@@ -1,0 +1,1 @@
+"""`tapewise doctor`: would this live run work, on this machine, with this key, on this exchange?"""

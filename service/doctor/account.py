@@ -1,0 +1,84 @@
+"""Checks of the key and its account. They only read."""
+
+from tapewise.service.doctor.findings import (
+    Findings,
+    Status,
+    failed,
+    from_message,
+    ok,
+    some_of,
+    warning,
+)
+from tapewise.service.doctor.subject import Subject
+from tapewise.service.journal.store import FILE_NAME
+from tapewise.service.live.opening import currency_of, unsupported_account
+from tapewise.service.live.wire import VenueError
+
+_FEW_DAYS = 14
+_LOOK_YOURSELF = "See on the exchange's site that it may trade futures, and may not withdraw"
+
+
+async def check_key(run: Subject) -> Findings:
+    if run.no_keys:
+        detail, _, remedy = run.no_keys.partition(": set ")
+        yield failed(detail, f"Set {remedy}" if remedy else "See docs/config.md on secrets")
+        return
+    await run.gateway.balances()
+    yield ok("the exchange accepts the key and its signature")
+
+
+async def check_key_rights(run: Subject) -> Findings:
+    try:
+        rights = await run.gateway.key_rights()
+    except VenueError as error:  # Binance keeps them on its spot hosts, which a run never needs
+        yield warning(f"cannot read the key's rights: {error}", _LOOK_YOURSELF)
+        return
+    if rights is None:
+        yield warning("this exchange does not tell the key's rights", _LOOK_YOURSELF)
+        return
+    if not rights.can_trade:
+        yield failed("the key may not trade futures", "Give it that right on the exchange's site")
+    if rights.can_withdraw:
+        yield warning("the key may withdraw", "Take that right away, since tapewise never needs it")
+    if not rights.is_bound_to_addresses:
+        yield warning("the key works from any address", "Bind it to this machine's")
+    if rights.days_left and rights.days_left <= _FEW_DAYS:
+        yield warning(f"the key has {rights.days_left} days left", "Renew it before the run")
+    yield ok("it may trade, may not withdraw, and is bound to addresses")
+
+
+async def check_account(run: Subject) -> Findings:
+    gateway, names, currency = run.gateway, run.market_names, currency_of(run.markets)
+    modes, balances = await gateway.account_modes(names), await gateway.balances()
+    wallet = balances.get(currency, 0.0)
+    if modes.is_hedged:
+        yield failed("the account is in hedge mode", "Switch it to one-way mode")
+    if unsupported := unsupported_account(modes, balances, currency):
+        yield from_message(Status.FAILED, unsupported, "")
+    elif wallet <= 0:
+        yield failed(f"the futures wallet holds no {currency}", "Pay some in")
+    else:
+        run.wallet = wallet
+    if not (run.config.state and (run.config.state.expanduser() / FILE_NAME).exists()):
+        if held := [name for name, each in (await gateway.positions(names, currency)).items() if each.qty]:
+            remedy = "Close it first. Else the run starts halted, and takes it over once you accept that"
+            yield warning(f"there is a position in {some_of(held)}, and no journal knows it", remedy)
+        if busy := sorted({o.market for o in await gateway.open_orders(names, currency)} & set(names)):
+            remedy = "Cancel them. A fill of one halts the run"
+            yield warning(f"there are open orders in {some_of(busy)}, and no journal knows them", remedy)
+    yield ok(f"one-way mode, with {wallet:,.2f} {currency} in the wallet")
+
+
+async def check_leverage(run: Subject) -> Findings:
+    run.margins = margins = await run.gateway.margin_settings(run.market_names)
+    assumed = run.setup.new_stack().profile.leverage
+    whose = "the bundle was trained with" if run.setup.bundle else "the simulated venue assumes"
+    if unknown := [name for name in run.market_names if name not in margins]:
+        yield warning(f"the exchange tells no leverage for {some_of(unknown)}", "Look on its site")
+    if other := [f"{name} has {m.leverage:g}x" for name, m in margins.items() if m.leverage != assumed]:
+        remedy = "Set it on the exchange's site, or orders can be refused for margin at another size"
+        yield warning(f"{some_of(other)}, but {whose} {assumed:g}x", remedy)
+    if isolated := [name for name, margin in margins.items() if margin.is_isolated]:
+        remedy = "Switch to cross margin, or expect liquidation sooner than in the simulator"
+        yield warning(f"the margin of {some_of(isolated)} is isolated", remedy)
+    yield ok(f"{assumed:g}x on cross margin, as {whose.removesuffix(' with')}")

@@ -1,0 +1,158 @@
+"""Runs the checks in order. One that needs a check that did not pass is left out, and says so."""
+
+import asyncio
+import signal
+from collections.abc import Callable, Coroutine
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import uvloop
+
+from tapewise.service.config import RunConfig
+from tapewise.service.doctor import account, exchange, limits, machine, streams, trial_order
+from tapewise.service.doctor.capture import Capture
+from tapewise.service.doctor.findings import (
+    Finding,
+    Findings,
+    Status,
+    combined,
+    failed,
+    from_message,
+    warning,
+)
+from tapewise.service.doctor.subject import Subject
+from tapewise.service.exchange_setup import ExchangeSetup
+from tapewise.service.keys import read_keys
+from tapewise.service.live.opening import keyless_gateway_for, refusal_and_remedy
+from tapewise.service.live.wire import CountryBlocked, KeyRefused
+from tapewise.service.logs import configure_logs
+from tapewise.strategies.bars.policy import PAPER_ONLY
+from tapewise.strategies.bundles.bundle import Bundle
+from tapewise.venue.errors import InputError, RunError
+
+_NETWORK = "Check exchange.url, exchange.hostname, and this machine's network and proxy"
+_WEBSOCKETS = "Check that this machine's network, and any proxy, lets websockets through"
+_REPORT = "Try again. If it lasts, report it with a --capture"
+
+
+class Check(NamedTuple):
+    name: str
+    find: Callable[[Subject], Findings]
+    needs: tuple[str, ...]
+    usual_remedy: str  # for an error that names none
+    patience_s: float | None = 30.0
+
+
+_CHECKS = (
+    Check("address", exchange.check_address, (), _NETWORK),
+    Check("clock", exchange.check_clock, ("address",), _REPORT),
+    Check("symbols", exchange.check_symbols, ("address",), "Correct --symbol or exchange.symbols"),
+    Check("rules", exchange.check_rules, ("symbols",), "Correct the strategy, or retrain the bundle"),
+    Check("key", account.check_key, ("address",), _REPORT),
+    Check("key_rights", account.check_key_rights, ("key",), _REPORT),
+    Check("account", account.check_account, ("key", "symbols"), _REPORT),
+    Check("leverage", account.check_leverage, ("key", "symbols"), _REPORT),
+    Check("market_stream", streams.check_market_stream, ("symbols",), _WEBSOCKETS, 120.0),
+    Check("account_stream", streams.check_account_stream, ("key",), _WEBSOCKETS),
+    Check("disk", machine.check_disk, (), "Choose another folder"),
+    Check("journal", machine.check_state, ("symbols",), "Choose another state folder"),
+    Check("control", machine.check_control, (), "Choose another --port"),
+    Check("limits", limits.check_limits, (), "Correct the limits"),
+)
+# It keeps its own time, so that no timeout can cut its cancel short.
+_TEST_ORDER = Check("test_order", trial_order.check_test_order, ("account", "account_stream"), _REPORT, None)
+
+
+def examine(
+    config: RunConfig,
+    *,
+    is_live: bool = False,
+    accept: int | None = None,
+    test_order: bool = False,
+    capture: Path | None = None,
+    on_check: Callable[[dict[str, str]], None] = lambda check: None,
+) -> dict[str, Any]:
+    """Return `passed` and `checks`."""
+    if config.tape or config.bars or config.speed or not config.exchange:
+        raise InputError("doctor checks a run on an exchange: pass --exchange, and no tape, bars or speed")
+    if config.strategy and config.policy:
+        raise InputError("give a strategy or a policy, not both")
+    configure_logs(config.log_level, config.log_format)
+    run = _subject_of(config, is_live, accept)
+    replies, checks = Capture(run.gateway.wire), []
+
+    def note(name: str, finding: Finding) -> None:
+        checks.append({"name": name, **finding._asdict()})
+        on_check(checks[-1])
+
+    try:
+        uvloop.run(
+            _until_a_signal(_run_checks(run, (*_CHECKS, _TEST_ORDER) if test_order else _CHECKS, note))
+        )
+    except asyncio.CancelledError:
+        raise RunError("stopped by a signal") from None
+    if capture:
+        replies.save(capture, run.market_names, checks)
+    return {"passed": all(check["status"] != Status.FAILED for check in checks), "checks": checks}
+
+
+def _subject_of(config: RunConfig, is_live: bool, accept: int | None) -> Subject:
+    bundle = Bundle.load(config.policy) if config.policy else None
+    if bundle and bundle._is_for_bars:
+        raise InputError(PAPER_ONLY)
+    setup, keys, no_keys = ExchangeSetup(config, bundle), {}, None
+    try:
+        keys = read_keys()
+    except InputError as error:
+        no_keys = str(error)
+    gateway = keyless_gateway_for(setup.new_client(**keys), setup.exchange.allow_untested)
+    feed_client = setup.new_client()
+    feed = setup.new_feed(feed_client)
+    feed.limiter = gateway.wire.limiter
+    return Subject(setup, gateway, feed_client, feed, is_live, accept, no_keys)
+
+
+async def _until_a_signal(work: Coroutine[Any, Any, None]) -> None:
+    """Only the first signal counts, so that a test order is still cancelled."""
+    task = asyncio.create_task(work)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
+    await task
+
+
+async def _run_checks(run: Subject, checks: tuple[Check, ...], note: Callable[[str, Finding], None]) -> None:
+    async with AsyncExitStack() as resources:
+        for client in (run.gateway.exchange, run.feed_client):
+            resources.push_async_callback(client.close)
+            resources.enter_context(run.gateway.wire.governing(client))
+        causes: dict[str, str] = {}  # for each check that did not pass, the one that failed
+        for check in checks:
+            if cause := next((causes[name] for name in check.needs if name in causes), None):
+                causes[check.name] = cause
+                note(check.name, warning("not checked", f"Fix the {cause.replace('_', ' ')} first"))
+                continue
+            finding = await _finding_of(check, run)
+            if finding.status == Status.FAILED:
+                causes[check.name] = check.name
+            note(check.name, finding)
+
+
+async def _finding_of(check: Check, run: Subject) -> Finding:
+    wire, found = run.gateway.wire, []
+    try:
+        async with asyncio.timeout(check.patience_s):
+            async for finding in check.find(run):
+                found.append(finding)
+    except (KeyRefused, CountryBlocked) as refusal:
+        found.append(failed(*refusal_and_remedy(run.gateway, refusal)))
+    except (InputError, RunError) as error:
+        found.append(from_message(Status.FAILED, wire.without_secrets(str(error)), check.usual_remedy))
+    except Exception as error:
+        if pause_s := wire.limiter.pause_left_s:
+            remedy = "Wait, and stop other programs that call it from here"
+            found.append(failed(f"the exchange has shut this address out for {pause_s:.0f} s", remedy))
+        else:
+            why = "no answer came in time" if isinstance(error, TimeoutError) else wire.describe(error)
+            found.append(failed(f"a call to {run.gateway.identity} failed: {why}", check.usual_remedy))
+    return combined(found)

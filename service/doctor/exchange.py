@@ -1,0 +1,75 @@
+"""Checks of the exchange that need no key."""
+
+import time
+import warnings
+
+from tapewise.service.clock import steady_ns
+from tapewise.service.doctor.findings import Findings, Status, from_message, ok, some_of, warning
+from tapewise.service.doctor.subject import Subject
+from tapewise.service.live.opening import currency_of
+from tapewise.strategies.bundles.fitting import plain_name
+from tapewise.strategies.policy import RLPolicy
+from tapewise.venue.units import MS_NS, SECOND_NS
+
+_SLOW_MS = 1_000
+_FAR_OFF_S = 1.0
+
+
+async def check_address(run: Subject) -> Findings:
+    gateway = run.gateway
+    await gateway.set_clock()  # the first call also opens the connection
+    asked_ns = steady_ns()
+    await gateway.set_clock()
+    took_ms = (steady_ns() - asked_ns) / MS_NS
+    answers = f"{gateway.identity} answers in {took_ms:,.0f} ms"
+    yield warning(answers, "Run nearer to the exchange") if took_ms > _SLOW_MS else ok(answers)
+    if not gateway.is_tested:
+        yield warning("trading on this exchange is untested", "Begin with the smallest limits, and watch it")
+
+
+async def check_clock(run: Subject) -> Findings:
+    ahead_s = (time.time_ns() - run.gateway.wire.clock.now_ns()) / SECOND_NS
+    gap = f"this machine is {abs(ahead_s):,.3f} s {'ahead of' if ahead_s > 0 else 'behind'} the exchange"
+    if abs(ahead_s) > _FAR_OFF_S:
+        yield warning(
+            gap, "Turn on time synchronisation. Trading goes by the exchange's clock, but logs do not"
+        )
+    else:
+        yield ok(gap)
+
+
+async def check_symbols(run: Subject) -> Findings:
+    run.markets = await run.gateway.load_markets(run.setup.named_instruments)
+    currency = currency_of(run.markets)
+    run.feed_client.set_markets_from_exchange(run.gateway.exchange)
+    await run.feed.load()
+    yield ok(f"{some_of(run.market_names)}: trading, and settled in {currency}")
+
+
+async def check_rules(run: Subject) -> Findings:
+    config, bundle = run.config, run.setup.bundle
+    if not (config.strategy or bundle):
+        yield run.lacks(
+            "there is no strategy to hold against the symbols' rules. Pass --policy or --strategy"
+        )
+        return
+    listed = {market.instrument.symbol_id: market.instrument for market in run.markets}
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", RuntimeWarning)
+        _, strategy = run.setup.load_strategy(run.feed, None)
+        strategy._fit_to_venue([listed[symbol_id] for symbol_id in sorted(strategy.symbols)])
+    for each in caught:
+        if each.category is RuntimeWarning:
+            yield from_message(
+                Status.WARNING, str(each.message), "Retrain with this exchange's data and preset"
+            )
+    if isinstance(strategy, RLPolicy):
+        symbols = strategy._settings.symbols
+        run.largest_positions = {symbol_id: own.action.max_position for symbol_id, own in symbols.items()}
+    yield ok("the bundle fits" if bundle else "the strategy loads")
+    rules = [
+        f"{plain_name(i.name)} has tick {i.tick_size:g}, lot {i.lot_size:g}, minimum {i.min_notional or 0:g}"
+        for i in listed.values()
+        if i.tick_size and i.lot_size
+    ]
+    yield ok(some_of(rules) or "the exchange states no rules")

@@ -1,0 +1,38 @@
+"""The run that is checked, and what earlier checks have learnt of it."""
+
+from dataclasses import dataclass, field
+
+from tapewise.service.config import RunConfig
+from tapewise.service.doctor.findings import Finding, Status, from_message
+from tapewise.service.exchange_setup import ExchangeSetup
+from tapewise.service.feed.clients import Client
+from tapewise.service.feed.live import Feed
+from tapewise.service.live.gateway import Gateway, MarginSetting, Market
+
+
+@dataclass
+class Subject:
+    setup: ExchangeSetup
+    gateway: Gateway
+    feed_client: Client
+    feed: Feed
+    is_live: bool
+    accept: int | None
+    no_keys: str | None  # why they could not be read
+    markets: list[Market] = field(default_factory=list)
+    wallet: float | None = None
+    margins: dict[str, MarginSetting] = field(default_factory=dict)
+    prices: dict[int, float] = field(default_factory=dict)  # by symbol id
+    largest_positions: dict[int, float] = field(default_factory=dict)  # that a bundle may ask for
+
+    @property
+    def config(self) -> RunConfig:
+        return self.setup.config
+
+    @property
+    def market_names(self) -> list[str]:
+        return [market.name for market in self.markets]
+
+    def lacks(self, message: str) -> Finding:
+        """A setting that only `--live` insists on."""
+        return from_message(Status.FAILED if self.is_live else Status.WARNING, message, "")
