@@ -204,7 +204,9 @@ def test_a_port_in_use_is_named(folder):
         assert "Choose another --port" in refusal("run", *flags, code=1, cwd=folder)
 
 
-@pytest.mark.skipif(not shutil.which("prometheus"), reason="needs prometheus on PATH")
+@pytest.mark.skipif(
+    not all(map(shutil.which, ["prometheus", "promtool"])), reason="needs prometheus and promtool on PATH"
+)
 def test_prometheus_scrapes_it(folder, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"

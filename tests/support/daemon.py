@@ -34,6 +34,10 @@ class Process:
         self._log_path, self._command = log_path, command
 
     @property
+    def pid(self):
+        return self._command.process.pid
+
+    @property
     def log(self):
         return self._log_path.read_text()
 

@@ -146,11 +146,23 @@ def test_a_failed_strategy_leaves_the_daemon_up_and_a_swap_survives_a_kill(folde
         assert (status["fills"], status["recent_fills"][0]["quantity"]) == (2, 0.04)
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
-def test_chromium_shows_the_page_and_the_report_with_markup_as_text(folder):
+def flags_with_markup(folder):
     events = tw.Tape.open(folder / "tape").events
     tw.Tape.from_events(events, [tw.TapeSymbol(1, MARKUP, 0.1, 0.001)]).save(folder / "<b>tape")
-    flags = "--tape", "<b>tape", *HOLDER[2:], "--state", "state"
+    return "--tape", "<b>tape", *HOLDER[2:], "--state", "state"
+
+
+@pytest.mark.skipif(not shutil.which("promtool"), reason="needs promtool on PATH")
+def test_promtool_accepts_the_metrics_of_a_symbol_with_markup(folder):
+    with started(folder, "run", *flags_with_markup(folder)) as daemon:
+        holding(daemon)
+        metrics = daemon.ask("/metrics")[1]
+    assert subprocess.run(["promtool", "check", "metrics"], input=metrics, text=True).returncode == 0
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
+def test_chromium_shows_the_page_and_the_report_with_markup_as_text(folder):
+    flags = flags_with_markup(folder)
     with sync_playwright() as playwright:
         offline = [
             "--disable-background-networking",
@@ -177,10 +189,7 @@ def test_chromium_shows_the_page_and_the_report_with_markup_as_text(folder):
             page.wait_for_function("() => document.querySelector('#curve .equity').points.length > 5")
             (folder / "fail").touch()
             expect(page.locator("#warnings")).to_contain_text(f"ValueError: {MARKUP}")
-            lint = subprocess.run(
-                ["promtool", "check", "metrics"], input=daemon.ask("/metrics")[1], text=True
-            )
-            assert tapewise("report", "state", cwd=folder).returncode == lint.returncode == 0
+            assert tapewise("report", "state", cwd=folder).returncode == 0
         expect(page.locator("#state")).to_have_text("unreachable")
         assert page.locator("img, b").count() == 0
         assert all(url.startswith(daemon.url) for url in requests)
