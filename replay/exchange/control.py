@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable
 from aiohttp import web
 
 from tapewise.replay.exchange.faults import Faults
+from tapewise.replay.exchange.listing import Listing, Print
 from tapewise.replay.exchange.records import Fill, Order
 from tapewise.replay.exchange.site import Site
 from tapewise.replay.exchange.wire import BadParameter, Json, Parameters
@@ -15,6 +16,7 @@ from tapewise.venue.errors import InputError
 from tapewise.venue.messages import REASON_NAMES, SIDE_NAMES
 
 _MAX_STEP_ROWS = 100_000
+_RECORD_PRINTS, _RECORD_LEVELS = 1_000, 50
 
 
 class Control:
@@ -45,6 +47,7 @@ class Control:
             "shift_ns": floor.cursor.shift_ns,
             "rows": floor.rows_released,
             "sockets": len(self._hub.peers),
+            "subscriptions": sum(map(len, self._hub.subscribers.values())),
             "orders": len(floor.ledger.orders),
             "open_orders": len(floor.ledger.working),
             "fills": sum(fill.kind != "funding" for fill in floor.ledger.fills),
@@ -89,7 +92,16 @@ class Control:
             "fills": [_fill_row(fill) for fill in ledger.fills],
             "incomes": [{"kind": i.kind, "amount": i.amount, "ts_ns": i.ts_ns} for i in ledger.incomes],
             "faults": list(self._faults.log),
+            "markets": {name: self._market_row(listing) for name, listing in self._floor.listings.items()},
         }
+
+    def _market_row(self, listing: Listing) -> Json:
+        sides = [
+            [[price / UNITS, qty / UNITS] for price, qty in side] for side in listing.top(_RECORD_LEVELS)
+        ]
+        trades = [_print_row(trade) for trade in listing.latest_prints(_RECORD_PRINTS)]
+        mark = self._floor.market(listing).mark / UNITS
+        return {"mark": mark, "bids": sides[0], "asks": sides[1], "trades": trades}
 
 
 def is_loopback(host: str) -> bool:
@@ -97,6 +109,11 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
+
+
+def _print_row(trade: Print) -> Json:
+    terms = {"side": "buy" if trade.is_buy else "sell", "price": trade.price / UNITS}
+    return {"trade_id": trade.trade_id, "ts_ns": trade.ts_ns, **terms, "quantity": trade.qty / UNITS}
 
 
 def _order_row(order: Order) -> Json:

@@ -7,7 +7,7 @@ from tapewise.replay.exchange.listing import Listing, Print
 from tapewise.replay.source import UNITS
 from tapewise.venue.engine import margin
 from tapewise.venue.engine.position import notional, unrealized_pnl
-from tapewise.venue.messages import BUY
+from tapewise.venue.messages import BUY, SELL
 from tapewise.venue.units import DAY_NS, MS_NS
 
 
@@ -62,6 +62,17 @@ class Candle(NamedTuple):
     volume: int
     turnover: float
     trades: int
+    bought: int  # by takers
+    bought_turnover: float
+
+    @property
+    def change(self) -> float:
+        """As a share of the open."""
+        return self.close / self.open - 1 if self.open else 0.0
+
+    def texts(self, listing: Listing) -> list[str]:
+        """The open, high, low, close and volume."""
+        return [*map(listing.price_text, self[1:5]), listing.qty_text(self.volume)]
 
 
 def position_figures(floor: Floor, listing: Listing) -> PositionFigures:
@@ -90,6 +101,14 @@ def position_figures(floor: Floor, listing: Listing) -> PositionFigures:
     )
 
 
+def open_notionals(floor: Floor, symbol: str) -> tuple[float, float]:
+    """Of what is left of the account's bids, and of its asks."""
+    totals = {BUY: 0.0, SELL: 0.0}
+    for order in floor.ledger.working_in(symbol):
+        totals[order.side] += order.leaves_value
+    return totals[BUY], totals[SELL]
+
+
 def account_figures(floor: Floor) -> AccountFigures:
     positions = [position_figures(floor, listing) for listing in floor.listings.values()]
     totals = (sum(getattr(each, name) for each in positions) for name in AccountFigures._fields[1:])
@@ -103,6 +122,12 @@ def margin_tiers(floor: Floor, listing: Listing) -> list[MarginTier]:
         rates = bracket.maintenance_rate, bracket.maintenance_discount
         tiers.append(MarginTier(len(tiers) + 1, *span, *rates, stated.max_leverage))
     return tiers
+
+
+def largest_tier(floor: Floor, listing: Listing, leverage: float) -> MarginTier:
+    """The last that allows this leverage."""
+    tiers = margin_tiers(floor, listing)
+    return next((tier for tier in reversed(tiers) if tier.leverage >= leverage), tiers[0])
 
 
 def set_leverage(floor: Floor, listing: Listing, leverage: float) -> None:
@@ -127,13 +152,19 @@ def candles(listing: Listing, width_ms: int) -> list[Candle]:
 
 
 def last_day(floor: Floor, listing: Listing) -> Candle:
-    since_ns = floor.now_ns - DAY_NS
-    trades = [trade for trade in listing.prints if trade.price and trade.ts_ns >= since_ns]
-    return _candle(since_ns // MS_NS, trades)
+    return _candle((floor.now_ns - DAY_NS) // MS_NS, prints_within(floor, listing, DAY_NS))
+
+
+def prints_within(floor: Floor, listing: Listing, span_ns: int) -> list[Print]:
+    since_ns = floor.now_ns - span_ns
+    return [trade for trade in listing.prints if trade.price and trade.ts_ns >= since_ns]
 
 
 def _candle(start_ms: int, trades: list[Print]) -> Candle:
     prices = [trade.price for trade in trades] or [0]
-    volume = sum(trade.qty for trade in trades)
-    turnover = sum(trade.price * trade.qty for trade in trades) / UNITS**2
-    return Candle(start_ms, prices[0], max(prices), min(prices), prices[-1], volume, turnover, len(trades))
+    bar = prices[0], max(prices), min(prices), prices[-1]
+    return Candle(start_ms, *bar, *_totals(trades), len(trades), *_totals([t for t in trades if t.is_buy]))
+
+
+def _totals(trades: list[Print]) -> tuple[int, float]:
+    return sum(trade.qty for trade in trades), sum(trade.price * trade.qty for trade in trades) / UNITS**2

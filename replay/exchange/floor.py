@@ -141,7 +141,8 @@ class Floor:
 
     def place(self, order: Order) -> None:
         self.ledger.admit(order, self.now_ns)
-        symbol_id = self.listings[order.symbol].symbol_id
+        listing = self.listings[order.symbol]
+        symbol_id, order.last_price = listing.symbol_id, listing.last_price
         terms = (order.side, order.price, order.qty, order.tif.value, order.reduce_only)
         order.created_ns = order.updated_ns = self._send(Request(order.order_id, symbol_id, *terms))
         self.take_in()

@@ -39,7 +39,7 @@ class Ledger:
         self.tax_rate = 0.0  # of each fee
         self._simulator = simulator
         self._names = {listing.symbol_id: listing.name for listing in listings}
-        self._holdings = dict.fromkeys(self._names.values(), Holding())
+        self.holdings = dict.fromkeys(self._names.values(), Holding())
         self._by_client_id: dict[str, Order] = {}
         self._ended: deque[Order] = deque()
         # From the clock, or a client would take a restarted server's orders and fills for ones that it knows.
@@ -126,7 +126,7 @@ class Ledger:
         else:
             symbol, side = self._names[report.symbol_id], BUY if report.qty > 0 else SELL
             order = Order("", symbol, side, 0, 0, order_id=next(self._order_ids))
-            self._publish(order, self._record("funding", order, report, report.paid, MARGIN_ASSET, 0.0))
+            self._publish(order, self._record("funding", order, report, report.paid, MARGIN_ASSET))
 
     def _force(self, report: Report, is_settlement: bool) -> None:
         terms = self._names[report.symbol_id], report.side, report.price, report.qty, Tif.IOC
@@ -135,16 +135,13 @@ class Ledger:
         self._publish(order, self._fill("liquidation", order, report))
 
     def _fill(self, kind: Literal["trade", "liquidation"], order: Order, report: Report) -> Fill:
-        position: Any = SimpleNamespace(**self._holdings[order.symbol]._asdict())
-        realized = apply_fill(position, report.side, report.price, report.qty)
-        self._holdings[order.symbol] = Holding(position.qty, position.entry_price)
         fee, asset = report.paid, MARGIN_ASSET
         if kind == "trade" and self.fills_to_pay_in_fee_asset:
             fee, asset = self._pay_in_fee_asset(fee), FEE_ASSET
         tax = round_money(report.paid * self.tax_rate)
         self._simulator.venue.account.wallet -= tax
         self._refunded -= tax
-        fill = self._record(kind, order, report, fee, asset, realized, tax)
+        fill = self._record(kind, order, report, fee, asset, tax)
         order.filled += fill.qty
         order.filled_value += fill.value
         order.fees += report.paid
@@ -166,11 +163,20 @@ class Ledger:
         report: Report,
         fee: float,
         asset: str,
-        realized: float,
         tax: float = 0.0,
     ) -> Fill:
+        before, fill_id = self.holdings[order.symbol], next(self._fill_ids)
+        position: Any = SimpleNamespace(qty=before.qty, entry_price=before.entry_price)
+        realized, closed, outlay, paid = 0.0, 0, before.outlay, report.paid + tax
+        if kind != "funding":
+            realized = apply_fill(position, report.side, report.price, report.qty)
+            closed = min(report.qty, max(-report.side * before.qty, 0))
+            is_new = closed == abs(before.qty)
+            outlay = paid * abs(position.qty) / report.qty if is_new else outlay + paid - realized
+        totals = before.realized + realized, before.costs + paid, outlay
+        self.holdings[order.symbol] = Holding(position.qty, position.entry_price, *totals, fill_id)
         fill = Fill(
-            fill_id=next(self._fill_ids),
+            fill_id=fill_id,
             kind=kind,
             order=order,
             ts_ns=report.ts_ns,
@@ -182,8 +188,10 @@ class Ledger:
             is_maker=bool(report.is_maker),
             realized=realized,
             leaves=report.leaves,
-            holding=self._holdings[order.symbol],
+            holding=self.holdings[order.symbol],
             wallet=report.wallet + self._refunded,
+            mark=self._simulator.market(report.symbol_id).mark,
+            closed=closed,
         )
         self.fills.append(fill)
         return fill

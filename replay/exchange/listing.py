@@ -3,8 +3,10 @@
 import re
 from collections import deque
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import NamedTuple, TypeAlias
 
+from tapewise.replay.exchange.wire import decimal
 from tapewise.replay.importing.symbols import identity
 from tapewise.venue.errors import InputError
 from tapewise.venue.events import Kind
@@ -46,11 +48,32 @@ class Listing:
         self.tick = step_units(instrument.tick_size, "tick_size")
         self.lot = step_units(instrument.lot_size, "lot_size")
         self.min_notional = instrument.min_notional or 0.0
+        self.price_places = len(decimal(self.tick).partition(".")[2])
+        self.qty_places = len(decimal(self.lot).partition(".")[2])
+
+    def price_text(self, price: int) -> str:
+        """Market data has the tick's decimals, as on the venues: clients read its precision off the text."""
+        return decimal(price, self.price_places) if price else "0"
+
+    def qty_text(self, qty: int) -> str:
+        return decimal(qty, self.qty_places) if qty else "0"
+
+    def levels_text(self, levels: Levels) -> list[list[str]]:
+        return [[self.price_text(price), self.qty_text(qty)] for price, qty in levels]
+
+    def touch_text(self) -> list[str]:
+        """The bid, its size, the ask and its size. Even a zero has its decimals, to match the other side."""
+        (bid, ask), places = self.touch(), (self.price_places, self.qty_places)
+        return list(map(decimal, bid + ask, places * 2))
 
     def add_print(self, event: Event) -> Print:
         trade_id = self.prints[-1].trade_id + 1 if self.prints else 1
         self.prints.append(Print(trade_id, event.ts_ns, event.price, event.qty, event.side == 0))
         return self.prints[-1]
+
+    def latest_prints(self, most: int) -> list[Print]:
+        """Oldest first."""
+        return list(islice(reversed(self.prints), most))[::-1]
 
     def update_book(self, rows: Sequence[Event]) -> tuple[Levels, Levels]:
         """Return the bids and asks that the update sets. A snapshot sets those that it leaves out to zero."""

@@ -26,6 +26,7 @@ class Order:
     reason: Reason = Reason.NONE
     created_ns: int = 0
     updated_ns: int = 0
+    last_price: int = 0  # the market's, when it was sent
     filled: int = 0
     filled_value: float = 0.0
     fees: float = 0.0
@@ -50,6 +51,14 @@ class Order:
         return self.state != "rejected" or self.was_acknowledged or was_canceled
 
     @property
+    def leaves(self) -> int:
+        return 0 if self.is_done else self.qty - self.filled
+
+    @property
+    def leaves_value(self) -> float:
+        return self.price / UNITS * self.leaves / UNITS
+
+    @property
     def average_price(self) -> float:
         return self.filled_value * UNITS / self.filled if self.filled else 0.0
 
@@ -57,6 +66,14 @@ class Order:
 class Holding(NamedTuple):
     qty: int = 0
     entry_price: float = 0.0
+    realized: float = 0.0  # since the server started, before costs
+    costs: float = 0.0  # fees and funding, likewise
+    outlay: float = 0.0  # this position's fees, less what it has realized
+    last_fill_id: int = -1
+
+    @property
+    def break_even_price(self) -> float:
+        return self.entry_price + self.outlay * UNITS / self.qty if self.qty else 0.0
 
 
 @dataclass(frozen=True)
@@ -77,6 +94,8 @@ class Fill:
     wallet: float
     fee_asset: str = MARGIN_ASSET
     tax: float = 0.0  # beside the fee
+    mark: int = 0
+    closed: int = 0  # how much of the quantity closed a position
 
     @property
     def symbol(self) -> str:

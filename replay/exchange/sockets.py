@@ -25,6 +25,7 @@ class Peer:
         self.is_mute = False
         self.is_authenticated = False
         self.topics: set[str] = set()
+        self.stream_names: dict[str, bytes] = {}  # by topic, as JSON: a combined stream names each message
         self._request, self._socket = request, socket
         # A future stands for a ping, and a number for the time before which nothing more goes out.
         self._outbox: deque[bytes | asyncio.Future[None] | float] = deque()
@@ -127,18 +128,21 @@ class Hub:
                 self.unsubscribe(peer, topic)
         return socket
 
-    def subscribe(self, peer: Peer, topic: str) -> bool:
-        """Return whether the peer will really hear of it."""
+    def subscribe(self, peer: Peer, topic: str, stream_name: str | None = None) -> bool:
+        """Return whether the peer will really hear of it. With a name, each message comes wrapped."""
         if self.subscriptions_to_ignore and not peer.is_private:
             self.subscriptions_to_ignore -= 1
         elif len(peer.topics) < MAX_TOPICS:
             peer.topics.add(topic)
             self.subscribers.setdefault(topic, set()).add(peer)
+            if stream_name:
+                peer.stream_names[topic] = to_json(stream_name).encode()
         return topic in peer.topics
 
     def unsubscribe(self, peer: Peer, topic: str) -> None:
         if topic in peer.topics:
             peer.topics.remove(topic)
+            peer.stream_names.pop(topic, None)
             self.subscribers[topic].remove(peer)
             if not self.subscribers[topic]:
                 del self.subscribers[topic]
@@ -150,8 +154,10 @@ class Hub:
         self.messages_to_repeat -= copies - 1
         for peer in self.subscribers[topic]:
             is_mute = peer.is_mute or (peer.is_private and self.is_private_mute)
+            name = peer.stream_names.get(topic)
+            sent = b'{"stream":%b,"data":%b}' % (name, text) if name else text
             for _ in range(0 if is_mute else copies):
-                peer.send(text, 0.0 if peer.is_private else self.market_delay_s)
+                peer.send(sent, 0.0 if peer.is_private else self.market_delay_s)
 
     def take_down(self, *, private: bool, seconds: float) -> None:
         self._down_until[private] = time.monotonic() + seconds

@@ -76,17 +76,15 @@ class Parameters(dict[str, str]):
         return int(units)
 
 
-def decimal(units: int) -> str:
-    whole, fraction = divmod(abs(units), UNITS)
-    return f"{'-' if units < 0 else ''}{whole}.{fraction:08d}".rstrip("0").rstrip(".")
+def decimal(units: int, places: int = 0) -> str:
+    """With at least that many decimal places, and more if it needs them."""
+    digits = str(abs(units)).zfill(9)
+    fraction = digits[-8:].rstrip("0").ljust(places, "0")
+    return f"{'-' if units < 0 else ''}{digits[:-8]}{'.' if fraction else ''}{fraction}"
 
 
 def money(amount: float) -> str:
     return decimal(round(amount * UNITS))
-
-
-def levels(pairs: Iterable[tuple[int, int]]) -> list[list[str]]:
-    return [[decimal(price), decimal(qty)] for price, qty in pairs]
 
 
 def ms(ts_ns: int) -> int:

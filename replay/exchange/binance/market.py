@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 
-from tapewise.replay.exchange.binance.gateway import WEIGHT_PER_MINUTE
-from tapewise.replay.exchange.binance.trading import MAX_OPEN_ORDERS, page
-from tapewise.replay.exchange.figures import candles, last_day
+from tapewise.replay.exchange.binance.rules import exchange_info
+from tapewise.replay.exchange.binance.trading import page
+from tapewise.replay.exchange.figures import Candle, candles, last_day, prints_within
 from tapewise.replay.exchange.gateway import Call, Endpoints, Route
 from tapewise.replay.exchange.ledger import FEE_ASSET, FEE_ASSET_PRICE
 from tapewise.replay.exchange.listing import MARGIN_ASSET, Listing, Print
-from tapewise.replay.exchange.wire import DAY_MS, Json, Parameters, decimal, levels, money, ms
-from tapewise.venue.units import MAX_AMOUNT, duration_ns
+from tapewise.replay.exchange.wire import DAY_MS, Json, Parameters, decimal, money, ms
+from tapewise.replay.source import UNITS
+from tapewise.venue.units import DAY_NS, duration_ns
 
 _DEPTH_WEIGHTS = {"5": 2, "10": 2, "20": 2, "50": 2, "100": 5, "500": 10, "1000": 20}
 _INTERVALS = ("1m", "3m", "5m", "15m", "30m", "1h", "2h", "4h", "6h", "8h", "12h", "1d")
@@ -21,11 +22,12 @@ class MarketData(Endpoints):
         return [
             Route("GET", "/fapi/v1/ping", lambda call: {}),
             Route("GET", "/fapi/v1/time", lambda call: {"serverTime": self._site.server_ms()}),
-            Route("GET", "/fapi/v1/exchangeInfo", self._exchange_info),
+            Route("GET", "/fapi/v1/exchangeInfo", lambda call: exchange_info(self._site)),
             Route("GET", "/fapi/v1/fundingInfo", self._funding_intervals, weight=0),
             Route("GET", "/fapi/v1/fundingRate", self._funding_history),
             Route("GET", "/fapi/v1/depth", self._depth, "market", weight=_depth_weight),
             Route("GET", "/fapi/v1/aggTrades", self._trades, "market", weight=20),
+            Route("GET", "/fapi/v1/trades", self._recent_trades, "market", weight=5),
             Route("GET", "/fapi/v1/klines", self._candles, "market", weight=5),
             Route("GET", "/fapi/v1/premiumIndex", self._premiums, "market"),
             Route("GET", "/fapi/v1/ticker/24hr", self._one_or_all(self._ticker), "market"),
@@ -39,79 +41,41 @@ class MarketData(Endpoints):
 
         return handle
 
-    def _exchange_info(self, call: Call) -> Json:
-        limits = [("REQUEST_WEIGHT", 60, WEIGHT_PER_MINUTE)] + [
-            ("ORDERS", int(limit.per_seconds), limit.requests)
-            for limit in self._floor.profile.rate_limits
-            if limit.applies_to == "orders"
-        ]
-        return {
-            "timezone": "UTC",
-            "serverTime": self._site.server_ms(),
-            "rateLimits": [
-                {
-                    "rateLimitType": kind,
-                    "interval": "SECOND" if seconds % 60 else "MINUTE",
-                    "intervalNum": seconds if seconds % 60 else seconds // 60,
-                    "limit": limit,
-                }
-                for kind, seconds, limit in limits
-            ],
-            "assets": [{"asset": MARGIN_ASSET, "marginAvailable": True}],
-            "symbols": [self._rules(each) for each in self._floor.listings.values() if not each.is_forgotten],
-        }
-
-    def _rules(self, listing: Listing) -> Json:
-        tick, lot, most = decimal(listing.tick), decimal(listing.lot), money(MAX_AMOUNT)
-        sizes = {"stepSize": lot, "minQty": lot, "maxQty": most}
-        return {
-            "symbol": listing.name,
-            "pair": listing.name,
-            "contractType": "PERPETUAL",
-            "deliveryDate": 4_133_404_800_000,
-            "onboardDate": ms(self._floor.cursor.first_ns),
-            "status": "SETTLING" if listing.is_delisted else "TRADING",
-            "baseAsset": listing.base,
-            "quoteAsset": MARGIN_ASSET,
-            "marginAsset": MARGIN_ASSET,
-            "pricePrecision": len(tick.partition(".")[2]),
-            "quantityPrecision": len(lot.partition(".")[2]),
-            "liquidationFee": money(self._floor.venue.model.liquidation_fee_rate),
-            "orderTypes": ["LIMIT", "MARKET"],
-            "timeInForce": ["GTC", "IOC", "GTX"],
-            "filters": [
-                {"filterType": "PRICE_FILTER", "tickSize": tick, "minPrice": tick, "maxPrice": most},
-                {"filterType": "LOT_SIZE", **sizes},
-                {"filterType": "MARKET_LOT_SIZE", **sizes, "maxQty": decimal(listing.max_market_qty)},
-                {"filterType": "MAX_NUM_ORDERS", "limit": MAX_OPEN_ORDERS},
-                {"filterType": "MIN_NOTIONAL", "notional": money(listing.min_notional)},
-            ],
-        }
-
     def _depth(self, call: Call) -> Json:
         listing = self._gateway.listing(call)
-        bids, asks = listing.top(int(call.parameters.choice("limit", _DEPTH_WEIGHTS, "500")))
+        depth = int(call.parameters.choice("limit", _DEPTH_WEIGHTS, "500"))
+        bids, asks = map(listing.levels_text, listing.top(depth))
         times = {"E": ms(self._floor.now_ns), "T": ms(listing.book_ts_ns or self._floor.now_ns)}
-        return {"lastUpdateId": listing.book_version, **times, "bids": levels(bids), "asks": levels(asks)}
+        return {"lastUpdateId": listing.book_version, **times, "bids": bids, "asks": asks}
 
     def _trades(self, call: Call) -> list[Json]:
         listing = self._gateway.listing(call)
         rows = ((trade.trade_id, trade.ts_ns, trade) for trade in listing.prints)
         latest_ns = listing.prints[-1].ts_ns if listing.prints else 0
-        return [aggregate_trade(trade) for trade in page(call, rows, "fromId", latest_ns, _HOUR_MS)]
+        return [aggregate_trade(listing, trade) for trade in page(call, rows, "fromId", latest_ns, _HOUR_MS)]
+
+    def _recent_trades(self, call: Call) -> list[Json]:
+        listing = self._gateway.listing(call)
+        return [
+            {
+                "id": trade.trade_id,
+                "price": listing.price_text(trade.price),
+                "qty": listing.qty_text(trade.qty),
+                "quoteQty": money(trade.price * trade.qty / UNITS**2),
+                "time": ms(trade.ts_ns),
+                "isBuyerMaker": not trade.is_buy,
+                "isRPITrade": False,
+            }
+            for trade in listing.latest_prints(call.parameters.integer("limit", 500, 1, 1_000))
+        ]
 
     def _candles(self, call: Call) -> list[list[object]]:
-        given = call.parameters
+        listing, given = self._gateway.listing(call), call.parameters
         width_ms = ms(duration_ns(given.choice("interval", _INTERVALS), "interval"))
         first_ms, last_ms = given.integer("startTime", 0), given.integer("endTime", 2**62)
         limit = given.integer("limit", 500, 1, 1_500)
-        found = [
-            c for c in candles(self._gateway.listing(call), width_ms) if first_ms <= c.start_ms <= last_ms
-        ]
-        return [
-            [c.start_ms, *map(decimal, c[1:6]), c.start_ms + width_ms - 1, money(c.turnover), c.trades]
-            for c in (found[:limit] if first_ms else found[-limit:])
-        ]
+        found = [c for c in candles(listing, width_ms) if first_ms <= c.start_ms <= last_ms]
+        return [_candle_row(listing, c, width_ms) for c in (found[:limit] if first_ms else found[-limit:])]
 
     def _premiums(self, call: Call) -> Json | list[Json]:
         """The fee asset has a price, though it is not traded here."""
@@ -126,15 +90,23 @@ class MarketData(Endpoints):
         return {
             "markPrice": decimal(market.mark),
             "indexPrice": decimal(market.mark),
+            "estimatedSettlePrice": decimal(market.mark),
+            "interestRate": money(self._floor.venue.model.funding_rate),
             "lastFundingRate": money(market.funding.next_rate),
             "nextFundingTime": ms(market.funding.next_ns),
             "time": ms(self._floor.now_ns),
         }
 
     def _ticker(self, listing: Listing) -> Json:
-        day = last_day(self._floor, listing)
+        day, trades = last_day(self._floor, listing), prints_within(self._floor, listing, DAY_NS)
         names = ("openPrice", "highPrice", "lowPrice", "lastPrice", "volume")
-        return dict(zip(names, map(decimal, day[1:6]), strict=True)) | {
+        return dict(zip(names, day.texts(listing), strict=True)) | {
+            "priceChange": decimal(day.close - day.open, listing.price_places),
+            "priceChangePercent": f"{100 * day.change:.3f}",
+            "weightedAvgPrice": money(day.turnover * UNITS / day.volume if day.volume else 0),
+            "lastQty": listing.qty_text(trades[-1].qty if trades else 0),
+            "firstId": trades[0].trade_id if trades else -1,
+            "lastId": trades[-1].trade_id if trades else -1,
             "quoteVolume": money(day.turnover),
             "openTime": day.start_ms,
             "closeTime": ms(self._floor.now_ns),
@@ -142,13 +114,14 @@ class MarketData(Endpoints):
         }
 
     def _touch(self, listing: Listing) -> Json:
-        bid, ask = listing.touch()
-        touch = zip(("bidPrice", "bidQty", "askPrice", "askQty"), map(decimal, bid + ask), strict=True)
+        touch = zip(("bidPrice", "bidQty", "askPrice", "askQty"), listing.touch_text(), strict=True)
         return {**dict(touch), "time": ms(self._floor.now_ns)}
 
     def _funding_intervals(self, call: Call) -> list[Json]:
         hours = round(self._floor.profile.funding_interval_hours)
-        return [{"symbol": symbol, "fundingIntervalHours": hours} for symbol in self._floor.listings]
+        # The simulated venue caps no rate.
+        terms = {"adjustedFundingRateCap": "1", "adjustedFundingRateFloor": "-1", "disclaimer": False}
+        return [{"symbol": symbol, "fundingIntervalHours": hours} | terms for symbol in self._floor.listings]
 
     def _funding_history(self, call: Call) -> list[Json]:
         rows = (
@@ -159,18 +132,25 @@ class MarketData(Endpoints):
         return page(call, rows, "", self._floor.now_ns, 36_500 * DAY_MS)
 
 
-def aggregate_trade(trade: Print) -> Json:
+def aggregate_trade(listing: Listing, trade: Print) -> Json:
     number = trade.trade_id
-    price, qty = decimal(trade.price), decimal(trade.qty)
+    price, qty = listing.price_text(trade.price), listing.qty_text(trade.qty)
     return {
         "a": number,
         "p": price,
         "q": qty,
+        "nq": qty,
         "f": number,
         "l": number,
         "T": ms(trade.ts_ns),
         "m": not trade.is_buy,
     }
+
+
+def _candle_row(listing: Listing, candle: Candle, width_ms: int) -> list[object]:
+    totals = candle.start_ms + width_ms - 1, money(candle.turnover), candle.trades
+    bought = listing.qty_text(candle.bought), money(candle.bought_turnover)
+    return [candle.start_ms, *candle.texts(listing), *totals, *bought, "0"]
 
 
 def _depth_weight(parameters: Parameters) -> int:

@@ -52,7 +52,14 @@ def status(order: Order) -> str:
     return "EXPIRED" if was_liquidated else order.state.upper()
 
 
+def order_row(order: Order) -> Json:
+    """What a query shows."""
+    totals = {"avgPrice": money(order.average_price), "cumQuote": money(order.filled_value)}
+    return order_reply(order) | totals | {"pair": order.symbol, "cumBase": "0", "time": ms(order.created_ns)}
+
+
 def order_reply(order: Order) -> Json:
+    """The answer to an order or a cancel. Since July 2026 it does not say at what price it filled."""
     kind = "MARKET" if order.is_market else "LIMIT"
     return {
         "orderId": order.order_id,
@@ -60,10 +67,9 @@ def order_reply(order: Order) -> Json:
         "status": status(order),
         "clientOrderId": client_id(order),
         "price": decimal(order.price),
-        "avgPrice": money(order.average_price),
         "origQty": decimal(order.qty),
         "executedQty": decimal(order.filled),
-        "cumQuote": money(order.filled_value),
+        "cumQty": decimal(order.filled),
         "timeInForce": _TIF_NAMES[order.tif],
         "type": kind,
         "origType": kind,
@@ -73,7 +79,10 @@ def order_reply(order: Order) -> Json:
         "positionSide": "BOTH",
         "stopPrice": "0",
         "workingType": "CONTRACT_PRICE",
-        "time": ms(order.created_ns),
+        "priceProtect": False,
+        "priceMatch": "NONE",
+        "selfTradePreventionMode": "NONE",
+        "goodTillDate": 0,
         "updateTime": ms(order.updated_ns),
     }
 
@@ -87,6 +96,9 @@ def user_trade(fill: Fill) -> Json:
         "price": decimal(fill.price),
         "qty": decimal(fill.qty),
         "realizedPnl": money(fill.realized),
+        "marginAsset": MARGIN_ASSET,
+        "pair": fill.symbol,
+        "baseQty": "0",
         "quoteQty": money(fill.value),
         "commission": money(fill.fee + fill.tax),
         "commissionAsset": fill.fee_asset,
@@ -97,13 +109,14 @@ def user_trade(fill: Fill) -> Json:
     }
 
 
-def order_event(order: Order, fill: Fill | None) -> Json:
-    reply, is_liquidation = order_reply(order), fill is not None and fill.kind == "liquidation"
+def order_event(order: Order, fill: Fill | None, bid_notional: float, ask_notional: float) -> Json:
+    reply = order_row(order)
+    kind = "LIQUIDATION" if fill and fill.kind == "liquidation" else reply["type"]
     update = {
         "s": order.symbol,
         "c": reply["clientOrderId"],
         "S": reply["side"],
-        "o": "LIQUIDATION" if is_liquidation else reply["type"],
+        "o": kind,
         "f": reply["timeInForce"],
         "q": reply["origQty"],
         "p": reply["price"],
@@ -119,13 +132,21 @@ def order_event(order: Order, fill: Fill | None) -> Json:
         "N": fill.fee_asset if fill else MARGIN_ASSET,
         "T": reply["updateTime"],
         "t": fill.fill_id if fill else 0,
+        "b": money(bid_notional),
+        "a": money(ask_notional),
         "m": bool(fill and fill.is_maker),
         "R": order.reduce_only,
         "wt": "CONTRACT_PRICE",
-        "ot": reply["type"],
+        "ot": kind,
         "ps": "BOTH",
         "cp": False,
         "rp": money(fill.realized if fill else 0),
+        "pP": False,
+        "si": 0,
+        "ss": 0,
+        "V": reply["selfTradePreventionMode"],
+        "pm": reply["priceMatch"],
+        "gtd": 0,
         "er": _EXPIRY_CODES.get(order.reason, "0") if reply["status"] == "EXPIRED" else "0",
     }
     if order.state == "rejected":
@@ -134,12 +155,14 @@ def order_event(order: Order, fill: Fill | None) -> Json:
 
 
 def account_event(fill: Fill, unrealized: float) -> Json:
-    """For funding in cross margin, Binance sends the balance and no position."""
+    """For funding in cross margin, Binance sends the balance and the symbol, but no position."""
     is_funding, wallet = fill.kind == "funding", money(fill.wallet)
     position = {
         "s": fill.symbol,
         "pa": decimal(fill.holding.qty),
         "ep": money(fill.holding.entry_price),
+        "bep": money(fill.holding.break_even_price),
+        "cr": money(fill.holding.realized),
         "up": money(unrealized),
         "mt": "cross",
         "iw": "0",
@@ -148,7 +171,7 @@ def account_event(fill: Fill, unrealized: float) -> Json:
     update = {
         "m": "FUNDING_FEE" if is_funding else "ORDER",
         "B": [{"a": MARGIN_ASSET, "wb": wallet, "cw": wallet, "bc": money(-fill.fee if is_funding else 0)}],
-        "P": [] if is_funding else [position],
+        **({"P": [], "S": fill.symbol} if is_funding else {"P": [position]}),
     }
     return {"e": "ACCOUNT_UPDATE", "E": ms(fill.ts_ns), "T": ms(fill.ts_ns), "a": update}
 
@@ -156,7 +179,9 @@ def account_event(fill: Fill, unrealized: float) -> Json:
 def income_event(income: Income) -> Json:
     wallet = money(income.wallet)
     balance = {"a": MARGIN_ASSET, "wb": wallet, "cw": wallet, "bc": money(income.amount)}
-    update = {"m": INCOME_NAMES[income.kind][1], "B": [balance], "P": []}
+    update: Json = {"m": INCOME_NAMES[income.kind][1], "B": [balance], "P": []}
+    if update["m"] == "FUNDING_FEE":
+        update["S"] = income.symbol
     return {"e": "ACCOUNT_UPDATE", "E": ms(income.ts_ns), "T": ms(income.ts_ns), "a": update}
 
 

@@ -54,7 +54,7 @@ class Trading(Endpoints):
 
         if not await self._gateway.place(call, order, is_answerable):
             raise shapes.refusal_for(order.reason)
-        acknowledgement = {"status": "NEW", "executedQty": "0", "cumQuote": "0", "avgPrice": "0"}
+        acknowledgement = {"status": "NEW", "executedQty": "0", "cumQty": "0"}
         return shapes.order_reply(order) | ({} if wants_result else acknowledgement)
 
     def _read_order(self, call: Call) -> Order:
@@ -108,7 +108,7 @@ class Trading(Endpoints):
         order = self._find(call)
         if order is None:
             raise Refusal(-2013, "Order does not exist.")
-        return shapes.order_reply(order)
+        return shapes.order_row(order)
 
     def _find(self, call: Call) -> Order | None:
         given, symbol = call.parameters, self._gateway.listing(call).name
@@ -128,12 +128,12 @@ class Trading(Endpoints):
 
     def _open(self, call: Call) -> list[Json]:
         orders = self._ledger.visible(self._ledger.working.values(), self._gateway.symbol(call))
-        return [shapes.order_reply(order) for order in orders]
+        return [shapes.order_row(order) for order in orders]
 
     def _all(self, call: Call) -> list[Json]:
         orders = self._remembered(self._ledger.orders.values(), self._gateway.listing(call).name)
         rows = ((order.order_id, order.created_ns, order) for order in orders)
-        return [shapes.order_reply(order) for order in page(call, rows, "orderId", self._floor.now_ns)]
+        return [shapes.order_row(order) for order in page(call, rows, "orderId", self._floor.now_ns)]
 
     def _fills(self, call: Call) -> list[Json]:
         symbol, order_id = self._gateway.listing(call).name, call.parameters.integer("orderId", 0)

@@ -1,6 +1,6 @@
 """Bybit's endpoints for the wallet, positions and account settings."""
 
-from tapewise.replay.exchange.bybit import shapes
+from tapewise.replay.exchange.bybit import holdings, shapes
 from tapewise.replay.exchange.bybit.gateway import listed
 from tapewise.replay.exchange.bybit.trading import page
 from tapewise.replay.exchange.figures import fee_rates, margin_tiers, position_figures, set_leverage
@@ -30,7 +30,7 @@ class Account(Endpoints):
     def _wallet(self, call: Call) -> Json:
         call.parameters.choice("accountType", ["UNIFIED"])
         coin = MARGIN_ASSET if self._site.account_kind == "single_asset" else "USDC"
-        return {"list": [shapes.wallet_row(self._floor, coin)]}
+        return {"list": [holdings.wallet_row(self._floor, coin)]}
 
     def _key(self, call: Call) -> Json:
         wallet = ["Withdraw"] if self._site.key_can_withdraw else []
@@ -67,7 +67,7 @@ class Account(Endpoints):
         if not call.parameters.keys() & {"symbol", "settleCoin"}:
             raise BadParameter("symbol or settleCoin")
         rows = (
-            shapes.position_row(self._floor, listing, index)
+            holdings.position_row(self._floor, listing, index)
             for listing in self._gateway.listings(call)
             for index in ((1, 2) if self._site.is_hedged else (0,))
         )

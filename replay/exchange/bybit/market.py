@@ -4,12 +4,12 @@ from itertools import islice
 
 from tapewise.replay.exchange.bybit.gateway import linear, listed
 from tapewise.replay.exchange.bybit.shapes import uuid
-from tapewise.replay.exchange.figures import candles, last_day, margin_tiers
+from tapewise.replay.exchange.figures import candles, last_day, margin_tiers, prints_within
 from tapewise.replay.exchange.floor import Floor
 from tapewise.replay.exchange.gateway import Call, Endpoints, Route
 from tapewise.replay.exchange.listing import MARGIN_ASSET, Listing, Print
-from tapewise.replay.exchange.wire import Json, decimal, levels, money, ms
-from tapewise.venue.units import MAX_AMOUNT
+from tapewise.replay.exchange.wire import Json, decimal, money, ms
+from tapewise.venue.units import MAX_AMOUNT, SECOND_NS
 
 _INTERVAL_MINUTES = {str(count): count for count in (1, 3, 5, 15, 30, 60, 120, 240, 360, 720)} | {"D": 1_440}
 
@@ -49,11 +49,13 @@ class MarketData(Endpoints):
             "settleCoin": MARGIN_ASSET,
             "launchTime": str(ms(self._floor.cursor.first_ns)),
             "deliveryTime": "0",
-            "priceScale": str(len(tick.partition(".")[2])),
+            "deliveryFeeRate": "",
+            "priceScale": str(listing.price_places),
             "leverageFilter": {"minLeverage": "1", "maxLeverage": max_leverage, "leverageStep": "0.01"},
             "priceFilter": {"minPrice": tick, "maxPrice": most, "tickSize": tick},
             "lotSizeFilter": {
                 "maxOrderQty": most,
+                "postOnlyMaxOrderQty": most,
                 "maxMktOrderQty": decimal(listing.max_market_qty),
                 "minOrderQty": lot,
                 "qtyStep": lot,
@@ -93,9 +95,9 @@ class MarketData(Endpoints):
 
     def _book(self, call: Call) -> Json:
         listing = self._listing(call)
-        bids, asks = listing.top(call.parameters.integer("limit", 25, 1, 1_000))
+        bids, asks = map(listing.levels_text, listing.top(call.parameters.integer("limit", 25, 1, 1_000)))
         stamps = {"ts": ms(self._floor.now_ns), "u": listing.book_version, "seq": listing.book_version}
-        return {"s": listing.name, "b": levels(bids), "a": levels(asks), **stamps}
+        return {"s": listing.name, "b": bids, "a": asks, **stamps}
 
     def _trades(self, call: Call) -> Json:
         """Only the latest thousand, newest first."""
@@ -105,8 +107,8 @@ class MarketData(Endpoints):
                 {
                     "execId": print_id(listing, trade),
                     "symbol": listing.name,
-                    "price": decimal(trade.price),
-                    "size": decimal(trade.qty),
+                    "price": listing.price_text(trade.price),
+                    "size": listing.qty_text(trade.qty),
                     "side": "Buy" if trade.is_buy else "Sell",
                     "time": str(ms(trade.ts_ns)),
                     "isBlockTrade": False,
@@ -121,7 +123,7 @@ class MarketData(Endpoints):
         width_ms = _INTERVAL_MINUTES[given.choice("interval", _INTERVAL_MINUTES)] * 60_000
         first_ms, last_ms = given.integer("start", 0), given.integer("end", 2**62)
         rows = [
-            [str(candle.start_ms), *map(decimal, candle[1:6]), money(candle.turnover)]
+            [str(candle.start_ms), *candle.texts(listing), money(candle.turnover)]
             for candle in reversed(candles(listing, width_ms))
             if first_ms <= candle.start_ms <= last_ms
         ]
@@ -142,10 +144,10 @@ def print_id(listing: Listing, trade: Print) -> str:
 
 
 def ticker(floor: Floor, listing: Listing) -> Json:
-    market, (bid, ask) = floor.market(listing), listing.touch()
-    touch = zip(("bid1Price", "bid1Size", "ask1Price", "ask1Size"), map(decimal, bid + ask), strict=True)
+    market = floor.market(listing)
+    touch = zip(("bid1Price", "bid1Size", "ask1Price", "ask1Size"), listing.touch_text(), strict=True)
     return dict(touch) | {
-        "lastPrice": decimal(listing.last_price),
+        "lastPrice": listing.price_text(listing.last_price),
         "markPrice": decimal(market.mark),
         "indexPrice": decimal(market.mark),
         "fundingRate": money(market.funding.next_rate),
@@ -154,12 +156,16 @@ def ticker(floor: Floor, listing: Listing) -> Json:
 
 
 def full_ticker(floor: Floor, listing: Listing) -> Json:
-    day = last_day(floor, listing)
+    day, hour = last_day(floor, listing), prints_within(floor, listing, 3_600 * SECOND_NS)
     return ticker(floor, listing) | {
+        **dict.fromkeys(("openInterest", "openInterestValue", "deliveryTime"), "0"),
+        **dict.fromkeys(("predictedDeliveryPrice", "deliveryFeeRate", "basis", "basisRate"), ""),
         "symbol": listing.name,
-        "prevPrice24h": decimal(day.open),
-        "highPrice24h": decimal(day.high),
-        "lowPrice24h": decimal(day.low),
+        "prevPrice1h": listing.price_text(hour[0].price if hour else listing.last_price),
+        "prevPrice24h": listing.price_text(day.open),
+        "price24hPcnt": money(day.change),
+        "highPrice24h": listing.price_text(day.high),
+        "lowPrice24h": listing.price_text(day.low),
         "volume24h": decimal(day.volume),
         "turnover24h": money(day.turnover),
     }

@@ -1,9 +1,7 @@
-"""Orders, fills, positions and the wallet in Bybit's words. A query and a stream use the same rows."""
+"""Orders and fills in Bybit's words. A query and a stream use the same rows."""
 
-from tapewise.replay.exchange.figures import account_figures, position_figures
-from tapewise.replay.exchange.floor import Floor
 from tapewise.replay.exchange.ledger import FEE_ASSET, FEE_ASSET_PRICE
-from tapewise.replay.exchange.listing import MARGIN_ASSET, Listing
+from tapewise.replay.exchange.listing import MARGIN_ASSET
 from tapewise.replay.exchange.records import Fill, Income, Order
 from tapewise.replay.exchange.wire import Json, Refusal, decimal, money, ms, to_json
 from tapewise.venue.messages import BUY, Reason, Tif
@@ -41,6 +39,17 @@ _CANCEL_TYPES = {
     Reason.LIQUIDATION: "CancelAllBeforeLiq",
 }
 
+# The fields of what is not served: stops, options, spot, block trades and self-match prevention.
+_PLAIN_ORDER = (
+    dict.fromkeys(("triggerPrice", "triggerBy", "takeProfit", "stopLoss", "tpTriggerBy", "slTriggerBy"), "")
+    | dict.fromkeys(("tpslMode", "orderIv", "placeType", "isLeverage", "blockTradeId", "smpOrderId"), "")
+    | dict.fromkeys(("tpLimitPrice", "slLimitPrice"), "0")
+    | {"triggerDirection": 0, "closeOnTrigger": False, "smpType": "None", "smpGroup": 0, "feeCurrency": ""}
+)
+_PLAIN_EXECUTION = {"isLeverage": "0"} | dict.fromkeys(
+    ("tradeIv", "markIv", "indexPrice", "underlyingPrice", "blockTradeId"), ""
+)
+
 
 def refusal_for(reason: Reason) -> Refusal:
     return Refusal(*_REFUSALS[reason])
@@ -72,6 +81,7 @@ def status(order: Order) -> str:
 def order_row(order: Order) -> Json:
     state = status(order)
     return _terms(order) | {
+        **_PLAIN_ORDER,
         "price": decimal(order.price),
         "qty": decimal(order.qty),
         "positionIdx": 0,
@@ -82,13 +92,14 @@ def order_row(order: Order) -> Json:
             order.reason, "EC_Others" if state == "Rejected" else "EC_NoError"
         ),
         "avgPrice": money(order.average_price) if order.filled else "",
-        "leavesQty": decimal(0 if order.is_done else order.qty - order.filled),
+        "leavesQty": decimal(order.leaves),
+        "leavesValue": money(order.leaves_value),
         "cumExecQty": decimal(order.filled),
         "cumExecValue": money(order.filled_value),
         "cumExecFee": money(order.fees),
         "timeInForce": "IOC" if order.is_market else _TIF_NAMES[order.tif],
         "reduceOnly": order.reduce_only,
-        "triggerPrice": "",
+        "lastPriceOnCreated": decimal(order.last_price) if order.last_price else "",
         "createdTime": str(ms(order.created_ns)),
         "updatedTime": str(ms(order.updated_ns)),
     }
@@ -103,7 +114,8 @@ def execution_row(fill: Fill, is_streamed: bool = False) -> Json:
     taxes = [{"feeCoin": MARGIN_ASSET, "feeType": "GST", "subFeeType": "IND_GST", "fee": money(fill.tax)}]
     fee_value = fill.fee * (FEE_ASSET_PRICE if fill.fee_asset == FEE_ASSET else 1)
     return _terms(order) | {
-        **({"orderType": "UNKNOWN"} if is_funding else {}),
+        **_PLAIN_EXECUTION,
+        **({"orderType": "UNKNOWN", "stopOrderType": "UNKNOWN"} if is_funding else {}),
         "orderPrice": decimal(order.price),
         "orderQty": decimal(order.qty),
         "leavesQty": decimal(fill.leaves),
@@ -112,6 +124,8 @@ def execution_row(fill: Fill, is_streamed: bool = False) -> Json:
         "execPrice": decimal(fill.price),
         "execQty": decimal(fill.qty),
         "execValue": money(fill.value),
+        "markPrice": decimal(fill.mark),
+        "closedSize": decimal(fill.closed),
         "execFee": money(fill.fee),
         "extraFees": "" if not fill.tax else taxes if is_streamed else to_json(taxes),
         "execPnl": money(fill.realized),
@@ -141,65 +155,6 @@ def log_row(item: Fill | Income) -> Json:
         "change": money(change),
         "cashBalance": money(item.wallet),
         "transactionTime": str(ms(item.ts_ns)),
-    }
-
-
-def position_row(floor: Floor, listing: Listing, index: int = 0) -> Json:
-    """`index` is 0 in one-way mode, and in hedge mode 1 for the long side and 2 for the short."""
-    position = position_figures(floor, listing)
-    qty = (position.qty, max(position.qty, 0), min(position.qty, 0))[index]
-    return {
-        "category": "linear",
-        "positionIdx": index,
-        "symbol": listing.name,
-        "side": "" if qty == 0 else "Buy" if qty > 0 else "Sell",
-        "size": decimal(abs(qty)),
-        "avgPrice": money(position.entry_price),
-        "entryPrice": money(position.entry_price),
-        "positionValue": money(abs(position.notional)),
-        "tradeMode": 0,
-        "positionStatus": "Normal",
-        "leverage": money(position.leverage),
-        "markPrice": decimal(position.mark),
-        "liqPrice": money(position.liquidation_price) if position.liquidation_price else "",
-        "positionIM": money(position.position_margin),
-        "positionMM": money(position.maintenance_margin),
-        "unrealisedPnl": money(position.unrealized),
-        "createdTime": str(ms(floor.cursor.first_ns)),
-        "updatedTime": str(ms(floor.now_ns)),
-    }
-
-
-def wallet_row(floor: Floor, coin: str = MARGIN_ASSET) -> Json:
-    """With another `coin`, that is the account's collateral."""
-    account = account_figures(floor)
-    unused = dict.fromkeys(
-        ("unrealisedPnl", "totalOrderIM", "totalPositionIM", "locked", "borrowAmount"), "0"
-    )
-    coins = [
-        unused
-        | {
-            "coin": coin,
-            "equity": money(account.equity),
-            "walletBalance": money(account.wallet),
-            "unrealisedPnl": money(account.unrealized),
-            "totalOrderIM": money(account.order_margin),
-            "totalPositionIM": money(account.position_margin),
-            "totalPositionMM": money(account.maintenance_margin),
-        }
-    ]
-    if balance := floor.ledger.fee_asset_balance:
-        coins.append(unused | {"coin": FEE_ASSET, "equity": money(balance), "walletBalance": money(balance)})
-    return {
-        "accountType": "UNIFIED",
-        "totalEquity": money(account.equity),
-        "totalWalletBalance": money(account.wallet),
-        "totalMarginBalance": money(account.equity),
-        "totalAvailableBalance": money(account.available),
-        "totalPerpUPL": money(account.unrealized),
-        "totalInitialMargin": money(account.initial_margin),
-        "totalMaintenanceMargin": money(account.maintenance_margin),
-        "coin": coins,
     }
 
 

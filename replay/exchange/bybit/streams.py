@@ -2,18 +2,19 @@
 
 import re
 from collections.abc import Callable
+from itertools import count
 from typing import Any
 
 from aiohttp import web
 
-from tapewise.replay.exchange.bybit import shapes
+from tapewise.replay.exchange.bybit import holdings, shapes
 from tapewise.replay.exchange.bybit.market import full_ticker, print_id, ticker
 from tapewise.replay.exchange.gateway import Call, Route
 from tapewise.replay.exchange.listing import Levels, Listing, Print
 from tapewise.replay.exchange.records import Fill, Income, Order
 from tapewise.replay.exchange.site import Site
 from tapewise.replay.exchange.sockets import Peer
-from tapewise.replay.exchange.wire import Json, decimal, levels, ms
+from tapewise.replay.exchange.wire import Json, ms
 
 _DEPTHS = (1, 50, 200, 1_000)
 _PUBLIC_TOPIC = re.compile(r"(publicTrade|tickers|orderbook\.(1|50|200|1000))\.(\w+)")
@@ -35,10 +36,9 @@ class MarketStreams:
     def on_print(self, listing: Listing, trade: Print) -> None:
         if (topic := f"publicTrade.{listing.name}") in self._hub.subscribers:
             row = {"T": ms(trade.ts_ns), "s": listing.name, "S": "Buy" if trade.is_buy else "Sell"}
-            row |= {"v": decimal(trade.qty), "p": decimal(trade.price), "i": print_id(listing, trade)}
-            self._hub.publish(
-                topic, self._message(topic, "snapshot", [row | {"BT": False, "seq": trade.trade_id}])
-            )
+            row |= {"v": listing.qty_text(trade.qty), "p": listing.price_text(trade.price)}
+            row |= {"i": print_id(listing, trade), "BT": False, "seq": trade.trade_id}
+            self._hub.publish(topic, self._message(topic, "snapshot", [row]))
 
     def on_book(self, listing: Listing, bids: Levels, asks: Levels) -> None:
         for depth in _DEPTHS:
@@ -56,7 +56,7 @@ class MarketStreams:
             changed = {
                 name: value for name, value in self._tickers[topic].items() if before.get(name) != value
             }
-            self._hub.publish(topic, self._message(topic, "delta", {"symbol": listing.name} | changed))
+            self._hub.publish(topic, self._ticker_message(topic, "delta", listing, changed))
 
     def _on_message(self, peer: Peer, message: Any) -> None:
         match message:
@@ -80,10 +80,13 @@ class MarketStreams:
             peer.reply(self._book_message(topic, "snapshot", listing, *self._books[topic][1]))
         elif found[1] == "tickers":
             self._tickers.pop(topic, None)
-            peer.reply(self._message(topic, "snapshot", full_ticker(self._floor, listing)))
+            peer.reply(self._ticker_message(topic, "snapshot", listing, full_ticker(self._floor, listing)))
+
+    def _ticker_message(self, topic: str, kind: str, listing: Listing, fields: Json) -> Json:
+        return self._message(topic, kind, {"symbol": listing.name} | fields) | {"cs": listing.book_version}
 
     def _book_message(self, topic: str, kind: str, listing: Listing, bids: Levels, asks: Levels) -> Json:
-        book = {"s": listing.name, "b": levels(bids), "a": levels(asks)}
+        book = {"s": listing.name, "b": listing.levels_text(bids), "a": listing.levels_text(asks)}
         message = self._message(topic, kind, book | {"u": self._books[topic][0], "seq": listing.book_version})
         return message | {"cts": message["ts"]}
 
@@ -95,6 +98,7 @@ class UserStream:
     def __init__(self, site: Site) -> None:
         self._site, self._hub, self._floor = site, site.hub, site.floor
         self._protection_s = 0
+        self._message_ids = count(1)
         site.floor.ledger.listeners.append(self._on_report)
         site.floor.ledger.income_listeners.append(self._on_income)
 
@@ -158,17 +162,18 @@ class UserStream:
         if fill is None or fill.kind != "funding":
             rows["order"] = lambda: shapes.order_row(order)
         if fill:
-            rows["position"] = lambda: shapes.position_row(self._floor, self._floor.listings[order.symbol])
-            rows["wallet"] = lambda: shapes.wallet_row(self._floor)
+            rows["position"] = lambda: holdings.position_row(self._floor, self._floor.listings[order.symbol])
+            rows["wallet"] = lambda: holdings.wallet_row(self._floor)
         self._publish(rows, ms(fill.ts_ns if fill else order.updated_ns))
 
     def _on_income(self, income: Income) -> None:
-        self._publish({"wallet": lambda: shapes.wallet_row(self._floor)}, ms(income.ts_ns))
+        self._publish({"wallet": lambda: holdings.wallet_row(self._floor)}, ms(income.ts_ns))
 
     def _publish(self, rows: dict[str, Callable[[], Json]], time_ms: int) -> None:
         for name, row in rows.items():
             for topic in self._hub.subscribers.keys() & {name, f"{name}.linear"}:
-                self._hub.publish(topic, {"topic": topic, "creationTime": time_ms, "data": [row()]})
+                head = {"id": str(next(self._message_ids)), "topic": topic, "creationTime": time_ms}
+                self._hub.publish(topic, head | {"data": [row()]})
 
 
 def _handle_common(site: Site, peer: Peer, message: Any) -> None:

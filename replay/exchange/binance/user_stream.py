@@ -1,0 +1,90 @@
+"""Binance's user stream, and its listen key."""
+
+import secrets
+
+from aiohttp import web
+
+from tapewise.replay.exchange.binance import shapes
+from tapewise.replay.exchange.binance.subscriptions import Streams
+from tapewise.replay.exchange.figures import open_notionals, position_figures
+from tapewise.replay.exchange.gateway import Call, Route
+from tapewise.replay.exchange.records import Fill, Order
+from tapewise.replay.exchange.site import Site
+from tapewise.replay.exchange.wire import Json, Refusal, decimal, money, ms
+from tapewise.replay.source import UNITS
+
+_ACCOUNT_EVENTS = "ORDER_TRADE_UPDATE", "ACCOUNT_UPDATE", "MARGIN_CALL", "listenKeyExpired"
+
+
+class UserStream(Streams):
+    is_private = True
+
+    def __init__(self, site: Site, key_lifetime_s: float) -> None:
+        super().__init__(site)
+        self._key_lifetime_s = key_lifetime_s
+        self._key: str | None = None
+        site.floor.ledger.listeners.append(self._on_report)
+        site.floor.ledger.income_listeners.append(lambda income: self._publish(shapes.income_event(income)))
+        site.margin_callers.append(self._call_margin)
+
+    def routes(self) -> list[Route]:
+        return [
+            Route("POST", "/fapi/v1/listenKey", self._open_key, "key"),
+            Route("PUT", "/fapi/v1/listenKey", self._extend_key, "key"),
+            Route("DELETE", "/fapi/v1/listenKey", self._close_key, "key"),
+        ]
+
+    def streams_in(self, request: web.Request) -> list[str]:
+        """The stream's name is the key."""
+        return request.query.getall("listenKey", None) or super().streams_in(request)
+
+    def topics(self, request: web.Request, stream: str) -> list[str]:
+        """A key that is not current gets a socket all the same, and silence."""
+        named = [event for events in request.query.getall("events", ()) for event in events.split("/")]
+        unnamed = () if self._site.sends_only_named_events else _ACCOUNT_EVENTS
+        return [f"{stream}@{event}" for event in named or unnamed] if stream == self._key else []
+
+    def expire(self, silently: bool = False) -> None:
+        """The sockets stay open."""
+        if not silently:
+            self._publish({"e": "listenKeyExpired", "E": self._site.server_ms(), "listenKey": self._key})
+        self._key = None
+
+    def _open_key(self, call: Call) -> Json:
+        self._key = self._key or secrets.token_hex(32)
+        return self._extend_key(call)
+
+    def _extend_key(self, call: Call) -> Json:
+        if self._key is None:
+            raise Refusal(-1125, "This listenKey does not exist.")
+        self._site.set_timer("listen key", self._key_lifetime_s, self.expire)
+        return {"listenKey": self._key}
+
+    def _close_key(self, call: Call) -> Json:
+        self.expire(silently=True)
+        return {}
+
+    def _on_report(self, order: Order, fill: Fill | None) -> None:
+        if self._key is None:
+            return
+        if fill:
+            mark = self._site.floor.market(self._site.floor.listings[fill.symbol]).mark
+            unrealized = (mark / UNITS - fill.holding.entry_price) * fill.holding.qty / UNITS
+            self._publish(shapes.account_event(fill, unrealized))
+        if fill is None or fill.kind != "funding":
+            self._publish(shapes.order_event(order, fill, *open_notionals(self._site.floor, order.symbol)))
+
+    def _call_margin(self) -> None:
+        floor = self._site.floor
+        figures = {name: position_figures(floor, listing) for name, listing in floor.listings.items()}
+        positions = [
+            {"s": name, "ps": "BOTH", "pa": decimal(held.qty), "mt": "CROSSED", "iw": "0"}
+            | {"mp": decimal(held.mark), "up": money(held.unrealized), "mm": money(held.maintenance_margin)}
+            for name, held in figures.items()
+            if held.qty
+        ]
+        wallet = money(floor.venue.account.wallet)
+        self._publish({"e": "MARGIN_CALL", "E": ms(floor.now_ns), "cw": wallet, "p": positions})
+
+    def _publish(self, event: Json) -> None:
+        self._hub.publish(f"{self._key}@{event['e']}", event)
