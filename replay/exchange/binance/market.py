@@ -29,7 +29,7 @@ class MarketData(Endpoints):
             Route("GET", "/fapi/v1/aggTrades", self._trades, "market", weight=20),
             Route("GET", "/fapi/v1/trades", self._recent_trades, "market", weight=5),
             Route("GET", "/fapi/v1/klines", self._candles, "market", weight=5),
-            Route("GET", "/fapi/v1/premiumIndex", self._premiums, "market"),
+            Route("GET", "/fapi/v1/premiumIndex", self._premiums),
             Route("GET", "/fapi/v1/ticker/24hr", self._one_or_all(self._ticker), "market"),
             Route("GET", "/fapi/v1/ticker/bookTicker", self._one_or_all(self._touch), "market", weight=2),
         ]
@@ -78,9 +78,11 @@ class MarketData(Endpoints):
         return [_candle_row(listing, c, width_ms) for c in (found[:limit] if first_ms else found[-limit:])]
 
     def _premiums(self, call: Call) -> Json | list[Json]:
-        """The fee asset has a price, though it is not traded here."""
+        """The fee asset has a price, even if it is not traded here. Asking for it starts no tape."""
         symbol = call.parameters.get("symbol")
-        if symbol == FEE_ASSET + MARGIN_ASSET and symbol not in self._floor.listings:
+        if symbol != FEE_ASSET + MARGIN_ASSET:
+            self._site.player.note_client()
+        elif symbol not in self._floor.listings:
             prices = dict.fromkeys(("markPrice", "indexPrice"), money(FEE_ASSET_PRICE))
             return {"symbol": symbol, **prices, "time": ms(self._floor.now_ns)}
         return self._one_or_all(self._premium)(call)

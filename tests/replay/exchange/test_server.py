@@ -152,6 +152,15 @@ async def test_playing_answers_a_market_order_with_its_fill_and_pausing_stops_th
         assert exchange.status()["rows"] == before["rows"]
 
 
+async def test_the_price_of_the_fee_coin_does_not_start_a_tape_that_awaits_its_first_client():
+    async with local_exchange() as (exchange, client):
+        exchange.play(await_client=True)
+        assert (await client.fapiPublicGetPremiumIndex({"symbol": "BNBUSDT"}))["markPrice"] == "600"
+        assert exchange.status()["state"] == "waiting"
+        await client.fapiPublicGetPremiumIndex({"symbol": "BTCUSDT"})
+        assert exchange.status()["state"] == "playing"
+
+
 async def test_seek_and_loop_never_turn_the_clock_back():
     async with LocalExchange(btc_tape([1, 2, 3, 4])) as exchange:
         exchange.looping = True
