@@ -151,6 +151,61 @@ async def test_liquidation_funding_and_a_foreign_fee_reach_stream_and_record(ser
     assert all(word in str(messages) for word in words)
 
 
+async def test_a_refusal_has_the_venues_code_or_the_one_given(served):
+    exchange, client = served
+    usual, given = (-4411, -2023) if client.id == "binanceusdm" else (110044, 30208)
+    exchange.inject("refusal")
+    exchange.inject("refusal", code=given, times=2)
+    for code in (usual, given, given):
+        with pytest.raises(ccxt.BaseError, match=f":{code},"):
+            await bid(client)
+    assert exchange.orders == []
+    order = await bid(client)
+    exchange.inject("refusal", on="cancel")
+    with pytest.raises(ccxt.BaseError, match=f":{usual},"):
+        await client.cancel_order(order["id"], BTC)
+    assert [order.state for order in exchange.orders] == ["open"]
+
+
+async def test_a_margin_call_names_the_position_and_closes_nothing():
+    async with local_exchange() as (exchange, client):
+        exchange.step()
+        await go_long(exchange, client)
+        messages = tap(client)
+        async with watching(exchange, client.watch_orders):
+            exchange.inject("margin_call")
+            await exchange.delivered()
+        [call] = [message for message in messages if "'MARGIN_CALL'" in message]
+        assert all(part in call for part in ("'s': 'BTCUSDT'", "'pa': '0.1'", "'mp': '50000'", "'mm': '20'"))
+        assert exchange.positions() == {"BTCUSDT": 0.1}
+
+
+async def test_each_kind_of_income_moves_the_wallet_and_is_listed_by_its_name(served):
+    exchange, client = served
+    for kind in ("referral", "rebate", "transfer", "special_funding", "insurance"):
+        exchange.inject("income", kind=kind, amount=-0.5)
+    exchange.inject("income", kind="transfer", amount=100)
+    names = (
+        "REFERRAL_KICKBACK COMMISSION_REBATE TRANSFER SPECIAL_FUNDING_FEE INSURANCE_CLEAR TRANSFER"
+        if client.id == "binanceusdm"
+        else "FEE_REFUND FEE_REFUND TRANSFER_OUT DIVIDEND_SETTLEMENT INTEREST TRANSFER_IN"
+    )
+    assert await wallet_history(client) == list(zip(names.split(), [-0.5] * 5 + [100], strict=True))
+    assert (await client.fetch_balance())["total"]["USDT"] == 10_097.5
+
+
+@pytest.mark.parametrize(("fault", "amount"), [("funding", -0.5), ("income", 0.025)])
+async def test_money_may_move_before_any_query_lists_it(served, fault, amount):
+    exchange, client = served
+    await go_long(exchange, client)
+    listed, wallet = await wallet_history(client), exchange.balances()["USDT"]
+    exchange.inject(fault, seconds=600)
+    assert exchange.balances()["USDT"] == pytest.approx(wallet + amount, abs=1e-7, rel=0)
+    assert (await wallet_history(client), await client.fetch_funding_history(BTC)) == (listed, [])
+    exchange.faults.clear()
+    assert [change for _, change in (await wallet_history(client))[len(listed) :]] == [amount]
+
+
 async def test_hedge_mode_refuses_one_way_orders(served):
     exchange, client = served
     exchange.inject("hedge_mode")
@@ -206,6 +261,14 @@ async def test_a_mistyped_fault_is_explained():
         ):
             with pytest.raises(InputError, match=message):
                 exchange.inject(name, **options)
+
+
+async def wallet_history(client):
+    """The kind and amount of each change, oldest first."""
+    if client.id == "binanceusdm":
+        return [(row["incomeType"], float(row["income"])) for row in await client.fapiPrivateGetIncome()]
+    rows = (await client.privateGetV5AccountTransactionLog())["result"]["list"]
+    return [(row["type"], float(row["change"])) for row in reversed(rows)]
 
 
 def tap(client):

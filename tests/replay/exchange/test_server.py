@@ -10,6 +10,8 @@ import aiohttp
 import ccxt
 import numpy as np
 import pytest
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import rsa
 
 import tapewise as tw
 from tapewise.replay.exchange import gateway, sockets
@@ -17,7 +19,7 @@ from tapewise.replay.exchange.server import LocalExchange
 from tapewise.service.feed.clients import new_client
 from tapewise.venue.errors import InputError, RunError
 
-from support.exchange import BTC, VENUES, btc_tape, client_of, local_exchange, until, watching
+from support.exchange import BTC, KEY, VENUES, btc_tape, client_of, local_exchange, until, watching
 from support.markets import SECOND, T0, trades
 
 
@@ -39,6 +41,41 @@ async def test_a_wrong_key_or_secret_places_nothing(venue, wrong):
             with pytest.raises(ccxt.ExchangeError, match="Invalid apikey or signature"):
                 await client.watch_orders(BTC)
         assert exchange.orders == []
+
+
+def rsa_pair():
+    key, pem = rsa.generate_private_key(65_537, 2_048), serialization.Encoding.PEM
+    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    public = key.public_key().public_bytes(pem, serialization.PublicFormat.SubjectPublicKeyInfo)
+    return private.decode(), public.decode()
+
+
+@pytest.mark.parametrize("venue", VENUES)
+async def test_a_public_key_admits_only_its_own_rsa_signatures(venue):
+    (private, public), (other, _) = rsa_pair(), rsa_pair()
+    async with (
+        LocalExchange(btc_tape(), api_key=KEY, api_secret=public) as exchange,
+        client_of(exchange, venue, secret=private) as client,
+    ):
+        exchange.step()
+        await client.create_order(BTC, "limit", "buy", 0.01, 49_000)
+        for client.secret in (other, "hmac"):
+            with pytest.raises(ccxt.AuthenticationError):
+                await client.create_order(BTC, "limit", "buy", 0.01, 49_000)
+        assert len(exchange.orders) == 1
+
+
+@pytest.mark.parametrize("venue", VENUES)
+async def test_a_restarted_server_repeats_no_order_or_fill_id(venue):
+    trades = []
+    for _ in range(2):
+        async with local_exchange(venue=venue) as (exchange, client):
+            exchange.step()
+            for side in ("buy", "sell"):
+                await client.create_order(BTC, "market", side, 0.01)
+                exchange.step()
+            trades += await client.fetch_my_trades(BTC)
+    assert len({trade["id"] for trade in trades}) == len({trade["order"] for trade in trades}) == 4
 
 
 async def test_both_protocols_trade_one_account_and_a_lone_symbol_is_btc():
