@@ -10,7 +10,7 @@ INSTALL := bin/python -m pip install --quiet --no-compile --disable-pip-version-
 # Python compiles what it imports, once. That is far less than pip would, and it covers our own files too.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo demo-bundle setup engine test campaign lint bench bench-rest clean
+.PHONY: demo demo-bundle setup engine test campaign clients lint bench bench-rest clean
 
 demo: $(VENV)/.base-$(INPUTS)
 	@$(BIN)/tapewise demo
@@ -27,6 +27,10 @@ test: lint engine
 
 campaign: setup
 	PYTHONPATH=tests $(BIN)/python -m campaign --seeds 200
+
+# Others' clients against `serve`, in a network namespace that has only loopback.
+clients: $(VENV)/.base-$(INPUTS) build/clients/.ready
+	TAPEWISE_PYTHON=$(abspath $(BIN))/python unshare -rn build/clients/bin/python -m pytest tests/clients
 
 lint: setup
 	$(BIN)/ruff check .
@@ -54,6 +58,11 @@ build/bench/.ready-$(INPUTS):
 build/nautilus/.ready:
 	$(PYTHON) -m venv build/nautilus
 	build/nautilus/bin/python -m pip install --quiet --disable-pip-version-check nautilus_trader==1.221.0
+	@touch $@
+
+build/clients/.ready: tests/clients/requirements.txt
+	$(PYTHON) -m venv --clear build/clients
+	build/clients/bin/python -m pip install --quiet --no-compile --disable-pip-version-check -r $<
 	@touch $@
 
 clean:
