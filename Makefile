@@ -48,7 +48,7 @@ bench: build/bench/.ready-$(INPUTS) build/nautilus/.ready
 	NAUTILUS_PYTHON=build/nautilus/bin/python build/bench/bin/python benchmarks/speed.py
 
 bench-rest: build/bench/.ready-$(INPUTS)
-	for name in stocks tapes feed soak; do build/bench/bin/python benchmarks/$$name.py || missed=1; done; exit $${missed:-0}
+	for name in stocks tapes feed many_symbols soak; do build/bench/bin/python benchmarks/$$name.py || missed=1; done; exit $${missed:-0}
 
 build/bench/.ready-$(INPUTS):
 	$(PYTHON) -m venv build/bench

@@ -145,7 +145,7 @@ class Binance(Gateway):
 
     async def cancel_all_after(self, market: str, seconds: float) -> None:
         countdown = {"symbol": market, "countdownTime": round(seconds * 1000)}
-        await self.wire.call("fapiPrivatePostCountdownCancelAll", Call.CANCEL, 10, **countdown)
+        await self.wire.call("fapiPrivatePostCountdownCancelAll", Call.SWITCH, 10, **countdown)
 
     async def listen(self, listener: Listener, upkeep_s: float) -> None:
         key = self.wire.secrets["listenKey"] = (await self.wire.call("fapiPrivatePostListenKey"))["listenKey"]

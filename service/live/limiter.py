@@ -10,22 +10,25 @@ from typing import Any
 from tapewise.service.clock import VenueClock
 from tapewise.venue.engine.rate_limits import RateLimit, count_request, has_room, ring_of, set_rate_limit
 from tapewise.venue.profile import load_profile
-from tapewise.venue.units import SECOND_NS
+from tapewise.venue.units import MS_NS, SECOND_NS
 
 _POLL_S = 0.05
+# The venue counts a call when it arrives. One that can wait leaves this gap, so as not to arrive too soon.
+_JITTER_NS = 200 * MS_NS
 _USED_WEIGHT = "x-mbx-used-weight-1m"
 
 
 class Call(Enum):
     MARKET_DATA = auto()
     QUERY = auto()
+    SWITCH = auto()  # the dead-man's
     ORDER = auto()
     CLOSE = auto()  # an order of `flatten`
     CANCEL = auto()
 
 
 # Of the shared budget: no kind of call can starve one that matters more.
-_SHARES = {Call.MARKET_DATA: 0.7, Call.QUERY: 0.78, Call.ORDER: 0.8, Call.CLOSE: 1.0, Call.CANCEL: 1.0}
+_SHARES = {Call.MARKET_DATA: 0.7, Call.QUERY: 0.8, Call.SWITCH: 0.85, Call.ORDER: 0.9}
 _AMPLE_SHARE = 0.5
 
 
@@ -98,7 +101,8 @@ class RateLimiter:
     def has_room(self, call: Call, weight: int | None = None) -> bool:
         """With no weight, an order's."""
         cost, now_ns = self._order_weight if weight is None else weight, time.monotonic_ns()
-        is_open = not self.is_paused and self._shared.has_room(cost, _SHARES[call])
+        is_open = not self.is_paused and self._shared.has_room(cost, _SHARES.get(call, 1.0))
+        now_ns -= 0 if call is Call.ORDER else _JITTER_NS
         return is_open and all(has_room(rule, now_ns) for rule in self._own.get(call, ()))
 
     def try_take(self, call: Call, weight: int | None = None) -> bool:
