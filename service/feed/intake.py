@@ -80,6 +80,7 @@ class Channel:
         self._instrument = 1 if market.get("swap") else 2 if market.get("future") else 0
         self._book_ns = 0  # 0 while there is no book
         self._upcoming: tuple[int, float] = (0, 0.0)
+        self._settled_ns = 0
 
     def hear(self, stream: str) -> None:
         self.heard_at[stream] = time.monotonic()
@@ -137,11 +138,12 @@ class Channel:
         """Once another time is announced, the last has settled if it was due, and else has been moved."""
         (due_ns, due_rate), upcoming = self._upcoming, (_checked_ns(time_ms), float(rate))
         said_ns = _checked_ns(said_ms)
-        is_old_news = upcoming[0] < due_ns and upcoming[0] <= said_ns + _ANNOUNCED_EARLY_NS
+        is_old_news = upcoming[0] < due_ns and upcoming[0] <= max(said_ns, self._settled_ns)
         if upcoming == self._upcoming or is_old_news or not abs(upcoming[1]) <= 1:
             return
         if 0 < due_ns < upcoming[0] and due_ns <= said_ns + _ANNOUNCED_EARLY_NS:
             self._intake.settled.append((due_ns, self.symbol_id, due_rate))
+            self._settled_ns = due_ns
         elif due_ns not in (0, upcoming[0]) and self._intake.on_funding_dropped:
             self._intake.on_funding_dropped(self.symbol_id, due_ns)
         self._upcoming = upcoming

@@ -110,8 +110,10 @@ class Reader(ABC):
             except (ccxt.BaseError, LookupError, TypeError, ValueError) as error:
                 _log.debug("a feed request failed", error=type(error).__name__)
                 asked = str((self.client.last_response_headers or {}).get("Retry-After", ""))
-                pause_s = float(asked) if asked.isdecimal() else _RETRY_S * 2**attempt
-                self._paused_until = time.monotonic() + min(pause_s, _MAX_PAUSE_S)
+                pause_s = min(float(asked) if asked.isdecimal() else _RETRY_S * 2**attempt, _MAX_PAUSE_S)
+                self._paused_until = time.monotonic() + pause_s
+                if asked.isdecimal() and isinstance(error, ccxt.DDoSProtection | ccxt.RateLimitExceeded):
+                    self.limiter.pause(pause_s)  # for the calls that wait there, which would earn a ban
         return None
 
     def sweep(self) -> None:  # noqa: B027

@@ -95,6 +95,13 @@ class LiveRig(Rig):
             await asyncio.sleep(0.01)
         await asyncio.sleep(0)
 
+    async def hold(self, qty):
+        """Buy that much at the market."""
+        await self.trade()
+        order_id = self.hand.emit_market_buy(1, qty)
+        await self.trade()
+        await self.hear(order_id, "accepted", "filled")
+
     def position(self):
         return self.exchange.positions()["BTCUSDT"]
 
@@ -122,9 +129,10 @@ class Stage:
 
 
 @asynccontextmanager
-async def stage_of(venue, folder, **overrides):
-    keys = {"api_key": KEY, "api_secret": SECRET, "rate_limits": False}
-    async with LocalExchange(btc_tape([PRICE]), venue_stack(venue, **overrides), **keys) as exchange:
+async def stage_of(venue, folder, server=None, **overrides):
+    """`server` holds options of the exchange, and `overrides` those of its profile."""
+    options = {"api_key": KEY, "api_secret": SECRET, "rate_limits": False} | (server or {})
+    async with LocalExchange(btc_tape([PRICE]), venue_stack(venue, **overrides), **options) as exchange:
         exchange.step()
         yield Stage(exchange, venue, folder)
 

@@ -1,0 +1,59 @@
+"""A venue moves a symbol's funding time, and a paper run pays what the venue does."""
+
+import pytest
+
+from tapewise.service.feed.intake import Channel, Intake
+
+from support.daemon import supervised
+from support.exchange import BTC, VENUES, until
+from support.live import PRICE, stage_of
+from support.markets import SECOND, T0
+
+HOUR = 3_600 * SECOND
+HOUR_MS = 3_600_000
+
+
+@pytest.mark.parametrize("venue", VENUES)
+@pytest.mark.parametrize(("before", "after", "payments"), [(8, 1, 9), (1, 8, 1)])
+async def test_paper_pays_at_the_new_interval(venue, tmp_path, before, after, payments):
+    """From 01:00 to 10:20. The profile of the paper run has 8 hours, and another rate."""
+    async with stage_of(venue, tmp_path, funding_rate=0.002, funding_interval_hours=before) as stage:
+        exchange, place = stage.exchange, {"name": venue, "url": stage.exchange.url, "symbols": [BTC]}
+        async with supervised(exchange=place, strategy="hold", limits={"max_position": 1}) as supervisor:
+            session = supervisor.session
+
+            async def trade_at(ts_ns):
+                exchange._floor.wait_until(ts_ns)
+                exchange.trade(PRICE, 1)
+                await exchange.delivered()
+                await until(lambda: session.stack._simulator.venue.now_ns >= exchange.now_ns)
+
+            await trade_at(T0 + SECOND)
+            session.strategy.emit_market_buy(1, 0.01)
+            await trade_at(T0 + 2 * SECOND)
+            exchange.inject("funding_interval", hours=after)
+            for third in range(1, 29):
+                await trade_at(T0 + third * HOUR // 3)
+            assert session.summary()["funding"] == pytest.approx(payments * 0.01 * PRICE * 0.002)
+
+
+def settled_after(*announcements):
+    """Each is when it was said and the funding time that it names, in hours."""
+    dropped = []
+    intake = Intake(None, lambda _, ts_ns: dropped.append(ts_ns / HOUR))
+    channel = Channel(intake, 1, {"symbol": BTC, "id": "BTCUSDT"})
+    for said, due in announcements:
+        channel.expect_funding(due * HOUR_MS, 0.001, round(said * HOUR_MS))
+    return [ts_ns / HOUR for ts_ns, _, _ in intake.settled], dropped
+
+
+def test_a_time_that_is_moved_has_not_settled():
+    assert settled_after((1.5, 8), (1.6, 2), (2, 3), (2.5, 8), (8, 16)) == ([2, 8], [8, 3])
+
+
+def test_a_time_may_be_named_seconds_before_it_is_due():
+    assert settled_after((1.5, 8), (1.999, 2), (2, 3)) == ([2], [8])
+
+
+def test_a_message_that_lags_behind_the_next_announcement_moves_nothing():
+    assert settled_after((7, 8), (7.999, 16), (7.9995, 8), (8.001, 8), (8.002, 16)) == ([8], [])
