@@ -1,5 +1,6 @@
 """Making a ccxt.pro client, pointing it at another address, and looking its markets up."""
 
+import base64
 import difflib
 import re
 from collections.abc import Mapping
@@ -7,7 +8,11 @@ from typing import Any, TypeAlias
 from urllib.parse import urlsplit
 
 import ccxt.pro
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import padding, rsa
 
+from tapewise.service.live.wire import _BLOCKED_WORDS
 from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.instruments import Instrument
 
@@ -70,11 +75,36 @@ def point_at(client: Client, url: str) -> Client:
     return client
 
 
+def keep_private_key(client: Client) -> None:
+    """ccxt loads and checks an RSA key for each signature, which blocks the event loop for 60 to 400 ms."""
+    if "PRIVATE KEY" not in (client.secret or ""):
+        return
+    try:
+        key = serialization.load_pem_private_key(client.secret.encode(), None)
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        raise InputError(
+            "the API secret is a private key that cannot be read: give it in PEM form, with its line breaks "
+            "and no passphrase"
+        ) from None
+    if isinstance(key, rsa.RSAPrivateKey):
+
+        def sign(text: str, secret: str, digest: str) -> str:
+            """Binance and Bybit both ask for SHA-256."""
+            return base64.b64encode(key.sign(text.encode(), padding.PKCS1v15(), hashes.SHA256())).decode()
+
+        client.rsa = sign
+
+
 async def load_market(client: Client, name: str) -> dict[str, Any]:
     """By ccxt's symbol or the exchange's own, which means the linear market if a spot one shares it."""
     try:
         markets = await client.load_markets()
     except (ccxt.BaseError, LookupError, TypeError, AttributeError) as error:
+        if isinstance(error, ccxt.NetworkError) and _BLOCKED_WORDS.search(str(error)):
+            raise InputError(
+                f"{client.id} does not serve the country of this machine's address. Run from a country that "
+                "it serves, or set exchange.hostname to a regional site"
+            ) from None
         cause = f"{type(error).__name__}: {error}"[:200].partition("?")[0]
         raise RunError(f"cannot load the markets of {client.id}: {cause}") from None
     if not markets:  # ccxt reads an empty body so

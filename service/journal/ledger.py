@@ -118,6 +118,8 @@ class Ledger:
             return order
         order.venue_id = news.venue_id
         self._fills_heard_of[order.order_id] = max(news.filled, self._fills_heard_of.get(order.order_id, 0))
+        if news.step == Step.REJECT and (news.filled or order.filled):  # only its rest was refused
+            news = dataclasses.replace(news, step=Step.CANCEL)
         if news.step in (Step.ACKNOWLEDGE, Step.REJECT):
             self.take(order, news.step, news.reason, news.ts_ns)
             return order
@@ -134,7 +136,7 @@ class Ledger:
         since_ns = self.account.since_ns
         if entry.qty or entry.kind == EntryKind.FUNDING:
             since_ns = holding.since_ns if holding else self.former_markets.get(entry.market, since_ns)
-        if entry.ts_ns <= since_ns:
+        if entry.ts_ns <= since_ns and not self._is_of_this_start(entry):
             return False
         if self.journal.find_if_readable(Entry, market=entry.market, entry_id=entry.entry_id):
             return False
@@ -166,6 +168,11 @@ class Ledger:
     def paid_from_wallet(self, entry: Entry) -> float:
         """A fee in another currency leaves this wallet alone."""
         return entry.paid if entry.currency == self.account.currency else 0.0
+
+    def _is_of_this_start(self, entry: Entry) -> bool:
+        """Then it is not older than the journal, even if the venue's clock has gone back."""
+        order = self.order_of(entry.market, entry.client_id, entry.venue_id)
+        return order is not None and order.order_id >= self.account.first_order_id
 
     def _value_of(self, entry: Entry) -> float:
         if entry.currency == self.account.currency:

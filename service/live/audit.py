@@ -1,6 +1,7 @@
 """Sets the venue's positions and wallet beside the ledger's. A difference that lasts halts trading."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -63,7 +64,8 @@ class Audit:
         self.unconfirmed = 0.0  # what payments have added to our wallet since it was last seen to agree
         self.marks: dict[str, int] = {}  # of the positions, as last read
         self._gateway, self._ledger, self._risk, self._timing = gateway, ledger, risk, timing
-        self._is_trading, self._announced_at = is_trading, 0.0
+        self._is_trading = is_trading
+        self._announced: deque[tuple[float, float]] = deque()  # when, and by how much `unlisted` moved
         # Fills come while the venue is read, so a reading may match any state that the ledger went through.
         self._trail: list[_Own] = []
         self._suspect: tuple[list[str], float, int] = [], 0.0, 0  # the differences, since when, how often
@@ -71,13 +73,18 @@ class Audit:
 
     def expect(self, wallet: float) -> None:
         """The stream has given this balance after a payment. Until that is listed, it is no difference."""
-        if self._ledger.account.wallet is not None:
-            self._set_unlisted(wallet - self._ledger.wallet)
-            self._announced_at = time.monotonic()
+        # The balance includes any gap that is under suspicion, and must not excuse it.
+        if self._ledger.account.wallet is not None and _SUBJECT not in self._risk.doubts:
+            gap = wallet - self._ledger.wallet
+            self._announced.append((time.monotonic(), abs(gap - self.unlisted)))
+            self._set_unlisted(gap)
             self._mark_trail()
 
     async def read(self) -> Reading:
-        if time.monotonic() - self._announced_at > self._timing.income_s:
+        # Each payment has its own time to be listed in, or a trickle of them could hide a gap for ever.
+        while self._announced and time.monotonic() - self._announced[0][0] > self._timing.income_s:
+            self._announced.popleft()
+        if abs(self.unlisted) > sum(amount for _, amount in self._announced) + _NEGLIGIBLE:
             self.unlisted = 0.0
         self._trail = [_Own(self._own(), self.unlisted)]
         return await self._read_venue(list(self._ledger.holdings))

@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from tapewise.service.feed.clients import keep_private_key
 from tapewise.service.journal.lifecycle import Step
 from tapewise.service.journal.records import Entry, Order, OrderNews
 from tapewise.service.live.binance_messages import (
@@ -40,7 +41,11 @@ _FEE_COIN = "BNB"
 class Binance(Gateway):
     codes = CODES
     has_dead_mans_switch = True
-    _fee_prices: Mapping[str, float] = {}
+
+    def __init__(self, exchange: Any) -> None:
+        super().__init__(exchange)
+        keep_private_key(exchange)
+        self._fee_prices: Mapping[str, float] = {}
 
     async def account_modes(self, markets: Sequence[str]) -> AccountModes:
         reply = await self.wire.call("fapiPrivateGetAccountConfig", Call.QUERY, 5)
@@ -122,11 +127,13 @@ class Binance(Gateway):
     async def income(self, markets: Collection[str], read_ns: int | None) -> tuple[list[Entry], int]:
         rows = await self._rows("fapiPrivateGetIncome", 30, limit=_PAGE)  # of the last 7 days
         if len(rows) == _PAGE:
-            last_ms = min(self.wire.clock.now_ms() + 1000, max(int(row["time"]) for row in rows) + _WEEK_MS)
-            first_ms = max(
-                ((read_ns or last_ms * MS_NS) - INCOME_OVERLAP_NS) // MS_NS, last_ms - 2 * _WEEK_MS
-            )
-            rows += await self._income_between(first_ms, last_ms)
+            newest_ms = max(int(row["time"]) for row in rows)
+            last_ms = min(self.wire.clock.now_ms() + 1000, newest_ms + _WEEK_MS)
+            if read_ns is None:
+                rows += await self._latest_income(newest_ms, last_ms)
+            else:
+                first_ms = max((read_ns - INCOME_OVERLAP_NS) // MS_NS, last_ms - 2 * _WEEK_MS)
+                rows += await self._income_between(first_ms, last_ms)
         rows.sort(key=lambda row: int(row["time"]))
         return list(payments(rows, markets, self._fee_prices)), int(rows[-1]["time"]) * MS_NS if rows else 0
 
@@ -165,6 +172,15 @@ class Binance(Gateway):
                     relay(message, listener, self._fee_prices)
 
         await until_one_ends(read(), keep_key_alive())
+
+    async def _latest_income(self, after_ms: int, last_ms: int) -> list[Any]:
+        """Backward in growing steps, as a busy account's whole week would take minutes of the budget."""
+        rows: list[Any] = []
+        span_ms = INCOME_OVERLAP_NS // MS_NS
+        while not rows and last_ms > after_ms:
+            rows = await self._income_between(max(last_ms - span_ms, after_ms), last_ms)
+            last_ms, span_ms = last_ms - span_ms, 4 * span_ms
+        return rows
 
     async def _income_between(self, first_ms: int, last_ms: int) -> list[Any]:
         """By halves, as the list has no pages, and does not say which rows a full answer leaves out."""

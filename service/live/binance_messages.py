@@ -35,8 +35,8 @@ _PART_OF_A_FILL = "COMMISSION", "REALIZED_PNL", "DELIVERED_SETTELMENT"  # Binanc
 
 _BAD_PARAMETERS = -1013, -1014, -1020, *range(-1106, -1099), *range(-1118, -1113), -1121, -1128, -1130, -1136
 _OUT_OF_BOUNDS = -1112, -2010, -2020, -4001, -4002, -4013, -4015, -4016, -4024, -4060, -4061, -4131, -5021
-_SYMBOL_RESTRICTED = -1122, -4105, -4106, -4107, -4108, -4139, -4140, -4141
-_ACCOUNT_RESTRICTED = -2023, -4087, -4088, -4109, -4189, -4192, -4400, -4401, -4402, -4411
+_SYMBOL_RESTRICTED = -1122, -1126, -4105, -4106, -4107, -4108, -4139, -4140, -4141, -5025
+_ACCOUNT_RESTRICTED = -2017, -2023, -4087, -4088, -4109, -4189, -4192, -4400, -4401, -4402, -4411
 _UNNAMED = *_BAD_PARAMETERS, *_OUT_OF_BOUNDS, *_SYMBOL_RESTRICTED, *_ACCOUNT_RESTRICTED
 _REFUSALS = dict.fromkeys(_UNNAMED, Reason.VENUE_REFUSED) | {
     -1003: Reason.RATE_LIMIT,
@@ -84,9 +84,8 @@ def relay(message: Any, listener: Listener, prices: Mapping[str, float]) -> None
             if news.step == Step.REJECT and str(o.get("r")) in _REFUSALS_BY_TEXT:
                 news = dataclasses.replace(news, reason=_REFUSALS_BY_TEXT[str(o["r"])])
             listener.on_news(news)
-        case "ACCOUNT_UPDATE" if (
-            message["a"]["m"] != "ORDER"
-        ):  # it names neither an id nor the kind of income
+        case "ACCOUNT_UPDATE" if message["a"]["m"] != "ORDER":
+            # It names neither an id nor the kind of income.
             listener.on_income({balance["a"]: float(balance["wb"]) for balance in message["a"]["B"]})
         case "MARGIN_CALL":
             symbols = ", ".join(position["s"] for position in message["p"]) or "the account"
@@ -137,9 +136,10 @@ def payments(rows: Iterable[Any], markets: Collection[str], prices: Mapping[str,
         kind = _INCOME_KINDS.get(label, EntryKind.TRANSFER)
         if market and market not in markets:
             kind = EntryKind.TRANSFER
-        # An id is unique only within its type, and some transfers have none.
-        entry_id = f"funding-{row['tranId']}" if label == "FUNDING_FEE" else f"{label}-{row['tranId']}-{ms}"
-        payment = Entry(market, entry_id, kind, ms * MS_NS, -float(row["income"]), row["asset"], label=label)
+        # An id is unique only within its type, some transfers have none, and a swap of coins has two rows.
+        number, asset = row["tranId"], row["asset"]
+        entry_id = f"funding-{number}" if label == "FUNDING_FEE" else f"{label}-{asset}-{number}-{ms}"
+        payment = Entry(market, entry_id, kind, ms * MS_NS, -float(row["income"]), asset, label=label)
         yield _valued(payment, prices)
 
 

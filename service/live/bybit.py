@@ -6,6 +6,7 @@ import hmac
 from collections.abc import AsyncIterator, Collection, Sequence
 from typing import Any
 
+from tapewise.service.feed.clients import keep_private_key
 from tapewise.service.journal.lifecycle import Step
 from tapewise.service.journal.records import Entry, Order, OrderNews
 from tapewise.service.live.bybit_messages import CODES, SIDES, TIFS, execution, order_news, payments, relay
@@ -31,7 +32,11 @@ _DAY_MS = DAY_NS // MS_NS
 
 class Bybit(Gateway):
     codes = CODES
-    _has_read_the_week = False
+
+    def __init__(self, exchange: Any) -> None:
+        super().__init__(exchange)
+        keep_private_key(exchange)
+        self._log_read_ms = 0  # when the log was last read as far back as it had to be
 
     async def load_listing(self) -> set[str]:
         self.exchange.options["fetchMarkets"] = {"types": ["linear"]}
@@ -105,17 +110,17 @@ class Bybit(Gateway):
 
     async def income(self, markets: Collection[str], read_ns: int | None) -> tuple[list[Entry], int]:
         """The log runs newest first, and covers a day unless it is given both ends."""
-        now_ms, rows = self.wire.clock.now_ms(), []
+        now_ms = self.wire.clock.now_ms()
         first_ms = now_ms if read_ns is None else (read_ns - INCOME_OVERLAP_NS) // MS_NS
-        spans: list[dict[str, int]] = [{}]
-        if first_ms < now_ms - _DAY_MS and not self._has_read_the_week:
-            spans.append({"startTime": max(first_ms, now_ms - 7 * _DAY_MS), "endTime": now_ms})
-        for span in spans:
-            async for page in self._pages("privateGetV5AccountTransactionLog", limit=50, **span):
-                rows += page
-                if read_ns is None or int(page[-1]["transactionTime"]) < first_ms:
-                    break
-        self._has_read_the_week = True
+        rows = await self._log_back_to(first_ms)
+        if read_ns is None:  # a new journal must know the last row, or a later start would take it for news
+            needs_week = not rows
+        else:
+            needs_week = max(first_ms, self._log_read_ms - INCOME_OVERLAP_NS // MS_NS) < now_ms - _DAY_MS
+        if needs_week:
+            rows += await self._log_back_to(first_ms, startTime=now_ms - 7 * _DAY_MS, endTime=now_ms)
+        if read_ns is not None:
+            self._log_read_ms = now_ms
         latest_ms = max((int(row["transactionTime"]) for row in rows), default=0)
         return list(payments(reversed(rows), markets)), latest_ms * MS_NS
 
@@ -183,6 +188,15 @@ class Bybit(Gateway):
             params["cursor"] = result.get("nextPageCursor")
             if not params["cursor"] or len(result["list"]) < params["limit"]:
                 return
+
+    async def _log_back_to(self, first_ms: int, **span: int) -> list[Any]:
+        """At least one page."""
+        rows: list[Any] = []
+        async for page in self._pages("privateGetV5AccountTransactionLog", limit=50, **span):
+            rows += page
+            if int(page[-1]["transactionTime"]) < first_ms:
+                break
+        return rows
 
     async def _position_rows(self, markets: Sequence[str]) -> list[Any]:
         """Only a query by name shows a flat symbol."""

@@ -33,17 +33,23 @@ _ALSO_EXECUTIONS = "TRADE", "SETTLEMENT", "LIQUIDATION", "ADL", "DELIVERY"
 _LOANS = "BORROW", "REPAY"  # they leave the wallet less its debt as it was
 
 _OUT_OF_BOUNDS = 10001, 30208, 30209, 110003, 110005, 110022, 110032, 110118, 110120, 110121
-_OVER_A_LIMIT = 110021, 110085, 110086, 110089, 110090
+_OVER_A_LIMIT = 110016, 110021, 110085, 110086, 110089, 110090, 3400139
+_PRE_MARKET = 110095, 110096, 110097, 110098, 110100
+_LENDING_TERMS = 30133, 30134, 110069, 110080
 _SYMBOL_RESTRICTED = 10029, 30228, 110023, 110042, 110063, 110066, 110074, 110103, 110134, 110137
 _ACCOUNT_RESTRICTED = 10008, 10009, 10024, 10027, 110123, 110124, 110125, 110132
-_UNNAMED = *_OUT_OF_BOUNDS, *_OVER_A_LIMIT, *_SYMBOL_RESTRICTED, *_ACCOUNT_RESTRICTED
-_SHORT_OF_MARGIN = 110004, 110006, 110007, 110012, 110039, 110040, 110044, 110045, 110051, 110052, 110053
+_WRONG_ACCOUNT_KIND = 10028, 110088, 110135, 110136, 170346
+_RESTRICTED = *_SYMBOL_RESTRICTED, *_PRE_MARKET, *_ACCOUNT_RESTRICTED, *_LENDING_TERMS, *_WRONG_ACCOUNT_KIND
+_UNNAMED = *_OUT_OF_BOUNDS, *_OVER_A_LIMIT, *_RESTRICTED
+_SHORT_OF_MARGIN = 110004, 110006, 110007, 110012, 110044, 110045, 110051, 110052, 110053
+_NEAR_LIQUIDATION = 110039, 110040, 110131, 3200306
 _REFUSALS = {
     **dict.fromkeys(_UNNAMED, Reason.VENUE_REFUSED),
-    **dict.fromkeys(_SHORT_OF_MARGIN, Reason.INSUFFICIENT_MARGIN),
+    **dict.fromkeys(_SHORT_OF_MARGIN + _NEAR_LIQUIDATION, Reason.INSUFFICIENT_MARGIN),
     10429: Reason.OUTAGE,
     110001: Reason.UNKNOWN_ORDER,
     110008: Reason.UNKNOWN_ORDER,
+    110010: Reason.UNKNOWN_ORDER,
     110017: Reason.REDUCE_ONLY,
     110020: Reason.TOO_MANY_ORDERS,
     110094: Reason.MIN_NOTIONAL,
@@ -68,8 +74,8 @@ def order_news(row: Any) -> OrderNews:
     step, reason, filled = _STEPS.get(row["orderStatus"], Step.ACCEPT), Reason.NONE, units(row["cumExecQty"])
     if row.get("rejectReason") == "EC_PostOnlyWillTakeLiquidity":
         step, reason = Step.REJECT, Reason.POST_ONLY_WOULD_CROSS
-    elif step == Step.REJECT:  # after a fill, only the rest is
-        step, reason = Step.CANCEL if filled else Step.REJECT, Reason.VENUE_REFUSED
+    elif step == Step.REJECT:
+        reason = Reason.VENUE_REFUSED
     ids, ts_ns = (row["symbol"], row["orderLinkId"], row["orderId"]), int(row["updatedTime"]) * MS_NS
     terms = SIDES[row["side"]], units(row["price"]), units(row["qty"])
     return OrderNews(*ids, step, filled, ts_ns, reason, False, *terms)
@@ -98,6 +104,7 @@ def payments(rows: Iterable[Any], markets: Collection[str]) -> Iterator[Entry]:
             continue
         is_elsewhere = market and market not in markets
         kind = EntryKind.TRANSFER if is_elsewhere else _INCOME_KINDS.get(label, EntryKind.TRANSFER)
-        entry_id = f"{label}-{row['currency']}-{row['id']}"  # two rows of the venue's own example share an id
+        # The fills of one order share an id in the venue's own example.
+        entry_id = "-".join(filter(None, (label, row["currency"], row["id"], row.get("tradeId"))))
         ts_ns = int(row["transactionTime"]) * MS_NS
         yield Entry(market, entry_id, kind, ts_ns, -change, row["currency"], label=label)
