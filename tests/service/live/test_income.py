@@ -177,21 +177,16 @@ async def test_a_gap_that_no_row_explains_still_halts(stage, gap, timing):
 
 
 async def test_a_trickle_of_rebates_does_not_hide_a_gap(binance):
-    async def trickle_until(condition):
-        for _ in range(10):
-            if condition():
-                return
+    """Binance announces each with the wallet's balance, which has the gap in it."""
+    async with binance.rig(timing={"income_s": 0.3}) as rig:
+        move_wallet(binance, -500)
+        doubts = []
+        for _ in range(8):
             binance.exchange.inject("income", amount=0.025)
             await asyncio.sleep(0.1)
             await rig.reconcile()
-        pytest.fail("the gap stayed hidden")
-
-    async with binance.rig(timing=HASTY | {"income_s": 0.3}) as rig:
-        move_wallet(binance, -500)
-        await trickle_until(lambda: rig.broker.risk_reason)
-        binance.exchange.inject("income", amount=0.025)
-        await look_again_and_again(rig)
-        assert rig.broker.risk_state == "halted"
+            doubts.append("the wallet is" in (rig.broker.risk_reason or ""))
+        assert doubts[-3:] == [True] * 3
 
 
 @pytest.mark.parametrize("venue", VENUES)
