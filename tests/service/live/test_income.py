@@ -160,7 +160,8 @@ async def test_a_tax_on_fees_is_a_fee(stage):
         await rig.hold(0.04)
         stage.exchange.inject("private_silent")
         await rig.hold(0.02)
-        await assert_untroubled(rig)
+        await look_again_and_again(rig)
+        await rig.assert_in_step()  # it waits out the doubt while the silent stream is replaced
         assert figures(rig, "fees", "pnl") == [1.77, -1.77]
 
 
