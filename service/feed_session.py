@@ -31,6 +31,7 @@ from tapewise.venue.errors import RunError
 from tapewise.venue.events import EVENT, Events, Kind
 from tapewise.venue.units import SECOND_NS
 
+_SHORTEST_FUNDING_NS = 3_600 * SECOND_NS
 _LATE = "late data"
 _FRESH_AGAIN_NS = SECOND_NS  # for so long, since one stream can be late while another is not
 
@@ -71,10 +72,8 @@ class FeedSession(Session):
         self._feed.resume_after(last_trades)
         if self._recorder:
             self._recorder.expect_repeats(last_trades)
-        if isinstance(self.broker, PaperBroker) and len(last_trades):
-            for instrument in self._feed.instruments:
-                parts = self.stack._simulator, self._client, self._feed.limiter
-                await add_missed_rates(*parts, instrument.symbol_id, str(instrument.name))
+        if len(last_trades):
+            await self._add_missed_rates()
         if self._feed.has_book:  # the one in the checkpoint is old, and must not be traded on
             self._opening_rows = last_trades.copy()
             self._opening_rows["kind"], self._opening_rows["recv_ts_ns"] = Kind.CLEAR.value, LONG_AGO_NS
@@ -84,16 +83,16 @@ class FeedSession(Session):
             await self.bus.publish(self._opening_rows)
             refilled = 0
             while True:
+                asked_ns = steady_ns()
                 batch = await self._feed.next_batch()
                 if self._recorder:
                     with suppress(RunError):  # it has logged why, and trading matters more than its tape
                         self._recorder.write(batch)
-                if (
-                    self._feed.counts["refilled"] > refilled
-                ):  # they fill the windows, but their prices are past
-                    refilled, made_ns = self._feed.counts["refilled"], LONG_AGO_NS
-                else:
-                    made_ns = await self._judge_age(batch)
+                if self._may_have_missed_funding(batch, steady_ns() - asked_ns):
+                    await self._add_missed_rates()
+                # Refilled trades fill the windows, but their prices are past.
+                is_past, refilled = self._feed.counts["refilled"] > refilled, self._feed.counts["refilled"]
+                made_ns = LONG_AGO_NS if is_past else await self._judge_age(batch)
                 batch = batch.copy()
                 batch["recv_ts_ns"] = made_ns  # the risk gate counts an event's age from it
                 await self.bus.publish(batch)
@@ -125,6 +124,18 @@ class FeedSession(Session):
         registry = registry_of(instruments, self.venue_name)
         self._attach(PaperBroker(registry, self.stack, limits=self._config.limits))
         return strategy
+
+    def _may_have_missed_funding(self, batch: Events, waited_ns: int) -> bool:
+        """The feed announces only the next one."""
+        now_ns = self.stack._simulator.venue.now_ns
+        skipped_ns = int(batch["ts_ns"][-1]) - now_ns if len(batch) else 0
+        return bool(now_ns) and max(waited_ns, skipped_ns) > _SHORTEST_FUNDING_NS
+
+    async def _add_missed_rates(self) -> None:
+        if isinstance(self.broker, PaperBroker):
+            for instrument in self._feed.instruments:
+                parts = self.stack._simulator, self._client, self._feed.limiter
+                await add_missed_rates(*parts, instrument.symbol_id, str(instrument.name))
 
     def _expect_funding(self, symbol_id: int, ts_ns: int, rate: float) -> None:
         """The simulated venue pays the rates that the real one announces."""

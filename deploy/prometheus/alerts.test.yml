@@ -38,6 +38,17 @@ tests:
         eval_time: 10m
         exp_samples: [{labels: '{alertname="TapewiseNotReady", instance="bad"}', value: 1}]
 
+  - name: TapewiseTrouble
+    interval: 1m
+    input_series:
+      - {series: 'tapewise_troubles{instance="bad"}', values: 1x9}
+      - {series: 'tapewise_troubles{instance="good"}', values: 1 0x9}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 0m}
+      - expr: *firing
+        eval_time: 1m
+        exp_samples: [{labels: '{alertname="TapewiseTrouble", instance="bad"}', value: 1}]
+
   - name: TapewiseStrategyFailed
     interval: 1m
     input_series:
@@ -173,6 +184,17 @@ tests:
       - expr: *firing
         eval_time: 2m
         exp_samples: [{labels: '{alertname="TapewiseLiquidated", instance="bad"}', value: 1}]
+
+  - name: TapewiseMarginCall
+    interval: 1m
+    input_series:
+      - {series: 'tapewise_margin_calls_total{instance="bad"}', values: 0 0 1}
+      - {series: 'tapewise_margin_calls_total{instance="good"}', values: 1 1 1}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 1m}
+      - expr: *firing
+        eval_time: 2m
+        exp_samples: [{labels: '{alertname="TapewiseMarginCall", instance="bad"}', value: 1}]
 
   - name: TapewiseDrawdown
     interval: 1m

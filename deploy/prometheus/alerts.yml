@@ -25,6 +25,14 @@ groups:
           summary: 'The daemon cannot rely on its view of the market or the account.'
           runbook: docs/runbook.md#tapewisenotready
 
+      - alert: TapewiseTrouble
+        expr: tapewise_troubles > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: 'The model, the data or the rules of the venue keep the daemon from trading.'
+          runbook: docs/runbook.md#tapewisetrouble
+
       - alert: TapewiseStrategyFailed
         expr: tapewise_state{state="failed"} == 1
         labels: {severity: critical}
@@ -117,6 +125,13 @@ groups:
         annotations:
           summary: 'The account was liquidated.'
           runbook: docs/runbook.md#tapewiseliquidated
+
+      - alert: TapewiseMarginCall
+        expr: increase(tapewise_margin_calls_total[1h]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: 'The venue has called for margin.'
+          runbook: docs/runbook.md#tapewisemargincall
 
       - alert: TapewiseDrawdown
         expr: tapewise_drawdown_ratio > 0.03

@@ -12,7 +12,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 
-from tapewise.service.live.wire import _BLOCKED_WORDS
+from tapewise.service.live.wire import BLOCKED_WORDS
 from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.instruments import Instrument
 
@@ -100,7 +100,7 @@ async def load_market(client: Client, name: str) -> dict[str, Any]:
     try:
         markets = await client.load_markets()
     except (ccxt.BaseError, LookupError, TypeError, AttributeError) as error:
-        if isinstance(error, ccxt.NetworkError) and _BLOCKED_WORDS.search(str(error)):
+        if isinstance(error, ccxt.NetworkError) and BLOCKED_WORDS.search(str(error)):
             raise InputError(
                 f"{client.id} does not serve the country of this machine's address. Run from a country that "
                 "it serves, or set exchange.hostname to a regional site"

@@ -49,6 +49,7 @@ class Ledger:
         self.on_booked: Callable[[Entry], None] = lambda entry: None
         self.on_corrected: Callable[[], None] = lambda: None  # the account has changed with no report
         self.now_ns: Callable[[], int] = steady_ns
+        self.equity: Callable[[], float] = lambda: self.wallet
         self._lowest_order_id = journal.order_id_range()[0]
         [(self._booked_until_ns,)] = journal.query("SELECT coalesce(max(ts_ns), 0) FROM entries")
         self._has_met_later_run = False
@@ -158,7 +159,7 @@ class Ledger:
         self.account.wallet = self.wallet - self.paid_from_wallet(entry)
         self.totals.add_entry(entry, self.account.currency)
         if entry.kind in _NO_PROFIT:
-            self.standing.shift(-(entry.value or 0.0))
+            self.standing.shift(-(entry.value or 0.0), self.equity())
         self.journal.save(entry, self.account, self.totals, self.standing)
         if entry.kind == EntryKind.FUNDING and entry.market in self.symbol_ids:
             self.publish(self._report_of_entry(entry, Status.FUNDING))

@@ -59,6 +59,7 @@ class Connection:
         symbol_ids = {market.name: market.instrument.symbol_id for market in greeting.markets}
         self.ledger = ledger = Ledger(journal, account, symbol_ids, self._on_report, self._halt)
         ledger.on_corrected, ledger.now_ns = self._correct, self._clock.now_ns
+        ledger.equity = lambda: self.figures()["equity_at_mark"]
         # Random in part, so that not even a journal restored from a backup can repeat a client id.
         self._client_prefix = ledger.client_prefix + secrets.token_hex(4)
 

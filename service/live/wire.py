@@ -21,7 +21,7 @@ _MAX_DETAIL = 300
 _HEARTBEAT_S = 10.0
 _MAX_PAUSE_S = 3 * 86_400.0
 # Bybit's 403 also stands for a rate limit, and only its text tells them apart.
-_BLOCKED_STATUS, _BLOCKED_WORDS = 451, re.compile("country|region|restricted location", re.IGNORECASE)
+_BLOCKED_STATUS, BLOCKED_WORDS = 451, re.compile("country|region|restricted location", re.IGNORECASE)
 _log = structlog.get_logger()
 
 
@@ -172,7 +172,7 @@ class Wire:
 
     def _see_reply(self, status: int, headers: Mapping[str, str], text: str, body: Any) -> None:
         reply = _reply.get(_Reply())
-        reply.is_blocked = status == _BLOCKED_STATUS or (status == 403 and bool(_BLOCKED_WORDS.search(text)))
+        reply.is_blocked = status == _BLOCKED_STATUS or (status == 403 and bool(BLOCKED_WORDS.search(text)))
         self.limiter.hear_of_use(headers)
         code = str(body.get(self._codes.key)) if isinstance(body, dict) else ""
         reply.status, reply.code = status, int(code) if code.removeprefix("-").isdecimal() else None

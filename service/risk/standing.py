@@ -41,12 +41,12 @@ class Standing:
                 self.peak_equity = None
         self.state, self.why, self.ends_with_day = RiskState.RUNNING, "", False
 
-    def shift(self, transfer: float) -> None:
-        """Money that trading neither won nor lost."""
+    def shift(self, transfer: float, equity: float) -> None:
+        """Money that trading neither won nor lost, and the equity with it. The drawdown keeps its share."""
         if self.day_equity is not None:
             self.day_equity += transfer
         if self.peak_equity is not None:
-            self.peak_equity += transfer
+            self.peak_equity = scaled_peak(self.peak_equity, transfer, equity)
 
     def weigh(self, equity: float, now_ns: int, limits: RiskLimits) -> bool:
         """Return whether the state changed."""
@@ -74,3 +74,9 @@ class Standing:
     def _restrict(self, state: RiskState, why: str, ends_with_day: bool = False) -> None:
         self.state, self.why, self.ends_with_day = state, why, ends_with_day
         self.number += 1
+
+
+def scaled_peak(peak: float, transfer: float, equity: float) -> float:
+    """`equity` has the transfer in it. The drawdown stays the same share."""
+    before = equity - transfer
+    return peak + transfer * (peak / before if min(before, equity) > 0 else 1)

@@ -9,6 +9,7 @@ from tapewise.service.clock import steady_ns
 from tapewise.service.journal.records import Comparison, Entry, EntryKind, Note, Sample
 from tapewise.service.journal.schema import Row
 from tapewise.service.journal.store import Journal
+from tapewise.service.risk.standing import scaled_peak
 from tapewise.service.session import Session
 from tapewise.service.twin.gap import RECENT_ORDERS
 from tapewise.venue.events import Events
@@ -35,6 +36,7 @@ class History:
         self._names = {i.symbol_id: str(i.name) for i in session.runner.registry}
         self._events: deque[Events] = deque()
         self._event_count = 0
+        self._transfers: float | None = None
         if journal:
             self._recall(journal)
 
@@ -83,10 +85,17 @@ class History:
             equity, fees, funding, transfers = self._session.broker._worth()
             self.samples.append(Sample(ts_ns, equity, fees, funding, self.twin_gap, transfers))
             self.keep(self.samples[-1])
-            self.peak_equity = max(self.peak_equity, equity - transfers)
+            self.drawdown_at(equity, transfers)
             while len(self.samples) > MAX_SAMPLES:
                 self._thin()
         return (ts_ns // self.interval_ns + 1) * self.interval_ns
+
+    def drawdown_at(self, equity: float, transfers: float) -> float:
+        """It moves the peak on. A transfer scales the peak, and so leaves the drawdown as it was."""
+        earlier = transfers if self._transfers is None else self._transfers
+        peak = max(scaled_peak(self.peak_equity + earlier, transfers - earlier, equity), equity)
+        self.peak_equity, self._transfers = peak - transfers, transfers
+        return 1 - equity / peak if peak > 0 else 0.0
 
     def _thin(self) -> None:
         """Twice the interval, and the first sample of each."""

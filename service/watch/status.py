@@ -64,15 +64,12 @@ def status_of(supervisor: Supervisor) -> dict[str, Any]:
         return (session.account_summary() if session.connection else {}) | status
     summary, history, freshness = supervisor.summary(), supervisor.history, supervisor.freshness
     equity, holdings, counts = summary["equity_at_mark"], _holdings(supervisor), summary.get("feed", {})
-    transfers = summary.get("transfers", 0.0)
-    history.peak_equity = max(history.peak_equity, equity - transfers)
-    peak = history.peak_equity + transfers
     margin = _initial_margin(session, holdings)
     drift = supervisor.timings.drift
     return summary | status | {
         "troubles": list(session.broker._troubles.values()),
         "swapped_bundle": supervisor.helm.swapped,
-        "drawdown": max(1 - equity / peak, 0.0) if peak > 0 else 0.0,
+        "drawdown": history.drawdown_at(equity, summary.get("transfers", 0.0)),
         "margin_use": margin / equity if equity > 0 else float(margin > 0),
         "holdings": list(holdings.values()),
         "working_orders": len(session.broker._exposure.working),

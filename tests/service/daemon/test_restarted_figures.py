@@ -48,3 +48,14 @@ def test_a_kill_just_after_a_fill(tmp_path, venue):
         assert [figures(each) for each in (*told, assert_files_agree_with_the_venue(live))] == [
             figures(killed)
         ] * 4
+
+
+def test_a_withdrawal_changes_neither_pnl_nor_drawdown(tmp_path):
+    with rehearsal(tmp_path) as live:
+        live.hold(5)
+        with live.daemon() as daemon:
+            before = holding(daemon, 5)
+            live.inject("income", kind="transfer", amount=-9_000)
+            after = daemon.status_when(lambda status: status["transfers"])
+    assert (after["state"], after["transfers"], before["drawdown"] > 0) == ("running", -9_000, True)
+    assert (after["pnl"], after["drawdown"]) == pytest.approx((before["pnl"], before["drawdown"]))

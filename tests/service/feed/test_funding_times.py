@@ -1,5 +1,7 @@
 """A venue moves a symbol's funding time, and a paper run pays what the venue does."""
 
+from functools import partial
+
 import pytest
 
 from tapewise.service.feed.intake import Channel, Intake
@@ -13,28 +15,43 @@ HOUR = 3_600 * SECOND
 HOUR_MS = 3_600_000
 
 
+async def funding_paid(stage, change, times_ns):
+    """On 0.01, from 01:00. The profile of the paper run has 8 hours, and another rate."""
+    exchange, place = stage.exchange, {"name": stage.venue, "url": stage.exchange.url, "symbols": [BTC]}
+    async with supervised(exchange=place, strategy="hold", limits={"max_position": 1}) as supervisor:
+        session = supervisor.session
+
+        async def trade_at(ts_ns):
+            exchange._floor.wait_until(ts_ns)
+            exchange.trade(PRICE, 1)
+            await exchange.delivered()
+            await until(lambda: session.stack._simulator.venue.now_ns >= exchange.now_ns)
+
+        await trade_at(T0 + SECOND)
+        session.strategy.emit_market_buy(1, 0.01)
+        await trade_at(T0 + 2 * SECOND)
+        change()
+        for ts_ns in times_ns:
+            await trade_at(ts_ns)
+        return session.summary()["funding"]
+
+
 @pytest.mark.parametrize("venue", VENUES)
 @pytest.mark.parametrize(("before", "after", "payments"), [(8, 1, 9), (1, 8, 1)])
 async def test_paper_pays_at_the_new_interval(venue, tmp_path, before, after, payments):
-    """From 01:00 to 10:20. The profile of the paper run has 8 hours, and another rate."""
     async with stage_of(venue, tmp_path, funding_rate=0.002, funding_interval_hours=before) as stage:
-        exchange, place = stage.exchange, {"name": venue, "url": stage.exchange.url, "symbols": [BTC]}
-        async with supervised(exchange=place, strategy="hold", limits={"max_position": 1}) as supervisor:
-            session = supervisor.session
+        change = partial(stage.exchange.inject, "funding_interval", hours=after)
+        paid = await funding_paid(stage, change, [T0 + third * HOUR // 3 for third in range(1, 29)])
+    assert paid == pytest.approx(payments * 0.01 * PRICE * 0.002)
 
-            async def trade_at(ts_ns):
-                exchange._floor.wait_until(ts_ns)
-                exchange.trade(PRICE, 1)
-                await exchange.delivered()
-                await until(lambda: session.stack._simulator.venue.now_ns >= exchange.now_ns)
 
-            await trade_at(T0 + SECOND)
-            session.strategy.emit_market_buy(1, 0.01)
-            await trade_at(T0 + 2 * SECOND)
-            exchange.inject("funding_interval", hours=after)
-            for third in range(1, 29):
-                await trade_at(T0 + third * HOUR // 3)
-            assert session.summary()["funding"] == pytest.approx(payments * 0.01 * PRICE * 0.002)
+@pytest.mark.parametrize("venue", VENUES)
+async def test_paper_pays_the_settlements_that_passed_while_no_data_came(venue, tmp_path):
+    history = {1: [(T0 + hour * HOUR, 0.002) for hour in range(1, 10)]}
+    async with stage_of(venue, tmp_path) as stage:
+        change = partial(stage.exchange._floor._simulator.set_funding_history, history)
+        paid = await funding_paid(stage, change, [T0 + HOUR // 3, T0 + 28 * HOUR // 3])
+    assert paid == pytest.approx(9 * 0.01 * PRICE * 0.002)
 
 
 def settled_after(*announcements):

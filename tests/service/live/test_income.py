@@ -68,6 +68,18 @@ async def test_a_withdrawal_is_no_loss(stage, is_running):
         assert figures(rig, "transfers", "pnl") == [-3_000, -1]
 
 
+async def test_a_large_withdrawal_deepens_no_drawdown(stage):
+    async with stage.rig(limits={"max_drawdown_pct": 2}) as rig:
+        await rig.hold(0.1)
+        await rig.trade(PRICE - 1_000)
+        stage.exchange.inject("income", kind="transfer", amount=-6_000)
+        await look_again_and_again(rig)
+        await rig.trade(PRICE - 1_000)
+        assert rig.broker.risk_state == "running"
+        await rig.trade(PRICE - 1_400)
+        assert rig.broker.risk_state == "reduce_only"
+
+
 @pytest.mark.parametrize("limit", [{"max_daily_loss": 150}, {"max_drawdown_pct": 1.4}], ids=min)
 async def test_a_deposit_hides_no_loss(stage, limit):
     async with stage.rig(timing=HASTY, limits=limit) as rig:
