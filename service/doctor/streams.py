@@ -23,13 +23,16 @@ _NETWORK = "Check that this machine's network, and any proxy, lets websockets th
 
 
 async def check_market_stream(run: Subject) -> Findings:
-    most_s, oldest_s = run.config.max_data_age_s, 0.0
+    most_s, oldest_s, refilled = run.config.max_data_age_s, 0.0, 0
     ages = EventAges(run.feed, most_s)
     async with run.feed as feed:
         with suppress(TimeoutError):
             async with asyncio.timeout(PATIENCE_S):
                 while len(run.prices) < len(run.markets):
                     batch = await feed.next_batch()
+                    if feed.counts["refilled"] > refilled:  # a query brought these
+                        refilled = feed.counts["refilled"]
+                        continue
                     oldest_s = max(oldest_s, (steady_ns() - await ages.made_ns(batch)) / SECOND_NS)
                     for symbol_id, kind, price in batch[["symbol_id", "kind", "price"]].tolist():
                         if kind in _PRICED:

@@ -221,7 +221,7 @@ async def test_cancels_keep_room_when_everything_else_has_none(binance):
         order = rig.hand.emit_limit_buy(1, BID, 0.01)
         await rig.hear(order, "accepted")
         budget = rig.connection.gateway.wire.limiter._shared
-        budget.spend(2000)
+        budget.spend(2200)
         await rig.hear(rig.hand.emit_limit_buy(1, BID, 0.01), "rejected: rate_limit")
         rig.hand.emit_cancel(order)
         await rig.hear(order, "accepted", "canceled")
