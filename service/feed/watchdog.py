@@ -9,6 +9,7 @@ from tapewise.service.feed.reader import StreamBroken
 from tapewise.venue.errors import InputError
 
 _MAX_PATIENCE = 16
+_SUSPENDED_S = 1.0
 
 
 class Watchdog:
@@ -18,9 +19,12 @@ class Watchdog:
         if max_age_s is not None and not 0 < max_age_s < math.inf:
             raise InputError(f"the maximum data age must be a number of seconds above 0, not {max_age_s!r}")
         self._max_age_s = max_age_s or math.inf
-        self._patience = 1
+        self._patience, self._checked_at = 1, time.monotonic()
 
     def check(self, channels: Iterable[Channel], streams: Sequence[str], subscribed_at: float) -> None:
+        earlier, self._checked_at = self._checked_at, time.monotonic()
+        if self._checked_at - earlier > _SUSPENDED_S:  # then it was we who did not listen
+            return
         heard_at, stream, channel = min(
             (
                 (channel.heard_at.get(stream, 0.0), stream, channel)

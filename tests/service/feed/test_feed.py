@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import time
 from contextlib import asynccontextmanager
 
 import numpy as np
@@ -13,6 +14,8 @@ from tapewise.replay.exchange.server import LocalExchange
 from tapewise.service.bus import EventBus
 from tapewise.service.feed import live
 from tapewise.service.feed.live import Feed
+from tapewise.service.feed.reader import StreamBroken
+from tapewise.service.feed.watchdog import Watchdog
 from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.events import FUNDING, Kind
 
@@ -273,3 +276,14 @@ async def test_bad_requests_are_explained():
     async with client_of(exchange) as client:
         with pytest.raises(RunError, match="cannot load the markets"):
             await Feed(client, {1: BTC}).load()
+
+
+async def test_a_suspended_process_reads_its_backlog_before_it_blames_the_stream():
+    async with fed("binanceusdm") as (_, feed):
+        watchdog, [channel], streams = Watchdog(0.5), feed._channels.values(), ["trades"]
+        channel.heard_at["trades"] = began = time.monotonic()
+        watchdog.check([channel], streams, began)
+        time.sleep(1.1)  # noqa: ASYNC251
+        watchdog.check([channel], streams, began)
+        with pytest.raises(StreamBroken, match="was silent"):
+            watchdog.check([channel], streams, began)
