@@ -55,9 +55,7 @@ class ExchangeConfig(Settings):
     name: str
     symbols: tuple[str, ...] = ()  # by default, a bundle's
     url: str | None = None
-    hostname: str | None = Field(
-        default=None, pattern=r"^[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)+$"
-    )  # a regional site's
+    hostname: str | None = Field(default=None, pattern=r"^[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)+$")
     demo: bool = False
     book: bool | None = None  # by default, whether a bundle was trained with one
     allow_untested: bool = False

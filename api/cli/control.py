@@ -121,6 +121,8 @@ def _show(latest: Mapping[str, Any], as_json: bool) -> None:
 def _facts(latest: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     why = latest.get("failure") or latest.get("risk_reason")
     yield "state", latest["state"].replace("_", " ") + (f": {why}" if why else "")
+    if latest["paused"] and latest["state"] not in ("paused", "flattening"):
+        yield "paused", "until tapewise resume"
     if latest.get("restriction"):
         yield "to go on", f"check the account, then tapewise resume --accept {latest['restriction']}"
     problems = [problem for problem in latest["problems"] if problem not in (why or "")]

@@ -32,7 +32,6 @@ from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.venue.errors import InputError, RunError
 
 _NETWORK = "Check exchange.url, exchange.hostname, and this machine's network and proxy"
-_WEBSOCKETS = "Check that this machine's network, and any proxy, lets websockets through"
 _REPORT = "Try again. If it lasts, report it with a --capture"
 
 
@@ -53,8 +52,8 @@ _CHECKS = (
     Check("key_rights", account.check_key_rights, ("key",), _REPORT),
     Check("account", account.check_account, ("key", "symbols"), _REPORT),
     Check("leverage", account.check_leverage, ("key", "symbols"), _REPORT),
-    Check("market_stream", streams.check_market_stream, ("symbols",), _WEBSOCKETS, 120.0),
-    Check("account_stream", streams.check_account_stream, ("key",), _WEBSOCKETS),
+    Check("market_stream", streams.check_market_stream, ("symbols",), streams.WEBSOCKET_REMEDY, 120.0),
+    Check("account_stream", streams.check_account_stream, ("key",), streams.WEBSOCKET_REMEDY),
     Check("disk", machine.check_disk, (), "Choose another folder"),
     Check("journal", machine.check_state, ("symbols",), "Choose another state folder"),
     Check("control", machine.check_control, (), "Choose another --port"),

@@ -19,7 +19,7 @@ from tapewise.venue.units import SCALE, SECOND_NS
 PATIENCE_S = 10.0
 _NOTICEABLY_LATE_S = 2.0
 _PRICED = Kind.TRADE.value, Kind.MARK.value
-_NETWORK = "Check that this machine's network, and any proxy, lets websockets through"
+WEBSOCKET_REMEDY = "Check that this machine's network, and any proxy, lets websockets through"
 
 
 async def check_market_stream(run: Subject) -> Findings:
@@ -39,7 +39,7 @@ async def check_market_stream(run: Subject) -> Findings:
                             run.prices[symbol_id] = price / SCALE
     if silent := [m.name for m in run.markets if m.instrument.symbol_id not in run.prices]:
         detail = f"it connects, but no price of {some_of(silent)} came in {PATIENCE_S:g} s"
-        yield warning(detail, "See that it trades") if run.prices else failed(detail, _NETWORK)
+        yield warning(detail, "See that it trades") if run.prices else failed(detail, WEBSOCKET_REMEDY)
     age = f"prices come, {oldest_s:.2f} s old at most"
     if oldest_s > most_s:
         yield failed(f"{age}, and a run stops at {most_s:g} s", "Check the network and this machine's load")

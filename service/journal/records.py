@@ -64,9 +64,7 @@ class Entry:
     is_maker: bool = False
     venue_id: str | None = None  # the order's
     client_id: str | None = None
-    value: float | None = (
-        None  # `paid` in the account's currency. A live ledger sets it, if the venue has not
-    )
+    value: float | None = None  # `paid` in the account's currency. A live ledger sets it if need be
     label: str = ""  # the venue's word for a payment
 
 
