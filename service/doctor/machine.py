@@ -14,8 +14,6 @@ from tapewise.service.journal.records import Controls
 from tapewise.service.journal.store import FILE_NAME, Journal
 from tapewise.service.live.opening import check_journal, markets_of
 from tapewise.service.locks import try_lock
-from tapewise.service.resume.codec import DamagedState
-from tapewise.service.resume.recovery import read_checkpoint
 from tapewise.service.risk.standing import Standing
 
 _MB = 1_000_000
@@ -55,10 +53,6 @@ async def check_state(run: Subject) -> Findings:
     if _is_locked(folder):
         yield warning(f"a run is trading from {folder} now", "Stop it before you start another")
     with closing(Journal(folder, is_reader=True)) as journal:
-        try:
-            read_checkpoint(journal)
-        except DamagedState as error:
-            raise journal.damage(str(error)) from None
         markets = await markets_of(run.gateway, run.setup.named_instruments, journal)
         check_journal(journal, run.gateway.identity, markets)
         standing, controls = journal.find(Standing), journal.find(Controls)

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 from tapewise.service.journal.lifecycle import WORKING
 from tapewise.service.journal.migrations import migrate
-from tapewise.service.journal.records import Checkpoint, Order, Sample
+from tapewise.service.journal.records import Checkpoint, Order, Run, Sample
 from tapewise.service.journal.schema import APPLICATION_ID, FORMAT_1, FORMAT_VERSION, TABLES, Row, insert
 from tapewise.service.locks import try_lock
-from tapewise.service.resume.codec import DamagedState
+from tapewise.service.resume.codec import DamagedState, unpack
 from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.files import write_whole
 
@@ -168,10 +168,21 @@ class Journal:
             raise InputError(
                 f"{self.name} has format {version}, newer than this tapewise's {FORMAT_VERSION}: upgrade it"
             )
-        [(verdict,)] = self._db.execute("PRAGMA quick_check(1)")
+        self._check_pages()
+        return int(version)
+
+    def _check_pages(self) -> None:
+        [(verdict,)] = self.query("PRAGMA quick_check(1)")
         if verdict != "ok":
             raise self.damage(verdict.splitlines()[-1])
-        return int(version)
+        # SQLite cannot check the last page of a long value.
+        checkpoints = self.select(Checkpoint)
+        texts = [each.summary for each in checkpoints]
+        texts += [text for run in self.select(Run) for text in (run.identity, run.profile)]
+        if any("\0" in text for text in texts):
+            raise self.damage("a page of it is zeroed")
+        for checkpoint in filter(lambda each: each.state, checkpoints):
+            unpack(checkpoint.state)
 
 
 def _new_database() -> sqlite3.Connection:

@@ -10,6 +10,7 @@ import pytest
 from support.daemon import eventually, started
 from support.exchange import VENUES
 from support.forks import refusal, tapewise
+from support.live import journal_rows
 from support.rehearsal import holding, rehearsal
 
 FRESH = "--limit", "max_data_age_seconds=1.5"
@@ -111,13 +112,14 @@ def test_a_damaged_journal_is_refused_and_left_as_it_is(tmp_path, is_live):
             holding(daemon, 1)
             daemon.stop()
         path, sent = tmp_path / "state/journal.sqlite", live.account()["orders"]
+        journal_rows(tmp_path / "state", "VACUUM")  # a free page may be zeroed, and no harm done
         whole, page = path.read_bytes(), 4096
         zeroed = [whole[:at] + bytes(page) + whole[at + page :] for at in range(0, len(whole), page)]
-        for damaged in (b"", whole[: len(whole) // 2], *zeroed[::3]):
+        for damaged in (b"", whole[: len(whole) // 2], *zeroed):
             path.write_bytes(damaged)
             assert "is damaged" in refusal("run", *flags, cwd=tmp_path, env=live.env)
+            assert "is damaged" in refusal("report", "state", cwd=tmp_path)
             assert path.read_bytes() == damaged
-        assert "is damaged" in refusal("report", "state", cwd=tmp_path)
         assert live.account()["orders"] == sent
 
 
