@@ -38,12 +38,12 @@ def test_above_the_largest_market_order(tmp_path, venue, is_known_at_start):
             live.inject("rules", max_market_qty=1.2)
         live.hold(3)
         with live.daemon() as daemon:
-            holding(daemon, 3)
+            rejects = holding(daemon, 3)["rejects"]  # an order on a refilled trade is refused as stale
             live.hold(0)
             live.inject("rules", max_market_qty=1.2)
             status = live.flatten()
         assert live.is_flat()
-        assert (len(sells(live)), status["rejects"] == 0) == (3, is_known_at_start)
+        assert (len(sells(live)), status["rejects"] == rejects) == (3, is_known_at_start)
 
 
 @pytest.mark.parametrize("cause", ["full", "locked"])
