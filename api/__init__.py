@@ -12,11 +12,11 @@ if _TYPE_CHECKING:
     from tapewise.replay.source import TapeSymbol as TapeSymbol
     from tapewise.replay.synth import synthesize as synthesize
     from tapewise.replay.tape import Tape as Tape
-    from tapewise.service.feed.clients import point_at as point_at
-    from tapewise.service.live.broker import CcxtBroker as CcxtBroker
-    from tapewise.service.paper import PaperBroker as PaperBroker
+    from tapewise.service.adapters.base.client import point_at as point_at
+    from tapewise.service.engine.runner import Runner as Runner
+    from tapewise.service.execution.live.broker import CcxtBroker as CcxtBroker
+    from tapewise.service.execution.paper import PaperBroker as PaperBroker
     from tapewise.service.risk.limits import RiskLimits as RiskLimits
-    from tapewise.service.runner import Runner as Runner
     from tapewise.strategies.builtin import Hold as Hold
     from tapewise.strategies.builtin import MarketMaker as MarketMaker
     from tapewise.strategies.builtin import Momentum as Momentum
@@ -33,17 +33,17 @@ if _TYPE_CHECKING:
 
 _HOMES = {
     "Bundle": "strategies.bundles.bundle",
-    "CcxtBroker": "service.live.broker",
+    "CcxtBroker": "service.execution.live.broker",
     "Hold": "strategies.builtin",
     "InputError": "venue.errors",
     "LocalExchange": "replay.exchange.server",
     "MarketMaker": "strategies.builtin",
     "Momentum": "strategies.builtin",
     "OrderEvent": "strategies.views",
-    "PaperBroker": "service.paper",
+    "PaperBroker": "service.execution.paper",
     "RiskLimits": "service.risk.limits",
     "RunError": "venue.errors",
-    "Runner": "service.runner",
+    "Runner": "service.engine.runner",
     "Signal": "strategies.views",
     "Strategy": "strategies.strategy",
     "SymbolContext": "strategies.views",
@@ -53,7 +53,7 @@ _HOMES = {
     "Trade": "strategies.views",
     "VenueStack": "venue.stack",
     "import_files": "replay.importing.assemble",
-    "point_at": "service.feed.clients",
+    "point_at": "service.adapters.base.client",
     "synthesize": "replay.synth",
 }
 

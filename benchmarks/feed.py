@@ -19,9 +19,9 @@ import uvloop
 
 from tapewise.replay.exchange.server import LocalExchange
 from tapewise.replay.synth import synthesize
-from tapewise.service.bus import EventBus
-from tapewise.service.feed.clients import Client, new_client
-from tapewise.service.feed.live import Feed
+from tapewise.service.adapters.base.client import Client, new_client
+from tapewise.service.data.feed import Feed
+from tapewise.service.engine.bus import EventBus
 
 MIN_RATIO = 2.0
 SYMBOL = "BTC/USDT:USDT"

@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 
 import tapewise as tw
-from tapewise.service.compiling import load_engine
+from tapewise.service.engine.compiling import load_engine
 
 PRESETS = {"binanceusdm": "binance_um_futures", "bybit": "bybit_linear"}
 AIMS_S = {"start": 15.0, "in doubt after a 1 s cut": 5.0, "cancel every order": 5.0, "flatten": 5.0}

@@ -10,7 +10,7 @@ import numpy as np
 from tapewise.replay.tape import Tape
 from tapewise.venue.blueprint import Blueprint
 from tapewise.venue.engine.book import best_price
-from tapewise.venue.engine.calls import pass_time, show_events
+from tapewise.venue.engine.calls import dispatch_events, pass_time
 from tapewise.venue.events import Events, Kind
 from tapewise.venue.instruments import Instrument
 from tapewise.venue.messages import BUY, MARKET_PRICE, SELL, Report, Request, Status, Tif, is_final
@@ -112,7 +112,7 @@ class Recording:
         pass_time(simulator.venue, trial.moment.ts_ns)
         simulator.send(Request(1, self.symbol.symbol_id, trial.side, trial.price, trial.qty, tif, False))
         reports = simulator.reports = []
-        while (start := show_events(simulator.venue, events, start, stop) + 1) <= stop:
+        while (start := dispatch_events(simulator.venue, events, start, stop) + 1) <= stop:
             simulator.collect_reports()
             if is_final(reports[-1]):
                 break
@@ -126,7 +126,7 @@ class Recording:
         simulator = Simulator(Blueprint(self.profile, 1e9, instruments, has_book=has_book, keeps_fills=False))
         start = 0
         for stop in events["ts_ns"].searchsorted(times_ns, "right").tolist():
-            start = show_events(simulator.venue, events, start, stop)
+            start = dispatch_events(simulator.venue, events, start, stop)
             yield simulator, start
 
     def _qty(self, moment: Moment, notional: float) -> int:

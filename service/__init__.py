@@ -1,1 +1,1 @@
-"""Internal: the bus, feeds, Runner, brokers, config and metrics."""
+"""Internal: all that a running daemon is made of. `node.py` puts it together."""

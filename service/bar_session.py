@@ -10,7 +10,7 @@ from tapewise.replay.bars.options import BarOptions
 from tapewise.replay.bars.prints import instruments_of_bars, tape_of
 from tapewise.replay.bars.reading import read_bars
 from tapewise.service.config import RunConfig
-from tapewise.service.loading import load_strategy
+from tapewise.service.engine.loading import load_strategy
 from tapewise.service.session import PaperSession, Prepare
 from tapewise.strategies.bars.policy import BarPolicy
 from tapewise.strategies.bars.settings import DEFAULT_CASH

@@ -14,7 +14,7 @@ from pydantic_settings import (
     SettingsError,
 )
 
-from tapewise.service.bus import DEFAULT_MAX_QUEUE_EVENTS
+from tapewise.service.engine.bus import DEFAULT_MAX_QUEUE_EVENTS
 from tapewise.service.risk.limits import RiskLimits
 from tapewise.venue.errors import InputError
 from tapewise.venue.profile import VenueProfile

@@ -14,10 +14,10 @@ from tapewise.replay.source import Progress, no_progress
 from tapewise.replay.tape import Tape
 from tapewise.service.config import RunConfig
 from tapewise.service.control.tokens import VARIABLE, advertising, new_token, stated_token
-from tapewise.service.loading import load_strategy
-from tapewise.service.logs import configure_logs
+from tapewise.service.engine.loading import load_strategy
 from tapewise.service.session import PaperSession, Session
 from tapewise.service.supervisor import Supervisor
+from tapewise.service.system.logs import configure_logs
 from tapewise.strategies.bars.policy import PAPER_ONLY
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.fitting import fit_to_tape, instruments_of_bundle
@@ -134,12 +134,14 @@ async def _serve(session: Session, config: RunConfig, progress: Progress) -> dic
     # They close outside the task that a signal cancels, so a second signal cannot cut the closing short.
     async with AsyncExitStack() as resources:
         if config.webhook:
-            from tapewise.service.watch.webhook import Webhook  # it brings aiohttp, which is slow to load
+            from tapewise.service.monitoring.webhook import (
+                Webhook,  # it brings aiohttp, which is slow to load
+            )
 
             webhook = Webhook(config.webhook, config.title(session.is_live))
             supervisor.webhook = await resources.enter_async_context(webhook)
         if config.port is not None:
-            from tapewise.service.watch.server import serving
+            from tapewise.service.monitoring.server import serving
 
             url = await resources.enter_async_context(serving(supervisor, config.host, config.port, token))
         supervisor.on_opened, supervisor.on_started = advertise, announce

@@ -5,25 +5,25 @@ from typing import Any
 
 import numpy as np
 
-from tapewise.service.clock import steady_ns
 from tapewise.service.config import RunConfig
-from tapewise.service.exchange_setup import ExchangeSetup
-from tapewise.service.feed.ages import EventAges
-from tapewise.service.feed.funding import add_missed_rates, add_rates, drop_rate
-from tapewise.service.feed.recorder import Recorder
-from tapewise.service.journal.store import Journal
-from tapewise.service.keys import read_keys
-from tapewise.service.live.broker import CcxtBroker
-from tapewise.service.live.opening import gateway_for
-from tapewise.service.live.rules import delisting_of
-from tapewise.service.live.tasks import until_one_ends
-from tapewise.service.live.timing import Timing
-from tapewise.service.paper import PaperBroker
-from tapewise.service.pump import Attendant, blaming_strategy, run_from
-from tapewise.service.risk.gate import LONG_AGO_NS
+from tapewise.service.data.ages import EventAges
+from tapewise.service.data.exchange_setup import ExchangeSetup
+from tapewise.service.data.funding import add_missed_rates, add_rates, drop_rate
+from tapewise.service.data.recorder import Recorder
+from tapewise.service.engine.event_loop import LoopHooks, blaming_strategy, run_from
+from tapewise.service.execution.live.broker import CcxtBroker
+from tapewise.service.execution.live.opening import gateway_for
+from tapewise.service.execution.live.rules import delisting_of
+from tapewise.service.execution.live.timing import Timing
+from tapewise.service.execution.paper import PaperBroker
+from tapewise.service.execution.twin.twin import Twin
+from tapewise.service.persistence.journal import Journal
+from tapewise.service.risk.checks import LONG_AGO_NS
 from tapewise.service.risk.limits import check_live_limits
 from tapewise.service.session import CannotTrade, Prepare, Session, registry_of
-from tapewise.service.twin.shadow import Twin
+from tapewise.service.system.clock import steady_ns
+from tapewise.service.system.keys import read_keys
+from tapewise.service.system.tasks import until_one_ends
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.fitting import fit_to_market
 from tapewise.strategies.strategy import Strategy
@@ -78,7 +78,7 @@ class FeedSession(Session):
             self._opening_rows = last_trades.copy()
             self._opening_rows["kind"], self._opening_rows["recv_ts_ns"] = Kind.CLEAR.value, LONG_AGO_NS
 
-    async def run(self, speed: float | None = None, attendant: Attendant | None = None) -> None:
+    async def run(self, speed: float | None = None, attendant: LoopHooks | None = None) -> None:
         async def publish() -> None:
             await self.bus.publish(self._opening_rows)
             refilled = 0
@@ -157,7 +157,7 @@ class LiveSession(FeedSession):
         self._trading_client = self._setup.new_client(**read_keys())
         self.venue_name = gateway_for(self._trading_client, self._setup.exchange.allow_untested).identity
 
-    async def run(self, speed: float | None = None, attendant: Attendant | None = None) -> None:
+    async def run(self, speed: float | None = None, attendant: LoopHooks | None = None) -> None:
         await until_one_ends(super().run(speed, attendant), self._live._has_failed.wait())
         with blaming_strategy():
             self._live._raise_failure()
@@ -174,8 +174,8 @@ class LiveSession(FeedSession):
         broker._timing = self.timing
         resources.push_async_callback(self._trading_client.close)
         # The venue counts by address, so its budget and its pauses are for the feed's calls too.
-        self._feed.limiter = broker._gateway.wire.limiter
-        resources.enter_context(broker._gateway.wire.governing(self._client))
+        self._feed.limiter = broker._gateway.rest.limiter
+        resources.enter_context(broker._gateway.rest.governing(self._client))
         await broker._connect(journal)
         resources.push_async_exit(broker)
         self._attach(broker)

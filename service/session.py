@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import structlog
 
 from tapewise.replay.tape import Tape
-from tapewise.service.broker import Broker
-from tapewise.service.bus import DEFAULT_MAX_QUEUE_EVENTS, EventBus
-from tapewise.service.journal.store import Journal
-from tapewise.service.paper import PaperBroker
-from tapewise.service.pump import Attendant, run_on_bus
+from tapewise.service.engine.broker import Broker
+from tapewise.service.engine.bus import DEFAULT_MAX_QUEUE_EVENTS, EventBus
+from tapewise.service.engine.event_loop import LoopHooks, run_on_bus
+from tapewise.service.engine.runner import Runner
+from tapewise.service.execution.paper import PaperBroker
+from tapewise.service.persistence.journal import Journal
 from tapewise.service.risk.limits import RiskLimits
-from tapewise.service.runner import Runner
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.fitting import fit_to_tape
-from tapewise.strategies.seat import Seat
+from tapewise.strategies.host import StrategyHost
 from tapewise.strategies.strategy import Strategy
 from tapewise.venue.errors import InputError
 from tapewise.venue.events import Events
@@ -25,9 +25,9 @@ from tapewise.venue.instruments import Instrument, SymbolRegistry
 from tapewise.venue.stack import VenueStack
 
 if TYPE_CHECKING:  # they bring ccxt
-    from tapewise.service.feed.live import Feed
-    from tapewise.service.live.connection import Connection
-    from tapewise.service.twin.shadow import Twin
+    from tapewise.service.data.feed import Feed
+    from tapewise.service.execution.live.connection import Connection
+    from tapewise.service.execution.twin.twin import Twin
 
 Prepare: TypeAlias = Callable[[], Awaitable[None]]
 _log = structlog.get_logger()
@@ -57,8 +57,8 @@ class Session(ABC):
         self.accept: int | None = None  # the number of a restriction to lift
 
     @property
-    def seat(self) -> Seat:
-        return self.runner._seats[0]
+    def host(self) -> StrategyHost:
+        return self.runner._hosts[0]
 
     @property
     def strategy(self) -> Strategy:
@@ -73,7 +73,7 @@ class Session(ABC):
             await prepare()
 
     @abstractmethod
-    async def run(self, speed: float | None = None, attendant: Attendant | None = None) -> None: ...
+    async def run(self, speed: float | None = None, attendant: LoopHooks | None = None) -> None: ...
 
     @abstractmethod
     def fit(self, bundle: Bundle, allow_mismatch: bool) -> Bundle:
@@ -137,7 +137,7 @@ class PaperSession(Session):
         self.runner.add_strategy(strategy)
         self.runner._adopt_funding(tape)
 
-    async def run(self, speed: float | None = None, attendant: Attendant | None = None) -> None:
+    async def run(self, speed: float | None = None, attendant: LoopHooks | None = None) -> None:
         batches = _after(self.tape.batches(), self.rows_done)
         await run_on_bus(self.runner, batches, self.bus, speed=speed, attendant=attendant)
         if not self.tally.trades:

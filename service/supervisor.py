@@ -1,4 +1,4 @@
-"""Looks after a session between its events: the journal, the brakes, the twin and the alarms."""
+"""Looks after a session between its events: the journal, the kill_switch, the twin and the alarms."""
 
 import asyncio
 import time
@@ -9,35 +9,35 @@ from typing import TYPE_CHECKING, Any
 import structlog
 
 from tapewise.replay.source import Progress
-from tapewise.service.clock import steady_ns
-from tapewise.service.compiling import load_engine_in_background
 from tapewise.service.config import RunConfig
-from tapewise.service.control.helm import Helm
-from tapewise.service.escort import Escort, needs_escort
-from tapewise.service.journal.records import Controls, Note
-from tapewise.service.journal.store import Journal
-from tapewise.service.pump import Attendant
-from tapewise.service.resume.checkpoints import Checkpoints
-from tapewise.service.resume.codec import DamagedState, requiring_fields
-from tapewise.service.resume.continuity import Continuity
-from tapewise.service.resume.identity import identity_of
-from tapewise.service.resume.recovery import claim, read_checkpoint
-from tapewise.service.resume.snapshot import State
-from tapewise.service.risk.standing import RiskState
+from tapewise.service.control.controller import TradingController
+from tapewise.service.engine.compiling import load_engine_in_background
+from tapewise.service.engine.event_loop import LoopHooks
+from tapewise.service.engine.threaded_host import ThreadedStrategyHost, needs_own_thread
+from tapewise.service.execution.twin.gap import TwinGap, halt_on_breach
+from tapewise.service.monitoring.alarms import Alarms
+from tapewise.service.monitoring.freshness import Freshness
+from tapewise.service.monitoring.history import History
+from tapewise.service.monitoring.latency import Timings
+from tapewise.service.monitoring.strategy_health import check_strategy
+from tapewise.service.persistence.checkpoints import Checkpoints
+from tapewise.service.persistence.codec import DamagedState, requiring_fields
+from tapewise.service.persistence.continuity import Continuity
+from tapewise.service.persistence.identity import identity_of
+from tapewise.service.persistence.journal import Journal
+from tapewise.service.persistence.records import Controls, Note
+from tapewise.service.persistence.recovery import claim, read_checkpoint
+from tapewise.service.persistence.snapshot import State
+from tapewise.service.risk.status import RiskState
 from tapewise.service.session import CannotTrade, Session
-from tapewise.service.twin.gap import Gap, halt_on_breach
-from tapewise.service.watch.alarms import Alarms
-from tapewise.service.watch.freshness import Freshness
-from tapewise.service.watch.history import History
-from tapewise.service.watch.strategy_health import check_strategy
-from tapewise.service.watch.timings import Timings
+from tapewise.service.system.clock import steady_ns
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.events import Events
 from tapewise.venue.messages import Report
 
 if TYPE_CHECKING:  # it brings aiohttp
-    from tapewise.service.watch.webhook import Webhook
+    from tapewise.service.monitoring.webhook import Webhook
 
 _TICK_S = 0.1
 _FEED_WAITS_S = 0.25  # for a slow strategy, before the market goes on without it
@@ -47,7 +47,7 @@ _START_PATIENCE_S = 100.0  # of a command that needs the strategy
 _log = structlog.get_logger()
 
 
-class Supervisor(Attendant):
+class Supervisor(LoopHooks):
     """Its parts exist once it is prepared."""
 
     def __init__(
@@ -57,8 +57,8 @@ class Supervisor(Attendant):
         self.is_prepared = False
         self.on_opened: Callable[[], None] = lambda: None  # from then on it can be paused and flattened
         self.on_started: Callable[[], None] = lambda: None
-        self.helm, self.timings = Helm(session), Timings(session)
-        self.brakes, self.warm_up = self.helm.brakes, self.helm.warm_up
+        self.controller, self.timings = TradingController(session), Timings(session)
+        self.kill_switch, self.warm_up = self.controller.kill_switch, self.controller.warm_up
         self.freshness = Freshness(session, config.max_data_age_s)
         self.journal: Journal | None = None
         self.checkpoints: Checkpoints | None = None
@@ -107,9 +107,9 @@ class Supervisor(Attendant):
         return self._is_open
 
     def summary(self) -> dict[str, Any]:
-        summary = self.session.summary() | {"paused": self.brakes.is_paused}
+        summary = self.session.summary() | {"paused": self.kill_switch.is_paused}
         if self.session.twin:
-            gap = Gap.of(self.history.comparisons)._asdict()
+            gap = TwinGap.of(self.history.comparisons)._asdict()
             summary["twin"] = gap | {"pnl_gap": self.history.twin_gap}
         return summary
 
@@ -117,17 +117,17 @@ class Supervisor(Attendant):
         """An action: in force, logged and on disk when this returns."""
         _log.info(text)
         if self.is_prepared:
-            self.helm.hold_orders()
+            self.controller.hold_orders()
         if self._is_running:
             self.history.note(text)
-            self.history.keep(self.brakes.controls)  # with the checkpoint, which has a paper run's fills
+            self.history.keep(self.kill_switch.controls)  # with the checkpoint, which has a paper run's fills
             self._save()
         elif self.journal:
-            self.journal.save(Note(steady_ns(), text), self.brakes.controls)
+            self.journal.save(Note(steady_ns(), text), self.kill_switch.controls)
         self._keep_brakes_on()
 
     def swap(self, bundle: Bundle, digest: str) -> None:
-        self.helm.swap(bundle, digest, self.history.recent_events())
+        self.controller.swap(bundle, digest, self.history.recent_events())
         self.strategy_failure = None
         if self._is_watched:
             self.timings.watch_model()
@@ -137,7 +137,7 @@ class Supervisor(Attendant):
         self._save()
 
     async def admit(self, events: Events) -> Events:
-        was_behind = self.session.seat.is_behind
+        was_behind = self.session.host.is_behind
         if was_behind:
             await self._wait_for_strategy()
         if self.failure:
@@ -148,7 +148,7 @@ class Supervisor(Attendant):
         if self.warm_up.is_on:
             self.freshness.check_clock(events)
             self.warm_up.admit(events)
-            self.helm.hold_orders()
+            self.controller.hold_orders()
         return events
 
     def shown(self, events: Events) -> None:
@@ -164,8 +164,8 @@ class Supervisor(Attendant):
         self._progress(session.tally.trades, session.trade_count)
 
     async def stopping(self) -> None:
-        if isinstance(seat := self.session.seat, Escort):
-            await seat.catch_up(_LAST_HOOKS_S)
+        if isinstance(host := self.session.host, ThreadedStrategyHost):
+            await host.catch_up(_LAST_HOOKS_S)
         self._alarms.check()
         self.history.sample(self.history.event_ns)
         self._save()
@@ -180,7 +180,7 @@ class Supervisor(Attendant):
             journal.on_failure = lambda why: self._fail(
                 RunError(f"{why}. A restart goes on from the last checkpoint")
             )
-        self.brakes.restore(journal.find(Controls) or Controls())
+        self.kill_switch.restore(journal.find(Controls) or Controls())
         return read_checkpoint(journal)
 
     async def _open_session(self, resources: AsyncExitStack, state: State | None) -> None:
@@ -210,13 +210,15 @@ class Supervisor(Attendant):
             with requiring_fields():
                 claim(self.journal, session, config, identity, state)
         self.history = History(session, self.journal)
-        if needs_escort(session.strategy) and (self._is_paced or self._can_be_controlled):
-            escort = Escort(session, self._max_lag_s if session.feed else None, self._on_strategy_failure)
-            resources.push_async_callback(escort.leave, _LAST_HOOKS_S)
+        if needs_own_thread(session.strategy) and (self._is_paced or self._can_be_controlled):
+            threaded = ThreadedStrategyHost(
+                session, self._max_lag_s if session.feed else None, self._on_strategy_failure
+            )
+            resources.push_async_callback(threaded.leave, _LAST_HOOKS_S)
         if self._is_watched:
             session.runner._router.on_order = self.timings.on_order
         if folder and self.journal:
-            continuity = Continuity(session, folder, self.helm, self.history, self.freshness)
+            continuity = Continuity(session, folder, self.controller, self.history, self.freshness)
             self.checkpoints = Checkpoints(
                 session, self.journal, self.history.unsaved, continuity.state, self.summary
             )
@@ -232,15 +234,15 @@ class Supervisor(Attendant):
         if session.twin:
             session.twin.on_compared = self.history.add_comparison
         self._alarms = Alarms(session, self.freshness, self._sound)
-        self.helm.hold_orders()
+        self.controller.hold_orders()
         self.is_prepared = True
 
     async def _wait_for_strategy(self) -> None:
-        while (seat := self.session.seat).is_behind and isinstance(seat, Escort):
-            is_too_late = self.session.feed and seat.lag_s > _FEED_WAITS_S
-            if self.brakes.is_flattening or seat.has_failed or is_too_late:
+        while (host := self.session.host).is_behind and isinstance(host, ThreadedStrategyHost):
+            is_too_late = self.session.feed and host.lag_s > _FEED_WAITS_S
+            if self.kill_switch.is_flattening or host.has_failed or is_too_late:
                 return
-            await seat.catch_up(_TICK_S / 2)
+            await host.catch_up(_TICK_S / 2)
 
     async def _keep_watch(self) -> None:
         try:
@@ -261,12 +263,12 @@ class Supervisor(Attendant):
 
     def _keep_brakes_on(self) -> None:
         has_account = self._is_running or (self._is_open and self.session.connection)
-        if has_account and self.brakes.keep_on():
+        if has_account and self.kill_switch.keep_on():
             self.record("flat")
 
     def _save(self) -> None:
         if self.checkpoints:
-            self.checkpoints.save(may_be_inexact=bool(self.session.feed) or self.brakes.is_paused)
+            self.checkpoints.save(may_be_inexact=bool(self.session.feed) or self.kill_switch.is_paused)
 
     def _save_if_due(self) -> None:
         if self.checkpoints and self.checkpoints.is_due:
@@ -290,7 +292,7 @@ class Supervisor(Attendant):
             return
         _log.error("the strategy has failed, so trading is paused", why=str(error))
         _log.debug("failed", exc_info=error)
-        self.brakes.pause()
+        self.kill_switch.pause()
         self._sound("strategy_failed", f"trading is paused: {error}")
         self.record("paused")
 

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 
-from tapewise.strategies.engine.state import NO_SLOT, Trader, desk_index
+from tapewise.strategies.engine.state import NO_SLOT, Trader, symbol_index
 from tapewise.strategies.engine.tracker import track
 from tapewise.strategies.settings import ActionSettings, PolicySettings
 from tapewise.venue.errors import InputError
@@ -32,14 +32,14 @@ def within_venue_rules(settings: PolicySettings, listed: Sequence[Instrument]) -
 
 def track_recovered(trader: Trader, order: Request) -> bool:
     """Return whether there was room. Its offset is not known, so the next decision replaces it."""
-    desk = trader.desks[desk_index(trader, order.symbol_id)]
+    symbol = trader.symbols[symbol_index(trader, order.symbol_id)]
     slot: int | None = NO_SLOT
     if order.price != MARKET_PRICE and order.tif != Tif.IOC:
-        taken = {desk.tracked[index].slot for index in range(desk.order_count)}
-        slot = next((free for free in range(desk.rules.slots) if free not in taken), None)
-    if desk.order_count == len(desk.tracked):
+        taken = {symbol.tracked[index].slot for index in range(symbol.order_count)}
+        slot = next((free for free in range(symbol.rules.slots) if free not in taken), None)
+    if symbol.order_count == len(symbol.tracked):
         return False
-    track(desk, order, desk.rules.max_offset + 1, NO_SLOT if slot is None else slot)
+    track(symbol, order, symbol.rules.max_offset + 1, NO_SLOT if slot is None else slot)
     return slot is not None
 
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tapewise.strategies.engine.calls import observe, see_event
-from tapewise.strategies.engine.state import NO_SLOT, Desk
+from tapewise.strategies.engine.calls import dispatch_to_trader, observe
+from tapewise.strategies.engine.state import NO_SLOT, SymbolState
 from tapewise.strategies.settings import Features, ObservationSettings, PolicySettings, SymbolSettings
 from tapewise.venue.compiler import clear
 from tapewise.venue.engine.queue import share_ahead
@@ -51,7 +51,7 @@ class ObservationBuilder:
         )
         symbol = SymbolSettings(observation=self._settings)
         self._trader = PolicySettings.checked({_SYMBOL_ID: symbol}).new_trader()
-        self._desk = self._trader.desks[0]
+        self._desk = self._trader.symbols[0]
         self._pristine = self._trader.memory.copy()
         self._width = self._settings.width
         # A policy's compiled trader does a stock builder's work for it. `build` then shows what that sees.
@@ -65,14 +65,14 @@ class ObservationBuilder:
             self._desk.window.first_price = positive_units(first_price, "first_price")
 
     def on_trade(self, price: float, qty: float = 0.0, is_buy: bool = True, ts_ns: int = 0) -> None:
-        see_event(self._trader, trade_event(_SYMBOL_ID, price, qty, is_buy, ts_ns))
+        dispatch_to_trader(self._trader, trade_event(_SYMBOL_ID, price, qty, is_buy, ts_ns))
 
     def on_book(
         self, bids: Iterable[tuple[float, float]], asks: Iterable[tuple[float, float]], ts_ns: int = 0
     ) -> None:
         """The book as it stands, in (price, quantity) pairs."""
         for event in snapshot_events(_SYMBOL_ID, bids, asks, ts_ns):
-            see_event(self._trader, event)
+            dispatch_to_trader(self._trader, event)
 
     def set_position(self, position: float, entry_price: float = 0.0) -> None:
         held = self._desk.position
@@ -80,14 +80,14 @@ class ObservationBuilder:
 
     def set_orders(self, orders: Iterable[RestingOrder | Mapping[str, Any]]) -> None:
         """Replace the resting orders. A mapping has `RestingOrder`'s keys."""
-        desk = self._desk
+        symbol = self._desk
         resting = [RestingOrder(**order) if isinstance(order, Mapping) else order for order in orders]
         slots = sorted(order.slot for order in resting)
-        if slots != sorted(set(slots) & set(range(desk.rules.slots))):
-            raise InputError(f"each order needs its own slot from 0 to {desk.rules.slots - 1}, not {slots}")
+        if slots != sorted(set(slots) & set(range(symbol.rules.slots))):
+            raise InputError(f"each order needs its own slot from 0 to {symbol.rules.slots - 1}, not {slots}")
         requests = [order_request(0, _SYMBOL_ID, o.side, o.price, o.remaining, "gtc", False) for o in resting]
-        desk.order_count = len(resting)
-        for order, request, tracked in zip(resting, requests, desk.tracked, strict=False):
+        symbol.order_count = len(resting)
+        for order, request, tracked in zip(resting, requests, symbol.tracked, strict=False):
             clear(tracked)
             tracked.slot, tracked.age = order.slot, order.age
             tracked.side, tracked.price, tracked.leaves = request.side, request.price, request.qty
@@ -103,8 +103,8 @@ class ObservationBuilder:
         return observation
 
 
-def resting_orders(desk: Desk) -> list[RestingOrder]:
-    tracked = (desk.tracked[index] for index in range(desk.order_count))
+def resting_orders(symbol: SymbolState) -> list[RestingOrder]:
+    tracked = (symbol.tracked[index] for index in range(symbol.order_count))
     return [
         RestingOrder(
             o.slot, str(SIDE_NAMES[o.side]), o.price / SCALE, o.leaves / SCALE, o.age, share_ahead(o.queue)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tapewise.strategies.engine.calls import observe
 from tapewise.strategies.engine.observation import ACCOUNT_WIDTH
-from tapewise.strategies.engine.state import Desk, Trader, desk_index
+from tapewise.strategies.engine.state import SymbolState, Trader, symbol_index
 from tapewise.strategies.observation_builder import ObservationBuilder, resting_orders
 from tapewise.strategies.settings import PolicySettings
 from tapewise.venue.engine.book import Ladder, best_levels
@@ -57,7 +57,7 @@ class Observer:
         for symbol_id, builder in self._stock.items():
             builder._stand_in = partial(_part_of, trader, self.width, self.parts[str(symbol_id)])
 
-    def show_trades(self, events: Events) -> None:
+    def dispatch_trades(self, events: Events) -> None:
         trades = events[events["kind"] == Kind.TRADE.value][["symbol_id", "price", "qty", "side", "ts_ns"]]
         for symbol_id, price, qty, side, ts_ns in trades.tolist():
             if symbol_id in self.custom:
@@ -69,7 +69,7 @@ class Observer:
             return stock
         parts = {key: stock[part] for key, part in self.parts.items()}
         for symbol_id, builder in self.custom.items():
-            parts[str(symbol_id)] = _build(builder, trader.desks[desk_index(trader, symbol_id)])
+            parts[str(symbol_id)] = _build(builder, trader.symbols[symbol_index(trader, symbol_id)])
         return parts if self.is_keyed else parts.popitem()[1]
 
 
@@ -89,15 +89,15 @@ def _part_of(trader: Trader, width: int, part: slice) -> NDArray[np.float32]:
     return observation[part]
 
 
-def _build(builder: Any, desk: Desk) -> NDArray[np.float32]:
-    data, position = desk.data, desk.position
+def _build(builder: Any, symbol: SymbolState) -> NDArray[np.float32]:
+    data, position = symbol.data, symbol.position
     if data.book_ts_ns and hasattr(builder, "on_book"):
         bids, asks = (_levels(data.book.bids), _levels(data.book.asks)) if data.has_book else ([], [])
         builder.on_book(bids, asks, data.book_ts_ns)
     if hasattr(builder, "set_position"):
         builder.set_position(position.qty / SCALE, position.entry_price)
     if hasattr(builder, "set_orders"):
-        builder.set_orders(resting_orders(desk))
+        builder.set_orders(resting_orders(symbol))
     return np.array(builder.build(), np.float32)
 
 

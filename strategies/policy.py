@@ -23,10 +23,10 @@ from tapewise.strategies.bundles.deciding import Decider, decide
 from tapewise.strategies.engine.calls import act, observe, posted_request
 from tapewise.strategies.engine.state import Trader
 from tapewise.strategies.going_live import RULES, track_recovered, within_venue_rules
+from tapewise.strategies.host import Router, StrategyHost
 from tapewise.strategies.market_memory import WHOLE, market_memory
 from tapewise.strategies.observation_builder import ObservationBuilder
 from tapewise.strategies.observer import Observer, one_each
-from tapewise.strategies.seat import Router, Seat
 from tapewise.strategies.settings import (
     ActionSettings,
     Duration,
@@ -73,8 +73,8 @@ class RLPolicy(Strategy):
     def on_trade(self, ctx: SymbolContext, trade: Trade) -> None:
         if (builder := self._observer.custom.get(trade.symbol)) is not None:
             builder.on_trade(trade.price, trade.quantity, trade.is_buy, trade.timestamp_ns)
-        if (seat := self._seated()).is_decision:
-            self._decide(seat)
+        if (host := self._hosted()).is_decision:
+            self._decide(host)
 
     def get_state(self) -> dict[str, Any] | None:
         """What it has seen of the market. None if a builder of your own has no `get_state`."""
@@ -82,17 +82,17 @@ class RLPolicy(Strategy):
         if not all(hasattr(builder, "get_state") for builder in builders.values()):
             return None
         states = {str(symbol_id): builder.get_state() for symbol_id, builder in builders.items()}
-        return {"market": market_memory(self._seated().trader), "builders": states}
+        return {"market": market_memory(self._hosted().trader), "builders": states}
 
     def set_state(self, state: dict[str, Any]) -> None:
-        load_columns(self._seated().trader, state["market"], WHOLE)
+        load_columns(self._hosted().trader, state["market"], WHOLE)
         for symbol_id, builder in self._observer.custom.items():
             builder.set_state(state["builders"][str(symbol_id)])
 
-    def _decide(self, seat: Seat) -> None:
-        if seat.is_held:
+    def _decide(self, host: StrategyHost) -> None:
+        if host.is_held:
             return
-        trader, router, observer = seat.trader, seat.router, self._observer
+        trader, router, observer = host.trader, host.router, self._observer
         if self.model is self._compiled_model:
             action = numbers = self._action
             count, was_clipped, has_nan = decide(trader, self._decider, action, router.next_order_id)
@@ -106,7 +106,7 @@ class RLPolicy(Strategy):
         if has_nan or self._nan_since:
             self._note_nans(symbols_given_nan(action, numbers, self.symbols) if has_nan else ())
         for index in range(count):
-            router.send(seat, tuple.__new__(Request, posted_request(trader, index)))
+            router.send(host, tuple.__new__(Request, posted_request(trader, index)))
         if was_clipped:
             warn_of_clipping()
 
@@ -121,13 +121,13 @@ class RLPolicy(Strategy):
             self._compiled_model, self._decider = self.model, decider
             self._action = np.empty(len(decider.network.outputs))
 
-    def _take_seat(self, instruments: Sequence[Instrument], router: Router, wallet: float) -> Seat:
-        seat = super()._take_seat(instruments, router, wallet)
+    def _new_host(self, instruments: Sequence[Instrument], router: Router, wallet: float) -> StrategyHost:
+        host = super()._new_host(instruments, router, wallet)
         if self._observer.custom or getattr(self.on_trade, "__func__", None) is not RLPolicy.on_trade:
-            seat.shows_every_trade = True
+            host.shows_every_trade = True
         else:
-            seat.decide = self._decide
-        return seat
+            host.decide = self._decide
+        return host
 
     def _warm_up_trades(self) -> int:
         return max(symbol.observation.window_size for symbol in self._settings.symbols.values())
@@ -147,7 +147,7 @@ class RLPolicy(Strategy):
         return [replace(own, name=venues.name, exchange=venues.exchange) for own, venues in pairs]
 
     def _adopt_order(self, order: Request) -> bool:
-        return track_recovered(self._seated().trader, order)
+        return track_recovered(self._hosted().trader, order)
 
     def _new_trader(self, instruments: Sequence[Instrument]) -> Trader:
         for own, listed in zip(self._settings.instruments(), instruments, strict=True):

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from tapewise.strategies.engine.features import FEATURE_NAMES, HORIZONS_S
 from tapewise.strategies.engine.observation import SLOT_WIDTH
-from tapewise.strategies.engine.state import Desk, Rules, Trader
+from tapewise.strategies.engine.state import Rules, SymbolState, Trader
 from tapewise.venue.engine.book import BOOK_DEPTH, ladder_rows
 from tapewise.venue.instruments import Instrument, step_units
 from tapewise.venue.messages import MAX_SYMBOL_ID
@@ -79,16 +79,16 @@ class SymbolSettings(Settings):
     observation: ObservationSettings = ObservationSettings()
     action: ActionSettings = ActionSettings()
 
-    def write(self, desk: Desk) -> None:
-        lens, observation = desk.lens, self.observation
-        lens.is_stationary = observation.features == "stationary"
-        lens.window_size, lens.slots = observation.window_size, observation.n_open_slots
-        lens.max_position = positive_units(observation.max_position, "max_position")
-        lens.max_offset = observation.max_price_offset_ticks
-        desk.data.tick = positive_units(observation.tick_size, "tick_size")
-        desk.window.ratios.raw_rows().view("f8")[:] = 1.0
-        desk.rules.slots = observation.n_open_slots or DEFAULT_SLOTS
-        self.action.write(desk.rules)
+    def write(self, symbol: SymbolState) -> None:
+        config, observation = symbol.observation, self.observation
+        config.is_stationary = observation.features == "stationary"
+        config.window_size, config.slots = observation.window_size, observation.n_open_slots
+        config.max_position = positive_units(observation.max_position, "max_position")
+        config.max_offset = observation.max_price_offset_ticks
+        symbol.data.tick = positive_units(observation.tick_size, "tick_size")
+        symbol.window.ratios.raw_rows().view("f8")[:] = 1.0
+        symbol.rules.slots = observation.n_open_slots or DEFAULT_SLOTS
+        self.action.write(symbol.rules)
 
 
 class PolicySettings(Settings):
@@ -139,7 +139,7 @@ class PolicySettings(Settings):
 
     def table_sizes(self, has_book: bool) -> dict[str, int]:
         return {
-            "desks": len(self.symbols),
+            "symbols": len(self.symbols),
             "tracked": self.orders_per_symbol,
             "outbox": len(self.symbols) * (self.orders_per_symbol + 1),
             "ratios": 2 * max(symbol.observation.window_size for symbol in self.symbols.values()),
@@ -150,9 +150,9 @@ class PolicySettings(Settings):
     def write(self, trader: Trader) -> None:
         trader.shows_account, trader.next_order_id = self.is_keyed, 1
         trader.cadence.every, trader.cadence.interval_ns = self.decide_every, self.decision_interval_ns
-        for desk, symbol_id in zip(trader.desks, self.symbol_ids, strict=True):
-            desk.symbol_id = symbol_id
-            self.symbols[symbol_id].write(desk)
+        for symbol, symbol_id in zip(trader.symbols, self.symbol_ids, strict=True):
+            symbol.symbol_id = symbol_id
+            self.symbols[symbol_id].write(symbol)
 
     def new_trader(self) -> Trader:
         trader = Trader.allocate(**self.table_sizes(has_book=True))

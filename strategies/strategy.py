@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, SupportsIndex
 
 from tapewise.strategies.engine.state import Trader
-from tapewise.strategies.seat import Router, Seat
+from tapewise.strategies.host import Router, StrategyHost
 from tapewise.strategies.settings import Duration, ObservationSettings, PolicySettings, SymbolSettings
 from tapewise.strategies.views import OrderEvent, Signal, SymbolContext, Trade
 from tapewise.venue.errors import InputError, RunError
@@ -16,7 +16,7 @@ from tapewise.venue.units import whole_number
 class Strategy:
     """Override the `on_` hooks. Each `emit_` of an order returns its id."""
 
-    _seat: Seat | None = None
+    _strategy_host: StrategyHost | None = None
     _decision_interval: Duration | None = None
     _nan_s = 0.0  # for how long its model has given a symbol nothing but NaN
 
@@ -68,9 +68,9 @@ class Strategy:
 
     def emit_cancel(self, order_id: int) -> None:
         """Does nothing if the order has ended, or is not this strategy's."""
-        seat = self._seated()
-        if order := seat.open_orders.get(order_id):
-            seat.router.send(seat, cancel_request(order.order_id, order.symbol_id))
+        host = self._hosted()
+        if order := host.open_orders.get(order_id):
+            host.router.send(host, cancel_request(order.order_id, order.symbol_id))
 
     def emit_cancel_all(self, symbol: int | None = None) -> None:
         for order in self.open_orders(symbol):
@@ -78,32 +78,32 @@ class Strategy:
 
     def open_orders(self, symbol: int | None = None) -> list[Signal]:
         """From sending until the final report, oldest first. `quantity` is what is left."""
-        orders = list(self._seated().open_orders.values())  # at once, as `flatten` adds from another thread
+        orders = list(self._hosted().open_orders.values())  # at once, as `flatten` adds from another thread
         return [Signal(order) for order in orders if symbol is None or order.symbol_id == symbol]
 
     def _emit_order(
         self, symbol: int, side: str, price: float | None, quantity: float, tif: str, reduce_only: bool
     ) -> int:
-        seat = self._seated()
-        if symbol not in seat.contexts:
+        host = self._hosted()
+        if symbol not in host.contexts:
             raise InputError(f"{type(self).__name__} trades the symbols {self.symbols}, not {symbol!r}")
-        order_id = seat.router.next_order_id
-        seat.router.send(seat, order_request(order_id, int(symbol), side, price, quantity, tif, reduce_only))
+        order_id = host.router.next_order_id
+        host.router.send(host, order_request(order_id, int(symbol), side, price, quantity, tif, reduce_only))
         return order_id
 
-    def _seated(self) -> Seat:
-        if self._seat is None:
+    def _hosted(self) -> StrategyHost:
+        if self._strategy_host is None:
             raise RunError(f"{type(self).__name__} is in no Runner: call runner.add_strategy() first")
-        return self._seat
+        return self._strategy_host
 
-    def _take_seat(self, instruments: Sequence[Instrument], router: Router, wallet: float) -> Seat:
+    def _new_host(self, instruments: Sequence[Instrument], router: Router, wallet: float) -> StrategyHost:
         """`instruments` are the strategy's, by rising id."""
         trader = self._new_trader(instruments)
         trader.wallet = trader.opening_wallet = wallet
-        self._seat = Seat(self, trader, instruments, router)
+        self._strategy_host = StrategyHost(self, trader, instruments, router)
         hooks = getattr(self.on_fill, "__func__", None), getattr(self.on_order_update, "__func__", None)
-        self._seat.shows_reports = hooks != (Strategy.on_fill, Strategy.on_order_update)
-        return self._seat
+        self._strategy_host.shows_reports = hooks != (Strategy.on_fill, Strategy.on_order_update)
+        return self._strategy_host
 
     def _fit_to_venue(self, listed: Sequence[Instrument]) -> Sequence[Instrument]:
         """From a live venue's rules, those that the strategy will trade by."""
@@ -118,8 +118,8 @@ class Strategy:
         return 0
 
     def _new_trader(self, instruments: Sequence[Instrument]) -> Trader:
-        lenses = {i.symbol_id: ObservationSettings(tick_size=i.tick_size or 1e-8) for i in instruments}
-        symbols = {symbol_id: SymbolSettings(observation=lens) for symbol_id, lens in lenses.items()}
+        configs = {i.symbol_id: ObservationSettings(tick_size=i.tick_size or 1e-8) for i in instruments}
+        symbols = {symbol_id: SymbolSettings(observation=config) for symbol_id, config in configs.items()}
         return PolicySettings.checked(
             symbols, is_keyed=True, decision_interval=self._decision_interval
         ).new_trader()

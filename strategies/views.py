@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tapewise.strategies.engine.calls import touch_price
-from tapewise.strategies.engine.state import Desk
+from tapewise.strategies.engine.state import SymbolState
 from tapewise.venue.engine.position import unrealized_pnl
 from tapewise.venue.instruments import Instrument
 from tapewise.venue.messages import (
@@ -125,11 +125,11 @@ class Signal:
 class SymbolContext:
     """One symbol as it stands now. The position is the strategy's own, from its reports."""
 
-    def __init__(self, desk: Desk, instrument: Instrument) -> None:
+    def __init__(self, symbol: SymbolState, instrument: Instrument) -> None:
         self.symbol_id, self.symbol = instrument.symbol_id, instrument.name
         self.tick_size, self.lot_size = instrument.tick_size, instrument.lot_size
         self.min_notional = instrument.min_notional
-        self._position, self._data, self._prints = desk.position, desk.data, desk.data.prints
+        self._position, self._data, self._prints = symbol.position, symbol.data, symbol.data.prints
 
     @property
     def position(self) -> float:

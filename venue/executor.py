@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from tapewise.venue.engine.calls import pass_time, show_event
+from tapewise.venue.engine.calls import dispatch_event, pass_time
 from tapewise.venue.errors import InputError
 from tapewise.venue.messages import (
     REASON_NAMES,
@@ -95,7 +95,7 @@ class Executor:
         ]
 
     def _show(self, event: Event) -> None:
-        if show_event(self._simulator.venue, event):
+        if dispatch_event(self._simulator.venue, event):
             self._simulator.collect_reports()
 
     def _listed(self, symbol: int) -> int:

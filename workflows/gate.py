@@ -10,7 +10,7 @@ from tapewise.replay.arrays import in_batches
 from tapewise.replay.source import Progress, no_progress
 from tapewise.replay.synth import synthesize
 from tapewise.replay.tape import Tape
-from tapewise.service.pump import run_on_bus
+from tapewise.service.engine.event_loop import run_on_bus
 from tapewise.service.session import PaperSession
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.policy import Model, policy_from_env
@@ -18,9 +18,9 @@ from tapewise.training.envs.rebuilding import env_for_bundle, rule_options, tape
 from tapewise.training.envs.single import FloxTradingEnv
 from tapewise.venue.errors import InputError
 from tapewise.venue.stack import VenueStack
+from tapewise.workflows.parity import RecordingModel, check_cap, summed_up, verdict
 from tapewise.workflows.probes import Probe, fixed_probes
 from tapewise.workflows.stand_in import stand_in_tape
-from tapewise.workflows.witness import Witness, check_cap, summed_up, verdict
 
 _SYNTHETIC_SEED = 7
 _SHARE_OF_EQUITY = 0.1
@@ -69,17 +69,17 @@ def _compare(
     env: FloxTradingEnv, model: Model, tape: Tape, paper_stack: VenueStack, max_decay: float
 ) -> dict[str, Any]:
     in_env = play_env(env, model)
-    on_paper = Witness(model, paper_stack, decisions=len(in_env.values))
+    on_paper = RecordingModel(model, paper_stack, decisions=len(in_env.values))
     session = PaperSession(tape, env._settings.instruments(), policy_from_env(on_paper, env), paper_stack)
     uvloop.run(run_on_bus(session.runner, in_batches(tape.events[: env._episode.cursor]), session.bus))
     return verdict(in_env.side(in_env.fills()), on_paper.side(on_paper.fills()), max_decay, "paper")
 
 
-def play_env(env: FloxTradingEnv, model: Model) -> Witness:
+def play_env(env: FloxTradingEnv, model: Model) -> RecordingModel:
     """Up to the tape's last trade, or the env's first liquidation."""
     assert env.venue_stack is not None
     observation, _ = env.reset()
-    witness, is_over = Witness(model, env.venue_stack), False
+    witness, is_over = RecordingModel(model, env.venue_stack), False
     while not is_over:
         observation, _, terminated, truncated, _ = env.step(witness.predict(observation)[0])
         is_over = terminated or truncated

@@ -12,13 +12,13 @@ import uvloop
 from tapewise.replay.exchange.server import LocalExchange
 from tapewise.replay.source import Progress, no_progress
 from tapewise.replay.tape import Tape
-from tapewise.service.feed.clients import Client, new_client
-from tapewise.service.feed.live import Feed
-from tapewise.service.live.broker import CcxtBroker
-from tapewise.service.live.limiter import Budget, RateLimiter
-from tapewise.service.live.opening import GATEWAYS
-from tapewise.service.live.timing import Timing
-from tapewise.service.runner import Runner
+from tapewise.service.adapters.base.client import Client, new_client
+from tapewise.service.adapters.base.limiter import Budget, RateLimiter
+from tapewise.service.data.feed import Feed
+from tapewise.service.engine.runner import Runner
+from tapewise.service.execution.live.broker import CcxtBroker
+from tapewise.service.execution.live.opening import GATEWAYS
+from tapewise.service.execution.live.timing import Timing
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.policy import Model, policy_from_env
 from tapewise.training.envs.single import FloxTradingEnv
@@ -29,7 +29,7 @@ from tapewise.venue.messages import Report
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.units import MS_NS
 from tapewise.workflows.gate import gate_tape, gate_trials, play_env
-from tapewise.workflows.witness import Side, Witness, verdict
+from tapewise.workflows.parity import RecordingModel, Side, verdict
 
 _SYNTHETIC_TRADES = 3_000
 # Every chore that runs by the wall clock is put off, since the tape's clock has nothing to do with it.
@@ -87,7 +87,7 @@ async def _trade(env: FloxTradingEnv, model: Model, tape: Tape, stack: VenueStac
         feed = await resources.enter_async_context(Feed(listener, names, mark=False, max_age_s=None))
         broker = _lockstep_broker(client, names)
         await resources.enter_async_context(broker)
-        witness = Witness(model, stack)
+        witness = RecordingModel(model, stack)
         runner = Runner(broker.registry, broker)
         runner.add_strategy(policy_from_env(witness, env))
         runner.start()
@@ -131,7 +131,7 @@ def _lockstep_broker(client: Client, names: dict[int, str]) -> CcxtBroker:
         registry.add_symbol(client.id, name, symbol_id=symbol_id)
     broker = CcxtBroker(client, registry)
     broker._timing = _NO_CHORES
-    broker._gateway.wire.limiter = RateLimiter(Budget(10**9, 1))
+    broker._gateway.rest.limiter = RateLimiter(Budget(10**9, 1))
     return broker
 
 

@@ -80,7 +80,7 @@ def _on_tape(bundle: "Bundle | None", flags: Mapping[str, Any]) -> dict[str, Any
     with progress("Comparing") as update:
         result = run_gate(stack.copy, paper_stack.copy, events, max_decay, update, bundle)
     if flags["live"]:
-        from tapewise.service.logs import configure_logs
+        from tapewise.service.system.logs import configure_logs
         from tapewise.workflows.live_gate import run_live_gate
 
         configure_logs("critical", "text")  # the table tells what happened, and no account is at stake

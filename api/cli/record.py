@@ -39,12 +39,12 @@ def record(
     """Record an exchange's market data to a tape. It needs no key."""
     import uvloop
 
-    from tapewise.service.feed.clients import new_client
-    from tapewise.service.feed.live import Feed
-    from tapewise.service.feed.recorder import Recorder
-    from tapewise.service.feed.recording import record as record_feed
-    from tapewise.service.feed.stopping import until_signal
-    from tapewise.service.logs import configure_logs
+    from tapewise.service.adapters.base.client import new_client
+    from tapewise.service.data.feed import Feed
+    from tapewise.service.data.recorder import Recorder
+    from tapewise.service.data.recording import record as record_feed
+    from tapewise.service.system.logs import configure_logs
+    from tapewise.service.system.signals import until_signal
     from tapewise.venue.units import SECOND_NS, duration_ns
 
     seconds = None if duration is None else duration_ns(duration, "--duration") / SECOND_NS

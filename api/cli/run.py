@@ -54,7 +54,7 @@ def _facts(run: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 
 def account_facts(run: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    from tapewise.service.watch.wording import money_facts
+    from tapewise.service.monitoring.wording import money_facts
 
     cancels = f", and {run['cancels']:,} cancel{'s' * (run['cancels'] > 1)}" if run["cancels"] else ""
     yield "orders", f"{run['orders']:,}{cancels}"
@@ -74,6 +74,6 @@ def account_facts(run: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if run.get("foreign_orders"):
         yield "others' orders", f"{run['foreign_orders']:,}, left alone"
     if "twin" in run:
-        from tapewise.service.twin.wording import gap_facts
+        from tapewise.service.execution.twin.wording import gap_facts
 
         yield from gap_facts(run["twin"])

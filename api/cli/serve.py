@@ -47,8 +47,8 @@ def serve(
     from tapewise.replay.exchange.player import checked_speed
     from tapewise.replay.exchange.server import LocalExchange
     from tapewise.replay.tape import Tape
-    from tapewise.service.feed.stopping import until_signal
-    from tapewise.service.logs import configure_logs
+    from tapewise.service.system.logs import configure_logs
+    from tapewise.service.system.signals import until_signal
     from tapewise.venue.compiler.functions import load_all
     from tapewise.venue.engine import calls
     from tapewise.venue.stack import VenueStack

@@ -41,20 +41,20 @@ class Condition(Settings):
 
 
 def bring_about(condition: Condition, site: Site) -> None:
-    floor = site.floor
+    core = site.core
     match condition.name:
         case "rules":
-            listing = floor.listing(condition.symbol)
+            listing = core.listing(condition.symbol)
             steps = condition.model_dump(include={"tick_size", "lot_size", "min_notional"}, exclude_none=True)
-            floor.change_rules(listing, **steps)
+            core.change_rules(listing, **steps)
             if condition.max_market_qty:
                 listing.max_market_qty = to_units(condition.max_market_qty, "max_market_qty")
         case "delisting":
-            listing = floor.listing(condition.symbol)
-            floor.delist(listing)
+            listing = core.listing(condition.symbol)
+            core.delist(listing)
             listing.is_forgotten = condition.forgotten
         case "funding_interval":
-            floor.change_funding_interval(condition.hours)
+            core.change_funding_interval(condition.hours)
         case "public_late":
             site.hub.market_delay_s = condition.seconds
         case "private_silent":
@@ -68,4 +68,4 @@ def bring_about(condition: Condition, site: Site) -> None:
         case "key_rights":
             site.key_can_trade, site.key_can_withdraw = condition.trade, condition.withdraw
         case "fee_tax":
-            floor.ledger.tax_rate = condition.percent / 100
+            core.ledger.tax_rate = condition.percent / 100

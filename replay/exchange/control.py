@@ -7,7 +7,7 @@ from aiohttp import web
 
 from tapewise.replay.exchange.faults import Faults
 from tapewise.replay.exchange.listing import Listing, Print
-from tapewise.replay.exchange.records import Fill, Order
+from tapewise.replay.exchange.records import ExchangeOrder, Fill
 from tapewise.replay.exchange.site import Site
 from tapewise.replay.exchange.wire import BadParameter, Json, Parameters
 from tapewise.replay.source import UNITS
@@ -21,7 +21,7 @@ _RECORD_PRINTS, _RECORD_LEVELS = 1_000, 50
 
 class Control:
     def __init__(self, site: Site, faults: Faults, tape: Tape) -> None:
-        self._player, self._floor, self._hub = site.player, site.floor, site.hub
+        self._player, self._core, self._hub = site.player, site.core, site.hub
         self._faults, self._tape = faults, tape
 
     def mount(self, app: web.Application) -> None:
@@ -37,23 +37,23 @@ class Control:
             app.router.add_post(f"/tapewise/{name}", self._handler_of(action))
 
     def status(self) -> Json:
-        player, floor = self._player, self._floor
+        player, core = self._player, self._core
         state = "playing" if player.is_playing else "waiting" if player.awaits_client else "paused"
         return {
             "state": "ended" if player.has_ended else state,
             "speed": player.speed,
-            "loop": floor.cursor.looping,
-            "ts_ns": floor.now_ns,
-            "shift_ns": floor.cursor.shift_ns,
-            "rows": floor.rows_released,
+            "loop": core.cursor.looping,
+            "ts_ns": core.now_ns,
+            "shift_ns": core.cursor.shift_ns,
+            "rows": core.rows_released,
             "sockets": len(self._hub.peers),
             "subscriptions": sum(map(len, self._hub.subscribers.values())),
-            "orders": len(floor.ledger.orders),
-            "open_orders": len(floor.ledger.working),
-            "fills": sum(fill.kind != "funding" for fill in floor.ledger.fills),
+            "orders": len(core.ledger.orders),
+            "open_orders": len(core.ledger.working),
+            "fills": sum(fill.kind != "funding" for fill in core.ledger.fills),
             "faults": len(self._faults.log),
-            "positions": floor.positions(),
-            "balances": floor.balances(),
+            "positions": core.positions(),
+            "balances": core.balances(),
         }
 
     def _handler_of(
@@ -74,9 +74,9 @@ class Control:
         return handle
 
     def _play(self, given: Parameters) -> None:
-        looping = given.flag("loop") if "loop" in given else self._floor.cursor.looping
+        looping = given.flag("loop") if "loop" in given else self._core.cursor.looping
         self._player.play(given.units("speed") / UNITS if "speed" in given else None)
-        self._floor.cursor.looping = looping
+        self._core.cursor.looping = looping
 
     def _seek(self, given: Parameters) -> None:
         from tapewise.replay.lookup import find_time  # brings polars
@@ -86,13 +86,13 @@ class Control:
         self._player.seek(find_time(self._tape, "+" + text[1:] if text[0] == " " else text, "`to`"))
 
     def _record(self, given: Parameters) -> Json:
-        ledger = self._floor.ledger
+        ledger = self._core.ledger
         return self.status() | {
             "orders": [_order_row(order) for order in ledger.orders.values()],
             "fills": [_fill_row(fill) for fill in ledger.fills],
             "incomes": [{"kind": i.kind, "amount": i.amount, "ts_ns": i.ts_ns} for i in ledger.incomes],
             "faults": list(self._faults.log),
-            "markets": {name: self._market_row(listing) for name, listing in self._floor.listings.items()},
+            "markets": {name: self._market_row(listing) for name, listing in self._core.listings.items()},
         }
 
     def _market_row(self, listing: Listing) -> Json:
@@ -100,7 +100,7 @@ class Control:
             [[price / UNITS, qty / UNITS] for price, qty in side] for side in listing.top(_RECORD_LEVELS)
         ]
         trades = [_print_row(trade) for trade in listing.latest_prints(_RECORD_PRINTS)]
-        mark = self._floor.market(listing).mark / UNITS
+        mark = self._core.market(listing).mark / UNITS
         return {"mark": mark, "bids": sides[0], "asks": sides[1], "trades": trades}
 
 
@@ -116,7 +116,7 @@ def _print_row(trade: Print) -> Json:
     return {"trade_id": trade.trade_id, "ts_ns": trade.ts_ns, **terms, "quantity": trade.qty / UNITS}
 
 
-def _order_row(order: Order) -> Json:
+def _order_row(order: ExchangeOrder) -> Json:
     row = _terms(order, order.price, order.qty)
     return row | {"filled": order.filled / UNITS, "state": order.state, "reason": REASON_NAMES[order.reason]}
 
@@ -126,6 +126,6 @@ def _fill_row(fill: Fill) -> Json:
     return _terms(fill.order, fill.price, fill.qty) | {name: getattr(fill, name) for name in names}
 
 
-def _terms(order: Order, price: int, qty: int) -> Json:
+def _terms(order: ExchangeOrder, price: int, qty: int) -> Json:
     ids = {"order_id": order.order_id, "client_id": order.client_id, "symbol": order.symbol}
     return ids | {"side": SIDE_NAMES[order.side], "price": price / UNITS, "quantity": qty / UNITS}

@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeAlias, get_args
 from pydantic import Field
 
 from tapewise.replay.exchange.conditions import CONDITIONS, Condition, bring_about
-from tapewise.replay.exchange.records import IncomeKind, Order
+from tapewise.replay.exchange.records import ExchangeOrder, IncomeKind
 from tapewise.replay.exchange.site import Site
 from tapewise.venue.engine.funding import settle_funding
 from tapewise.venue.engine.liquidation import _liquidate
@@ -134,7 +134,7 @@ class Faults:
         self._armed.clear()
         site.throttled_until = site.clock_offset_s = 0.0
         site.is_hedged = site.is_country_blocked = False
-        ledger = site.floor.ledger
+        ledger = site.core.ledger
         ledger.fills_to_pay_in_fee_asset = 0
         site.hub.recover()
         for order in (*ledger.orders.values(), *(fill.order for fill in ledger.fills)):
@@ -174,7 +174,7 @@ class Faults:
         self.on_strike(name)
 
     def _strike(self, fault: Fault) -> None:
-        site, floor, hub = self._site, self._site.floor, self._site.hub
+        site, core, hub = self._site, self._site.core, self._site.hub
         match fault.name:
             case "private_down" | "public_down":
                 hub.take_down(private=fault.name == "private_down", seconds=fault.seconds)
@@ -191,45 +191,45 @@ class Faults:
             case "repeat":
                 hub.messages_to_repeat += fault.times
             case "bad_print":
-                listing = floor.listing(fault.symbol)
-                floor.announce(listing, Event(floor.now_ns, listing.symbol_id, Kind.TRADE, 0, 0, 0, 0))
+                listing = core.listing(fault.symbol)
+                core.announce(listing, Event(core.now_ns, listing.symbol_id, Kind.TRADE, 0, 0, 0, 0))
             case "clock_drift":
                 site.clock_offset_s = fault.seconds
-            case "liquidation" if floor.has_position:
-                _liquidate(floor.venue)
+            case "liquidation" if core.has_position:
+                _liquidate(core.venue)
             case "margin_call":
                 for call in site.margin_callers:
                     call()
             case "funding":
                 self._settle_funding(late_s=fault.seconds)
             case "income":
-                symbol = floor.listing(None).name if fault.kind in ("special_funding", "insurance") else ""
-                floor.ledger.add_income(fault.kind, symbol, fault.amount, floor.venue.now_ns, fault.seconds)
+                symbol = core.listing(None).name if fault.kind in ("special_funding", "insurance") else ""
+                core.ledger.add_income(fault.kind, symbol, fault.amount, core.venue.now_ns, fault.seconds)
             case "fee_currency":
-                floor.ledger.fills_to_pay_in_fee_asset += fault.times
-                floor.ledger.fee_asset_balance = floor.ledger.fee_asset_balance or 10.0
+                core.ledger.fills_to_pay_in_fee_asset += fault.times
+                core.ledger.fee_asset_balance = core.ledger.fee_asset_balance or 10.0
             case "hedge_mode":
                 site.is_hedged = fault.enabled
             case "foreign_order":
-                floor.place(self._foreign_order(fault))
-        floor.take_reports()
+                core.place(self._foreign_order(fault))
+        core.take_reports()
 
     def _settle_funding(self, late_s: float) -> None:
-        floor, fills = self._site.floor, self._site.floor.ledger.fills
+        core, fills = self._site.core, self._site.core.ledger.fills
         last_id = fills[-1].fill_id if fills else 0
-        for market in floor.venue.markets:
-            market.funding.next_ns = floor.venue.next_funding_ns = floor.venue.now_ns
-        settle_funding(floor.venue, floor.venue.now_ns)
-        floor.take_reports()
+        for market in core.venue.markets:
+            market.funding.next_ns = core.venue.next_funding_ns = core.venue.now_ns
+        settle_funding(core.venue, core.venue.now_ns)
+        core.take_reports()
         for fill in takewhile(lambda fill: fill.fill_id > last_id, reversed(fills)):
             fill.order.hidden_until = time.monotonic() + late_s
 
-    def _foreign_order(self, fault: Fault) -> Order:
+    def _foreign_order(self, fault: Fault) -> ExchangeOrder:
         """By default it rests a fifth away from the last price, at the smallest size allowed."""
-        listing, side = self._site.floor.listing(fault.symbol), BUY if fault.side == "buy" else SELL
+        listing, side = self._site.core.listing(fault.symbol), BUY if fault.side == "buy" else SELL
         far = max(listing.last_price * (5 - side) // 5 // listing.tick, 1) * listing.tick
         price = to_units(fault.price, "price") if fault.price else far
         smallest = (int(listing.min_notional * SCALE * SCALE / price) // listing.lot + 1) * listing.lot
         qty = to_units(fault.qty or min(smallest / SCALE, MAX_AMOUNT), "qty")
-        client_id = f"web_{len(self._site.floor.ledger.orders)}"
-        return Order(client_id, listing.name, side, price, qty, is_foreign=True)
+        client_id = f"web_{len(self._site.core.ledger.orders)}"
+        return ExchangeOrder(client_id, listing.name, side, price, qty, is_foreign=True)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from tapewise.replay.exchange.floor import Floor
+from tapewise.replay.exchange.core import ExchangeCore
 from tapewise.replay.exchange.listing import Listing, Print
 from tapewise.replay.source import UNITS
 from tapewise.venue.engine import margin
@@ -46,7 +46,7 @@ class AccountFigures(NamedTuple):
 
 class MarginTier(NamedTuple):
     number: int
-    floor: float
+    core: float
     cap: float
     maintenance_rate: float
     discount: float
@@ -75,11 +75,11 @@ class Candle(NamedTuple):
         return [*map(listing.price_text, self[1:5]), listing.qty_text(self.volume)]
 
 
-def position_figures(floor: Floor, listing: Listing) -> PositionFigures:
-    market = floor.market(listing)
+def position_figures(core: ExchangeCore, listing: Listing) -> PositionFigures:
+    market = core.market(listing)
     qty, mark = market.position.qty, market.mark
     longest = shortest = qty
-    for order in floor.ledger.working_in(listing.name):
+    for order in core.ledger.working_in(listing.name):
         if not order.reduce_only:
             if order.side == BUY:
                 longest += order.qty - order.filled
@@ -97,48 +97,48 @@ def position_figures(floor: Floor, listing: Listing) -> PositionFigures:
         position_margin=held / leverage,
         order_margin=(exposure - held) / leverage,
         maintenance_margin=margin.maintenance_margin(market),
-        liquidation_price=margin.liquidation_price(floor.venue, market),
+        liquidation_price=margin.liquidation_price(core.venue, market),
     )
 
 
-def open_notionals(floor: Floor, symbol: str) -> tuple[float, float]:
+def open_notionals(core: ExchangeCore, symbol: str) -> tuple[float, float]:
     """Of what is left of the account's bids, and of its asks."""
     totals = {BUY: 0.0, SELL: 0.0}
-    for order in floor.ledger.working_in(symbol):
+    for order in core.ledger.working_in(symbol):
         totals[order.side] += order.leaves_value
     return totals[BUY], totals[SELL]
 
 
-def account_figures(floor: Floor) -> AccountFigures:
-    positions = [position_figures(floor, listing) for listing in floor.listings.values()]
+def account_figures(core: ExchangeCore) -> AccountFigures:
+    positions = [position_figures(core, listing) for listing in core.listings.values()]
     totals = (sum(getattr(each, name) for each in positions) for name in AccountFigures._fields[1:])
-    return AccountFigures(floor.venue.account.wallet, *totals)
+    return AccountFigures(core.venue.account.wallet, *totals)
 
 
-def margin_tiers(floor: Floor, listing: Listing) -> list[MarginTier]:
+def margin_tiers(core: ExchangeCore, listing: Listing) -> list[MarginTier]:
     tiers: list[MarginTier] = []
-    for stated, bracket in zip(floor.brackets(listing), floor.market(listing).brackets, strict=False):
+    for stated, bracket in zip(core.brackets(listing), core.market(listing).brackets, strict=False):
         span = tiers[-1].cap if tiers else 0.0, stated.max_notional
         rates = bracket.maintenance_rate, bracket.maintenance_discount
         tiers.append(MarginTier(len(tiers) + 1, *span, *rates, stated.max_leverage))
     return tiers
 
 
-def largest_tier(floor: Floor, listing: Listing, leverage: float) -> MarginTier:
+def largest_tier(core: ExchangeCore, listing: Listing, leverage: float) -> MarginTier:
     """The last that allows this leverage."""
-    tiers = margin_tiers(floor, listing)
+    tiers = margin_tiers(core, listing)
     return next((tier for tier in reversed(tiers) if tier.leverage >= leverage), tiers[0])
 
 
-def set_leverage(floor: Floor, listing: Listing, leverage: float) -> None:
-    brackets = floor.market(listing).brackets
-    for index, tier in enumerate(margin_tiers(floor, listing)):
+def set_leverage(core: ExchangeCore, listing: Listing, leverage: float) -> None:
+    brackets = core.market(listing).brackets
+    for index, tier in enumerate(margin_tiers(core, listing)):
         brackets[index] = brackets[index]._replace(leverage=min(leverage, tier.leverage))
 
 
-def fee_rates(floor: Floor) -> tuple[float, float]:
+def fee_rates(core: ExchangeCore) -> tuple[float, float]:
     """The maker's and the taker's."""
-    tier = floor.venue.fees.tiers[floor.venue.fees.tier]
+    tier = core.venue.fees.tiers[core.venue.fees.tier]
     return tier.maker_rate, tier.taker_rate
 
 
@@ -151,12 +151,12 @@ def candles(listing: Listing, width_ms: int) -> list[Candle]:
     return [_candle(start_ms, trades) for start_ms, trades in periods.items()]
 
 
-def last_day(floor: Floor, listing: Listing) -> Candle:
-    return _candle((floor.now_ns - DAY_NS) // MS_NS, prints_within(floor, listing, DAY_NS))
+def last_day(core: ExchangeCore, listing: Listing) -> Candle:
+    return _candle((core.now_ns - DAY_NS) // MS_NS, prints_within(core, listing, DAY_NS))
 
 
-def prints_within(floor: Floor, listing: Listing, span_ns: int) -> list[Print]:
-    since_ns = floor.now_ns - span_ns
+def prints_within(core: ExchangeCore, listing: Listing, span_ns: int) -> list[Print]:
+    since_ns = core.now_ns - span_ns
     return [trade for trade in listing.prints if trade.price and trade.ts_ns >= since_ns]
 
 

@@ -14,7 +14,7 @@ from aiohttp import web
 
 from tapewise.replay.exchange.faults import Fault, Faults, RequestKind
 from tapewise.replay.exchange.listing import Listing
-from tapewise.replay.exchange.records import Order
+from tapewise.replay.exchange.records import ExchangeOrder
 from tapewise.replay.exchange.site import Site
 from tapewise.replay.exchange.wire import BadParameter, Parameters, Refusal, to_json
 from tapewise.venue.messages import BUY, Reason
@@ -25,7 +25,7 @@ Cause: TypeAlias = Literal[
 
 
 @dataclass
-class Call:
+class ApiCall:
     request: web.Request
     body: bytes
     fault: Fault | None = None
@@ -36,7 +36,7 @@ class Call:
 class Route(NamedTuple):
     method: str
     path: str
-    handler: Callable[[Call], Any]
+    handler: Callable[[ApiCall], Any]
     access: Literal["open", "market", "key", "signed"] = "open"
     kind: RequestKind = "query"
     weight: int | Callable[[Parameters], int] = 1
@@ -56,23 +56,23 @@ class Meter:
         return self.used <= self.limit
 
 
-class Gateway(ABC):
+class RestApi(ABC):
     country_block: ClassVar[tuple[int, str]]  # the status and the body
 
     def __init__(self, site: Site, faults: Faults) -> None:
-        self.site, self.floor = site, site.floor
+        self.site, self.core = site, site.core
         self._faults = faults
         self._late: set[asyncio.Task[None]] = set()
 
     @abstractmethod
-    def parse(self, call: Call) -> Parameters: ...
+    def parse(self, call: ApiCall) -> Parameters: ...
 
     @abstractmethod
-    def charge(self, route: Route, call: Call) -> None:
+    def charge(self, route: Route, call: ApiCall) -> None:
         """Count the call toward the rate limits."""
 
     @abstractmethod
-    def authenticate(self, route: Route, call: Call) -> None: ...
+    def authenticate(self, route: Route, call: ApiCall) -> None: ...
 
     @abstractmethod
     def envelope(self, outcome: Any) -> tuple[int, Any]:
@@ -89,58 +89,58 @@ class Gateway(ABC):
         for task in self._late:
             task.cancel()
 
-    def listing(self, call: Call) -> Listing:
-        listing = self.floor.listings.get(call.parameters.text("symbol"))
+    def listing(self, call: ApiCall) -> Listing:
+        listing = self.core.listings.get(call.parameters.text("symbol"))
         if listing is None or listing.is_forgotten:
             raise self.refusal("symbol", "")
         return listing
 
-    def listings(self, call: Call) -> list[Listing]:
+    def listings(self, call: ApiCall) -> list[Listing]:
         """The one that the call names, or else all."""
         if call.parameters.get("symbol"):
             return [self.listing(call)]
-        return [listing for listing in self.floor.listings.values() if not listing.is_forgotten]
+        return [listing for listing in self.core.listings.values() if not listing.is_forgotten]
 
-    def symbol(self, call: Call) -> str | None:
+    def symbol(self, call: ApiCall) -> str | None:
         """The one that the call names, if any."""
         return self.listing(call).name if call.parameters.get("symbol") else None
 
-    async def place(self, call: Call, order: Order, is_answerable: Callable[[], bool]) -> bool:
+    async def place(self, call: ApiCall, order: ExchangeOrder, is_answerable: Callable[[], bool]) -> bool:
         """Return whether the reply acknowledges the order. If not, it is refused for `order.reason`."""
-        listing = self.floor.listings[order.symbol]
+        listing = self.core.listings[order.symbol]
         if listing.is_delisted:
             raise self.refusal("delisted", "")
         if order.is_market and order.qty > listing.max_market_qty:
             raise self.refusal("too_large", "")
         if call.fault and call.fault.name == "not_found":
             order.hidden_until = time.monotonic() + call.fault.seconds
-        self.floor.place(order)
+        self.core.place(order)
         try:
             await self.site.player.outcome(is_answerable)
         finally:
             order.was_acknowledged = order.exists
         return order.was_acknowledged
 
-    async def cancel(self, call: Call, order: Order) -> Reason | None:
+    async def cancel(self, call: ApiCall, order: ExchangeOrder) -> Reason | None:
         """Return why the venue refused, if it did."""
         if order.is_done:
             return Reason.UNKNOWN_ORDER
         if call.fault and call.fault.name == "cancel_race" and not order.is_market:
-            listing = self.floor.listings[order.symbol]
+            listing = self.core.listings[order.symbol]
             through = max(order.price - order.side * listing.tick, 1)
-            self.floor.print_trade(listing, through, order.qty, order.side != BUY)
-        self.floor.cancel(order)
+            self.core.print_trade(listing, through, order.qty, order.side != BUY)
+        self.core.cancel(order)
         await self.site.player.outcome(lambda: order.is_done or order.cancel_refusal)
         return order.cancel_refusal
 
-    async def cancel_all(self, symbol: str | None) -> list[Order]:
-        orders = self.floor.cancel_all(symbol)
+    async def cancel_all(self, symbol: str | None) -> list[ExchangeOrder]:
+        orders = self.core.cancel_all(symbol)
         await self.site.player.outcome(lambda: all(order.is_done for order in orders))
         return orders
 
     def _handler_of(self, route: Route) -> Callable[[web.Request], Awaitable[web.StreamResponse]]:
         async def handle(request: web.Request) -> web.StreamResponse:
-            call = Call(request, await request.read())
+            call = ApiCall(request, await request.read())
             self.site.requests.append(f"{request.method} {request.path}")
             if self.site.is_country_blocked:
                 return web.Response(status=self.country_block[0], text=self.country_block[1])
@@ -153,7 +153,7 @@ class Gateway(ABC):
 
         return handle
 
-    async def _through_faults(self, route: Route, call: Call) -> Any:
+    async def _through_faults(self, route: Route, call: ApiCall) -> Any:
         site, faults = self.site, self._faults
         if time.monotonic() < site.throttled_until:
             faults.calls_while_limited += 1
@@ -174,7 +174,7 @@ class Gateway(ABC):
             raise self.refusal("throttle", str(math.ceil(wait_s)))
         return await self._execute(route, call)
 
-    async def _execute(self, route: Route, call: Call) -> Any:
+    async def _execute(self, route: Route, call: ApiCall) -> Any:
         try:
             call.parameters = self.parse(call)
             if self.site.has_rate_limits:
@@ -191,12 +191,12 @@ class Gateway(ABC):
         except BadParameter as error:
             raise self.refusal("parameter", error.name) from None
 
-    async def _execute_late(self, route: Route, call: Call, seconds: float) -> None:
+    async def _execute_late(self, route: Route, call: ApiCall, seconds: float) -> None:
         await asyncio.sleep(seconds)
         with suppress(Refusal):
             await self._execute(route, call)
 
-    async def _reply(self, call: Call, outcome: Any) -> web.StreamResponse:
+    async def _reply(self, call: ApiCall, outcome: Any) -> web.StreamResponse:
         fault = call.fault or Fault(name="")
         status, result = self.envelope(self.refusal("overload", "") if fault.name == "reply_503" else outcome)
         body = to_json(result).encode()
@@ -214,9 +214,9 @@ class Gateway(ABC):
 class Endpoints(ABC):
     """A group of one venue's handlers."""
 
-    def __init__(self, gateway: Gateway) -> None:
+    def __init__(self, gateway: RestApi) -> None:
         self._gateway, self._site = gateway, gateway.site
-        self._floor, self._ledger = gateway.floor, gateway.floor.ledger
+        self._core, self._ledger = gateway.core, gateway.core.ledger
 
     @abstractmethod
     def routes(self) -> list[Route]: ...

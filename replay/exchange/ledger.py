@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from typing import Any, Literal
 
 from tapewise.replay.exchange.listing import MARGIN_ASSET, Listing
-from tapewise.replay.exchange.records import Fill, Holding, Income, IncomeKind, Order, State
+from tapewise.replay.exchange.records import ExchangeOrder, ExchangePosition, Fill, Income, IncomeKind, State
 from tapewise.venue.engine.fees import round_money
 from tapewise.venue.engine.position import apply_fill
 from tapewise.venue.messages import BUY, SELL, Reason, Report, Status, Tif
@@ -25,13 +25,13 @@ _STATES: dict[int, State] = {
 }
 
 
-class Ledger:
+class ExchangeLedger:
     def __init__(self, simulator: Simulator, listings: Iterable[Listing]) -> None:
-        self.orders: dict[int, Order] = {}
-        self.working: dict[int, Order] = {}
+        self.orders: dict[int, ExchangeOrder] = {}
+        self.working: dict[int, ExchangeOrder] = {}
         self.fills: deque[Fill] = deque(maxlen=MAX_RECORDS)
         self.incomes: deque[Income] = deque(maxlen=MAX_RECORDS)
-        self.listeners: list[Callable[[Order, Fill | None], None]] = []
+        self.listeners: list[Callable[[ExchangeOrder, Fill | None], None]] = []
         self.income_listeners: list[Callable[[Income], None]] = []
         self.reports_published = 0
         self.fee_asset_balance = 0.0
@@ -39,36 +39,36 @@ class Ledger:
         self.tax_rate = 0.0  # of each fee
         self._simulator = simulator
         self._names = {listing.symbol_id: listing.name for listing in listings}
-        self.holdings = dict.fromkeys(self._names.values(), Holding())
-        self._by_client_id: dict[str, Order] = {}
-        self._ended: deque[Order] = deque()
+        self.holdings = dict.fromkeys(self._names.values(), ExchangePosition())
+        self._by_client_id: dict[str, ExchangeOrder] = {}
+        self._ended: deque[ExchangeOrder] = deque()
         # From the clock, or a client would take a restarted server's orders and fills for ones that it knows.
         first_id = time.time_ns() // 1_000
         self._order_ids, self._fill_ids = count(first_id), count(first_id)
         self._refunded = 0.0
 
-    def admit(self, order: Order, ts_ns: int) -> Order:
+    def admit(self, order: ExchangeOrder, ts_ns: int) -> ExchangeOrder:
         order.order_id, order.created_ns, order.updated_ns = next(self._order_ids), ts_ns, ts_ns
         self.orders[order.order_id] = self.working[order.order_id] = order
         if order.client_id:
             self._by_client_id[order.client_id] = order
         return order
 
-    def working_in(self, symbol: str | None) -> list[Order]:
+    def working_in(self, symbol: str | None) -> list[ExchangeOrder]:
         """With no symbol, in all."""
         return [order for order in self.working.values() if symbol in (None, order.symbol)]
 
-    def latest_with(self, client_id: str) -> Order | None:
+    def latest_with(self, client_id: str) -> ExchangeOrder | None:
         return self._by_client_id.get(client_id)
 
-    def visible(self, orders: Iterable[Order | None], symbol: str | None) -> Iterator[Order]:
+    def visible(self, orders: Iterable[ExchangeOrder | None], symbol: str | None) -> Iterator[ExchangeOrder]:
         """Those that a query finds."""
         now = time.monotonic()
         for order in orders:
             if order and order.exists and symbol in (None, order.symbol) and order.hidden_until <= now:
                 yield order
 
-    def recently_ended(self, most: int) -> list[Order]:
+    def recently_ended(self, most: int) -> list[ExchangeOrder]:
         return list(islice(reversed(self._ended), most))
 
     def add_income(self, kind: IncomeKind, symbol: str, amount: float, ts_ns: int, late_s: float) -> None:
@@ -108,7 +108,7 @@ class Ledger:
             elif report.symbol_id in self._names and report.qty:
                 self._on_account_report(report)
 
-    def _on_order_report(self, order: Order | None, report: Report) -> None:
+    def _on_order_report(self, order: ExchangeOrder | None, report: Report) -> None:
         if order is None:
             return
         if report.status == Status.CANCEL_REJECTED:
@@ -125,16 +125,16 @@ class Ledger:
             self._force(report, is_settlement=False)
         else:
             symbol, side = self._names[report.symbol_id], BUY if report.qty > 0 else SELL
-            order = Order("", symbol, side, 0, 0, order_id=next(self._order_ids))
+            order = ExchangeOrder("", symbol, side, 0, 0, order_id=next(self._order_ids))
             self._publish(order, self._record("funding", order, report, report.paid, MARGIN_ASSET))
 
     def _force(self, report: Report, is_settlement: bool) -> None:
         terms = self._names[report.symbol_id], report.side, report.price, report.qty, Tif.IOC
-        order = Order("", *terms, is_foreign=True, is_settlement=is_settlement)
+        order = ExchangeOrder("", *terms, is_foreign=True, is_settlement=is_settlement)
         self.admit(order, report.ts_ns).reason = Reason.LIQUIDATION
         self._publish(order, self._fill("liquidation", order, report))
 
-    def _fill(self, kind: Literal["trade", "liquidation"], order: Order, report: Report) -> Fill:
+    def _fill(self, kind: Literal["trade", "liquidation"], order: ExchangeOrder, report: Report) -> Fill:
         fee, asset = report.paid, MARGIN_ASSET
         if kind == "trade" and self.fills_to_pay_in_fee_asset:
             fee, asset = self._pay_in_fee_asset(fee), FEE_ASSET
@@ -159,7 +159,7 @@ class Ledger:
     def _record(
         self,
         kind: Literal["trade", "liquidation", "funding"],
-        order: Order,
+        order: ExchangeOrder,
         report: Report,
         fee: float,
         asset: str,
@@ -174,7 +174,7 @@ class Ledger:
             is_new = closed == abs(before.qty)
             outlay = paid * abs(position.qty) / report.qty if is_new else outlay + paid - realized
         totals = before.realized + realized, before.costs + paid, outlay
-        self.holdings[order.symbol] = Holding(position.qty, position.entry_price, *totals, fill_id)
+        self.holdings[order.symbol] = ExchangePosition(position.qty, position.entry_price, *totals, fill_id)
         fill = Fill(
             fill_id=fill_id,
             kind=kind,
@@ -196,7 +196,7 @@ class Ledger:
         self.fills.append(fill)
         return fill
 
-    def _publish(self, order: Order, fill: Fill | None) -> None:
+    def _publish(self, order: ExchangeOrder, fill: Fill | None) -> None:
         if order.is_done and order.order_id in self.working:
             self._retire(order)
         if order.exists:
@@ -204,7 +204,7 @@ class Ledger:
             for listener in self.listeners:
                 listener(order, fill)
 
-    def _retire(self, order: Order) -> None:
+    def _retire(self, order: ExchangeOrder) -> None:
         self._ended.append(self.working.pop(order.order_id))
         if len(self._ended) > MAX_RECORDS:
             oldest = self.orders.pop(self._ended.popleft().order_id)

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from tapewise.replay.exchange.floor import Floor
+from tapewise.replay.exchange.core import ExchangeCore
 from tapewise.venue.errors import InputError
 from tapewise.venue.units import NEVER_NS, SECOND_NS
 
@@ -18,22 +18,22 @@ _FIRST_CLIENT_GRACE_S = 0.5  # for its other subscriptions
 
 
 class Player:
-    def __init__(self, floor: Floor) -> None:
+    def __init__(self, core: ExchangeCore) -> None:
         self.speed = 1.0
         self.is_playing = self.awaits_client = False
-        self._floor = floor
+        self._core = core
         self._anchor_ns, self._anchored_at, self._pace = 0, 0.0, 1.0
         self._changed = asyncio.Event()
         self._waiters: dict[asyncio.Future[None], Callable[[], object]] = {}
 
     @property
     def has_ended(self) -> bool:
-        return self._floor.cursor.next_ns == NEVER_NS
+        return self._core.cursor.next_ns == NEVER_NS
 
     def play(self, speed: float | None = None, *, await_client: bool = False) -> None:
         speed = self.speed if speed is None else checked_speed(speed)
         self.speed, self.is_playing, self.awaits_client = speed, not await_client, await_client
-        self._anchor(self._floor.now_ns if self._floor.rows_released else self._floor.cursor.next_ns)
+        self._anchor(self._core.now_ns if self._core.rows_released else self._core.cursor.next_ns)
 
     def set_clock(self, ts_ns: int) -> None:
         """Play on as if the tape's time were that. The rows before it come at once."""
@@ -44,17 +44,17 @@ class Player:
         self._wake_waiters()
 
     def seek(self, tape_ns: int) -> None:
-        floor = self._floor
-        floor.cursor.seek(tape_ns, floor.now_ns + SECOND_NS)
-        floor.wait_until(floor.cursor.next_ns - SECOND_NS)
-        self._anchor(floor.cursor.next_ns)
+        core = self._core
+        core.cursor.seek(tape_ns, core.now_ns + SECOND_NS)
+        core.wait_until(core.cursor.next_ns - SECOND_NS)
+        self._anchor(core.cursor.next_ns)
 
     def skip(self, rows: int) -> None:
         """Release rows at once, and go on from there."""
         for _ in range(rows):
-            if not self._floor.release():
+            if not self._core.release():
                 break
-        self._anchor(self._floor.now_ns)
+        self._anchor(self._core.now_ns)
 
     def note_client(self) -> None:
         if self.awaits_client:
@@ -66,18 +66,18 @@ class Player:
         elapsed_s = time.monotonic() - self._anchored_at
         if not self.is_playing or elapsed_s < 0:
             return False
-        floor = self._floor
+        core = self._core
         due_ns = self._anchor_ns + int(elapsed_s * self._pace * SECOND_NS)
         for _ in range(_ROWS_PER_TURN):
-            if floor.cursor.next_ns > min(due_ns, NEVER_NS - 1):
+            if core.cursor.next_ns > min(due_ns, NEVER_NS - 1):
                 break
-            floor.release()
+            core.release()
         if self.has_ended and self._pace > 1:
-            self._anchor(due_ns := floor.now_ns)
-        floor.wait_until(due_ns)
-        floor.take_in()
+            self._anchor(due_ns := core.now_ns)
+        core.wait_until(due_ns)
+        core.take_in()
         self._wake_waiters()
-        return floor.cursor.next_ns <= due_ns
+        return core.cursor.next_ns <= due_ns
 
     async def run(self) -> None:
         while True:
@@ -103,7 +103,7 @@ class Player:
     def _idle_s(self) -> float | None:
         if not self.is_playing:
             return None
-        ahead_s = (self._floor.cursor.next_ns - self._anchor_ns) / SECOND_NS / self._pace
+        ahead_s = (self._core.cursor.next_ns - self._anchor_ns) / SECOND_NS / self._pace
         return min(max(self._anchored_at + ahead_s - time.monotonic(), _MIN_SLEEP_S), _MAX_SLEEP_S)
 
     def _anchor(self, ts_ns: int) -> None:

@@ -12,7 +12,7 @@ IncomeKind: TypeAlias = Literal["referral", "rebate", "transfer", "special_fundi
 
 
 @dataclass(eq=False)
-class Order:
+class ExchangeOrder:
     client_id: str
     symbol: str
     side: int
@@ -63,7 +63,7 @@ class Order:
         return self.filled_value * UNITS / self.filled if self.filled else 0.0
 
 
-class Holding(NamedTuple):
+class ExchangePosition(NamedTuple):
     qty: int = 0
     entry_price: float = 0.0
     realized: float = 0.0  # since the server started, before costs
@@ -82,7 +82,7 @@ class Fill:
 
     fill_id: int
     kind: Literal["trade", "liquidation", "funding"]
-    order: Order
+    order: ExchangeOrder
     ts_ns: int
     price: int
     qty: int
@@ -90,7 +90,7 @@ class Fill:
     is_maker: bool
     realized: float
     leaves: int
-    holding: Holding  # after the fill, as is the wallet
+    holding: ExchangePosition  # after the fill, as is the wallet
     wallet: float
     fee_asset: str = MARGIN_ASSET
     tax: float = 0.0  # beside the fee

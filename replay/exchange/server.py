@@ -12,10 +12,10 @@ from aiohttp import web
 from tapewise.replay.exchange.binance.mount import mount_binance
 from tapewise.replay.exchange.bybit.mount import mount_bybit
 from tapewise.replay.exchange.control import Control
+from tapewise.replay.exchange.core import ExchangeCore
 from tapewise.replay.exchange.faults import Faults
-from tapewise.replay.exchange.floor import Floor
 from tapewise.replay.exchange.player import Player
-from tapewise.replay.exchange.records import Fill, Order
+from tapewise.replay.exchange.records import ExchangeOrder, Fill
 from tapewise.replay.exchange.site import Site
 from tapewise.replay.exchange.sockets import Hub
 from tapewise.replay.rules import instruments_of
@@ -54,9 +54,9 @@ class LocalExchange:
         self._address = host, whole_number(port, "the port", 0, 65_535)
         tape = Tape.open(tape)
         instruments = instruments or instruments_of(tape, self.stack.profile)
-        self._floor = Floor(tape, self.stack, instruments, shift_ns)
-        self._player = Player(self._floor)
-        self._site = Site(self._floor, self._player, Hub(), api_key, api_secret, rate_limits)
+        self._core = ExchangeCore(tape, self.stack, instruments, shift_ns)
+        self._player = Player(self._core)
+        self._site = Site(self._core, self._player, Hub(), api_key, api_secret, rate_limits)
         self.faults = Faults(self._site)
         app = web.Application(client_max_size=_MAX_REQUEST_BYTES)
         self._gateways = (
@@ -95,17 +95,17 @@ class LocalExchange:
         await asyncio.wait([self._playing])
         if not self._playing.cancelled():
             self._playing.result()
-        if self._floor.cursor.damage and exception[0] is None:
-            raise self._floor.cursor.damage
+        if self._core.cursor.damage and exception[0] is None:
+            raise self._core.cursor.damage
 
     @property
     def symbols(self) -> list[str]:
-        return list(self._floor.listings)
+        return list(self._core.listings)
 
     @property
     def now_ns(self) -> int:
         """The tape's clock."""
-        return self._floor.now_ns
+        return self._core.now_ns
 
     @property
     def has_ended(self) -> bool:
@@ -113,15 +113,15 @@ class LocalExchange:
 
     @property
     def looping(self) -> bool:
-        return self._floor.cursor.looping
+        return self._core.cursor.looping
 
     @looping.setter
     def looping(self, value: bool) -> None:
-        self._floor.cursor.looping = value
+        self._core.cursor.looping = value
 
     @property
     def _reports_published(self) -> int:
-        return self._floor.ledger.reports_published
+        return self._core.ledger.reports_published
 
     @property
     def subscriptions(self) -> int:
@@ -134,19 +134,19 @@ class LocalExchange:
         return list(self._site.requests)
 
     @property
-    def orders(self) -> list[Order]:
+    def orders(self) -> list[ExchangeOrder]:
         """Every order that reached the venue, refused ones included."""
-        return list(self._floor.ledger.orders.values())
+        return list(self._core.ledger.orders.values())
 
     @property
     def fills(self) -> list[Fill]:
-        return list(self._floor.ledger.fills)
+        return list(self._core.ledger.fills)
 
     def positions(self) -> dict[str, float]:
-        return self._floor.positions()
+        return self._core.positions()
 
     def balances(self) -> dict[str, float]:
-        return self._floor.balances()
+        return self._core.balances()
 
     def status(self) -> dict[str, Any]:
         return self._control.status()
@@ -168,7 +168,7 @@ class LocalExchange:
 
     def step(self, count: int = 1) -> Events:
         """Release the next trade, mark or whole book update, and return its rows: none at the tape's end."""
-        released = [row for _ in range(count) for row in self._floor.release()]
+        released = [row for _ in range(count) for row in self._core.release()]
         events = np.zeros(len(released), EVENT)
         for name, column in zip(Event._fields, zip(*released, strict=True), strict=False):
             events[name] = column
@@ -177,7 +177,7 @@ class LocalExchange:
     def trade(self, price: float, qty: float, is_buy: bool = True, symbol: str | None = None) -> None:
         """Print a trade that is on no tape. It comes after every request in transit."""
         units = positive_units(price, "a price"), positive_units(qty, "a quantity")
-        self._floor.print_trade(self._floor.listing(symbol), *units, is_buy)
+        self._core.print_trade(self._core.listing(symbol), *units, is_buy)
 
     def inject(self, fault: str, **options: Any) -> None:
         self.faults.inject(fault, **options)
@@ -199,5 +199,5 @@ class LocalExchange:
             await asyncio.wait([self._playing], timeout=0.02)
         if self._playing.done():
             self._playing.result()
-        if self._floor.cursor.damage:
-            raise self._floor.cursor.damage
+        if self._core.cursor.damage:
+            raise self._core.cursor.damage

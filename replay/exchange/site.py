@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from tapewise.replay.exchange.floor import Floor
+from tapewise.replay.exchange.core import ExchangeCore
 from tapewise.replay.exchange.player import Player
 from tapewise.replay.exchange.sockets import Hub
 
@@ -19,7 +19,7 @@ AccountKind: TypeAlias = Literal["single_asset", "multi_assets", "credits"]
 
 @dataclass(eq=False)
 class Site:
-    floor: Floor
+    core: ExchangeCore
     player: Player
     hub: Hub
     api_key: str | None = field(repr=False)

@@ -6,8 +6,8 @@ import warnings
 from collections import Counter
 from pathlib import Path
 
-from tapewise.service.resume.identity import digest
-from tapewise.service.resume.recovery import swapped_bundle_path
+from tapewise.service.persistence.identity import digest
+from tapewise.service.persistence.recovery import swapped_bundle_path
 from tapewise.service.supervisor import Supervisor
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.venue.errors import InputError
@@ -23,11 +23,11 @@ class Actions:
         self._swapping = asyncio.Lock()
 
     def pause(self) -> None:
-        self._supervisor.brakes.pause()
+        self._supervisor.kill_switch.pause()
         self._record("pause")
 
     def flatten(self) -> None:
-        self._supervisor.brakes.pause(flatten=True)
+        self._supervisor.kill_switch.pause(flatten=True)
         self._record("flatten")
 
     def resume(self, accept: int | None) -> None:
@@ -42,7 +42,7 @@ class Actions:
         if number:
             supervisor.history.comparisons.clear()  # or the twin's limit would halt it again at once
             self._session.broker.resume()
-        supervisor.brakes.resume()
+        supervisor.kill_switch.resume()
         self._record("resume", f", accepting restriction {number}" if number else "")
 
     async def swap(self, content: bytes, allow_mismatch: bool) -> None:

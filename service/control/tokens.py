@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tapewise.service.keys import read_secret
+from tapewise.service.system.keys import read_secret
 from tapewise.venue.errors import InputError
 
 VARIABLE = "TAPEWISE_CONTROL_TOKEN"

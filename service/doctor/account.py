@@ -1,8 +1,9 @@
 """Checks of the key and its account. They only read."""
 
+from tapewise.service.adapters.base.rest import VenueError
 from tapewise.service.doctor.findings import (
+    CheckStatus,
     Findings,
-    Status,
     failed,
     from_message,
     ok,
@@ -10,9 +11,8 @@ from tapewise.service.doctor.findings import (
     warning,
 )
 from tapewise.service.doctor.subject import Subject
-from tapewise.service.journal.store import FILE_NAME
-from tapewise.service.live.opening import currency_of, unsupported_account
-from tapewise.service.live.wire import VenueError
+from tapewise.service.execution.live.opening import currency_of, unsupported_account
+from tapewise.service.persistence.journal import FILE_NAME
 
 _FEW_DAYS = 14
 _LOOK_YOURSELF = "See on the exchange's site that it may trade futures, and may not withdraw"
@@ -54,7 +54,7 @@ async def check_account(run: Subject) -> Findings:
     if modes.is_hedged:
         yield failed("the account is in hedge mode", "Switch it to one-way mode")
     if unsupported := unsupported_account(modes, balances, currency):
-        yield from_message(Status.FAILED, unsupported, "")
+        yield from_message(CheckStatus.FAILED, unsupported, "")
     elif wallet <= 0:
         yield failed(f"the futures wallet holds no {currency}", "Pay some in")
     else:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from tapewise.service.live.wire import Wire
+from tapewise.service.adapters.base.rest import RestClient
 from tapewise.venue.files import write_whole
 
 _REMOVED = "<removed>"
@@ -22,10 +22,10 @@ _LONG_LIST = 20
 
 
 class Capture:
-    def __init__(self, wire: Wire) -> None:
-        self._wire = wire
+    def __init__(self, rest: RestClient) -> None:
+        self._rest = rest
         self._replies: list[tuple[str, int, Any]] = []
-        wire.on_reply = lambda request, status, body: self._replies.append(
+        rest.on_reply = lambda request, status, body: self._replies.append(
             (request, status, json.dumps(body))
         )
 
@@ -36,7 +36,7 @@ class Capture:
             for request, status, body in self._replies
         ]
         versions = {name: metadata.version(name) for name in ("tapewise", "ccxt")}
-        report = versions | {"exchange": self._wire.exchange.id, "checks": checks, "replies": replies}
+        report = versions | {"exchange": self._rest.exchange.id, "checks": checks, "replies": replies}
         write_whole(path, json.dumps(self._cleaned(report, markets), indent=1).encode())
 
     def _cleaned(self, value: Any, markets: Collection[str]) -> Any:
@@ -54,7 +54,7 @@ class Capture:
                 value = value[: max(_LONG_LIST, len(markets))]
             return [self._cleaned(each, markets) for each in value]
         if isinstance(value, str):
-            return _IP_ADDRESS.sub(_REMOVED, self._wire.without_secrets(value))
+            return _IP_ADDRESS.sub(_REMOVED, self._rest.without_secrets(value))
         return value
 
 

@@ -9,24 +9,24 @@ from typing import Any, NamedTuple
 
 import uvloop
 
+from tapewise.service.adapters.base.rest import CountryBlocked, KeyRefused
 from tapewise.service.config import RunConfig
+from tapewise.service.data.exchange_setup import ExchangeSetup
 from tapewise.service.doctor import account, exchange, limits, machine, streams, trial_order
 from tapewise.service.doctor.capture import Capture
 from tapewise.service.doctor.findings import (
+    CheckStatus,
     Finding,
     Findings,
-    Status,
     combined,
     failed,
     from_message,
     warning,
 )
 from tapewise.service.doctor.subject import Subject
-from tapewise.service.exchange_setup import ExchangeSetup
-from tapewise.service.keys import read_keys
-from tapewise.service.live.opening import keyless_gateway_for, refusal_and_remedy
-from tapewise.service.live.wire import CountryBlocked, KeyRefused
-from tapewise.service.logs import configure_logs
+from tapewise.service.execution.live.opening import keyless_gateway_for, refusal_and_remedy
+from tapewise.service.system.keys import read_keys
+from tapewise.service.system.logs import configure_logs
 from tapewise.strategies.bars.policy import PAPER_ONLY
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.venue.errors import InputError, RunError
@@ -79,7 +79,7 @@ def examine(
         raise InputError("give a strategy or a policy, not both")
     configure_logs(config.log_level, config.log_format)
     run = _subject_of(config, is_live, accept)
-    replies, checks = Capture(run.gateway.wire), []
+    replies, checks = Capture(run.gateway.rest), []
 
     def note(name: str, finding: Finding) -> None:
         checks.append({"name": name, **finding._asdict()})
@@ -93,7 +93,7 @@ def examine(
         raise RunError("stopped by a signal") from None
     if capture:
         replies.save(capture, run.market_names, checks)
-    return {"passed": all(check["status"] != Status.FAILED for check in checks), "checks": checks}
+    return {"passed": all(check["status"] != CheckStatus.FAILED for check in checks), "checks": checks}
 
 
 def _subject_of(config: RunConfig, is_live: bool, accept: int | None) -> Subject:
@@ -108,7 +108,7 @@ def _subject_of(config: RunConfig, is_live: bool, accept: int | None) -> Subject
     gateway = keyless_gateway_for(setup.new_client(**keys), setup.exchange.allow_untested)
     feed_client = setup.new_client()
     feed = setup.new_feed(feed_client)
-    feed.limiter = gateway.wire.limiter
+    feed.limiter = gateway.rest.limiter
     return Subject(setup, gateway, feed_client, feed, is_live, accept, no_keys)
 
 
@@ -124,7 +124,7 @@ async def _run_checks(run: Subject, checks: tuple[Check, ...], note: Callable[[s
     async with AsyncExitStack() as resources:
         for client in (run.gateway.exchange, run.feed_client):
             resources.push_async_callback(client.close)
-            resources.enter_context(run.gateway.wire.governing(client))
+            resources.enter_context(run.gateway.rest.governing(client))
         causes: dict[str, str] = {}  # for each check that did not pass, the one that failed
         for check in checks:
             if cause := next((causes[name] for name in check.needs if name in causes), None):
@@ -132,13 +132,13 @@ async def _run_checks(run: Subject, checks: tuple[Check, ...], note: Callable[[s
                 note(check.name, warning("not checked", f"Fix the {cause.replace('_', ' ')} first"))
                 continue
             finding = await _finding_of(check, run)
-            if finding.status == Status.FAILED:
+            if finding.status == CheckStatus.FAILED:
                 causes[check.name] = check.name
             note(check.name, finding)
 
 
 async def _finding_of(check: Check, run: Subject) -> Finding:
-    wire, found = run.gateway.wire, []
+    rest, found = run.gateway.rest, []
     try:
         async with asyncio.timeout(check.patience_s):
             async for finding in check.find(run):
@@ -146,12 +146,12 @@ async def _finding_of(check: Check, run: Subject) -> Finding:
     except (KeyRefused, CountryBlocked) as refusal:
         found.append(failed(*refusal_and_remedy(run.gateway, refusal)))
     except (InputError, RunError) as error:
-        found.append(from_message(Status.FAILED, wire.without_secrets(str(error)), check.usual_remedy))
+        found.append(from_message(CheckStatus.FAILED, rest.without_secrets(str(error)), check.usual_remedy))
     except Exception as error:
-        if pause_s := wire.limiter.pause_left_s:
+        if pause_s := rest.limiter.pause_left_s:
             remedy = "Wait, and stop other programs that call it from here"
             found.append(failed(f"the exchange has shut this address out for {pause_s:.0f} s", remedy))
         else:
-            why = "no answer came in time" if isinstance(error, TimeoutError) else wire.describe(error)
+            why = "no answer came in time" if isinstance(error, TimeoutError) else rest.describe(error)
             found.append(failed(f"a call to {run.gateway.identity} failed: {why}", check.usual_remedy))
     return combined(found)

@@ -3,10 +3,10 @@
 import time
 import warnings
 
-from tapewise.service.clock import steady_ns
-from tapewise.service.doctor.findings import Findings, Status, from_message, ok, some_of, warning
+from tapewise.service.doctor.findings import CheckStatus, Findings, from_message, ok, some_of, warning
 from tapewise.service.doctor.subject import Subject
-from tapewise.service.live.opening import currency_of
+from tapewise.service.execution.live.opening import currency_of
+from tapewise.service.system.clock import steady_ns
 from tapewise.strategies.bundles.fitting import plain_name
 from tapewise.strategies.policy import RLPolicy
 from tapewise.venue.units import MS_NS, SECOND_NS
@@ -28,7 +28,7 @@ async def check_address(run: Subject) -> Findings:
 
 
 async def check_clock(run: Subject) -> Findings:
-    ahead_s = (time.time_ns() - run.gateway.wire.clock.now_ns()) / SECOND_NS
+    ahead_s = (time.time_ns() - run.gateway.rest.clock.now_ns()) / SECOND_NS
     gap = f"this machine is {abs(ahead_s):,.3f} s {'ahead of' if ahead_s > 0 else 'behind'} the exchange"
     if abs(ahead_s) > _FAR_OFF_S:
         yield warning(
@@ -61,7 +61,7 @@ async def check_rules(run: Subject) -> Findings:
     for each in caught:
         if each.category is RuntimeWarning:
             yield from_message(
-                Status.WARNING, str(each.message), "Retrain with this exchange's data and preset"
+                CheckStatus.WARNING, str(each.message), "Retrain with this exchange's data and preset"
             )
     if isinstance(strategy, RLPolicy):
         symbols = strategy._settings.symbols

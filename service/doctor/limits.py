@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator
 
+from tapewise.service.adapters.base.gateway import Listing
 from tapewise.service.doctor.findings import Finding, Findings, failed, ok, some_of, warning
 from tapewise.service.doctor.subject import Subject
-from tapewise.service.live.gateway import Market
 from tapewise.service.risk.limits import RiskLimits, check_live_limits
 from tapewise.venue.errors import InputError
 from tapewise.venue.units import SCALE
@@ -28,7 +28,7 @@ async def check_limits(run: Subject) -> Findings:
     yield ok(", ".join(f"{name} {_text(value)}" for name, value in limits if value is not None))
 
 
-def _below_smallest_order(run: Subject, limits: RiskLimits, market: Market) -> Iterator[str]:
+def _below_smallest_order(run: Subject, limits: RiskLimits, market: Listing) -> Iterator[str]:
     rules, price = market.instrument, run.prices.get(market.instrument.symbol_id, 0.0)
     lot, least_value = rules.lot_size or 1 / SCALE, rules.min_notional or 0.0
     qty = lot * max(math.ceil(least_value / (lot * price)), 1) if price else lot
@@ -40,7 +40,7 @@ def _below_smallest_order(run: Subject, limits: RiskLimits, market: Market) -> I
             yield f"{name} is below {market.name}'s smallest order, {value:,.2f}"
 
 
-def _below_policy(run: Subject, limits: RiskLimits, market: Market) -> Iterator[str]:
+def _below_policy(run: Subject, limits: RiskLimits, market: Listing) -> Iterator[str]:
     symbol_id = market.instrument.symbol_id
     largest, price = run.largest_positions.get(symbol_id, 0.0), run.prices.get(symbol_id, 0.0)
     if limits._position_units(market.instrument) < round(largest * SCALE):

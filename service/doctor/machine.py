@@ -10,11 +10,11 @@ from pathlib import Path
 
 from tapewise.service.doctor.findings import Findings, failed, ok, warning
 from tapewise.service.doctor.subject import Subject
-from tapewise.service.journal.records import Controls
-from tapewise.service.journal.store import FILE_NAME, Journal
-from tapewise.service.live.opening import check_journal, markets_of
-from tapewise.service.locks import try_lock
-from tapewise.service.risk.standing import Standing
+from tapewise.service.execution.live.opening import check_journal, markets_of
+from tapewise.service.persistence.journal import FILE_NAME, Journal
+from tapewise.service.persistence.records import Controls
+from tapewise.service.risk.status import RiskStatus
+from tapewise.service.system.locks import try_lock
 
 _MB = 1_000_000
 _TOO_LITTLE_BYTES, _LITTLE_BYTES = 100 * _MB, 1_000 * _MB
@@ -55,7 +55,7 @@ async def check_state(run: Subject) -> Findings:
     with closing(Journal(folder, is_reader=True)) as journal:
         markets = await markets_of(run.gateway, run.setup.named_instruments, journal)
         check_journal(journal, run.gateway.identity, markets)
-        standing, controls = journal.find(Standing), journal.find(Controls)
+        standing, controls = journal.find(RiskStatus), journal.find(Controls)
     if standing and standing.why and standing.number != run.accept:
         why = standing.why.replace("\n", "; ")
         remedy = f"Check the account, then start with --accept {standing.number}"

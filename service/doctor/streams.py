@@ -4,15 +4,15 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 
-from tapewise.service.clock import steady_ns
+from tapewise.service.adapters.base.gateway import Gateway
+from tapewise.service.adapters.base.rest import Refused
+from tapewise.service.data.ages import EventAges
 from tapewise.service.doctor.findings import Findings, failed, ok, some_of, warning
 from tapewise.service.doctor.subject import Subject
-from tapewise.service.feed.ages import EventAges
-from tapewise.service.journal.records import Entry, OrderNews
-from tapewise.service.live.gateway import Gateway
-from tapewise.service.live.tasks import until_one_ends
-from tapewise.service.live.timing import Timing
-from tapewise.service.live.wire import Refused
+from tapewise.service.execution.live.timing import Timing
+from tapewise.service.persistence.records import Execution, OrderStatusReport
+from tapewise.service.system.clock import steady_ns
+from tapewise.service.system.tasks import until_one_ends
 from tapewise.venue.events import Kind
 from tapewise.venue.units import SCALE, SECOND_NS
 
@@ -58,13 +58,13 @@ class AccountNews:
 
     def __init__(self) -> None:
         self.is_connected = asyncio.Event()
-        self.orders: dict[str, OrderNews] = {}
+        self.orders: dict[str, OrderStatusReport] = {}
 
     def on_connected(self) -> None:
         self.is_connected.set()
 
-    def on_news(self, news: OrderNews | Entry) -> None:
-        if isinstance(news, OrderNews):
+    def on_news(self, news: OrderStatusReport | Execution) -> None:
+        if isinstance(news, OrderStatusReport):
             self.orders[news.client_id] = news
 
     def on_income(self, wallets: Mapping[str, float]) -> None: ...

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, field
 
+from tapewise.service.adapters.base.client import Client
+from tapewise.service.adapters.base.gateway import Gateway, Listing, MarginSetting
 from tapewise.service.config import RunConfig
-from tapewise.service.doctor.findings import Finding, Status, from_message
-from tapewise.service.exchange_setup import ExchangeSetup
-from tapewise.service.feed.clients import Client
-from tapewise.service.feed.live import Feed
-from tapewise.service.live.gateway import Gateway, MarginSetting, Market
+from tapewise.service.data.exchange_setup import ExchangeSetup
+from tapewise.service.data.feed import Feed
+from tapewise.service.doctor.findings import CheckStatus, Finding, from_message
 
 
 @dataclass
@@ -19,7 +19,7 @@ class Subject:
     is_live: bool
     accept: int | None
     no_keys: str | None  # why they could not be read
-    markets: list[Market] = field(default_factory=list)
+    markets: list[Listing] = field(default_factory=list)
     wallet: float | None = None
     margins: dict[str, MarginSetting] = field(default_factory=dict)
     prices: dict[int, float] = field(default_factory=dict)  # by symbol id
@@ -35,4 +35,4 @@ class Subject:
 
     def lacks(self, message: str) -> Finding:
         """A setting that only `--live` insists on."""
-        return from_message(Status.FAILED if self.is_live else Status.WARNING, message, "")
+        return from_message(CheckStatus.FAILED if self.is_live else CheckStatus.WARNING, message, "")

@@ -9,13 +9,13 @@ from contextlib import suppress
 
 import structlog
 
+from tapewise.service.adapters.base.gateway import Gateway, Listing
+from tapewise.service.adapters.base.rest import OutcomeUnknown, Refused, decimal_text, units
 from tapewise.service.doctor.findings import Findings, failed, ok
 from tapewise.service.doctor.streams import PATIENCE_S, listening
 from tapewise.service.doctor.subject import Subject
-from tapewise.service.journal.lifecycle import Step
-from tapewise.service.journal.records import Order, OrderNews
-from tapewise.service.live.gateway import Gateway, Market
-from tapewise.service.live.wire import OutcomeUnknown, Refused, decimal_text, units
+from tapewise.service.persistence.lifecycle import Step
+from tapewise.service.persistence.records import OrderRecord, OrderStatusReport
 from tapewise.venue.engine.position import notional
 from tapewise.venue.instruments import step_units
 from tapewise.venue.messages import BUY, Tif
@@ -59,18 +59,18 @@ async def check_test_order(run: Subject) -> Findings:
             yield ok(f"{terms} was placed and cancelled. The stream showed it in {took_ms:,.0f} ms")
 
 
-async def _smallest_bid(gateway: Gateway, market: Market) -> Order:
+async def _smallest_bid(gateway: Gateway, market: Listing) -> OrderRecord:
     rules, listed = market.instrument, gateway.exchange.market(market.instrument.name)
-    ticker = await gateway.wire.attempt(lambda: gateway.exchange.fetch_ticker(listed["symbol"]))
+    ticker = await gateway.rest.attempt(lambda: gateway.exchange.fetch_ticker(listed["symbol"]))
     tick, lot = step_units(rules.tick_size, "tick_size"), step_units(rules.lot_size, "lot_size")
     price = max(int(units(ticker["last"]) * _SHARE_OF_PRICE) // tick, 1) * tick
     fewest = units((listed["limits"]["amount"]["min"] or 0) * (listed["contractSize"] or 1))
     lots = max(math.floor((rules.min_notional or 0) / notional(price, lot)) + 1, -(-fewest // lot))
     client_id = f"doctor{secrets.token_hex(8)}"
-    return Order(client_id, 0, market.name, BUY, price, lots * lot, Tif.POST_ONLY, False, 0)
+    return OrderRecord(client_id, 0, market.name, BUY, price, lots * lot, Tif.POST_ONLY, False, 0)
 
 
-def _limit_passed(run: Subject, market: Market, order: Order) -> str | None:
+def _limit_passed(run: Subject, market: Listing, order: OrderRecord) -> str | None:
     if limits := run.config.limits:
         if order.qty > limits._position_units(market.instrument):
             return "max_position"
@@ -80,7 +80,7 @@ def _limit_passed(run: Subject, market: Market, order: Order) -> str | None:
     return None
 
 
-async def _cancel(gateway: Gateway, order: Order) -> OrderNews | None:
+async def _cancel(gateway: Gateway, order: OrderRecord) -> OrderStatusReport | None:
     """Return how it ended, or None if that is not known."""
     with suppress(TimeoutError):
         async with asyncio.timeout(gateway.receive_window_s + PATIENCE_S):

@@ -1,1 +1,1 @@
-"""The gate that every order passes on its way to a broker."""
+"""The checks that every order passes on its way to a broker."""

@@ -11,7 +11,7 @@ from tapewise.replay.bars.bars import Bars, Floats
 from tapewise.replay.bars.prints import CLOSE_DELAY_NS, tape_of
 from tapewise.replay.bars.turbulence import bars_needed, latest_turbulence
 from tapewise.replay.tape import Tape
-from tapewise.strategies.bars.portfolio import Portfolio, observe, plan_trades
+from tapewise.strategies.bars.portfolio import BarAccount, observe, plan_trades
 from tapewise.strategies.bars.settings import BarSettings, Costs, bad_actions, read_actions
 from tapewise.strategies.engine.state import Trader
 from tapewise.strategies.policy import Model
@@ -48,7 +48,7 @@ class BarPolicy(Strategy):
         self.model, self.deterministic = model, deterministic
         self._settings, self._names = settings, [names[i] for i in self.symbols]
         self._places = {symbol_id: place for place, symbol_id in enumerate(self.symbols)}
-        self._portfolio = Portfolio.allocate(holdings=len(names))
+        self._portfolio = BarAccount.allocate(holdings=len(names))
         settings.write(self._portfolio, costs)
         self._holdings = list(self._portfolio.holdings)
         # By the time of a file's closes: the symbol whose close comes last, and the bar's turbulence.
@@ -121,13 +121,13 @@ class BarPolicy(Strategy):
         self._undecided = (~np.isnan(closes)).tolist(), risk
 
     def _decide_if_free(self) -> None:
-        if self._undecided and not self._seated().is_held:
+        if self._undecided and not self._hosted().is_held:
             (is_priced, risk), self._undecided = self._undecided, None
             self._decide(is_priced, risk)
 
     def _decide(self, is_priced: list[bool], risk: float) -> None:
         settings, portfolio, assets = self._settings, self._portfolio, len(self.symbols)
-        contexts = [self._seated().contexts[symbol_id] for symbol_id in self.symbols]
+        contexts = [self._hosted().contexts[symbol_id] for symbol_id in self.symbols]
         prices = np.array([ctx.last_trade_price for ctx in contexts])
         self._take_stock(contexts)
         for order in self.open_orders():  # its market has not opened since, and its cash is spoken for
@@ -151,7 +151,7 @@ class BarPolicy(Strategy):
 
     def _take_stock(self, contexts: Sequence[SymbolContext]) -> None:
         if self._cash is None:  # from here on it is counted fill by fill, which rounds as the venue does
-            self._cash = self._seated().trader.wallet - sum(c.position * c.entry_price for c in contexts)
+            self._cash = self._hosted().trader.wallet - sum(c.position * c.entry_price for c in contexts)
         self._portfolio.cash = self._cash
         for holding, ctx in zip(self._holdings, contexts, strict=True):
             holding.shares = ctx.position

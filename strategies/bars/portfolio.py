@@ -13,7 +13,7 @@ class Holding(Record):
     sell_cost: float
 
 
-class Portfolio(Record):
+class BarAccount(Record):
     cash: float
     cost: float
     trades: int
@@ -24,7 +24,7 @@ class Portfolio(Record):
 
 
 @kernel
-def rebalance(portfolio: Portfolio, prices: Float64s, risk: float, actions: Float64s) -> float:
+def rebalance(portfolio: BarAccount, prices: Float64s, risk: float, actions: Float64s) -> float:
     """Return the gain a share of what was sold. An asset whose price is NaN is not traded."""
     is_calm = not risk >= portfolio.risk_threshold
     gain, buyers = 0.0, 0
@@ -44,7 +44,7 @@ def rebalance(portfolio: Portfolio, prices: Float64s, risk: float, actions: Floa
 
 
 @kernel
-def _buy(portfolio: Portfolio, prices: Float64s, actions: Float64s, budget: float) -> None:
+def _buy(portfolio: BarAccount, prices: Float64s, actions: Float64s, budget: float) -> None:
     for index in range(len(portfolio.holdings)):
         holding, price = portfolio.holdings[index], prices[index]
         if actions[index] == 1 and holding.shares == 0 and price > 0:
@@ -54,7 +54,7 @@ def _buy(portfolio: Portfolio, prices: Float64s, actions: Float64s, budget: floa
 
 
 @kernel
-def _trade(portfolio: Portfolio, holding: Holding, side: int, price: float, shares: float) -> None:
+def _trade(portfolio: BarAccount, holding: Holding, side: int, price: float, shares: float) -> None:
     cost = trading_cost(price, shares, holding.buy_cost if side == BUY else holding.sell_cost)
     portfolio.cash = cash_after(portfolio.cash, side, price, shares, cost)
     portfolio.cost += cost
@@ -64,7 +64,7 @@ def _trade(portfolio: Portfolio, holding: Holding, side: int, price: float, shar
 
 
 @kernel
-def value_at(portfolio: Portfolio, prices: Float64s) -> float:
+def value_at(portfolio: BarAccount, prices: Float64s) -> float:
     value = portfolio.cash
     for index in range(len(portfolio.holdings)):
         value += prices[index] * portfolio.holdings[index].shares
@@ -80,7 +80,7 @@ def are_actions(actions: Float64s) -> bool:
 
 
 @kernel
-def write_observation(portfolio: Portfolio, frames: Float32s, out: Float32s) -> None:
+def write_observation(portfolio: BarAccount, frames: Float32s, out: Float32s) -> None:
     """`frames` starts with the window's oldest."""
     flags = len(portfolio.holdings) if portfolio.shows_positions else 0
     width = len(out) - flags
@@ -91,12 +91,12 @@ def write_observation(portfolio: Portfolio, frames: Float32s, out: Float32s) -> 
 
 
 @compiled
-def observe(portfolio: Portfolio, frames: Float32s, out: Float32s) -> None:
+def observe(portfolio: BarAccount, frames: Float32s, out: Float32s) -> None:
     write_observation(portfolio, frames, out)
 
 
 @compiled
-def plan_trades(portfolio: Portfolio, prices: Float64s, risk: float, actions: Float64s) -> bool:
+def plan_trades(portfolio: BarAccount, prices: Float64s, risk: float, actions: Float64s) -> bool:
     """Leave them in each holding's `traded`. Return whether the actions were valid."""
     if not are_actions(actions):
         return False

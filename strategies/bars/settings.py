@@ -10,7 +10,7 @@ from pydantic import Field
 
 from tapewise.replay.bars.bars import Floats
 from tapewise.replay.bars.turbulence import changes_of, returns_of
-from tapewise.strategies.bars.portfolio import Portfolio
+from tapewise.strategies.bars.portfolio import BarAccount
 from tapewise.strategies.settings import Features
 from tapewise.venue.errors import InputError
 from tapewise.venue.validation import Settings, explained
@@ -47,7 +47,7 @@ class BarSettings(Settings):
         padding = np.repeat(frames[:1], self.window_size - 1, axis=0)
         return np.ascontiguousarray(np.concatenate([padding, frames]), np.float32)
 
-    def write(self, portfolio: Portfolio, costs: Costs) -> None:
+    def write(self, portfolio: BarAccount, costs: Costs) -> None:
         threshold = self.turbulence_threshold
         portfolio.risk_threshold = math.inf if threshold is None else threshold
         portfolio.splits_cash = self.allocation == "equal"

@@ -12,19 +12,19 @@ from tapewise.venue.messages import Event, Report, event_at
 
 
 @compiled
-def see_event(trader: Trader, event: Event) -> bool:
+def dispatch_to_trader(trader: Trader, event: Event) -> bool:
     """Return whether the policy must now decide."""
     return on_market_event(trader, event)
 
 
 @compiled
-def see_events(trader: Trader, events: Events, start: int, stop: int) -> None:
+def dispatch_all_to_trader(trader: Trader, events: Events, start: int, stop: int) -> None:
     for index in range(start, stop):
         on_market_event(trader, event_at(events, index))
 
 
 @compiled
-def see_report(trader: Trader, report: Report) -> None:
+def dispatch_report(trader: Trader, report: Report) -> None:
     on_report(trader, report)
 
 

@@ -2,7 +2,7 @@
 
 import math
 
-from tapewise.strategies.engine.state import Desk, Statistics
+from tapewise.strategies.engine.state import Statistics, SymbolState
 from tapewise.venue.compiler import Float32s, called_kernel, kernel
 from tapewise.venue.engine.book import Ladder, level_at
 from tapewise.venue.engine.market_data import MarketData, touch
@@ -49,9 +49,9 @@ def add_trade(statistics: Statistics, data: MarketData, event: Event) -> None:
 
 
 @called_kernel
-def write_features(desk: Desk, out: Float32s, at: int) -> int:
+def write_features(symbol: SymbolState, out: Float32s, at: int) -> int:
     """Return the place after the last."""
-    statistics, data, position = desk.statistics, desk.data, desk.position
+    statistics, data, position = symbol.statistics, symbol.data, symbol.position
     volatility = _volatility(statistics, len(HORIZONS_S) - 1)
     for index in range(len(HORIZONS_S)):
         horizon = statistics.horizons[index]
@@ -66,7 +66,7 @@ def write_features(desk: Desk, out: Float32s, at: int) -> int:
     out[at + 2] = squash(_ratio(float(ask - bid), statistics.mid) * _BPS) if bid and ask else 0.0
     out[at + 3] = _ratio(bid_size - ask_size, bid_size + ask_size) if data.has_book else 0.0
     out[at + 4] = 1.0 - statistics.ts_ns % _FUNDING_INTERVAL_NS / _FUNDING_INTERVAL_NS
-    out[at + 5] = position.qty / desk.lens.max_position
+    out[at + 5] = position.qty / symbol.observation.max_position
     out[at + 6] = squash((gain if position.qty > 0 else -gain) * _BPS / _TYPICAL_GAIN_BPS)
     return at + 7
 

@@ -1,7 +1,7 @@
 """What a policy sees."""
 
 from tapewise.strategies.engine.features import squash, write_features
-from tapewise.strategies.engine.state import Desk, PriceWindow, Trader
+from tapewise.strategies.engine.state import PriceWindow, SymbolState, Trader
 from tapewise.venue.compiler import Float32s, Table, array_kernel, kernel
 from tapewise.venue.engine.position import notional, unrealized_pnl
 from tapewise.venue.engine.queue import share_ahead
@@ -28,28 +28,32 @@ def add_price(window: PriceWindow, size: int, price: int) -> None:
 
 @kernel
 def write_observation(trader: Trader, out: Float32s) -> None:
-    """Each desk in turn, then the account if it is shown."""
+    """Each symbol in turn, then the account if it is shown."""
     at = 0
-    for index in range(len(trader.desks)):
-        at = write_desk(trader.desks[index], out, at)
+    for index in range(len(trader.symbols)):
+        at = write_symbol(trader.symbols[index], out, at)
     if trader.shows_account:
         _write_account(trader, out, at)
 
 
 @kernel
-def write_desk(desk: Desk, out: Float32s, at: int) -> int:
+def write_symbol(symbol: SymbolState, out: Float32s, at: int) -> int:
     """Return the place after the last."""
-    at = write_features(desk, out, at) if desk.lens.is_stationary else _write_prices(desk, out, at)
-    return _write_slots(desk, out, at)
+    at = (
+        write_features(symbol, out, at)
+        if symbol.observation.is_stationary
+        else _write_prices(symbol, out, at)
+    )
+    return _write_slots(symbol, out, at)
 
 
 @kernel
-def _write_prices(desk: Desk, out: Float32s, at: int) -> int:
-    size = desk.lens.window_size
-    _write_window(desk.window.ratios, desk.window.oldest, out[at : at + size])
-    last_price = desk.data.prints.last_price
-    out[at + size] = desk.position.qty / SCALE
-    out[at + size + 1] = unrealized_pnl(desk.position, last_price) if last_price else 0.0
+def _write_prices(symbol: SymbolState, out: Float32s, at: int) -> int:
+    size = symbol.observation.window_size
+    _write_window(symbol.window.ratios, symbol.window.oldest, out[at : at + size])
+    last_price = symbol.data.prints.last_price
+    out[at + size] = symbol.position.qty / SCALE
+    out[at + size + 1] = unrealized_pnl(symbol.position, last_price) if last_price else 0.0
     return at + size + 2
 
 
@@ -60,18 +64,18 @@ def _write_window(ratios: Table[float], oldest: int, out: Float32s) -> None:
 
 
 @kernel
-def _write_slots(desk: Desk, out: Float32s, at: int) -> int:
-    lens, data = desk.lens, desk.data
-    slots = out[at : at + SLOT_WIDTH * lens.slots]
+def _write_slots(symbol: SymbolState, out: Float32s, at: int) -> int:
+    config, data = symbol.observation, symbol.data
+    slots = out[at : at + SLOT_WIDTH * config.slots]
     for index in range(len(slots)):
         slots[index] = 0.0
-    for index in range(desk.order_count):
-        order = desk.tracked[index]
-        if 0 <= order.slot < lens.slots:
-            place, age = SLOT_WIDTH * order.slot, order.age / lens.window_size
-            distance = (order.price - data.prints.last_price) / data.tick / max(lens.max_offset, 1)
-            slots[place] = order.side * order.leaves / lens.max_position
-            slots[place + 1] = squash(age) if lens.is_stationary else age
+    for index in range(symbol.order_count):
+        order = symbol.tracked[index]
+        if 0 <= order.slot < config.slots:
+            place, age = SLOT_WIDTH * order.slot, order.age / config.window_size
+            distance = (order.price - data.prints.last_price) / data.tick / max(config.max_offset, 1)
+            slots[place] = order.side * order.leaves / config.max_position
+            slots[place + 1] = squash(age) if config.is_stationary else age
             slots[place + 2] = min(max(distance, -1.0), 1.0)
             slots[place + 3] = share_ahead(order.queue)
     return at + len(slots)
@@ -80,9 +84,13 @@ def _write_slots(desk: Desk, out: Float32s, at: int) -> int:
 @kernel
 def _write_account(trader: Trader, out: Float32s, at: int) -> None:
     size = gain = 0.0
-    for index in range(len(trader.desks)):
-        desk = trader.desks[index]
-        size += notional(desk.data.prints.last_price, abs(desk.position.qty))
-        gain += unrealized_pnl(desk.position, desk.data.prints.last_price)
-    unit = trader.opening_wallet if trader.desks[0].lens.is_stationary and trader.opening_wallet > 0 else 1.0
+    for index in range(len(trader.symbols)):
+        symbol = trader.symbols[index]
+        size += notional(symbol.data.prints.last_price, abs(symbol.position.qty))
+        gain += unrealized_pnl(symbol.position, symbol.data.prints.last_price)
+    unit = (
+        trader.opening_wallet
+        if trader.symbols[0].observation.is_stationary and trader.opening_wallet > 0
+        else 1.0
+    )
     out[at], out[at + 1], out[at + 2] = trader.wallet / unit, size / unit, gain / unit

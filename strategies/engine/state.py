@@ -24,8 +24,8 @@ class Rules(Record):
     slots: int
 
 
-class Lens(Record):
-    """How the desk's state becomes an observation."""
+class ObservationConfig(Record):
+    """How the symbol's state becomes an observation."""
 
     is_stationary: bool
     window_size: int
@@ -72,13 +72,13 @@ class TrackedOrder(Record):
     queue: Queue
 
 
-class Desk(Record):
+class SymbolState(Record, stored_as={"observation": "lens"}):
     """One symbol."""
 
     symbol_id: int
     order_count: int
     rules: Rules
-    lens: Lens
+    observation: ObservationConfig
     position: Position
     window: PriceWindow
     statistics: Statistics
@@ -93,20 +93,20 @@ class Cadence(Record):
     next_ns: int
 
 
-class Trader(Record):
+class Trader(Record, stored_as={"symbols": "desks"}):
     wallet: float
     opening_wallet: float
     shows_account: bool
     next_order_id: int
     outbox_count: int
     cadence: Cadence
-    desks: Table[Desk]
+    symbols: Table[SymbolState]
     outbox: Table[Request]
 
 
 @kernel
-def desk_index(trader: Trader, symbol_id: int) -> int:
-    for index in range(len(trader.desks)):
-        if trader.desks[index].symbol_id == symbol_id:
+def symbol_index(trader: Trader, symbol_id: int) -> int:
+    for index in range(len(trader.symbols)):
+        if trader.symbols[index].symbol_id == symbol_id:
             return index
     return NOT_FOUND

@@ -4,7 +4,7 @@ from tapewise.strategies.engine.decoding import ACTION_WIDTH, decode, is_finite,
 from tapewise.strategies.engine.features import add_trade
 from tapewise.strategies.engine.observation import add_price
 from tapewise.strategies.engine.planner import plan
-from tapewise.strategies.engine.state import Cadence, Desk, Trader, desk_index
+from tapewise.strategies.engine.state import Cadence, SymbolState, Trader, symbol_index
 from tapewise.strategies.engine.tracker import apply_report, follow_book, follow_trade
 from tapewise.venue.compiler import Float64s, kernel
 from tapewise.venue.engine.market_data import book_mid, see_book_row, see_trade
@@ -17,56 +17,56 @@ from tapewise.venue.messages import Event, Reason, Report
 def on_report(trader: Trader, report: Report) -> int:
     """Return the reason if the report ends an order that came to nothing."""
     trader.wallet = report.wallet
-    index = desk_index(trader, report.symbol_id)
-    return Reason.NONE.value if index == NOT_FOUND else apply_report(trader.desks[index], report)
+    index = symbol_index(trader, report.symbol_id)
+    return Reason.NONE.value if index == NOT_FOUND else apply_report(trader.symbols[index], report)
 
 
 @kernel
 def on_market_event(trader: Trader, event: Event) -> bool:
     """Return whether the policy must now decide."""
-    index = desk_index(trader, event.symbol_id)
+    index = symbol_index(trader, event.symbol_id)
     if index == NOT_FOUND:
         return False
-    show_desk(trader.desks[index], event)
+    update_symbol(trader.symbols[index], event)
     if event.kind != Kind.TRADE or not _is_due(trader.cadence, event.ts_ns):
         return False
-    for index in range(len(trader.desks)):
-        desk = trader.desks[index]
-        for place in range(desk.order_count):
-            desk.tracked[place].age += 1
+    for index in range(len(trader.symbols)):
+        symbol = trader.symbols[index]
+        for place in range(symbol.order_count):
+            symbol.tracked[place].age += 1
     return True
 
 
 @kernel
-def show_desk(desk: Desk, event: Event) -> None:
+def update_symbol(symbol: SymbolState, event: Event) -> None:
     if event.kind == Kind.TRADE:
-        see_trade(desk.data, event)
-        follow_trade(desk, event)
-        if desk.lens.is_stationary:
-            add_trade(desk.statistics, desk.data, event)
+        see_trade(symbol.data, event)
+        follow_trade(symbol, event)
+        if symbol.observation.is_stationary:
+            add_trade(symbol.statistics, symbol.data, event)
         else:
-            add_price(desk.window, desk.lens.window_size, event.price)
+            add_price(symbol.window, symbol.observation.window_size, event.price)
     elif event.kind != Kind.MARK:
-        see_book_row(desk.data, event)
+        see_book_row(symbol.data, event)
         if not event.more:
-            follow_book(desk)
+            follow_book(symbol)
 
 
 @kernel
 def on_action(trader: Trader, action: Float64s) -> bool:
-    """Fill the outbox from three numbers a desk. Return whether any had to be clipped."""
+    """Fill the outbox from three numbers a symbol. Return whether any had to be clipped."""
     trader.outbox_count = 0
     was_clipped = False
-    for index in range(len(trader.desks)):
-        desk, at = trader.desks[index], ACTION_WIDTH * index
+    for index in range(len(trader.symbols)):
+        symbol, at = trader.symbols[index], ACTION_WIDTH * index
         share, offset, tif = action[at], action[at + 1], action[at + 2]
         if not is_finite(share, offset, tif):
             continue
-        was_clipped |= not is_in_range(desk.rules, share, offset, tif)
-        last_price = desk.data.prints.last_price
+        was_clipped |= not is_in_range(symbol.rules, share, offset, tif)
+        last_price = symbol.data.prints.last_price
         if last_price:
-            mid = (book_mid(desk.data) or last_price) if desk.rules.uses_book_mid else last_price
-            plan(trader, desk, decode(desk.rules, share, offset, tif, mid, desk.position.qty), mid)
+            mid = (book_mid(symbol.data) or last_price) if symbol.rules.uses_book_mid else last_price
+            plan(trader, symbol, decode(symbol.rules, share, offset, tif, mid, symbol.position.qty), mid)
     return was_clipped
 
 

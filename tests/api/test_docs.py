@@ -16,7 +16,7 @@ import torch
 
 import tapewise as tw
 from tapewise.cli import app
-from tapewise.service.twin.gap import MIN_ORDERS
+from tapewise.service.execution.twin.gap import MIN_ORDERS
 
 from support.cli import COMMAND
 from support.manual import PAGES, blocks, page

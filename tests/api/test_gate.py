@@ -7,7 +7,7 @@ import pytest
 
 import tapewise as tw
 from tapewise.workflows.gate import run_gate
-from tapewise.workflows.witness import decay
+from tapewise.workflows.parity import decay
 
 from support.cli import refusal, tapewise, tapewise_json
 from support.markets import stack, trades

@@ -13,10 +13,10 @@ from tapewise.cli import app
 from tapewise.replay.exchange.conditions import CONDITIONS
 from tapewise.replay.exchange.faults import FAULTS
 from tapewise.replay.floxlog import layout, metadata
-from tapewise.service import keys
 from tapewise.service.config import BarsConfig, ExchangeConfig, RunConfig, VenueConfig
 from tapewise.service.control import tokens
-from tapewise.service.journal import schema
+from tapewise.service.persistence import schema
+from tapewise.service.system import keys
 from tapewise.strategies.bundles import manifest
 from tapewise.training.envs.options import EnvOptions
 from tapewise.training.learning import checkpoints

@@ -9,7 +9,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from tapewise.service.logs import configure_logs
+from tapewise.service.system.logs import configure_logs
 
 from campaign.run import run_seed
 

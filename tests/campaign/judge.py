@@ -3,7 +3,7 @@
 from collections import Counter
 
 from tapewise.replay.exchange.ledger import FEE_ASSET_PRICE
-from tapewise.service.risk.standing import RiskState
+from tapewise.service.risk.status import RiskState
 
 from campaign.trader import LIMITS
 from support.live import journal_rows
@@ -71,7 +71,7 @@ def _fills(exchange, state):
 
 def _incomes(exchange, state):
     theirs = Counter(
-        (_KINDS[income.kind], income.ts_ns // MS, income.amount) for income in exchange._floor.ledger.incomes
+        (_KINDS[income.kind], income.ts_ns // MS, income.amount) for income in exchange._core.ledger.incomes
     )
     query = f"SELECT kind, ts_ns / {MS}, -paid FROM entries WHERE label NOT IN ('', 'FUNDING_FEE')"
     ours = Counter(journal_rows(state, query))
@@ -82,7 +82,7 @@ def _incomes(exchange, state):
 def _totals(exchange, state):
     fills = [fill for fill in exchange.fills if fill.kind != "funding"]
     fees = sum(fill.fee * (FEE_ASSET_PRICE if fill.fee_asset == "BNB" else 1) + fill.tax for fill in fills)
-    moved = sum(income.amount for income in exchange._floor.ledger.incomes if income.kind == "transfer")
+    moved = sum(income.amount for income in exchange._core.ledger.incomes if income.kind == "transfer")
     [totals] = journal_rows(state, "SELECT fills, fees, transfers FROM totals")
     if any(abs(ours - theirs) > 1e-3 for ours, theirs in zip(totals, (len(fills), fees, moved), strict=True)):
         yield f"fills, fees and transfers are {len(fills), fees, moved} at the venue but {totals} in totals"

@@ -74,7 +74,7 @@ async def run_seed(seed, folder, *, script=None, points=None, resends_blindly=Fa
             orders=sum(not order.is_foreign for order in exchange.orders),
             fills=sum(fill.kind == "trade" for fill in exchange.fills),
             liquidations=any(fill.kind == "liquidation" for fill in exchange.fills),
-            incomes=len(exchange._floor.ledger.incomes),
+            incomes=len(exchange._core.ledger.incomes),
             faults=sum(name in FAULTS for name in exchange.faults.log),
             never_arrived=len(lost),
         )
@@ -116,6 +116,6 @@ async def _recover(exchange, venue, state):
         async with broker:
             connection = broker._connection
             for order in list(connection.ledger.working.values()):
-                connection.desk.cancel(order)
+                connection.orders.cancel(order)
             await until(lambda: not connection.ledger.working, 300)
             exchange.pause()

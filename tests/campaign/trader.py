@@ -10,14 +10,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tapewise.rl_env import ActionDecoder, ObservationBuilder, make_rl_policy
+from tapewise.service.adapters.base.rest import OutcomeUnknown
+from tapewise.service.adapters.binance.gateway import Binance
+from tapewise.service.adapters.bybit.gateway import Bybit
 from tapewise.service.config import RunConfig
 from tapewise.service.daemon import open_session, run_session
-from tapewise.service.journal.records import Entry, Order
-from tapewise.service.journal.store import Journal
-from tapewise.service.live.binance import Binance
-from tapewise.service.live.bybit import Bybit
-from tapewise.service.live.timing import Timing
-from tapewise.service.live.wire import OutcomeUnknown
+from tapewise.service.execution.live.timing import Timing
+from tapewise.service.persistence.journal import Journal
+from tapewise.service.persistence.records import Execution, OrderRecord
 
 from support.exchange import KEY, SECRET
 
@@ -115,11 +115,11 @@ def _arm_kill(life):
 
     def deadly_save(journal, *rows):
         first = rows[0] if rows else None
-        is_fill = isinstance(first, Entry) and first.qty
+        is_fill = isinstance(first, Execution) and first.qty
         reach("before fill commit" if is_fill else "")
         was_saved = save(journal, *rows)
         reach("after fill commit" if is_fill else "")
-        reach("after intent" if isinstance(first, Order) and first.state == "sending" else "")
+        reach("after intent" if isinstance(first, OrderRecord) and first.state == "sending" else "")
         return was_saved
 
     def deadly(place):

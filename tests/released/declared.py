@@ -12,7 +12,7 @@ import tapewise.rl_env
 from tapewise.cli import app
 from tapewise.replay.bars.options import BarOptions
 from tapewise.replay.exchange.faults import FAULTS
-from tapewise.replay.exchange.records import Fill, Order
+from tapewise.replay.exchange.records import ExchangeOrder, Fill
 from tapewise.replay.importing.options import ImportOptions
 from tapewise.service.config import BarsConfig, ExchangeConfig, RunConfig, VenueConfig
 from tapewise.training.envs.options import EnvOptions
@@ -38,7 +38,7 @@ def returned_objects():
     """Their classes have no public name, but users meet their members."""
     stack = tw.VenueStack.binance_um_futures()
     kinds = {f"VenueStack.{part}()": type(getattr(stack, part)()) for part in _STACK_PARTS}
-    kinds |= {"LocalExchange.orders[]": Order, "LocalExchange.fills[]": Fill}
+    kinds |= {"LocalExchange.orders[]": ExchangeOrder, "LocalExchange.fills[]": Fill}
     return {
         name: {member: facts for member, facts in _members(kind).items() if member not in _BOOKKEEPING}
         for name, kind in kinds.items()

@@ -24,7 +24,7 @@ async def new_exchange():
 
 def _count_ids_as_released(exchange):
     """The journal knows its orders and fills by these."""
-    ledger = exchange._floor.ledger
+    ledger = exchange._core.ledger
     ledger._order_ids, ledger._fill_ids = count(1_000_001), count(1)
 
 

@@ -22,7 +22,7 @@ from released.commands import JOURNALS, PAPER_RUNS, TRAINING
 from released.live_plan import STEPS
 from released.live_stage import account_of, live_daemon, new_exchange, status_when, trade_with_daemon
 from tapewise.rl_env import FloxTradingEnv, make_bundle
-from tapewise.service.resume.codec import unpack
+from tapewise.service.persistence.codec import unpack
 from tapewise.venue.events import FUNDING, Kind
 
 from support.daemon import eventually, started

@@ -11,8 +11,8 @@ import pytest
 from released.commands import PAPER_RUNS
 from released.exports import released_tables, tables_now
 from released.record import known_part, read
-from tapewise.service.journal.store import FILE_NAME, Journal
-from tapewise.service.resume.codec import pack, unpack
+from tapewise.service.persistence.codec import pack, unpack
+from tapewise.service.persistence.journal import FILE_NAME, Journal
 
 from support.daemon import started
 from support.forks import tapewise, tapewise_json

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import tapewise as tw
-from tapewise.service.bus import EventBus
-from tapewise.service.replayer import replay
+from tapewise.service.data.pacing import replay
+from tapewise.service.engine.bus import EventBus
 from tapewise.service.session import PaperSession
 from tapewise.venue.instruments import Instrument
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tapewise as tw
-from tapewise.service.risk.gate import RiskGate
+from tapewise.service.risk.checks import RiskChecks
 from tapewise.venue.events import Kind
 from tapewise.venue.messages import Report, Status
 
@@ -192,7 +192,7 @@ def test_two_strategies_on_one_symbol_do_not_go_unnoticed():
 def test_skipping_calm_prices_changes_no_verdict(seed):
     """A gate with a clock weighs every price."""
     rng, limits = random.Random(seed), tw.RiskLimits(max_daily_loss=25, max_drawdown_pct=4)
-    quick, plain = RiskGate(limits, 1_000.0), RiskGate(limits, 1_000.0)
+    quick, plain = RiskChecks(limits, 1_000.0), RiskChecks(limits, 1_000.0)
     plain.clock = lambda: plain.event_ns
     now_ns, prices, restrictions = T0, {1: 100 * 10**8, 2: 100 * 10**8}, set()
     for _ in range(4_000):

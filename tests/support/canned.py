@@ -7,11 +7,11 @@ from contextlib import asynccontextmanager
 import pytest
 from aiohttp import web
 
-from tapewise.service.feed.binance import BinanceReader
-from tapewise.service.feed.bybit import BybitReader
-from tapewise.service.feed.intake import Channel, Intake
-from tapewise.service.live.limiter import limiter_for
-from tapewise.service.live.opening import gateway_for
+from tapewise.service.adapters.base.intake import Channel, FeedIntake
+from tapewise.service.adapters.base.limiter import limiter_for
+from tapewise.service.adapters.binance.market_data import BinanceReader
+from tapewise.service.adapters.bybit.market_data import BybitReader
+from tapewise.service.execution.live.opening import gateway_for
 from tapewise.venue.events import Kind
 from tapewise.venue.units import MS_NS, SCALE
 
@@ -78,7 +78,7 @@ class CannedVenue:
     async def feed(self, *market_ids):
         """A feed's reader, subscribed to nothing."""
         self.announced, client = [], self.gateway.exchange
-        self.intake = Intake(lambda _, ts_ns, rate: self.announced.append((ts_ns // MS_NS, rate)), None)
+        self.intake = FeedIntake(lambda _, ts_ns, rate: self.announced.append((ts_ns // MS_NS, rate)), None)
         channels = [Channel(self.intake, 1, {"symbol": name, "id": name}) for name in market_ids]
         reader = _READERS[client.id](client, channels, [], None, limiter_for(client))
         async with asyncio.TaskGroup() as reader._tasks:
@@ -124,7 +124,7 @@ async def canned_venue(name):
         venue.url = f"http://127.0.0.1:{server.addresses[0][1]}"
         async with client_of(venue, name) as client:
             venue.gateway = gateway_for(client, allow_untested=False)
-            with venue.gateway.wire.governing(client):
+            with venue.gateway.rest.governing(client):
                 yield venue
     finally:
         await server.cleanup()

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import tapewise as tw
 from tapewise.replay.exchange.server import LocalExchange
-from tapewise.service.journal.store import FILE_NAME
-from tapewise.service.live.timing import Timing
+from tapewise.service.execution.live.timing import Timing
+from tapewise.service.persistence.journal import FILE_NAME
 
 from support.exchange import BTC, KEY, PRESETS, SECRET, btc_tape, client_of, until
 from support.markets import SECOND, T0
@@ -28,7 +28,7 @@ class Hand(tw.Strategy):
 
     @property
     def ctx(self):
-        return self._seat.contexts[1]
+        return self._strategy_host.contexts[1]
 
     def story(self, order_id):
         return [
@@ -81,7 +81,7 @@ class LiveRig(Rig):
 
     async def settle(self):
         for _ in range(2):
-            await until(lambda: not (self.connection.desk.placing or self.connection.desk.canceling))
+            await until(lambda: not (self.connection.orders.placing or self.connection.orders.canceling))
             await self.exchange.delivered()
         await asyncio.sleep(0)
 
@@ -91,7 +91,7 @@ class LiveRig(Rig):
         assert self.hand.story(order_id) == list(story)
 
     async def reconcile(self):
-        while not await self.connection.keeper.reconcile():  # noqa: ASYNC110
+        while not await self.connection.sync.reconcile():  # noqa: ASYNC110
             await asyncio.sleep(0.01)
         await asyncio.sleep(0)
 

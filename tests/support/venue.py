@@ -1,6 +1,6 @@
 """A trading desk for the venue's tests: a real stack, with short words for orders and prints."""
 
-from tapewise.venue.engine.calls import show_event
+from tapewise.venue.engine.calls import dispatch_event
 from tapewise.venue.events import Kind
 from tapewise.venue.messages import Event
 from tapewise.venue.stack import VenueStack
@@ -85,5 +85,5 @@ class Desk:
         # Only tapes carry these rows, so the executor has no method for them.
         simulator = self.stack._simulator
         row = Event(ts_ns, 1, int(kind), side, round(price * 1e8), round(quantity * 1e8), 0)
-        if show_event(simulator.venue, row):
+        if dispatch_event(simulator.venue, row):
             simulator.collect_reports()

@@ -12,8 +12,8 @@ import tapewise as tw
 import tapewise.cli
 import tapewise.service.doctor.examination
 import tapewise.service.feed_session
-import tapewise.service.watch.server
-from tapewise.service.compiling import load_engine
+import tapewise.service.monitoring.server
+from tapewise.service.engine.compiling import load_engine
 
 import campaign.trader  # noqa: F401
 

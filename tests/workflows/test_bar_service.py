@@ -91,7 +91,7 @@ async def test_limits_and_flattening_reach_the_spot_account(on_file):
     async with supervised(**on_file[1], speed=50 * 86_400) as supervisor:
         await until(lambda: any(supervisor.summary()["positions"].values()))
         Actions(supervisor).flatten()
-        await until(lambda: not supervisor.brakes.is_flattening)
+        await until(lambda: not supervisor.kill_switch.is_flattening)
     assert supervisor.summary()["positions"] == {"T0": 0, "T1": 0}
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 
 import tapewise as tw
-from tapewise.service.live import binance
+from tapewise.service.adapters.binance import gateway as binance
 from tapewise.workflows.live_gate import run_live_gate
 
 from support.cli import tapewise_json

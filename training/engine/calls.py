@@ -1,7 +1,7 @@
 """The episode's ways in from Python."""
 
 from tapewise.strategies.engine.observation import write_observation
-from tapewise.training.engine.episode import Episode, Figures
+from tapewise.training.engine.episode import Episode, StepResult
 from tapewise.training.engine.fetching import Footprint, fetch_events, fetch_half
 from tapewise.training.engine.ideal_step import run_ideal_step
 from tapewise.training.engine.venue_step import finish_step, open_step, run_to_decision
@@ -22,13 +22,18 @@ from tapewise.venue.events import Events
 
 @compiled
 def step_one(
-    venue: Venue, episode: Episode, events: Events, action: Float64s, out: Float32s, figures: Table[Figures]
+    venue: Venue,
+    episode: Episode,
+    events: Events,
+    action: Float64s,
+    out: Float32s,
+    results: Table[StepResult],
 ) -> bool:
     """False if the venue's fills must be drained first: then call again."""
     open_step(venue, episode, events, action)
     if not run_to_decision(venue, episode, events):
         return False
-    figures[0] = finish_step(venue, episode)
+    results[0] = finish_step(venue, episode)
     write_observation(episode.trader, out)
     return True
 
@@ -43,7 +48,7 @@ def step_many(
     chosen: Int64s,
     actions: Float64Grid,
     out: Float32Grid,
-    figures: Table[Figures],
+    results: Table[StepResult],
 ) -> tuple[bool, bool]:
     """For venues that keep no fills. Return whether any episode ended, and whether any action was clipped."""
     has_ended = was_clipped = False
@@ -55,7 +60,7 @@ def step_many(
         fetch_half(footprint.episode_words, episodes[ahead], 1)
         run_to_decision(venue, episode, events)
         fetch_half(footprint.venue_words, venues[ahead], 0)
-        figures[index] = result = finish_step(venue, episode)
+        results[index] = result = finish_step(venue, episode)
         fetch_half(footprint.venue_words, venues[ahead], 1)
         fetch_events(events, episodes[ahead].cursor)
         write_observation(episode.trader, out[index])
@@ -66,9 +71,9 @@ def step_many(
 
 @compiled
 def step_ideal(
-    episode: Episode, events: Events, share: float, out: Float32s, figures: Table[Figures]
+    episode: Episode, events: Events, share: float, out: Float32s, results: Table[StepResult]
 ) -> None:
-    figures[0] = run_ideal_step(episode, events, share)
+    results[0] = run_ideal_step(episode, events, share)
     write_observation(episode.trader, out)
 
 

@@ -1,4 +1,4 @@
-"""An episode's place on the tape, and the figures that each step reports."""
+"""An episode's place on the tape, and the results that each step reports."""
 
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ class Episode(Record):
     trader: Trader
 
 
-class Figures(NamedTuple):
+class StepResult(NamedTuple):
     change: float  # the reward, before any penalty
     reward: float
     terminated: bool

@@ -3,7 +3,7 @@
 import math
 
 from tapewise.strategies.engine.trader import on_market_event
-from tapewise.training.engine.episode import Episode, Figures, close_step, is_truncated
+from tapewise.training.engine.episode import Episode, StepResult, close_step, is_truncated
 from tapewise.training.engine.warming import warm_trader
 from tapewise.venue.compiler import kernel
 from tapewise.venue.engine.position import apply_fill, unrealized_pnl
@@ -13,34 +13,34 @@ from tapewise.venue.units import SCALE
 
 
 @kernel
-def run_ideal_step(episode: Episode, events: Events, share: float) -> Figures:
+def run_ideal_step(episode: Episode, events: Events, share: float) -> StepResult:
     """`share` is the target as a share of the largest position, or NaN to hold."""
-    desk = episode.trader.desks[0]
+    symbol = episode.trader.symbols[0]
     if not episode.has_begun:
         warm_trader(episode, events)
-    target = desk.position.qty if math.isnan(share) else round(share * desk.rules.max_position)
+    target = symbol.position.qty if math.isnan(share) else round(share * symbol.rules.max_position)
     while episode.cursor < episode.end:
         event = event_at(events, episode.cursor)
         episode.cursor += 1
-        if event.kind == Kind.TRADE and event.symbol_id == desk.symbol_id:
-            episode.ts_ns, delta = event.ts_ns, target - desk.position.qty
+        if event.kind == Kind.TRADE and event.symbol_id == symbol.symbol_id:
+            episode.ts_ns, delta = event.ts_ns, target - symbol.position.qty
             if delta:
                 side = BUY if delta > 0 else SELL
-                episode.realized_pnl += apply_fill(desk.position, side, event.price, abs(delta))
+                episode.realized_pnl += apply_fill(symbol.position, side, event.price, abs(delta))
         if on_market_event(episode.trader, event):
             break
-    price, realized = desk.data.prints.last_price, episode.realized_pnl
-    unrealized = unrealized_pnl(desk.position, price)
+    price, realized = symbol.data.prints.last_price, episode.realized_pnl
+    unrealized = unrealized_pnl(symbol.position, price)
     change = close_step(episode, realized + unrealized)
-    return Figures(
+    return StepResult(
         change,
         change,
         False,
         is_truncated(episode),
         episode.ts_ns,
-        desk.symbol_id,
+        symbol.symbol_id,
         price / SCALE,
-        desk.position.qty / SCALE,
+        symbol.position.qty / SCALE,
         realized,
         unrealized,
         episode.steps,

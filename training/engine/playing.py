@@ -1,7 +1,7 @@
 """Many steps of one episode in one call, for a network or for actions that are known beforehand."""
 
 from tapewise.strategies.bundles.deciding import Decider, write_action
-from tapewise.training.engine.episode import Episode, Figures, is_truncated
+from tapewise.training.engine.episode import Episode, StepResult, is_truncated
 from tapewise.training.engine.venue_step import finish_step, open_step, run_to_decision
 from tapewise.venue.compiler import Float64Grid, Table, compiled
 from tapewise.venue.engine.state import Venue, market_index
@@ -17,7 +17,7 @@ def play(
     decider: Decider,
     actions: Float64Grid,
     positions: Float64Grid,
-    figures: Table[Figures],
+    results: Table[StepResult],
     start: int,
 ) -> tuple[int, bool]:
     """Fill a row of each a step; with no network, read `actions`. Return the next row, and whether it ended.
@@ -31,9 +31,9 @@ def play(
         open_step(venue, episode, events, actions[step])
         if not run_to_decision(venue, episode, events):
             return step, False
-        figures[step] = finish_step(venue, episode)
-        for index in range(len(trader.desks)):
-            market = venue.markets[market_index(venue, trader.desks[index].symbol_id)]
+        results[step] = finish_step(venue, episode)
+        for index in range(len(trader.symbols)):
+            market = venue.markets[market_index(venue, trader.symbols[index].symbol_id)]
             positions[step, index] = market.position.qty / SCALE
         if venue.account.liquidations or is_truncated(episode):
             return step + 1, True

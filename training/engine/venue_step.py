@@ -1,8 +1,8 @@
 """One step against the simulated venue, in the order that the Runner keeps: venue, reports, trader."""
 
-from tapewise.strategies.engine.state import desk_index
+from tapewise.strategies.engine.state import symbol_index
 from tapewise.strategies.engine.trader import on_action, on_market_event, on_report
-from tapewise.training.engine.episode import Episode, Figures, close_step, is_truncated
+from tapewise.training.engine.episode import Episode, StepResult, close_step, is_truncated
 from tapewise.training.engine.warming import warm_trader, warm_venue
 from tapewise.venue.compiler import Float64s, kernel
 from tapewise.venue.engine.exchange import on_event, send
@@ -39,7 +39,7 @@ def run_to_decision(venue: Venue, episode: Episode, events: Events) -> bool:
             return False
         event = event_at(events, episode.cursor)
         episode.cursor += 1
-        index = desk_index(trader, event.symbol_id)
+        index = symbol_index(trader, event.symbol_id)
         if index == NOT_FOUND:
             continue
         on_event(venue, event)
@@ -54,15 +54,15 @@ def run_to_decision(venue: Venue, episode: Episode, events: Events) -> bool:
 
 
 @kernel
-def finish_step(venue: Venue, episode: Episode) -> Figures:
+def finish_step(venue: Venue, episode: Episode) -> StepResult:
     trader, account = episode.trader, venue.account
-    market = venue.markets[market_index(venue, trader.desks[episode.last_desk].symbol_id)]
+    market = venue.markets[market_index(venue, trader.symbols[episode.last_desk].symbol_id)]
     unrealized = total_unrealized_pnl(venue)
     change = close_step(episode, account.wallet + unrealized)
     open_orders = 0
-    for index in range(len(trader.desks)):
-        open_orders += trader.desks[index].order_count
-    return Figures(
+    for index in range(len(trader.symbols)):
+        open_orders += trader.symbols[index].order_count
+    return StepResult(
         change,
         change - episode.reject_penalty if episode.reject_reason else change,
         account.liquidations > 0,

@@ -1,8 +1,8 @@
 """An episode that starts mid-tape knows the book and the market's recent past, as a running daemon would."""
 
 from tapewise.strategies.engine.observation import restart_window
-from tapewise.strategies.engine.state import desk_index
-from tapewise.strategies.engine.trader import show_desk
+from tapewise.strategies.engine.state import symbol_index
+from tapewise.strategies.engine.trader import update_symbol
 from tapewise.training.engine.episode import Episode
 from tapewise.venue.compiler import assign, called_kernel
 from tapewise.venue.engine.book import copy_ladder
@@ -17,20 +17,20 @@ def warm_trader(episode: Episode, events: Events) -> None:
     while episode.cursor < episode.start:
         event = event_at(events, episode.cursor)
         episode.cursor += 1
-        index = desk_index(trader, event.symbol_id)
+        index = symbol_index(trader, event.symbol_id)
         if index != NOT_FOUND:
-            show_desk(trader.desks[index], event)
-    for index in range(len(trader.desks)):
-        restart_window(trader.desks[index].window)
+            update_symbol(trader.symbols[index], event)
+    for index in range(len(trader.symbols)):
+        restart_window(trader.symbols[index].window)
 
 
 @called_kernel
 def warm_venue(venue: Venue, episode: Episode) -> None:
     """Before any order, the venue knows of the market just what the trader does."""
-    for index in range(len(episode.trader.desks)):
-        desk = episode.trader.desks[index]
-        market = venue.markets[market_index(venue, desk.symbol_id)]
-        known, data = desk.data, market.data
+    for index in range(len(episode.trader.symbols)):
+        symbol = episode.trader.symbols[index]
+        market = venue.markets[market_index(venue, symbol.symbol_id)]
+        known, data = symbol.data, market.data
         assign(data.prints, known.prints)
         market.mark, data.has_book, data.book_ts_ns = (
             known.prints.last_price,

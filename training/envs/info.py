@@ -1,4 +1,4 @@
-"""From the engine's figures to Gymnasium's `info`."""
+"""From the engine's results to Gymnasium's `info`."""
 
 import struct
 from collections.abc import Callable
@@ -9,40 +9,40 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tapewise.training.engine.episode import Figures
+from tapewise.training.engine.episode import StepResult
 from tapewise.venue.compiler import Record, Table
 from tapewise.venue.compiler.records import WORD_BYTES
 from tapewise.venue.messages import REASON_NAMES
 
 Info = dict[str, Any]
 
-_KINDS = list(Figures.__annotations__.values())
+_KINDS = list(StepResult.__annotations__.values())
 FIGURES_STRUCT = struct.Struct("<" + "".join({float: "d", int: "q", bool: "?7x"}[kind] for kind in _KINDS))
-FIGURES_ROW = np.dtype(
+RESULT_ROW = np.dtype(
     {
-        "names": Figures._fields,
+        "names": StepResult._fields,
         "formats": _KINDS,
         "offsets": range(0, FIGURES_STRUCT.size, WORD_BYTES),
         "itemsize": FIGURES_STRUCT.size,
     }
 )
 IDEAL_KEYS = ("ts_ns", "price", "position", "realized_pnl", "unrealized_pnl", "step")
-_COLUMNS = itemgetter(*Figures._fields)
+_COLUMNS = itemgetter(*StepResult._fields)
 _REASONS = np.array(REASON_NAMES, object)
 
 
 class _Sheet(Record):
-    figures: Table[Figures]
+    results: Table[StepResult]
 
 
-def figures_table(rows: int) -> Table[Figures]:
-    return _Sheet.allocate(figures=rows).figures
+def results_table(rows: int) -> Table[StepResult]:
+    return _Sheet.allocate(results=rows).results
 
 
-def info_of(figures: tuple[Any, ...], name_reason: Callable[[Any], Any] = REASON_NAMES.__getitem__) -> Info:
-    """`figures` has the fields of `Figures`."""
+def info_of(results: tuple[Any, ...], name_reason: Callable[[Any], Any] = REASON_NAMES.__getitem__) -> Info:
+    """`results` has the fields of `StepResult`."""
     (_, _, _, _, ts_ns, symbol_id, price, position, realized, unrealized, step, equity, equity_at_mark,
-     fee_tier, liquidations, open_orders, reason, was_clipped) = figures  # fmt: skip
+     fee_tier, liquidations, open_orders, reason, was_clipped) = results  # fmt: skip
     return {
         "ts_ns": ts_ns,
         "symbol_id": symbol_id,

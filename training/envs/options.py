@@ -18,7 +18,7 @@ from tapewise.strategies.settings import (
     ReferencePrice,
     SymbolSettings,
 )
-from tapewise.training.envs.feed import Feed
+from tapewise.training.envs.events import EnvEvents
 from tapewise.venue.errors import InputError
 from tapewise.venue.units import SCALE, whole_number
 
@@ -104,7 +104,7 @@ class EnvOptions:
             self.seed = whole_number(self.seed, "seed", 0, 2**63 - 1)
 
 
-def warn_of_coarse_ticks(settings: PolicySettings, feed: Feed) -> None:
+def warn_of_coarse_ticks(settings: PolicySettings, feed: EnvEvents) -> None:
     for symbol_id, symbol in settings.symbols.items():
         tick, price = symbol.action.tick_size, feed.first_prices[symbol_id] / SCALE
         if tick > _COARSE_TICK_SHARE * price:

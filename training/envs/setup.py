@@ -17,7 +17,7 @@ from tapewise.strategies.actions import DiscreteActions, continuous_action, keye
 from tapewise.strategies.observer import Observation, Observer
 from tapewise.strategies.policy import DISCRETE_QTY_ATTRIBUTE
 from tapewise.strategies.settings import ActionSettings, PolicySettings
-from tapewise.training.envs.feed import open_feed
+from tapewise.training.envs.events import open_feed
 from tapewise.training.envs.options import EnvOptions, warn_of_coarse_ticks
 from tapewise.training.envs.starts import Starts
 from tapewise.venue.blueprint import Blueprint

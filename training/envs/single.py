@@ -25,8 +25,8 @@ from tapewise.training.envs.info import (
     IDEAL_KEYS,
     Info,
     custom_reward,
-    figures_table,
     info_of,
+    results_table,
 )
 from tapewise.training.envs.setup import EnvSetup, space_like
 from tapewise.venue.errors import InputError
@@ -62,8 +62,8 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
         self._blueprint = self._prepare(self._simulator) if self._simulator else None
         self._episode = Episode(self._starts.template.memory.copy())
         self._trader = self._episode.trader
-        self._figures = figures_table(1)
-        self._figures_row: Any = self._figures.raw_rows().data
+        self._results = results_table(1)
+        self._results_row: Any = self._results.raw_rows().data
         self._hold = self._last_action = np.full(ACTION_WIDTH * len(self._symbol_ids), math.nan)
         self._action_buffer = self._hold.copy()
         self._box_shape = None if self._discrete or self._has_keyed_actions else self._hold.shape
@@ -125,14 +125,14 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
             numbers[...] = action
         else:
             numbers = self._discrete.one(action) if self._discrete else self._read_continuous(action)
-        figures = self._advance(numbers)
-        info, reward, terminated, truncated = self._last_info, figures[1], figures[2], figures[3]
+        results = self._advance(numbers)
+        info, reward, terminated, truncated = self._last_info, results[1], results[2], results[3]
         if terminated or truncated:
             self._is_running = False
         if self.reward_fn is not None:
-            reward = custom_reward(self.reward_fn, self, info, figures[0], self.reject_penalty)
+            reward = custom_reward(self.reward_fn, self, info, results[0], self.reject_penalty)
         self._last_total_pnl = info["realized_pnl"] + info["unrealized_pnl"]
-        if figures[-1]:
+        if results[-1]:
             warn_of_clipping()
         if self._shows_stock:
             observation, self._stock = self._stock, None
@@ -169,26 +169,26 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
         self._advance(self._hold)
 
     def _advance(self, action: NDArray[np.float64]) -> tuple[Any, ...]:
-        """Return the fields of `Figures`."""
+        """Return the fields of `StepResult`."""
         episode, events, simulator = self._episode, self._feed.events, self._simulator
         seen = 0 if self._is_plain else max(episode.cursor, episode.start)
         self._last_action = action
         self._stock = stock = self._blank.copy()
         if simulator is None:
-            step_ideal(episode, events, float(action[0]), stock, self._figures)
+            step_ideal(episode, events, float(action[0]), stock, self._results)
         else:
-            while not step_one(simulator.venue, episode, events, action, stock, self._figures):
+            while not step_one(simulator.venue, episode, events, action, stock, self._results):
                 simulator.store_fills()
-        figures = _unpack(self._figures_row)
-        self._last_info = info = info_of(figures)
+        results = _unpack(self._results_row)
+        self._last_info = info = info_of(results)
         if not self._is_plain:
             if self._observer.custom:
-                self._observer.show_trades(events[seen : episode.cursor])
+                self._observer.dispatch_trades(events[seen : episode.cursor])
             if simulator is None:
                 self._last_info = {key: info[key] for key in IDEAL_KEYS}
             elif self._observer.is_keyed:
                 info["positions"] = self._positions(simulator)
-        return figures
+        return results
 
     def _positions(self, simulator: Simulator) -> dict[int, float]:
         return {i: simulator.market(i).position.qty / SCALE for i in self._symbol_ids}
@@ -216,8 +216,8 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
         return super()._policy_parts()
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_figures_row": None}  # a copy of a view would no longer be a view
+        return vars(self) | {"_results_row": None}  # a copy of a view would no longer be a view
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._figures_row = self._figures.raw_rows().data
+        self._results_row = self._results.raw_rows().data

@@ -10,13 +10,13 @@ from tapewise.training.envs.info import Info, batched_info_of, info_of, with_mas
 
 class Snapshot(NamedTuple):
     observations: Any
-    figures: NDArray[np.void]
+    results: NDArray[np.void]
     positions: dict[int, NDArray[np.float64]]  # with several symbols
     has_ended: bool
     was_clipped: bool
 
     def info(self, index: int) -> Info:
-        info = info_of(self.figures[index].item())
+        info = info_of(self.results[index].item())
         if self.positions:
             info["positions"] = {i: float(positions[index]) for i, positions in self.positions.items()}
         return info
@@ -27,9 +27,9 @@ class Snapshot(NamedTuple):
         return self.observations[index]
 
     def is_terminated(self, index: int) -> bool:
-        return bool(self.figures["terminated"][index])
+        return bool(self.results["terminated"][index])
 
     def batched_info(self, mask: NDArray[np.bool_]) -> Info:
         return with_masks(
-            batched_info_of(self.figures) | ({"positions": self.positions} if self.positions else {}), mask
+            batched_info_of(self.results) | ({"positions": self.positions} if self.positions else {}), mask
         )

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tapewise.strategies.settings import PolicySettings
 from tapewise.training.engine.calls import warm
 from tapewise.training.engine.episode import Episode
-from tapewise.training.envs.feed import Feed
+from tapewise.training.envs.events import EnvEvents
 
 _UNLIMITED = 2**62
 _MIN_CHECKPOINT_GAP = 2_048
@@ -17,7 +17,7 @@ _MIN_CHECKPOINT_GAP = 2_048
 class Starts:
     def __init__(
         self,
-        feed: Feed,
+        feed: EnvEvents,
         settings: PolicySettings,
         episode_steps: int | None,
         wallet: float,

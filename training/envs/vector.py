@@ -19,7 +19,7 @@ from tapewise.strategies.engine.decoding import ACTION_WIDTH
 from tapewise.training.engine.calls import step_many
 from tapewise.training.engine.fetching import footprint_of
 from tapewise.training.envs.batches import MAX_ENVS, final_info, generators_for
-from tapewise.training.envs.info import FIGURES_ROW, Info, custom_reward, figures_table
+from tapewise.training.envs.info import RESULT_ROW, Info, custom_reward, results_table
 from tapewise.training.envs.setup import EnvSetup, space_like
 from tapewise.training.envs.snapshot import Snapshot
 from tapewise.training.envs.threads import MAX_THREADS, in_threads
@@ -66,7 +66,7 @@ class FloxVectorEnv(EnvSetup, VectorEnv[Any, Any, Any]):
         self._venues = self._pristine.repeated(self.num_envs)
         self._episodes = self._starts.template.repeated(self.num_envs)
         self._footprint = footprint_of(self._pristine, self._starts.template)
-        self._figures = figures_table(self.num_envs)
+        self._results = results_table(self.num_envs)
         self._is_backward = False
         self._all, self._all_mask = np.arange(self.num_envs), np.ones(self.num_envs, np.bool_)
         self._hold = np.full((self.num_envs, ACTION_WIDTH * len(self._symbol_ids)), math.nan)
@@ -109,8 +109,8 @@ class FloxVectorEnv(EnvSetup, VectorEnv[Any, Any, Any]):
         info = current.batched_info(self._all_mask)
         if current is not stepped:
             info |= final_info(stepped, ended)
-        figures = stepped.figures
-        return current.observations, rewards, figures["terminated"].copy(), figures["truncated"].copy(), info
+        results = stepped.results
+        return current.observations, rewards, results["terminated"].copy(), results["truncated"].copy(), info
 
     def _reset_all(self, seed: int | list[int] | None) -> Snapshot:
         if seed is not None or not self._generators:
@@ -129,14 +129,14 @@ class FloxVectorEnv(EnvSetup, VectorEnv[Any, Any, Any]):
             self._reset_all(None)
         stock = np.empty((count, self._observer.width), np.float32)
         stepped = self._advance(self._all, numbers, stock)
-        figures = stepped.figures
-        rewards = figures["reward"].copy()
+        results = stepped.results
+        rewards = results["reward"].copy()
         ended = (
-            figures["terminated"] | figures["truncated"] if stepped.has_ended else np.zeros(count, np.bool_)
+            results["terminated"] | results["truncated"] if stepped.has_ended else np.zeros(count, np.bool_)
         )
         for index, member in enumerate(self._members):
             assert self.reward_fn is not None
-            info, change = stepped.info(index), float(figures["change"][index])
+            info, change = stepped.info(index), float(results["change"][index])
             rewards[index] = custom_reward(self.reward_fn, member, info, change, self.reject_penalty)
             member._last_total_pnl = info["realized_pnl"] + info["unrealized_pnl"]
         if stepped.was_clipped:
@@ -165,24 +165,24 @@ class FloxVectorEnv(EnvSetup, VectorEnv[Any, Any, Any]):
         seen = {index: max(episode.cursor, episode.start) for index, episode in watched.items()}
         has_ended, was_clipped = self._step_chosen(chosen, actions, stock)
         for index, episode in watched.items():
-            self._observers[index].show_trades(events[seen[index] : episode.cursor])
+            self._observers[index].dispatch_trades(events[seen[index] : episode.cursor])
             self._built[index] = self._observers[index].present(stock[index], episode.trader)
-        figures = self._figures.raw_rows().view(FIGURES_ROW).ravel()
-        return Snapshot(self._present(stock), figures, self._positions(), has_ended, was_clipped)
+        results = self._results.raw_rows().view(RESULT_ROW).ravel()
+        return Snapshot(self._present(stock), results, self._positions(), has_ended, was_clipped)
 
     def _step_chosen(
         self, chosen: NDArray[np.int64], actions: NDArray[np.float64], stock: NDArray[np.float32]
     ) -> Iterator[bool]:
         """Whether any episode ended, and whether any action was clipped."""
-        # The caller keeps the last figures, as its `info`.
-        self._figures = self._figures.blank() if chosen is self._all else copy.deepcopy(self._figures)
+        # The caller keeps the last results, as its `info`.
+        self._results = self._results.blank() if chosen is self._all else copy.deepcopy(self._results)
         # The envs that were stepped last are still in the processor's cache, so they go first.
         self._is_backward = not self._is_backward
         state, events = (self._venues, self._episodes, self._footprint), self._feed.events
 
         def step(part: NDArray[np.int64]) -> tuple[bool, bool]:
             part = part[::-1].copy() if self._is_backward else part
-            return step_many(*state, events, part, actions, stock, self._figures)
+            return step_many(*state, events, part, actions, stock, self._results)
 
         return map(any, zip(*in_threads(step, chosen, self.threads), strict=True))
 

@@ -1,6 +1,6 @@
 """The mid price at a fill, which is what the spread that it paid is counted from."""
 
-from tapewise.strategies.engine.state import Trader, desk_index
+from tapewise.strategies.engine.state import Trader, symbol_index
 from tapewise.strategies.engine.trader import on_market_event
 from tapewise.venue.compiler import Float64s, Int64s, compiled, kernel
 from tapewise.venue.engine.market_data import MarketData, book_mid
@@ -19,7 +19,7 @@ def write_mids(
         while cursor < len(events) and event_at(events, cursor).ts_ns < times[index]:
             on_market_event(trader, event_at(events, cursor))
             cursor += 1
-        data = trader.desks[desk_index(trader, symbols[index])].data
+        data = trader.symbols[symbol_index(trader, symbols[index])].data
         out[index] = book_mid(data) or _mid_of_print(data, data.prints.last_price, data.prints.last_side)
         if not (is_maker[index] or data.has_book):
             for ahead in range(cursor, len(events)):

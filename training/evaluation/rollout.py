@@ -14,7 +14,7 @@ from tapewise.strategies.bundles.kernels import Network
 from tapewise.strategies.engine.decoding import ACTION_WIDTH
 from tapewise.strategies.policy import Model
 from tapewise.training.engine.playing import play
-from tapewise.training.envs.info import FIGURES_ROW, figures_table
+from tapewise.training.envs.info import RESULT_ROW, results_table
 from tapewise.training.envs.single import FloxTradingEnv
 from tapewise.training.evaluation.scores import Floats, drawdown_pct, sharpe
 from tapewise.venue.units import DAY_NS
@@ -80,20 +80,20 @@ def _play(env: FloxTradingEnv, decider: Decider, script: Floats) -> Rollout:
     _, info = env.reset()
     simulator, episode, events = env._simulator, env._episode, env._feed.events
     assert simulator is not None
-    table, parts, has_ended = figures_table(_CHUNK_STEPS), [], False
-    figures = table.raw_rows().view(FIGURES_ROW).ravel()
+    table, parts, has_ended = results_table(_CHUNK_STEPS), [], False
+    results = table.raw_rows().view(RESULT_ROW).ravel()
     while not has_ended:
         actions = script.take(episode.steps + np.arange(_CHUNK_STEPS), axis=0, mode="clip")
         positions, done = np.empty((_CHUNK_STEPS, len(env._symbol_ids))), 0
         while done < _CHUNK_STEPS and not has_ended:
             done, has_ended = play(simulator.venue, episode, events, decider, actions, positions, table, done)
             simulator.store_fills()
-        columns = figures["ts_ns"], figures["equity_at_mark"], figures["reward"]
+        columns = results["ts_ns"], results["equity_at_mark"], results["reward"]
         parts.append([part[:done].copy() for part in (*columns, positions, actions[:, ::ACTION_WIDTH])])
     env._is_running = False
     times, equity, rewards, by_symbol, targets = map(np.concatenate, zip(*parts, strict=True))
     times, equity = np.append(info["ts_ns"], times), np.append(info["equity_at_mark"], equity)
-    return Rollout(times, equity, rewards, by_symbol, targets, bool(figures["terminated"][done - 1]))
+    return Rollout(times, equity, rewards, by_symbol, targets, bool(results["terminated"][done - 1]))
 
 
 def _step_through(env: FloxTradingEnv, model: Model) -> Rollout:

@@ -1,6 +1,6 @@
 """The stock env's episode, compiled. A row of `days` holds the risk, the closes, and the latest prices."""
 
-from tapewise.strategies.bars.portfolio import Portfolio, are_actions, rebalance, value_at, write_observation
+from tapewise.strategies.bars.portfolio import BarAccount, are_actions, rebalance, value_at, write_observation
 from tapewise.venue.compiler import (
     Float32Grid,
     Float32s,
@@ -25,7 +25,7 @@ class Episode(Record):
     value: float
     rewards_equity: bool
     reward_scaling: float
-    portfolio: Portfolio
+    portfolio: BarAccount
 
 
 @kernel

@@ -39,7 +39,8 @@ def _walk(
             yield from _walk(memory, typing.get_args(kind)[0], at + distance, name, *axes)
     elif issubclass(kind, Record | tuple):
         for field, (word, part) in fields_of(kind).items():
-            yield from _walk(memory, part, at + word, f"{name}.{field}" if name else field, shape, strides)
+            stored = getattr(kind, "stored_names", {}).get(field, field)
+            yield from _walk(memory, part, at + word, f"{name}.{stored}" if name else stored, shape, strides)
     else:
         yield (
             name,

@@ -13,14 +13,14 @@ from tapewise.venue.messages import Event, Request, event_at
 
 
 @compiled
-def show_event(venue: Venue, event: Event) -> bool:
+def dispatch_event(venue: Venue, event: Event) -> bool:
     """Return whether a report is due."""
     on_event(venue, event)
     return has_due_report(venue)
 
 
 @compiled
-def show_events(venue: Venue, events: Events, start: int, stop: int) -> int:
+def dispatch_events(venue: Venue, events: Events, start: int, stop: int) -> int:
     """Return the index of the first event that brings a report, having gone no further; else `stop`."""
     for index in range(start, stop):
         on_event(venue, event_at(events, index))

@@ -4,7 +4,7 @@ from tapewise.venue.compiler import called_kernel, kernel
 from tapewise.venue.engine.fees import round_money
 from tapewise.venue.engine.position import notional
 from tapewise.venue.engine.reports import publish
-from tapewise.venue.engine.state import Funding, Model, Venue
+from tapewise.venue.engine.state import Funding, Venue, VenueRules
 from tapewise.venue.messages import Report, Status
 from tapewise.venue.units import NEVER_NS, SECOND_NS
 
@@ -13,7 +13,7 @@ _STAMP_JITTER_NS = 10 * SECOND_NS
 
 
 @kernel
-def schedule_after(funding: Funding, model: Model, after_ns: int) -> None:
+def schedule_after(funding: Funding, model: VenueRules, after_ns: int) -> None:
     """The history's next settlement, unless the schedule has an earlier one in a gap of the history."""
     history, interval_ns = funding.history, model.funding_interval_ns
     while funding.cursor < len(history) and history[funding.cursor].ts_ns <= after_ns:

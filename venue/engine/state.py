@@ -100,7 +100,7 @@ class Fees(Record):
     daily_volumes: Table[float]
 
 
-class Model(Record):
+class VenueRules(Record):
     is_spot: bool
     fills_at_close: bool
     slippage_rate: float
@@ -119,7 +119,7 @@ class Venue(Record):
     order_count: int
     fill_count: int
     account: Account
-    model: Model
+    model: VenueRules
     fees: Fees
     inbound: Line
     outbound: Line

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import tomli_w
 
-from tapewise.service.journal.records import Run
-from tapewise.service.twin.gap import MIN_ORDERS, price_gap_bps
+from tapewise.service.execution.twin.gap import MIN_ORDERS, price_gap_bps
+from tapewise.service.persistence.records import Run
 from tapewise.venue.errors import InputError
 from tapewise.venue.files import write_whole
 from tapewise.venue.profile import MAX_LATENCY_MS, LatencyDistribution, VenueProfile

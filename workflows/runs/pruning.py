@@ -3,9 +3,16 @@
 import os
 from pathlib import Path
 
-from tapewise.service.journal.lifecycle import WORKING
-from tapewise.service.journal.records import Account, Comparison, Entry, Holding, Note, Order
-from tapewise.service.journal.schema import Row
+from tapewise.service.persistence.lifecycle import WORKING
+from tapewise.service.persistence.records import (
+    Account,
+    Comparison,
+    Execution,
+    Note,
+    OrderRecord,
+    PositionRecord,
+)
+from tapewise.service.persistence.schema import Row
 from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.units import DAY_NS
 from tapewise.workflows.runs.reading import journal_in
@@ -24,7 +31,7 @@ def prune_run(state: Path, keep_ns: int) -> dict[str, int]:
             )
 
         # First, or the next start would find the deleted fills on the exchange and book them again.
-        holdings, entries_until_ns = journal.select(Holding), cutoff_ns("entries")
+        holdings, entries_until_ns = journal.select(PositionRecord), cutoff_ns("entries")
         for holding in holdings:
             holding.since_ns = max(holding.since_ns, entries_until_ns)
         accounts = journal.select(Account)
@@ -34,10 +41,10 @@ def prune_run(state: Path, keep_ns: int) -> dict[str, int]:
             raise RunError(f"cannot write {journal.name}: is the disk full?")
         has_ended = f"state NOT IN ({', '.join('?' * len(WORKING))})"
         deleted = journal.delete(
-            Order, f"created_ns <= ? AND {has_ended}", cutoff_ns("orders", "created_ns"), *WORKING
+            OrderRecord, f"created_ns <= ? AND {has_ended}", cutoff_ns("orders", "created_ns"), *WORKING
         )
         olds: list[tuple[type[Row], int]] = [
-            (Entry, entries_until_ns),
+            (Execution, entries_until_ns),
             (Comparison, cutoff_ns("comparisons")),
             (Note, cutoff_ns("notes")),
         ]

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from tapewise.service.journal.records import Comparison
-from tapewise.service.journal.store import FILE_NAME, Journal
+from tapewise.service.persistence.journal import FILE_NAME, Journal
+from tapewise.service.persistence.records import Comparison
 from tapewise.venue.errors import InputError
 
 _LATEST_ORDERS = 10_000

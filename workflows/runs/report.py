@@ -9,10 +9,10 @@ import plotly.graph_objects as go
 import polars as pl
 from numpy.typing import NDArray
 
-from tapewise.service.journal.records import Comparison, Run
-from tapewise.service.twin.gap import Gap
-from tapewise.service.twin.wording import gap_facts
-from tapewise.service.watch.wording import money_facts
+from tapewise.service.execution.twin.gap import TwinGap
+from tapewise.service.execution.twin.wording import gap_facts
+from tapewise.service.monitoring.wording import money_facts
+from tapewise.service.persistence.records import Comparison, Run
 from tapewise.training.evaluation.scores import drawdown_pct
 from tapewise.training.report import charts
 from tapewise.training.report.charts import Chart
@@ -38,7 +38,7 @@ def write_run_report(state: Path, out: Path) -> tuple[str, dict[str, Any], list[
     if not (run and summary and len(curve)):
         raise InputError(f"the run in {state} has saved no market event yet, so there is nothing to draw")
     if run.is_live:
-        summary["twin"] = Gap.of(orders)._asdict() | {"pnl_gap": curve["twin_gap"][-1]}
+        summary["twin"] = TwinGap.of(orders)._asdict() | {"pnl_gap": curve["twin_gap"][-1]}
     facts = list(_facts(summary, curve, fills))
     write_page(
         out,
@@ -110,7 +110,7 @@ def _twin(orders: list[Comparison]) -> Iterator[Chart]:
     if not orders:
         return
     stretches = np.array_split(np.arange(len(orders)), min(-(-len(orders) // 5), 200))
-    gaps = [Gap.of(orders[places[0] : places[-1] + 1])._asdict() for places in stretches]
+    gaps = [TwinGap.of(orders[places[0] : places[-1] + 1])._asdict() for places in stretches]
     times_ms = np.array([orders[places[-1]].ts_ns // MS_NS for places in stretches])
     note = f"Each point stands for {len(stretches[0])} orders."
     for title, keys, axis in (

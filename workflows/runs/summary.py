@@ -3,10 +3,10 @@
 import json
 from typing import Any
 
-from tapewise.service.journal.records import Account, Checkpoint, Controls, Entry, Holding
-from tapewise.service.journal.store import Journal
-from tapewise.service.journal.totals import Totals, gain_at
-from tapewise.service.risk.standing import Standing
+from tapewise.service.persistence.journal import Journal
+from tapewise.service.persistence.records import Account, Checkpoint, Controls, Execution, PositionRecord
+from tapewise.service.persistence.totals import Totals, gain_at
+from tapewise.service.risk.status import RiskStatus
 from tapewise.strategies.bundles.fitting import plain_name
 from tapewise.venue.units import SCALE
 
@@ -17,7 +17,7 @@ def summary_of(journal: Journal) -> dict[str, Any]:
     summary: dict[str, Any] = json.loads(checkpoint.summary) if checkpoint else {}
     if not (account and totals):
         return summary
-    holdings, standing = journal.select(Holding), journal.find(Standing) or Standing()
+    holdings, standing = journal.select(PositionRecord), journal.find(RiskStatus) or RiskStatus()
     names = {plain_name(name): name for name in summary.get("positions", ())}
     names |= {plain_name(name): market["symbol"] for name, market in summary.get("markets", {}).items()}
     positions = {
@@ -41,10 +41,10 @@ def summary_of(journal: Journal) -> dict[str, Any]:
     }
 
 
-def _latest_price(journal: Journal, summary: dict[str, Any], holding: Holding) -> int:
+def _latest_price(journal: Journal, summary: dict[str, Any], holding: PositionRecord) -> int:
     """The checkpoint's mark, unless a fill has come since."""
     known = summary.get("markets", {}).get(holding.market, {})
     mark = round(known.get("mark", 0) * SCALE)
-    fills = journal.select(Entry, "market = ? AND qty ORDER BY rowid DESC LIMIT 1", holding.market)
+    fills = journal.select(Execution, "market = ? AND qty ORDER BY rowid DESC LIMIT 1", holding.market)
     is_current = mark and summary["positions"][known["symbol"]] == holding.qty / SCALE
     return fills[0].price if fills and not is_current else int(mark)

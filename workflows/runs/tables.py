@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 import polars.selectors as cs
 
-from tapewise.service.journal.store import Journal
+from tapewise.service.persistence.journal import Journal
 from tapewise.venue.files import write_whole
 from tapewise.workflows.runs.reading import journal_in
 from tapewise.workflows.runs.summary import summary_of

@@ -13,8 +13,8 @@ from tapewise.replay.bars.prints import instruments_of_bars, tape_of
 from tapewise.replay.rules import instruments_of
 from tapewise.replay.source import Prints, TapeSymbol
 from tapewise.replay.tape import Tape
-from tapewise.service.loading import load_strategy
-from tapewise.service.pump import blaming_strategy
+from tapewise.service.engine.event_loop import blaming_strategy
+from tapewise.service.engine.loading import load_strategy
 from tapewise.service.session import PaperSession
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.strategy import Strategy

@@ -6,7 +6,7 @@ from tapewise.replay.exchange.binance.settings import account_settings, max_noti
 from tapewise.replay.exchange.binance.shapes import INCOME_NAMES
 from tapewise.replay.exchange.binance.trading import page
 from tapewise.replay.exchange.figures import AccountFigures, account_figures, open_notionals, position_figures
-from tapewise.replay.exchange.gateway import Call, Endpoints, Route
+from tapewise.replay.exchange.gateway import ApiCall, Endpoints, Route
 from tapewise.replay.exchange.ledger import FEE_ASSET
 from tapewise.replay.exchange.listing import MARGIN_ASSET, Listing
 from tapewise.replay.exchange.wire import DAY_MS, Json, decimal, money, ms
@@ -24,8 +24,8 @@ class Account(Endpoints):
             Route("GET", "/sapi/v1/margin/{pairs:(isolated/)?allPairs}", lambda call: [], "key", weight=0),
         ]
 
-    def _account(self, call: Call) -> Json:
-        totals = _margins(figures := account_figures(self._floor))
+    def _account(self, call: ApiCall) -> Json:
+        totals = _margins(figures := account_figures(self._core))
         is_v2 = call.request.match_info["version"] == "v2"
         return {f"total{name[0].upper()}{name[1:]}": value for name, value in totals.items()} | {
             **(account_settings(self._site) | {"feeBurn": False} if is_v2 else {}),
@@ -36,19 +36,19 @@ class Account(Endpoints):
         }
 
     def _assets(self) -> list[Json]:
-        assets = {MARGIN_ASSET: account_figures(self._floor)}
+        assets = {MARGIN_ASSET: account_figures(self._core)}
         if self._site.account_kind == "credits":
             assets = {MARGIN_ASSET: AccountFigures(0, 0, 0, 0, 0), "BNFCR": assets[MARGIN_ASSET]}
         if balance := self._ledger.fee_asset_balance:
             assets[FEE_ASSET] = AccountFigures(balance, 0, 0, 0, 0)
         return [
-            {"asset": asset, "balance": money(figures.wallet), "updateTime": ms(self._floor.now_ns)}
+            {"asset": asset, "balance": money(figures.wallet), "updateTime": ms(self._core.now_ns)}
             | {"accountAlias": "local", "marginAvailable": True, "maxWithdrawAmount": _withdrawable(figures)}
             | _margins(figures)
             for asset, figures in assets.items()
         ]
 
-    def _positions(self, call: Call) -> list[Json]:
+    def _positions(self, call: ApiCall) -> list[Json]:
         """Version 3 leaves out the symbols that have neither a position nor an order."""
         busy = {order.symbol for order in self._ledger.working.values()}
         listings = self._gateway.listings(call)
@@ -60,17 +60,17 @@ class Account(Endpoints):
 
     def _position_settings(self, listing: Listing) -> Json:
         """Version 3 leaves these to `symbolConfig`."""
-        leverage = position_figures(self._floor, listing).leverage
+        leverage = position_figures(self._core, listing).leverage
         return {
             "leverage": str(int(leverage)),
             "marginType": "cross",
             "isolated": False,
             "isAutoAddMargin": "false",
-        } | dict.fromkeys(("maxNotional", "maxNotionalValue"), max_notional(self._floor, listing, leverage))
+        } | dict.fromkeys(("maxNotional", "maxNotionalValue"), max_notional(self._core, listing, leverage))
 
     def _position(self, listing: Listing) -> Json:
-        position = position_figures(self._floor, listing)
-        bids, asks = open_notionals(self._floor, listing.name)
+        position = position_figures(self._core, listing)
+        bids, asks = open_notionals(self._core, listing.name)
         return {
             "symbol": listing.name,
             "positionSide": ("SHORT" if position.qty < 0 else "LONG") if self._site.is_hedged else "BOTH",
@@ -92,17 +92,17 @@ class Account(Endpoints):
             "bidNotional": money(bids),
             "askNotional": money(asks),
             "adl": 0,
-            "updateTime": ms(self._floor.now_ns),
+            "updateTime": ms(self._core.now_ns),
         }
 
-    def _income(self, call: Call) -> list[Json]:
+    def _income(self, call: ApiCall) -> list[Json]:
         symbol, kind = self._gateway.symbol(call), call.parameters.get("incomeType")
         rows = (
             (row["tranId"], ts_ns, row)
             for ts_ns, row in sorted(self._income_rows(), key=lambda each: each[0])
             if symbol in (None, row["symbol"]) and kind in (None, row["incomeType"])
         )
-        return page(call, rows, "", self._floor.now_ns, 90 * DAY_MS)
+        return page(call, rows, "", self._core.now_ns, 90 * DAY_MS)
 
     def _income_rows(self) -> Iterator[tuple[int, Json]]:
         fills, incomes = self._ledger.listed_money()

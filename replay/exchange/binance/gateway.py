@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 from tapewise.replay.exchange.faults import Faults
-from tapewise.replay.exchange.gateway import Call, Cause, Gateway, Meter, Route
+from tapewise.replay.exchange.gateway import ApiCall, Cause, Meter, RestApi, Route
 from tapewise.replay.exchange.site import Site
 from tapewise.replay.exchange.wire import Parameters, Refusal
 
@@ -16,7 +16,7 @@ _CALLS_BEFORE_BAN, _BAN_S = 50, 120
 _SIGNATURE = re.compile(rb"&?signature=[^&]*")
 
 
-class BinanceGateway(Gateway):
+class BinanceGateway(RestApi):
     country_block = 451, '{"code":0,"msg":"Service unavailable from a restricted location."}'
 
     def __init__(self, site: Site, faults: Faults) -> None:
@@ -24,12 +24,12 @@ class BinanceGateway(Gateway):
         self._weight = Meter(WEIGHT_PER_MINUTE, 60)
         self._calls_over_limit, self._banned_until = 0, 0.0
 
-    def parse(self, call: Call) -> Parameters:
+    def parse(self, call: ApiCall) -> Parameters:
         """The query wins over the body."""
         texts = (call.body.decode(errors="replace"), call.request.rel_url.raw_query_string)
         return Parameters(pair for text in texts for pair in parse_qsl(text))
 
-    def charge(self, route: Route, call: Call) -> None:
+    def charge(self, route: Route, call: ApiCall) -> None:
         weight = route.weight if isinstance(route.weight, int) else route.weight(call.parameters)
         is_admitted, now = self._weight.admits(weight), time.time()
         call.headers["X-MBX-USED-WEIGHT-1M"] = str(self._weight.used)
@@ -42,7 +42,7 @@ class BinanceGateway(Gateway):
         if not is_admitted:
             raise self.refusal("throttle", str(math.ceil(self._weight.resets_at - now)))
 
-    def authenticate(self, route: Route, call: Call) -> None:
+    def authenticate(self, route: Route, call: ApiCall) -> None:
         key, parameters = call.request.headers.get("X-MBX-APIKEY", ""), call.parameters
         if not key:
             raise Refusal(-2014, "API-key format invalid.", 401)

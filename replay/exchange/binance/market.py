@@ -5,7 +5,7 @@ from collections.abc import Callable
 from tapewise.replay.exchange.binance.rules import exchange_info
 from tapewise.replay.exchange.binance.trading import page
 from tapewise.replay.exchange.figures import Candle, candles, last_day, prints_within
-from tapewise.replay.exchange.gateway import Call, Endpoints, Route
+from tapewise.replay.exchange.gateway import ApiCall, Endpoints, Route
 from tapewise.replay.exchange.ledger import FEE_ASSET, FEE_ASSET_PRICE
 from tapewise.replay.exchange.listing import MARGIN_ASSET, Listing, Print
 from tapewise.replay.exchange.wire import DAY_MS, Json, Parameters, decimal, money, ms
@@ -34,27 +34,27 @@ class MarketData(Endpoints):
             Route("GET", "/fapi/v1/ticker/bookTicker", self._one_or_all(self._touch), "market", weight=2),
         ]
 
-    def _one_or_all(self, describe: Callable[[Listing], Json]) -> Callable[[Call], Json | list[Json]]:
-        def handle(call: Call) -> Json | list[Json]:
+    def _one_or_all(self, describe: Callable[[Listing], Json]) -> Callable[[ApiCall], Json | list[Json]]:
+        def handle(call: ApiCall) -> Json | list[Json]:
             rows = [{"symbol": listing.name} | describe(listing) for listing in self._gateway.listings(call)]
             return rows[0] if "symbol" in call.parameters else rows
 
         return handle
 
-    def _depth(self, call: Call) -> Json:
+    def _depth(self, call: ApiCall) -> Json:
         listing = self._gateway.listing(call)
         depth = int(call.parameters.choice("limit", _DEPTH_WEIGHTS, "500"))
         bids, asks = map(listing.levels_text, listing.top(depth))
-        times = {"E": ms(self._floor.now_ns), "T": ms(listing.book_ts_ns or self._floor.now_ns)}
+        times = {"E": ms(self._core.now_ns), "T": ms(listing.book_ts_ns or self._core.now_ns)}
         return {"lastUpdateId": listing.book_version, **times, "bids": bids, "asks": asks}
 
-    def _trades(self, call: Call) -> list[Json]:
+    def _trades(self, call: ApiCall) -> list[Json]:
         listing = self._gateway.listing(call)
         rows = ((trade.trade_id, trade.ts_ns, trade) for trade in listing.prints)
         latest_ns = listing.prints[-1].ts_ns if listing.prints else 0
         return [aggregate_trade(listing, trade) for trade in page(call, rows, "fromId", latest_ns, _HOUR_MS)]
 
-    def _recent_trades(self, call: Call) -> list[Json]:
+    def _recent_trades(self, call: ApiCall) -> list[Json]:
         listing = self._gateway.listing(call)
         return [
             {
@@ -69,7 +69,7 @@ class MarketData(Endpoints):
             for trade in listing.latest_prints(call.parameters.integer("limit", 500, 1, 1_000))
         ]
 
-    def _candles(self, call: Call) -> list[list[object]]:
+    def _candles(self, call: ApiCall) -> list[list[object]]:
         listing, given = self._gateway.listing(call), call.parameters
         width_ms = ms(duration_ns(given.choice("interval", _INTERVALS), "interval"))
         first_ms, last_ms = given.integer("startTime", 0), given.integer("endTime", 2**62)
@@ -77,30 +77,30 @@ class MarketData(Endpoints):
         found = [c for c in candles(listing, width_ms) if first_ms <= c.start_ms <= last_ms]
         return [_candle_row(listing, c, width_ms) for c in (found[:limit] if first_ms else found[-limit:])]
 
-    def _premiums(self, call: Call) -> Json | list[Json]:
+    def _premiums(self, call: ApiCall) -> Json | list[Json]:
         """The fee asset has a price, even if it is not traded here. Asking for it starts no tape."""
         symbol = call.parameters.get("symbol")
         if symbol != FEE_ASSET + MARGIN_ASSET:
             self._site.player.note_client()
-        elif symbol not in self._floor.listings:
+        elif symbol not in self._core.listings:
             prices = dict.fromkeys(("markPrice", "indexPrice"), money(FEE_ASSET_PRICE))
-            return {"symbol": symbol, **prices, "time": ms(self._floor.now_ns)}
+            return {"symbol": symbol, **prices, "time": ms(self._core.now_ns)}
         return self._one_or_all(self._premium)(call)
 
     def _premium(self, listing: Listing) -> Json:
-        market = self._floor.market(listing)
+        market = self._core.market(listing)
         return {
             "markPrice": decimal(market.mark),
             "indexPrice": decimal(market.mark),
             "estimatedSettlePrice": decimal(market.mark),
-            "interestRate": money(self._floor.venue.model.funding_rate),
+            "interestRate": money(self._core.venue.model.funding_rate),
             "lastFundingRate": money(market.funding.next_rate),
             "nextFundingTime": ms(market.funding.next_ns),
-            "time": ms(self._floor.now_ns),
+            "time": ms(self._core.now_ns),
         }
 
     def _ticker(self, listing: Listing) -> Json:
-        day, trades = last_day(self._floor, listing), prints_within(self._floor, listing, DAY_NS)
+        day, trades = last_day(self._core, listing), prints_within(self._core, listing, DAY_NS)
         names = ("openPrice", "highPrice", "lowPrice", "lastPrice", "volume")
         return dict(zip(names, day.texts(listing), strict=True)) | {
             "priceChange": decimal(day.close - day.open, listing.price_places),
@@ -111,27 +111,27 @@ class MarketData(Endpoints):
             "lastId": trades[-1].trade_id if trades else -1,
             "quoteVolume": money(day.turnover),
             "openTime": day.start_ms,
-            "closeTime": ms(self._floor.now_ns),
+            "closeTime": ms(self._core.now_ns),
             "count": day.trades,
         }
 
     def _touch(self, listing: Listing) -> Json:
         touch = zip(("bidPrice", "bidQty", "askPrice", "askQty"), listing.touch_text(), strict=True)
-        return {**dict(touch), "time": ms(self._floor.now_ns)}
+        return {**dict(touch), "time": ms(self._core.now_ns)}
 
-    def _funding_intervals(self, call: Call) -> list[Json]:
-        hours = round(self._floor.profile.funding_interval_hours)
+    def _funding_intervals(self, call: ApiCall) -> list[Json]:
+        hours = round(self._core.profile.funding_interval_hours)
         # The simulated venue caps no rate.
         terms = {"adjustedFundingRateCap": "1", "adjustedFundingRateFloor": "-1", "disclaimer": False}
-        return [{"symbol": symbol, "fundingIntervalHours": hours} | terms for symbol in self._floor.listings]
+        return [{"symbol": symbol, "fundingIntervalHours": hours} | terms for symbol in self._core.listings]
 
-    def _funding_history(self, call: Call) -> list[Json]:
+    def _funding_history(self, call: ApiCall) -> list[Json]:
         rows = (
             (0, ts_ns, {"symbol": listing.name, "fundingTime": ms(ts_ns), "fundingRate": money(rate)})
             for listing in self._gateway.listings(call)
-            for ts_ns, rate in self._floor.funding_history(listing)
+            for ts_ns, rate in self._core.funding_history(listing)
         )
-        return page(call, rows, "", self._floor.now_ns, 36_500 * DAY_MS)
+        return page(call, rows, "", self._core.now_ns, 36_500 * DAY_MS)
 
 
 def aggregate_trade(listing: Listing, trade: Print) -> Json:

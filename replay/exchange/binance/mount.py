@@ -10,11 +10,11 @@ from tapewise.replay.exchange.binance.streams import MarketStreams
 from tapewise.replay.exchange.binance.trading import Trading
 from tapewise.replay.exchange.binance.user_stream import UserStream
 from tapewise.replay.exchange.faults import Faults
-from tapewise.replay.exchange.gateway import Gateway
+from tapewise.replay.exchange.gateway import RestApi
 from tapewise.replay.exchange.site import Site
 
 
-def mount_binance(app: web.Application, site: Site, faults: Faults, listen_key_ttl_s: float) -> Gateway:
+def mount_binance(app: web.Application, site: Site, faults: Faults, listen_key_ttl_s: float) -> RestApi:
     gateway = BinanceGateway(site, faults)
     user, market = UserStream(site, listen_key_ttl_s), MarketStreams(site)
     for part in (MarketData(gateway), Trading(gateway), Account(gateway), Settings(gateway), user):

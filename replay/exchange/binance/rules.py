@@ -2,8 +2,8 @@
 
 from tapewise.replay.exchange.binance.gateway import WEIGHT_PER_MINUTE
 from tapewise.replay.exchange.binance.trading import MAX_OPEN_ORDERS
+from tapewise.replay.exchange.core import ExchangeCore
 from tapewise.replay.exchange.figures import margin_tiers
-from tapewise.replay.exchange.floor import Floor
 from tapewise.replay.exchange.listing import MARGIN_ASSET, Listing
 from tapewise.replay.exchange.site import Site
 from tapewise.replay.exchange.wire import Json, decimal, money, ms
@@ -11,10 +11,10 @@ from tapewise.venue.units import MAX_AMOUNT
 
 
 def exchange_info(site: Site) -> Json:
-    floor = site.floor
+    core = site.core
     limits = [("REQUEST_WEIGHT", 60, WEIGHT_PER_MINUTE)] + [
         ("ORDERS", int(limit.per_seconds), limit.requests)
-        for limit in floor.profile.rate_limits
+        for limit in core.profile.rate_limits
         if limit.applies_to == "orders"
     ]
     return {
@@ -31,20 +31,20 @@ def exchange_info(site: Site) -> Json:
         ],
         "exchangeFilters": [],
         "assets": [{"asset": MARGIN_ASSET, "marginAvailable": True, "autoAssetExchange": "0"}],
-        "symbols": [_rules(floor, each) for each in floor.listings.values() if not each.is_forgotten],
+        "symbols": [_rules(core, each) for each in core.listings.values() if not each.is_forgotten],
     }
 
 
-def _rules(floor: Floor, listing: Listing) -> Json:
+def _rules(core: ExchangeCore, listing: Listing) -> Json:
     tick, lot, most = decimal(listing.tick), decimal(listing.lot), money(MAX_AMOUNT)
     sizes = {"stepSize": lot, "minQty": lot, "maxQty": most}
-    tier = margin_tiers(floor, listing)[0]
+    tier = margin_tiers(core, listing)[0]
     return {
         "symbol": listing.name,
         "pair": listing.name,
         "contractType": "PERPETUAL",
         "deliveryDate": 4_133_404_800_000,
-        "onboardDate": ms(floor.cursor.first_ns),
+        "onboardDate": ms(core.cursor.first_ns),
         "status": "SETTLING" if listing.is_delisted else "TRADING",
         "baseAsset": listing.base,
         "quoteAsset": MARGIN_ASSET,
@@ -61,7 +61,7 @@ def _rules(floor: Floor, listing: Listing) -> Json:
         # The simulated venue has no price bands, so these say that any price will do.
         "triggerProtect": "1",
         "marketTakeBound": "1",
-        "liquidationFee": money(floor.venue.model.liquidation_fee_rate),
+        "liquidationFee": money(core.venue.model.liquidation_fee_rate),
         "orderTypes": ["LIMIT", "MARKET"],
         "timeInForce": ["GTC", "IOC", "GTX"],
         "filters": [

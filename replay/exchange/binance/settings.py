@@ -1,5 +1,6 @@
 """Binance's endpoints for the account's settings: modes, leverage, fees and the key's rights."""
 
+from tapewise.replay.exchange.core import ExchangeCore
 from tapewise.replay.exchange.figures import (
     fee_rates,
     largest_tier,
@@ -7,8 +8,7 @@ from tapewise.replay.exchange.figures import (
     position_figures,
     set_leverage,
 )
-from tapewise.replay.exchange.floor import Floor
-from tapewise.replay.exchange.gateway import Call, Endpoints, Route
+from tapewise.replay.exchange.gateway import ApiCall, Endpoints, Route
 from tapewise.replay.exchange.listing import Listing
 from tapewise.replay.exchange.site import Site
 from tapewise.replay.exchange.wire import Json, Refusal, money
@@ -28,25 +28,25 @@ class Settings(Endpoints):
             Route("POST", "/fapi/v1/marginType", self._set_margin_type, "signed"),
         ]
 
-    def _settings(self, call: Call) -> Json:
+    def _settings(self, call: ApiCall) -> Json:
         return account_settings(self._site) | self._mode(call)
 
-    def _key_rights(self, call: Call) -> Json:
+    def _key_rights(self, call: ApiCall) -> Json:
         rights = {"enableFutures": self._site.key_can_trade, "enableWithdrawals": self._site.key_can_withdraw}
         return {"ipRestrict": True, "enableReading": True} | rights
 
-    def _symbol_settings(self, call: Call) -> list[Json]:
+    def _symbol_settings(self, call: ApiCall) -> list[Json]:
         return [
-            self._leverage(listing, int(position_figures(self._floor, listing).leverage))
+            self._leverage(listing, int(position_figures(self._core, listing).leverage))
             | {"marginType": "CROSSED", "isAutoAddMargin": False}
             for listing in self._gateway.listings(call)
         ]
 
     def _leverage(self, listing: Listing, leverage: int) -> Json:
-        most = max_notional(self._floor, listing, leverage)
+        most = max_notional(self._core, listing, leverage)
         return {"symbol": listing.name, "leverage": leverage, "maxNotionalValue": most}
 
-    def _brackets(self, call: Call) -> list[Json]:
+    def _brackets(self, call: ApiCall) -> list[Json]:
         return [
             {
                 "symbol": listing.name,
@@ -54,44 +54,44 @@ class Settings(Endpoints):
                     {
                         "bracket": tier.number,
                         "initialLeverage": int(tier.leverage),
-                        "notionalFloor": int(tier.floor),
+                        "notionalFloor": int(tier.core),
                         "notionalCap": int(tier.cap),
                         "maintMarginRatio": tier.maintenance_rate,
                         "cum": tier.discount,
                     }
-                    for tier in margin_tiers(self._floor, listing)
+                    for tier in margin_tiers(self._core, listing)
                 ],
             }
             for listing in self._gateway.listings(call)
         ]
 
-    def _fee_rates(self, call: Call) -> Json:
-        maker, taker = map(money, fee_rates(self._floor))
+    def _fee_rates(self, call: ApiCall) -> Json:
+        maker, taker = map(money, fee_rates(self._core))
         symbol = self._gateway.listing(call).name
         return {"symbol": symbol, "makerCommissionRate": maker, "takerCommissionRate": taker}
 
-    def _mode(self, call: Call) -> Json:
+    def _mode(self, call: ApiCall) -> Json:
         return {"dualSidePosition": self._site.is_hedged}
 
-    def _set_mode(self, call: Call) -> Json:
+    def _set_mode(self, call: ApiCall) -> Json:
         is_hedged = call.parameters.flag("dualSidePosition")
         if is_hedged == self._site.is_hedged:
             raise Refusal(-4059, "No need to change position side.")
         if self._ledger.working:
             raise Refusal(-4067, "Position side cannot be changed if there exists open orders.")
-        if self._floor.has_position:
+        if self._core.has_position:
             raise Refusal(-4068, "Position side cannot be changed if there exists position.")
         self._site.is_hedged = is_hedged
         return {"code": 200, "msg": "success"}
 
-    def _set_leverage(self, call: Call) -> Json:
+    def _set_leverage(self, call: ApiCall) -> Json:
         listing, leverage = self._gateway.listing(call), call.parameters.integer("leverage", least=1)
-        if leverage > margin_tiers(self._floor, listing)[0].leverage:
+        if leverage > margin_tiers(self._core, listing)[0].leverage:
             raise Refusal(-4028, f"Leverage {leverage} is not valid")
-        set_leverage(self._floor, listing, leverage)
+        set_leverage(self._core, listing, leverage)
         return self._leverage(listing, leverage)
 
-    def _set_margin_type(self, call: Call) -> Json:
+    def _set_margin_type(self, call: ApiCall) -> Json:
         if call.parameters.choice("marginType", ("CROSSED", "ISOLATED")) == "CROSSED":
             raise Refusal(-4046, "No need to change margin type.")
         raise Refusal(-4168, "This account trades in cross margin only.")
@@ -99,7 +99,7 @@ class Settings(Endpoints):
 
 def account_settings(site: Site) -> Json:
     return {
-        "feeTier": site.floor.venue.fees.tier,
+        "feeTier": site.core.venue.fees.tier,
         "canTrade": True,
         "canDeposit": True,
         "canWithdraw": True,
@@ -109,5 +109,5 @@ def account_settings(site: Site) -> Json:
     }
 
 
-def max_notional(floor: Floor, listing: Listing, leverage: float) -> str:
-    return str(int(largest_tier(floor, listing, leverage).cap))
+def max_notional(core: ExchangeCore, listing: Listing, leverage: float) -> str:
+    return str(int(largest_tier(core, listing, leverage).cap))

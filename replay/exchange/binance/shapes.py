@@ -1,7 +1,7 @@
 """Orders and fills in Binance's words."""
 
 from tapewise.replay.exchange.listing import MARGIN_ASSET
-from tapewise.replay.exchange.records import Fill, Income, Order
+from tapewise.replay.exchange.records import ExchangeOrder, Fill, Income
 from tapewise.replay.exchange.wire import Json, Refusal, decimal, money, ms
 from tapewise.venue.messages import BUY, Reason, Tif
 
@@ -39,26 +39,26 @@ def refusal_for(reason: Reason) -> Refusal:
     return Refusal(*_REFUSALS[reason])
 
 
-def client_id(order: Order) -> str:
+def client_id(order: ExchangeOrder) -> str:
     """An order that was sent without one gets the venue's."""
     prefix = "settlement_autoclose-" if order.is_settlement else "autoclose-" if order.is_foreign else "auto"
     return order.client_id or f"{prefix}{order.order_id}"
 
 
-def status(order: Order) -> str:
+def status(order: ExchangeOrder) -> str:
     if not order.is_done:
         return "PARTIALLY_FILLED" if order.filled else "NEW"
     was_liquidated = order.state == "canceled" and order.reason == Reason.LIQUIDATION
     return "EXPIRED" if was_liquidated else order.state.upper()
 
 
-def order_row(order: Order) -> Json:
+def order_row(order: ExchangeOrder) -> Json:
     """What a query shows."""
     totals = {"avgPrice": money(order.average_price), "cumQuote": money(order.filled_value)}
     return order_reply(order) | totals | {"pair": order.symbol, "cumBase": "0", "time": ms(order.created_ns)}
 
 
-def order_reply(order: Order) -> Json:
+def order_reply(order: ExchangeOrder) -> Json:
     """The answer to an order or a cancel. Since July 2026 it does not say at what price it filled."""
     kind = "MARKET" if order.is_market else "LIMIT"
     return {
@@ -109,7 +109,7 @@ def user_trade(fill: Fill) -> Json:
     }
 
 
-def order_event(order: Order, fill: Fill | None, bid_notional: float, ask_notional: float) -> Json:
+def order_event(order: ExchangeOrder, fill: Fill | None, bid_notional: float, ask_notional: float) -> Json:
     reply = order_row(order)
     kind = "LIQUIDATION" if fill and fill.kind == "liquidation" else reply["type"]
     update = {
@@ -185,5 +185,5 @@ def income_event(income: Income) -> Json:
     return {"e": "ACCOUNT_UPDATE", "E": ms(income.ts_ns), "T": ms(income.ts_ns), "a": update}
 
 
-def _side(order: Order) -> str:
+def _side(order: ExchangeOrder) -> str:
     return "BUY" if order.side == BUY else "SELL"

@@ -24,7 +24,7 @@ _PACE = re.compile(r"@\d+m?s$")
 class MarketStreams(Streams):
     def __init__(self, site: Site) -> None:
         super().__init__(site)
-        site.floor.listeners.append(self)
+        site.core.listeners.append(self)
 
     def topics(self, request: web.Request, stream: str) -> list[str]:
         """The addresses from before Binance split its streams carry the public ones only."""
@@ -68,8 +68,8 @@ class MarketStreams(Streams):
 
     def on_mark(self, listing: Listing) -> None:
         if (topic := f"{listing.name.lower()}@markPrice") in self._hub.subscribers:
-            market = self._site.floor.market(listing)
-            head = {"e": "markPriceUpdate", "E": ms(self._site.floor.now_ns), "s": listing.name}
+            market = self._site.core.market(listing)
+            head = {"e": "markPriceUpdate", "E": ms(self._site.core.now_ns), "s": listing.name}
             funding = {"r": money(market.funding.next_rate), "T": ms(market.funding.next_ns)}
             prices = dict.fromkeys(("p", "i", "P", "ap"), decimal(market.mark))
             self._hub.publish(topic, head | prices | funding | _USD_MARGINED)

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from tapewise.replay.exchange.binance import shapes
-from tapewise.replay.exchange.gateway import Call, Endpoints, Route
-from tapewise.replay.exchange.records import Order
+from tapewise.replay.exchange.gateway import ApiCall, Endpoints, Route
+from tapewise.replay.exchange.records import ExchangeOrder
 from tapewise.replay.exchange.wire import DAY_MS, Json, Refusal, ms
 from tapewise.venue.messages import BUY, MARKET_PRICE, SELL, Reason, Tif
 from tapewise.venue.units import DAY_NS
@@ -39,7 +39,7 @@ class Trading(Endpoints):
             Route("GET", "/fapi/v1/userTrades", self._fills, "signed", weight=5),
         ]
 
-    async def _place(self, call: Call) -> Json:
+    async def _place(self, call: ApiCall) -> Json:
         order = self._read_order(call)
         wants_result = call.parameters.choice("newOrderRespType", ("ACK", "RESULT"), "ACK") == "RESULT"
         working = self._ledger.working_in(order.symbol)
@@ -57,7 +57,7 @@ class Trading(Endpoints):
         acknowledgement = {"status": "NEW", "executedQty": "0", "cumQty": "0"}
         return shapes.order_reply(order) | ({} if wants_result else acknowledgement)
 
-    def _read_order(self, call: Call) -> Order:
+    def _read_order(self, call: ApiCall) -> ExchangeOrder:
         given, listing = call.parameters, self._gateway.listing(call)
         if given.text("side") not in ("BUY", "SELL"):
             raise Refusal(-1117, "Invalid side.")
@@ -78,11 +78,11 @@ class Trading(Endpoints):
         elif needless := given.keys() & {"price", "timeInForce"}:
             raise Refusal(-1106, f"Parameter '{min(needless)}' sent when not required.")
         side = BUY if given["side"] == "BUY" else SELL
-        return Order(
+        return ExchangeOrder(
             client_id, listing.name, side, price, given.units("quantity"), tif, given.flag("reduceOnly")
         )
 
-    async def _cancel(self, call: Call) -> Json:
+    async def _cancel(self, call: ApiCall) -> Json:
         order = self._find(call)
         if order is None:
             raise shapes.refusal_for(Reason.UNKNOWN_ORDER)
@@ -91,26 +91,26 @@ class Trading(Endpoints):
             raise shapes.refusal_for(refusal or Reason.UNKNOWN_ORDER)
         return shapes.order_reply(order)
 
-    async def _cancel_all(self, call: Call) -> Json:
+    async def _cancel_all(self, call: ApiCall) -> Json:
         await self._gateway.cancel_all(self._gateway.listing(call).name)
         return {"code": 200, "msg": "The operation of cancel all open order is done."}
 
-    def _count_down(self, call: Call) -> Json:
+    def _count_down(self, call: ApiCall) -> Json:
         symbol = self._gateway.listing(call).name
         countdown_ms = call.parameters.integer("countdownTime", most=365 * DAY_MS)
         timer = f"countdown {symbol}"
         self._site.cancel_timer(timer)
         if countdown_ms:
-            self._site.set_timer(timer, countdown_ms / 1_000, lambda: self._floor.cancel_all(symbol))
+            self._site.set_timer(timer, countdown_ms / 1_000, lambda: self._core.cancel_all(symbol))
         return {"symbol": symbol, "countdownTime": str(countdown_ms)}
 
-    def _query(self, call: Call) -> Json:
+    def _query(self, call: ApiCall) -> Json:
         order = self._find(call)
         if order is None:
             raise Refusal(-2013, "Order does not exist.")
         return shapes.order_row(order)
 
-    def _find(self, call: Call) -> Order | None:
+    def _find(self, call: ApiCall) -> ExchangeOrder | None:
         given, symbol = call.parameters, self._gateway.listing(call).name
         if "orderId" in given:
             order = self._ledger.orders.get(given.integer("orderId"))
@@ -120,37 +120,37 @@ class Trading(Endpoints):
             order = self._ledger.latest_with(given["origClientOrderId"])
         return next(iter(self._remembered([order], symbol)), None)
 
-    def _remembered(self, orders: Iterable[Order | None], symbol: str) -> list[Order]:
+    def _remembered(self, orders: Iterable[ExchangeOrder | None], symbol: str) -> list[ExchangeOrder]:
         """An order that ended with no fill is forgotten after three days."""
-        since_ns = self._floor.now_ns - 3 * DAY_NS
+        since_ns = self._core.now_ns - 3 * DAY_NS
         found = self._ledger.visible(orders, symbol)
         return [order for order in found if order.filled or not order.is_done or order.created_ns > since_ns]
 
-    def _open(self, call: Call) -> list[Json]:
+    def _open(self, call: ApiCall) -> list[Json]:
         orders = self._ledger.visible(self._ledger.working.values(), self._gateway.symbol(call))
         return [shapes.order_row(order) for order in orders]
 
-    def _all(self, call: Call) -> list[Json]:
+    def _all(self, call: ApiCall) -> list[Json]:
         orders = self._remembered(self._ledger.orders.values(), self._gateway.listing(call).name)
         rows = ((order.order_id, order.created_ns, order) for order in orders)
-        return [shapes.order_row(order) for order in page(call, rows, "orderId", self._floor.now_ns)]
+        return [shapes.order_row(order) for order in page(call, rows, "orderId", self._core.now_ns)]
 
-    def _fills(self, call: Call) -> list[Json]:
+    def _fills(self, call: ApiCall) -> list[Json]:
         symbol, order_id = self._gateway.listing(call).name, call.parameters.integer("orderId", 0)
         rows = (
             (fill.fill_id, fill.ts_ns, fill)
             for fill in self._ledger.fills
             if fill.symbol == symbol and fill.kind != "funding" and order_id in (0, fill.order.order_id)
         )
-        return [shapes.user_trade(fill) for fill in page(call, rows, "fromId", self._floor.now_ns)]
+        return [shapes.user_trade(fill) for fill in page(call, rows, "fromId", self._core.now_ns)]
 
 
-def _refuse_algo_order(call: Call) -> None:
+def _refuse_algo_order(call: ApiCall) -> None:
     raise Refusal(-1020, "This operation is not supported: the simulated venue has no stop orders.")
 
 
 def page(
-    call: Call, rows: Iterable[tuple[int, int, T]], id_name: str, now_ns: int, longest_ms: int = 7 * DAY_MS
+    call: ApiCall, rows: Iterable[tuple[int, int, T]], id_name: str, now_ns: int, longest_ms: int = 7 * DAY_MS
 ) -> list[T]:
     """Of (id, time, item) rows: the first from an id or a start time on, or else the latest. Oldest first."""
     given = call.parameters

@@ -7,8 +7,8 @@ from aiohttp import web
 from tapewise.replay.exchange.binance import shapes
 from tapewise.replay.exchange.binance.subscriptions import Streams
 from tapewise.replay.exchange.figures import open_notionals, position_figures
-from tapewise.replay.exchange.gateway import Call, Route
-from tapewise.replay.exchange.records import Fill, Order
+from tapewise.replay.exchange.gateway import ApiCall, Route
+from tapewise.replay.exchange.records import ExchangeOrder, Fill
 from tapewise.replay.exchange.site import Site
 from tapewise.replay.exchange.wire import Json, Refusal, decimal, money, ms
 from tapewise.replay.source import UNITS
@@ -23,8 +23,8 @@ class UserStream(Streams):
         super().__init__(site)
         self._key_lifetime_s = key_lifetime_s
         self._key: str | None = None
-        site.floor.ledger.listeners.append(self._on_report)
-        site.floor.ledger.income_listeners.append(lambda income: self._publish(shapes.income_event(income)))
+        site.core.ledger.listeners.append(self._on_report)
+        site.core.ledger.income_listeners.append(lambda income: self._publish(shapes.income_event(income)))
         site.margin_callers.append(self._call_margin)
 
     def routes(self) -> list[Route]:
@@ -50,41 +50,41 @@ class UserStream(Streams):
             self._publish({"e": "listenKeyExpired", "E": self._site.server_ms(), "listenKey": self._key})
         self._key = None
 
-    def _open_key(self, call: Call) -> Json:
+    def _open_key(self, call: ApiCall) -> Json:
         self._key = self._key or secrets.token_hex(32)
         return self._extend_key(call)
 
-    def _extend_key(self, call: Call) -> Json:
+    def _extend_key(self, call: ApiCall) -> Json:
         if self._key is None:
             raise Refusal(-1125, "This listenKey does not exist.")
         self._site.set_timer("listen key", self._key_lifetime_s, self.expire)
         return {"listenKey": self._key}
 
-    def _close_key(self, call: Call) -> Json:
+    def _close_key(self, call: ApiCall) -> Json:
         self.expire(silently=True)
         return {}
 
-    def _on_report(self, order: Order, fill: Fill | None) -> None:
+    def _on_report(self, order: ExchangeOrder, fill: Fill | None) -> None:
         if self._key is None:
             return
         if fill:
-            mark = self._site.floor.market(self._site.floor.listings[fill.symbol]).mark
+            mark = self._site.core.market(self._site.core.listings[fill.symbol]).mark
             unrealized = (mark / UNITS - fill.holding.entry_price) * fill.holding.qty / UNITS
             self._publish(shapes.account_event(fill, unrealized))
         if fill is None or fill.kind != "funding":
-            self._publish(shapes.order_event(order, fill, *open_notionals(self._site.floor, order.symbol)))
+            self._publish(shapes.order_event(order, fill, *open_notionals(self._site.core, order.symbol)))
 
     def _call_margin(self) -> None:
-        floor = self._site.floor
-        figures = {name: position_figures(floor, listing) for name, listing in floor.listings.items()}
+        core = self._site.core
+        figures = {name: position_figures(core, listing) for name, listing in core.listings.items()}
         positions = [
             {"s": name, "ps": "BOTH", "pa": decimal(held.qty), "mt": "CROSSED", "iw": "0"}
             | {"mp": decimal(held.mark), "up": money(held.unrealized), "mm": money(held.maintenance_margin)}
             for name, held in figures.items()
             if held.qty
         ]
-        wallet = money(floor.venue.account.wallet)
-        self._publish({"e": "MARGIN_CALL", "E": ms(floor.now_ns), "cw": wallet, "p": positions})
+        wallet = money(core.venue.account.wallet)
+        self._publish({"e": "MARGIN_CALL", "E": ms(core.now_ns), "cw": wallet, "p": positions})
 
     def _publish(self, event: Json) -> None:
         self._hub.publish(f"{self._key}@{event['e']}", event)

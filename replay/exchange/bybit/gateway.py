@@ -6,14 +6,14 @@ from collections import defaultdict
 from typing import Any
 
 from tapewise.replay.exchange.faults import Faults
-from tapewise.replay.exchange.gateway import Call, Cause, Gateway, Meter, Route
+from tapewise.replay.exchange.gateway import ApiCall, Cause, Meter, RestApi, Route
 from tapewise.replay.exchange.site import Site
 from tapewise.replay.exchange.wire import BadParameter, Json, Parameters, Refusal
 
 _BAN_S = 600
 
 
-class BybitGateway(Gateway):
+class BybitGateway(RestApi):
     country_block = 403, "{\n    error:This service is configured to block access from your country\n}"
 
     def __init__(self, site: Site, faults: Faults) -> None:
@@ -21,7 +21,7 @@ class BybitGateway(Gateway):
         self._calls, self._banned_until = Meter(600, 5), 0.0
         self._queries: defaultdict[str, Meter] = defaultdict(lambda: Meter(50, 1))
 
-    def parse(self, call: Call) -> Parameters:
+    def parse(self, call: ApiCall) -> Parameters:
         if call.request.method == "GET":
             return Parameters(call.request.query)
         try:
@@ -30,7 +30,7 @@ class BybitGateway(Gateway):
             raise BadParameter("body") from None
         return Parameters({name: str(value) for name, value in fields if value is not None})
 
-    def charge(self, route: Route, call: Call) -> None:
+    def charge(self, route: Route, call: ApiCall) -> None:
         """Orders and cancels also meet the limits of the simulated venue's profile."""
         if not self._calls.admits(1):
             self._banned_until = time.time() + _BAN_S
@@ -44,7 +44,7 @@ class BybitGateway(Gateway):
             if not is_admitted:
                 raise self.refusal("throttle", "1")
 
-    def authenticate(self, route: Route, call: Call) -> None:
+    def authenticate(self, route: Route, call: ApiCall) -> None:
         request = call.request
         key, sent, window, signature = (
             request.headers.get(f"X-BAPI-{name}", "")
@@ -95,7 +95,7 @@ class BybitGateway(Gateway):
                 return Refusal(10001, "The number of contracts exceeds maximum limit allowed: too large")
 
 
-def linear(call: Call) -> None:
+def linear(call: ApiCall) -> None:
     call.parameters.choice("category", ["linear"])
 
 

@@ -1,7 +1,7 @@
 """Positions and the wallet in Bybit's words. A query and a stream use the same rows."""
 
+from tapewise.replay.exchange.core import ExchangeCore
 from tapewise.replay.exchange.figures import account_figures, largest_tier, position_figures
-from tapewise.replay.exchange.floor import Floor
 from tapewise.replay.exchange.ledger import FEE_ASSET, FEE_ASSET_PRICE
 from tapewise.replay.exchange.listing import MARGIN_ASSET, Listing
 from tapewise.replay.exchange.wire import Json, decimal, money, ms
@@ -28,11 +28,11 @@ _PLAIN_COIN = (
 )
 
 
-def position_row(floor: Floor, listing: Listing, index: int = 0) -> Json:
+def position_row(core: ExchangeCore, listing: Listing, index: int = 0) -> Json:
     """`index` is 0 in one-way mode, and in hedge mode 1 for the long side and 2 for the short."""
-    position = position_figures(floor, listing)
+    position = position_figures(core, listing)
     qty = (position.qty, max(position.qty, 0), min(position.qty, 0))[index]
-    holding, tier = floor.ledger.holdings[listing.name], largest_tier(floor, listing, position.leverage)
+    holding, tier = core.ledger.holdings[listing.name], largest_tier(core, listing, position.leverage)
     return _PLAIN_POSITION | {
         "category": "linear",
         "positionIdx": index,
@@ -54,15 +54,15 @@ def position_row(floor: Floor, listing: Listing, index: int = 0) -> Json:
         "riskId": tier.number,
         "riskLimitValue": str(int(tier.cap)),
         "seq": holding.last_fill_id,
-        "createdTime": str(ms(floor.cursor.first_ns)),
-        "updatedTime": str(ms(floor.now_ns)),
+        "createdTime": str(ms(core.cursor.first_ns)),
+        "updatedTime": str(ms(core.now_ns)),
     }
 
 
-def wallet_row(floor: Floor, coin: str = MARGIN_ASSET) -> Json:
+def wallet_row(core: ExchangeCore, coin: str = MARGIN_ASSET) -> Json:
     """With another `coin`, that is the account's collateral."""
-    account = account_figures(floor)
-    realized = sum(holding.realized - holding.costs for holding in floor.ledger.holdings.values())
+    account = account_figures(core)
+    realized = sum(holding.realized - holding.costs for holding in core.ledger.holdings.values())
     coins = [
         _PLAIN_COIN
         | {
@@ -77,7 +77,7 @@ def wallet_row(floor: Floor, coin: str = MARGIN_ASSET) -> Json:
             "totalPositionMM": money(account.maintenance_margin),
         }
     ]
-    if balance := floor.ledger.fee_asset_balance:
+    if balance := core.ledger.fee_asset_balance:
         amounts = dict.fromkeys(("equity", "walletBalance"), money(balance))
         coins.append(
             _PLAIN_COIN | amounts | {"coin": FEE_ASSET, "usdValue": money(balance * FEE_ASSET_PRICE)}

@@ -4,9 +4,9 @@ from itertools import islice
 
 from tapewise.replay.exchange.bybit.gateway import linear, listed
 from tapewise.replay.exchange.bybit.shapes import uuid
+from tapewise.replay.exchange.core import ExchangeCore
 from tapewise.replay.exchange.figures import candles, last_day, margin_tiers, prints_within
-from tapewise.replay.exchange.floor import Floor
-from tapewise.replay.exchange.gateway import Call, Endpoints, Route
+from tapewise.replay.exchange.gateway import ApiCall, Endpoints, Route
 from tapewise.replay.exchange.listing import MARGIN_ASSET, Listing, Print
 from tapewise.replay.exchange.wire import Json, decimal, money, ms
 from tapewise.venue.units import MAX_AMOUNT, SECOND_NS
@@ -27,11 +27,11 @@ class MarketData(Endpoints):
             Route("GET", "/v5/market/tickers", self._tickers, "market"),
         ]
 
-    def _time(self, call: Call) -> Json:
+    def _time(self, call: ApiCall) -> Json:
         now_ms = self._site.server_ms()
         return {"timeSecond": str(now_ms // 1_000), "timeNano": f"{now_ms}000000"}
 
-    def _instruments(self, call: Call) -> Json:
+    def _instruments(self, call: ApiCall) -> Json:
         category = call.parameters.choice("category", ("linear", "inverse", "spot", "option"))
         rows = [self._rules(each) for each in self._gateway.listings(call)] if category == "linear" else []
         rows = [row for row in rows if row["status"] == call.parameters.get("status", "Trading")]
@@ -39,7 +39,7 @@ class MarketData(Endpoints):
 
     def _rules(self, listing: Listing) -> Json:
         tick, lot, most = decimal(listing.tick), decimal(listing.lot), money(MAX_AMOUNT)
-        max_leverage = money(margin_tiers(self._floor, listing)[0].leverage)
+        max_leverage = money(margin_tiers(self._core, listing)[0].leverage)
         return {
             "symbol": listing.name,
             "contractType": "LinearPerpetual",
@@ -47,7 +47,7 @@ class MarketData(Endpoints):
             "baseCoin": listing.base,
             "quoteCoin": MARGIN_ASSET,
             "settleCoin": MARGIN_ASSET,
-            "launchTime": str(ms(self._floor.cursor.first_ns)),
+            "launchTime": str(ms(self._core.cursor.first_ns)),
             "deliveryTime": "0",
             "deliveryFeeRate": "",
             "priceScale": str(listing.price_places),
@@ -62,10 +62,10 @@ class MarketData(Endpoints):
                 "minNotionalValue": money(listing.min_notional),
             },
             "unifiedMarginTrade": True,
-            "fundingInterval": round(self._floor.profile.funding_interval_hours * 60),
+            "fundingInterval": round(self._core.profile.funding_interval_hours * 60),
         }
 
-    def _risk_limits(self, call: Call) -> Json:
+    def _risk_limits(self, call: ApiCall) -> Json:
         return listed(
             [
                 {
@@ -79,27 +79,27 @@ class MarketData(Endpoints):
                     "mmDeduction": money(tier.discount),
                 }
                 for listing in self._gateway.listings(call)
-                for tier in margin_tiers(self._floor, listing)
+                for tier in margin_tiers(self._core, listing)
             ]
         )
 
-    def _funding_history(self, call: Call) -> Json:
+    def _funding_history(self, call: ApiCall) -> Json:
         listing, given = self._listing(call), call.parameters
         first_ms, last_ms = given.integer("startTime", 0), given.integer("endTime", 2**62)
         rows = [
             {"symbol": listing.name, "fundingRate": money(rate), "fundingRateTimestamp": str(ms(ts_ns))}
-            for ts_ns, rate in reversed(self._floor.funding_history(listing))
+            for ts_ns, rate in reversed(self._core.funding_history(listing))
             if first_ms <= ms(ts_ns) <= last_ms
         ]
         return listed(rows[: given.integer("limit", 200, 1, 200)])
 
-    def _book(self, call: Call) -> Json:
+    def _book(self, call: ApiCall) -> Json:
         listing = self._listing(call)
         bids, asks = map(listing.levels_text, listing.top(call.parameters.integer("limit", 25, 1, 1_000)))
-        stamps = {"ts": ms(self._floor.now_ns), "u": listing.book_version, "seq": listing.book_version}
+        stamps = {"ts": ms(self._core.now_ns), "u": listing.book_version, "seq": listing.book_version}
         return {"s": listing.name, "b": bids, "a": asks, **stamps}
 
-    def _trades(self, call: Call) -> Json:
+    def _trades(self, call: ApiCall) -> Json:
         """Only the latest thousand, newest first."""
         listing = self._listing(call)
         return listed(
@@ -118,7 +118,7 @@ class MarketData(Endpoints):
             ]
         )
 
-    def _candles(self, call: Call) -> Json:
+    def _candles(self, call: ApiCall) -> Json:
         listing, given = self._listing(call), call.parameters
         width_ms = _INTERVAL_MINUTES[given.choice("interval", _INTERVAL_MINUTES)] * 60_000
         first_ms, last_ms = given.integer("start", 0), given.integer("end", 2**62)
@@ -129,11 +129,11 @@ class MarketData(Endpoints):
         ]
         return listed(rows[: given.integer("limit", 200, 1, 1_000)]) | {"symbol": listing.name}
 
-    def _tickers(self, call: Call) -> Json:
+    def _tickers(self, call: ApiCall) -> Json:
         linear(call)
-        return listed([full_ticker(self._floor, listing) for listing in self._gateway.listings(call)])
+        return listed([full_ticker(self._core, listing) for listing in self._gateway.listings(call)])
 
-    def _listing(self, call: Call) -> Listing:
+    def _listing(self, call: ApiCall) -> Listing:
         linear(call)
         return self._gateway.listing(call)
 
@@ -143,8 +143,8 @@ def print_id(listing: Listing, trade: Print) -> str:
     return uuid(ms(trade.ts_ns) << 20 | trade.trade_id % 2**20, series=2 + listing.symbol_id)
 
 
-def ticker(floor: Floor, listing: Listing) -> Json:
-    market = floor.market(listing)
+def ticker(core: ExchangeCore, listing: Listing) -> Json:
+    market = core.market(listing)
     touch = zip(("bid1Price", "bid1Size", "ask1Price", "ask1Size"), listing.touch_text(), strict=True)
     return dict(touch) | {
         "lastPrice": listing.price_text(listing.last_price),
@@ -155,9 +155,9 @@ def ticker(floor: Floor, listing: Listing) -> Json:
     }
 
 
-def full_ticker(floor: Floor, listing: Listing) -> Json:
-    day, hour = last_day(floor, listing), prints_within(floor, listing, 3_600 * SECOND_NS)
-    return ticker(floor, listing) | {
+def full_ticker(core: ExchangeCore, listing: Listing) -> Json:
+    day, hour = last_day(core, listing), prints_within(core, listing, 3_600 * SECOND_NS)
+    return ticker(core, listing) | {
         **dict.fromkeys(("openInterest", "openInterestValue", "deliveryTime"), "0"),
         **dict.fromkeys(("predictedDeliveryPrice", "deliveryFeeRate", "basis", "basisRate"), ""),
         "symbol": listing.name,

@@ -8,11 +8,11 @@ from tapewise.replay.exchange.bybit.market import MarketData
 from tapewise.replay.exchange.bybit.streams import MarketStreams, UserStream
 from tapewise.replay.exchange.bybit.trading import Trading
 from tapewise.replay.exchange.faults import Faults
-from tapewise.replay.exchange.gateway import Gateway
+from tapewise.replay.exchange.gateway import RestApi
 from tapewise.replay.exchange.site import Site
 
 
-def mount_bybit(app: web.Application, site: Site, faults: Faults) -> Gateway:
+def mount_bybit(app: web.Application, site: Site, faults: Faults) -> RestApi:
     gateway, user = BybitGateway(site, faults), UserStream(site)
     for part in (MarketData(gateway), Trading(gateway), Account(gateway), user):
         gateway.mount(app, part.routes())

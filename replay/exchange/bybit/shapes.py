@@ -2,7 +2,7 @@
 
 from tapewise.replay.exchange.ledger import FEE_ASSET, FEE_ASSET_PRICE
 from tapewise.replay.exchange.listing import MARGIN_ASSET
-from tapewise.replay.exchange.records import Fill, Income, Order
+from tapewise.replay.exchange.records import ExchangeOrder, Fill, Income
 from tapewise.replay.exchange.wire import Json, Refusal, decimal, money, ms, to_json
 from tapewise.venue.messages import BUY, Reason, Tif
 
@@ -69,7 +69,7 @@ def order_number(text: str) -> int:
         return 0
 
 
-def status(order: Order) -> str:
+def status(order: ExchangeOrder) -> str:
     """A post-only order that would cross is not refused, but cancelled."""
     if not order.is_done:
         return "PartiallyFilled" if order.filled else "New"
@@ -78,7 +78,7 @@ def status(order: Order) -> str:
     return "Filled" if order.state == "filled" else "Cancelled"
 
 
-def order_row(order: Order) -> Json:
+def order_row(order: ExchangeOrder) -> Json:
     state = status(order)
     return _terms(order) | {
         **_PLAIN_ORDER,
@@ -158,7 +158,7 @@ def log_row(item: Fill | Income) -> Json:
     }
 
 
-def _terms(order: Order) -> Json:
+def _terms(order: ExchangeOrder) -> Json:
     return {
         "category": "linear",
         "symbol": order.symbol,

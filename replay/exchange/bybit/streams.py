@@ -9,9 +9,9 @@ from aiohttp import web
 
 from tapewise.replay.exchange.bybit import holdings, shapes
 from tapewise.replay.exchange.bybit.market import full_ticker, print_id, ticker
-from tapewise.replay.exchange.gateway import Call, Route
+from tapewise.replay.exchange.gateway import ApiCall, Route
 from tapewise.replay.exchange.listing import Levels, Listing, Print
-from tapewise.replay.exchange.records import Fill, Income, Order
+from tapewise.replay.exchange.records import ExchangeOrder, Fill, Income
 from tapewise.replay.exchange.site import Site
 from tapewise.replay.exchange.sockets import Peer
 from tapewise.replay.exchange.wire import Json, ms
@@ -24,11 +24,11 @@ _PROTECTION = "dcp.future"
 
 class MarketStreams:
     def __init__(self, site: Site) -> None:
-        self._site, self._hub, self._floor = site, site.hub, site.floor
+        self._site, self._hub, self._core = site, site.hub, site.core
         # By topic: the number of its last message, and the book as sent so far.
         self._books: dict[str, tuple[int, tuple[Levels, Levels]]] = {}
         self._tickers: dict[str, Json] = {}
-        site.floor.listeners.append(self)
+        site.core.listeners.append(self)
 
     async def serve(self, request: web.Request) -> web.StreamResponse:
         return await self._hub.serve(request, lambda peer: None, self._on_message, is_private=False)
@@ -52,7 +52,7 @@ class MarketStreams:
     def on_mark(self, listing: Listing) -> None:
         """A delta holds only the fields that have changed."""
         if (topic := f"tickers.{listing.name}") in self._hub.subscribers:
-            before, self._tickers[topic] = self._tickers.get(topic, {}), ticker(self._floor, listing)
+            before, self._tickers[topic] = self._tickers.get(topic, {}), ticker(self._core, listing)
             changed = {
                 name: value for name, value in self._tickers[topic].items() if before.get(name) != value
             }
@@ -62,7 +62,7 @@ class MarketStreams:
         match message:
             case {"op": "subscribe", "args": [*topics]}:
                 found = [_PUBLIC_TOPIC.fullmatch(str(topic)) for topic in topics]
-                known = [topic for topic in found if topic and topic[3] in self._floor.listings]
+                known = [topic for topic in found if topic and topic[3] in self._core.listings]
                 peer.reply(_answer(message, "" if len(known) == len(topics) else "error:handler not found"))
                 for topic in known:
                     self._subscribe(peer, topic)
@@ -70,7 +70,7 @@ class MarketStreams:
                 _handle_common(self._site, peer, message)
 
     def _subscribe(self, peer: Peer, found: re.Match[str]) -> None:
-        topic, listing = found[0], self._floor.listings[found[3]]
+        topic, listing = found[0], self._core.listings[found[3]]
         self._site.player.note_client()
         if found[2] and topic not in self._hub.subscribers:
             self._books[topic] = listing.book_version, listing.top(int(found[2]))
@@ -80,7 +80,7 @@ class MarketStreams:
             peer.reply(self._book_message(topic, "snapshot", listing, *self._books[topic][1]))
         elif found[1] == "tickers":
             self._tickers.pop(topic, None)
-            peer.reply(self._ticker_message(topic, "snapshot", listing, full_ticker(self._floor, listing)))
+            peer.reply(self._ticker_message(topic, "snapshot", listing, full_ticker(self._core, listing)))
 
     def _ticker_message(self, topic: str, kind: str, listing: Listing, fields: Json) -> Json:
         return self._message(topic, kind, {"symbol": listing.name} | fields) | {"cs": listing.book_version}
@@ -91,16 +91,16 @@ class MarketStreams:
         return message | {"cts": message["ts"]}
 
     def _message(self, topic: str, kind: str, data: Any) -> Json:
-        return {"topic": topic, "type": kind, "ts": ms(self._floor.now_ns), "data": data}
+        return {"topic": topic, "type": kind, "ts": ms(self._core.now_ns), "data": data}
 
 
 class UserStream:
     def __init__(self, site: Site) -> None:
-        self._site, self._hub, self._floor = site, site.hub, site.floor
+        self._site, self._hub, self._core = site, site.hub, site.core
         self._protection_s = 0
         self._message_ids = count(1)
-        site.floor.ledger.listeners.append(self._on_report)
-        site.floor.ledger.income_listeners.append(self._on_income)
+        site.core.ledger.listeners.append(self._on_report)
+        site.core.ledger.income_listeners.append(self._on_income)
 
     def routes(self) -> list[Route]:
         return [Route("POST", "/v5/order/disconnected-cancel-all", self._set_protection, "signed")]
@@ -119,7 +119,7 @@ class UserStream:
             return await self._hub.serve(request, lambda peer: None, on_message, is_private=True)
         finally:
             if was_protected and self._protection_s and _PROTECTION not in self._hub.subscribers:
-                self._site.set_timer(_PROTECTION, self._protection_s, lambda: self._floor.cancel_all(None))
+                self._site.set_timer(_PROTECTION, self._protection_s, lambda: self._core.cancel_all(None))
 
     def expire(self, silently: bool) -> None:
         """There is no listen key, so the nearest thing is a dropped connection."""
@@ -127,7 +127,7 @@ class UserStream:
             if peer.is_authenticated:
                 peer.cut()
 
-    def _set_protection(self, call: Call) -> Json:
+    def _set_protection(self, call: ApiCall) -> Json:
         self._protection_s = call.parameters.integer("timeWindow", least=3, most=300)
         return {}
 
@@ -155,19 +155,19 @@ class UserStream:
             case _:
                 _handle_common(site, peer, message)
 
-    def _on_report(self, order: Order, fill: Fill | None) -> None:
+    def _on_report(self, order: ExchangeOrder, fill: Fill | None) -> None:
         rows: dict[str, Callable[[], Json]] = {}
         if fill:
             rows["execution"] = lambda: shapes.execution_row(fill, is_streamed=True)
         if fill is None or fill.kind != "funding":
             rows["order"] = lambda: shapes.order_row(order)
         if fill:
-            rows["position"] = lambda: holdings.position_row(self._floor, self._floor.listings[order.symbol])
-            rows["wallet"] = lambda: holdings.wallet_row(self._floor)
+            rows["position"] = lambda: holdings.position_row(self._core, self._core.listings[order.symbol])
+            rows["wallet"] = lambda: holdings.wallet_row(self._core)
         self._publish(rows, ms(fill.ts_ns if fill else order.updated_ns))
 
     def _on_income(self, income: Income) -> None:
-        self._publish({"wallet": lambda: holdings.wallet_row(self._floor)}, ms(income.ts_ns))
+        self._publish({"wallet": lambda: holdings.wallet_row(self._core)}, ms(income.ts_ns))
 
     def _publish(self, rows: dict[str, Callable[[], Json]], time_ms: int) -> None:
         for name, row in rows.items():

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from tapewise.replay.exchange.bybit import shapes
 from tapewise.replay.exchange.bybit.gateway import linear, listed
-from tapewise.replay.exchange.gateway import Call, Endpoints, Route
-from tapewise.replay.exchange.records import Order
+from tapewise.replay.exchange.gateway import ApiCall, Endpoints, Route
+from tapewise.replay.exchange.records import ExchangeOrder
 from tapewise.replay.exchange.wire import DAY_MS, BadParameter, Json, Refusal, ms
 from tapewise.venue.messages import BUY, MARKET_PRICE, SELL, Reason, Tif
 from tapewise.venue.units import DAY_NS
@@ -28,7 +28,7 @@ class Trading(Endpoints):
             Route("GET", "/v5/execution/list", self._fills, "signed"),
         ]
 
-    async def _place(self, call: Call) -> Json:
+    async def _place(self, call: ApiCall) -> Json:
         """The reply only acknowledges. What became of the order comes on the stream."""
         order = self._read_order(call)
         earlier = self._ledger.latest_with(order.client_id)
@@ -40,7 +40,7 @@ class Trading(Endpoints):
             raise shapes.refusal_for(order.reason)
         return _ids(order)
 
-    def _read_order(self, call: Call) -> Order:
+    def _read_order(self, call: ApiCall) -> ExchangeOrder:
         linear(call)
         given, listing = call.parameters, self._gateway.listing(call)
         if self._site.is_hedged or given.integer("positionIdx", 0):
@@ -54,11 +54,13 @@ class Trading(Endpoints):
         price, tif = MARKET_PRICE, Tif.GTC
         if given.choice("orderType", ("Market", "Limit")) == "Limit":
             price, tif = given.units("price"), shapes.TIFS[given.choice("timeInForce", shapes.TIFS, "GTC")]
-        order = Order(client_id, listing.name, side, price, given.units("qty"), tif, given.flag("reduceOnly"))
+        order = ExchangeOrder(
+            client_id, listing.name, side, price, given.units("qty"), tif, given.flag("reduceOnly")
+        )
         order.is_canceled_if_crossing = True
         return order
 
-    async def _cancel(self, call: Call) -> Json:
+    async def _cancel(self, call: ApiCall) -> Json:
         self._gateway.listing(call)
         if not call.parameters.keys() & {"orderId", "orderLinkId"}:
             raise BadParameter("orderId")
@@ -69,11 +71,11 @@ class Trading(Endpoints):
             raise shapes.refusal_for(refusal)
         return _ids(order)
 
-    async def _cancel_all(self, call: Call) -> Json:
+    async def _cancel_all(self, call: ApiCall) -> Json:
         orders = await self._gateway.cancel_all(self._symbol(call))
         return {"list": [_ids(order) for order in orders], "success": "1"}
 
-    def _recent(self, call: Call) -> Json:
+    def _recent(self, call: ApiCall) -> Json:
         """Open orders. Asked for by id, or with openOnly=1, also the last 500 that have closed."""
         given = call.parameters
         if not given.keys() & {"symbol", "baseCoin", "settleCoin", "orderId", "orderLinkId"}:
@@ -85,10 +87,10 @@ class Trading(Endpoints):
             orders = []
         return page(call, ((order.order_id, order) for order in orders), shapes.order_row, 20, 50)
 
-    def _history(self, call: Call) -> Json:
+    def _history(self, call: ApiCall) -> Json:
         """Closed orders. One that ended with no fill is kept for a day."""
         span, status = self._span(call), call.parameters.get("orderStatus")
-        since_ns = self._floor.now_ns - DAY_NS
+        since_ns = self._core.now_ns - DAY_NS
         rows = (
             (order.order_id, order)
             for order in self._matching(call, self._ledger.orders.values())
@@ -97,7 +99,7 @@ class Trading(Endpoints):
         )
         return page(call, rows, shapes.order_row, 20, 50)
 
-    def _fills(self, call: Call) -> Json:
+    def _fills(self, call: ApiCall) -> Json:
         given, symbol, span = call.parameters, self._symbol(call), self._span(call)
         rows = (
             (fill.fill_id, fill)
@@ -109,27 +111,27 @@ class Trading(Endpoints):
         )
         return page(call, rows, shapes.execution_row, 50, 100)
 
-    def _symbol(self, call: Call) -> str | None:
+    def _symbol(self, call: ApiCall) -> str | None:
         linear(call)
         return self._gateway.symbol(call)
 
-    def _matching(self, call: Call, otherwise: Iterable[Order]) -> list[Order]:
+    def _matching(self, call: ApiCall, otherwise: Iterable[ExchangeOrder]) -> list[ExchangeOrder]:
         """The order whose id the call gives, if it gives one."""
         given = call.parameters
-        orders: Iterable[Order | None] = otherwise
+        orders: Iterable[ExchangeOrder | None] = otherwise
         if given.get("orderId"):
             orders = [self._ledger.orders.get(shapes.order_number(given["orderId"]))]
         elif given.get("orderLinkId"):
             orders = [self._ledger.latest_with(given["orderLinkId"])]
         return list(self._ledger.visible(orders, self._symbol(call)))
 
-    def _span(self, call: Call) -> range:
+    def _span(self, call: ApiCall) -> range:
         too_long = Refusal(10001, "The time range between startTime and endTime cannot exceed 7 days.")
-        return call.parameters.span_ms(self._floor.now_ns, 7 * DAY_MS, too_long)
+        return call.parameters.span_ms(self._core.now_ns, 7 * DAY_MS, too_long)
 
 
 def page(
-    call: Call, rows: Iterable[tuple[int, T]], shape: Callable[[T], Json], usual: int, most: int
+    call: ApiCall, rows: Iterable[tuple[int, T]], shape: Callable[[T], Json], usual: int, most: int
 ) -> Json:
     """Of (id, item) rows, newest first. The last page is the one that comes empty."""
     limit = min(call.parameters.integer("limit", usual, least=1), most)
@@ -138,5 +140,5 @@ def page(
     return listed([shape(item) for _, item in found], str(found[-1][0]) if found else "")
 
 
-def _ids(order: Order) -> Json:
+def _ids(order: ExchangeOrder) -> Json:
     return {"orderId": shapes.uuid(order.order_id), "orderLinkId": order.client_id}

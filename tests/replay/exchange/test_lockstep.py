@@ -6,7 +6,7 @@ import ccxt
 import pytest
 
 import tapewise as tw
-from tapewise.venue.engine.calls import show_event
+from tapewise.venue.engine.calls import dispatch_event
 from tapewise.venue.messages import Event
 
 from support.exchange import BTC, VENUES, btc_tape, local_exchange, watching
@@ -29,7 +29,7 @@ async def test_random_orders_get_the_fills_of_the_venue_driven_by_hand(venue, bo
     ):
         while len(rows := exchange.step()):
             for row in rows[list(Event._fields)].tolist():
-                if show_event(by_hand._simulator.venue, Event(*row)):
+                if dispatch_event(by_hand._simulator.venue, Event(*row)):
                     by_hand._simulator.collect_reports()
             while rows["kind"][0] == 0 and chance.random() < 0.3:
                 side, tif = chance.choice(["buy", "sell"]), chance.choice(["gtc", "ioc", "post_only", None])

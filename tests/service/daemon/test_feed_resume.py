@@ -5,7 +5,7 @@ import pytest
 
 import tapewise as tw
 from tapewise.replay.exchange.server import LocalExchange
-from tapewise.service.watch.status import state_of, unreadiness
+from tapewise.service.monitoring.status import state_of, unreadiness
 from tapewise.venue.errors import InputError
 from tapewise.venue.events import FUNDING
 from tapewise.venue.units import DAY_NS
@@ -43,7 +43,9 @@ class Windowed(Hand):
 
 @pytest.fixture(autouse=True)
 def strategy(monkeypatch):
-    monkeypatch.setattr("tapewise.service.exchange_setup.load_strategy", lambda _, ids, __: Windowed(ids))
+    monkeypatch.setattr(
+        "tapewise.service.data.exchange_setup.load_strategy", lambda _, ids, __: Windowed(ids)
+    )
     for name, value in KEYS.items():
         monkeypatch.setenv(name, value)
 
@@ -60,7 +62,7 @@ async def step(exchange, supervisor, count=1):
     for _ in range(count):
         [row] = exchange.step()
         await until(lambda row=row: supervisor.session.strategy.prices[-1:] == [row["price"] / 1e8 - PRICE])
-        await until(lambda: not supervisor.session.seat.is_behind)
+        await until(lambda: not supervisor.session.host.is_behind)
 
 
 @pytest.mark.parametrize("venue", VENUES)
@@ -113,7 +115,7 @@ async def test_a_live_run_keeps_its_strategys_state_and_its_pause(tmp_path):
             await step(exchange, first)
             await until(lambda: exchange.orders)
             await step(exchange, first)
-            first.brakes.pause()
+            first.kill_switch.pause()
             first.record("pause")
         exchange.step(3)
         async with supervised(True, **settings | {"limits": LIMITS | {"max_position": 2}}) as second:

@@ -13,10 +13,10 @@ import polars as pl
 import pytest
 
 import tapewise as tw
-from tapewise.service.journal.store import FILE_NAME
-from tapewise.service.resume import checkpoints
-from tapewise.service.resume.codec import pack, unpack
-from tapewise.service.watch import history
+from tapewise.service.monitoring import history
+from tapewise.service.persistence import checkpoints
+from tapewise.service.persistence.codec import pack, unpack
+from tapewise.service.persistence.journal import FILE_NAME
 from tapewise.venue.errors import InputError
 from tapewise.workflows.runs.pruning import prune_run
 from tapewise.workflows.runs.tables import export_run

@@ -9,10 +9,10 @@ import pytest
 import tapewise as tw
 from tapewise.replay.exchange.server import LocalExchange
 from tapewise.service.control.actions import Actions
-from tapewise.service.journal.records import Comparison
+from tapewise.service.execution.twin.gap import TwinGap
+from tapewise.service.monitoring.status import state_of
+from tapewise.service.persistence.records import Comparison
 from tapewise.service.risk.limits import RiskLimits
-from tapewise.service.twin.gap import Gap
-from tapewise.service.watch.status import state_of
 from tapewise.venue.errors import InputError
 from tapewise.venue.profile import load_profile
 from tapewise.workflows.runs.calibration import calibrate_run
@@ -47,7 +47,7 @@ class Buyer(tw.Strategy):
 
 @pytest.fixture(autouse=True)
 def strategy(monkeypatch):
-    monkeypatch.setattr("tapewise.service.exchange_setup.load_strategy", lambda _, ids, __: Buyer(ids))
+    monkeypatch.setattr("tapewise.service.data.exchange_setup.load_strategy", lambda _, ids, __: Buyer(ids))
     for name, value in KEYS.items():
         monkeypatch.setenv(name, value)
 
@@ -63,7 +63,7 @@ async def live_run(folder, venue="binanceusdm", assumed=None, limits=None, then=
             exchange.step()
             for _ in range(ORDERS):
                 await until(lambda: session.strategy.seen == exchange.status()["rows"])
-                await until(lambda: not (session.seat.is_behind or session.connection.desk.placing))
+                await until(lambda: not (session.host.is_behind or session.connection.orders.placing))
                 exchange.step(EVERY)
                 await asyncio.sleep(0.11 if venue == "bybit" else 0)  # it allows 10 orders a second
             await until(lambda: supervisor.history.compared == len(exchange.orders) >= 20)
@@ -143,7 +143,7 @@ async def test_calibrating_needs_a_live_run_and_overwrites_only_its_own(tmp_path
 def test_a_few_bad_orders_do_not_halt():
     order = Comparison(1, 0, "BTC", -1, 1.0, 1.0, 1.0, 99.0, 100.0, pnl_gap=-1.0)
     limits = RiskLimits(max_twin_gap_bps=50)
-    assert Gap.of([order]).price_gap_bps == pytest.approx(100)
-    assert Gap.of([order] * 19).breach(limits) is None
-    assert "100.00 bps more" in Gap.of([order] * 20).breach(limits)
-    assert Gap.of([replace(order, pnl_gap=1.0)] * 20).breach(limits) is None
+    assert TwinGap.of([order]).price_gap_bps == pytest.approx(100)
+    assert TwinGap.of([order] * 19).breach(limits) is None
+    assert "100.00 bps more" in TwinGap.of([order] * 20).breach(limits)
+    assert TwinGap.of([replace(order, pnl_gap=1.0)] * 20).breach(limits) is None

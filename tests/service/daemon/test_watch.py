@@ -15,11 +15,11 @@ from tapewise.replay.exchange.server import LocalExchange
 from tapewise.service.config import RunConfig
 from tapewise.service.control.actions import Actions
 from tapewise.service.daemon import open_session
+from tapewise.service.monitoring import alarms
+from tapewise.service.monitoring.server import serving
+from tapewise.service.monitoring.status import state_of, status_of, unreadiness
+from tapewise.service.monitoring.webhook import Webhook
 from tapewise.service.supervisor import Supervisor
-from tapewise.service.watch import alarms
-from tapewise.service.watch.server import serving
-from tapewise.service.watch.status import state_of, status_of, unreadiness
-from tapewise.service.watch.webhook import Webhook
 from tapewise.venue.errors import InputError
 from tapewise.workflows import demo
 
@@ -117,7 +117,7 @@ async def test_a_policy_with_other_settings_takes_over_the_position_and_the_orde
     supervisor = await swapped_run(tmp_path, bundles, [2_000], tape=tmp_path / "tape")
     status = status_of(supervisor)
     assert (status["trades"], status["positions"], status["working_orders"]) == (4_000, {"BTCUSDT": 0.02}, 0)
-    assert supervisor.session.seat.contexts[1].position == 0.02
+    assert supervisor.session.host.contexts[1].position == 0.02
 
 
 async def test_drift_is_small_on_a_market_like_trainings_and_large_on_another(tmp_path):
@@ -173,7 +173,7 @@ async def test_the_webhook_hears_of_a_lost_feed_a_liquidation_and_a_halt(tmp_pat
 
 @pytest.mark.parametrize("venue", ["binanceusdm", "bybit"])
 async def test_a_halted_live_run_flattens_past_a_webhook_that_hangs(tmp_path, monkeypatch, venue):
-    monkeypatch.setattr("tapewise.service.watch.webhook._LAST_WORDS_S", 0.0)
+    monkeypatch.setattr("tapewise.service.monitoring.webhook._LAST_WORDS_S", 0.0)
     async with (
         receiver(asyncio.Event().wait) as (url, heard),
         Webhook(url, "the run") as webhook,
@@ -199,7 +199,7 @@ async def test_a_halted_live_run_flattens_past_a_webhook_that_hangs(tmp_path, mo
 
 
 async def test_a_failing_webhook_is_tried_again_and_its_address_is_not_logged(monkeypatch):
-    monkeypatch.setattr("tapewise.service.watch.webhook._PAUSES_S", (0, 0, 0))
+    monkeypatch.setattr("tapewise.service.monitoring.webhook._PAUSES_S", (0, 0, 0))
     answers = iter([500, 302, 200])
 
     async def answer():
@@ -217,7 +217,7 @@ async def test_a_failing_webhook_is_tried_again_and_its_address_is_not_logged(mo
 async def test_the_status_values_a_position_at_the_latest_price(tmp_path, monkeypatch):
     async with holding_live(tmp_path, monkeypatch) as (exchange, supervisor):
         paid = exchange.fills[0].price / 1e8
-        exchange._floor.print_trade(exchange._floor.listing(None), round((paid + 300) * 1e8), 10**6, True)
+        exchange._core.print_trade(exchange._core.listing(None), round((paid + 300) * 1e8), 10**6, True)
         await until(lambda: status_of(supervisor)["holdings"][0]["mark"] == pytest.approx(paid + 300))
         assert status_of(supervisor)["holdings"][0]["unrealized_pnl"] == pytest.approx(0.01 * 300)
 

@@ -11,11 +11,11 @@ import pytest
 import tapewise as tw
 from tapewise.replay.exchange import listing
 from tapewise.replay.exchange.server import LocalExchange
-from tapewise.service.bus import EventBus
-from tapewise.service.feed import live
-from tapewise.service.feed.live import Feed
-from tapewise.service.feed.reader import StreamBroken
-from tapewise.service.feed.watchdog import Watchdog
+from tapewise.service.adapters.base.reader import StreamBroken
+from tapewise.service.data import feed as live
+from tapewise.service.data.feed import Feed
+from tapewise.service.data.watchdog import Watchdog
+from tapewise.service.engine.bus import EventBus
 from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.events import FUNDING, Kind
 

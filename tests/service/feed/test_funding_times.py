@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from tapewise.service.feed.intake import Channel, Intake
+from tapewise.service.adapters.base.intake import Channel, FeedIntake
 
 from support.daemon import supervised
 from support.exchange import BTC, VENUES, until
@@ -22,7 +22,7 @@ async def funding_paid(stage, change, times_ns):
         session = supervisor.session
 
         async def trade_at(ts_ns):
-            exchange._floor.wait_until(ts_ns)
+            exchange._core.wait_until(ts_ns)
             exchange.trade(PRICE, 1)
             await exchange.delivered()
             await until(lambda: session.stack._simulator.venue.now_ns >= exchange.now_ns)
@@ -49,7 +49,7 @@ async def test_paper_pays_at_the_new_interval(venue, tmp_path, before, after, pa
 async def test_paper_pays_the_settlements_that_passed_while_no_data_came(venue, tmp_path):
     history = {1: [(T0 + hour * HOUR, 0.002) for hour in range(1, 10)]}
     async with stage_of(venue, tmp_path) as stage:
-        change = partial(stage.exchange._floor._simulator.set_funding_history, history)
+        change = partial(stage.exchange._core._simulator.set_funding_history, history)
         paid = await funding_paid(stage, change, [T0 + HOUR // 3, T0 + 28 * HOUR // 3])
     assert paid == pytest.approx(9 * 0.01 * PRICE * 0.002)
 
@@ -57,7 +57,7 @@ async def test_paper_pays_the_settlements_that_passed_while_no_data_came(venue, 
 def settled_after(*announcements):
     """Each is when it was said and the funding time that it names, in hours."""
     dropped = []
-    intake = Intake(None, lambda _, ts_ns: dropped.append(ts_ns / HOUR))
+    intake = FeedIntake(None, lambda _, ts_ns: dropped.append(ts_ns / HOUR))
     channel = Channel(intake, 1, {"symbol": BTC, "id": "BTCUSDT"})
     for said, due in announcements:
         channel.expect_funding(due * HOUR_MS, 0.001, round(said * HOUR_MS))

@@ -6,8 +6,8 @@ import pytest
 
 import tapewise as tw
 from tapewise.replay.exchange.server import LocalExchange
-from tapewise.service.feed.live import Feed
-from tapewise.service.feed.recorder import Recorder
+from tapewise.service.data.feed import Feed
+from tapewise.service.data.recorder import Recorder
 from tapewise.venue.errors import InputError, RunError
 
 from support.daemon import supervised

@@ -8,10 +8,10 @@ import pytest
 
 import tapewise as tw
 from tapewise.replay.exchange.server import LocalExchange
+from tapewise.service.adapters.base.limiter import Call
 from tapewise.service.config import RunConfig
 from tapewise.service.daemon import open_session
-from tapewise.service.feed.live import Feed
-from tapewise.service.live.limiter import Call
+from tapewise.service.data.feed import Feed
 
 from support.daemon import KEYS
 from support.exchange import BTC, VENUES, btc_tape, client_of, until
@@ -73,10 +73,10 @@ async def test_50_books_live_leave_room_for_a_cancel_and_a_reconciliation(tmp_pa
         await reconnect_until_out_of_room(exchange, session.feed)
         session.strategy.emit_cancel(order_id)
         await until(lambda: exchange.orders[0].state == "canceled")
-        assert await connection.keeper.reconcile()
+        assert await connection.sync.reconcile()
         assert sum(weights) <= 0.8 * 2_400
         assert not session.feed.limiter.is_paused
-        connection.keeper.has_reconciled.clear()  # a last pass would wait for the next minute's budget
+        connection.sync.has_reconciled.clear()  # a last pass would wait for the next minute's budget
 
 
 @pytest.mark.parametrize("venue", VENUES)

@@ -8,7 +8,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 import tapewise as tw
 from tapewise.service.config import RunConfig
 from tapewise.service.daemon import open_session
-from tapewise.service.feed.live import Feed
+from tapewise.service.data.feed import Feed
 
 from support.daemon import KEYS
 from support.exchange import BTC, VENUES, client_of
@@ -104,9 +104,9 @@ async def test_a_blocked_country_is_named_to_a_feed_too(stage):
 async def test_a_block_in_the_midst_of_a_run_is_no_rate_limit(rig):
     rig.exchange.inject("blocked_country")
     await rig.hear(rig.hand.emit_limit_buy(1, PRICE - 100, 0.01), "rejected: venue_refused")
-    assert not rig.connection.gateway.wire.limiter.is_paused
+    assert not rig.connection.gateway.rest.limiter.is_paused
     for _ in range(3):
-        await rig.connection.keeper.reconcile()
+        await rig.connection.sync.reconcile()
     assert "does not serve the country" in rig.broker.risk_reason
     rig.exchange.faults.clear()
     await rig.assert_in_step()

@@ -10,8 +10,8 @@ from pydantic import SecretStr
 from structlog.testing import capture_logs
 
 from tapewise.service.control.actions import Actions
-from tapewise.service.watch.metrics import RunCollector
-from tapewise.service.watch.webhook import Webhook
+from tapewise.service.monitoring.metrics import RunCollector
+from tapewise.service.monitoring.webhook import Webhook
 
 from support.daemon import KEYS, supervised
 from support.exchange import BTC, VENUES, until
@@ -46,15 +46,15 @@ async def test_binance_is_asked_for_each_event_by_name(binance):
     exchange = binance.exchange
     exchange.inject("named_events_only")
     async with binance.rig(timing=NO_QUERIES | {"max_backoff_s": 0}) as rig:
-        order_id, keeper = rig.hand.emit_limit_buy(1, PRICE - 100, 0.01), rig.connection.keeper
+        order_id, sync = rig.hand.emit_limit_buy(1, PRICE - 100, 0.01), rig.connection.sync
         await rig.trade(PRICE - 200, is_buy=False)
         await rig.hear(order_id, "accepted", "filled")
         exchange.inject("funding")
         await rig.hear(0, "funding")
         exchange.inject("margin_call")
-        await until(lambda: keeper.margin_calls)
+        await until(lambda: sync.margin_calls)
         exchange.inject("listen_key_expiry")
-        await until(lambda: keeper._connections == 2)
+        await until(lambda: sync._connections == 2)
 
 
 async def test_a_margin_call_is_logged_counted_and_posted(binance, monkeypatch):
@@ -110,7 +110,7 @@ async def test_a_run_goes_on_while_the_local_exchange_restarts(venue, tmp_path):
             await server.aclose()
             port = {"port": urlsplit(first.exchange.url).port}
             rig.exchange = (await server.enter_async_context(stage_of(venue, None, port, **FREE))).exchange
-            await until(lambda: rig.connection.keeper._connections > 1)
+            await until(lambda: rig.connection.sync._connections > 1)
             await rig.assert_in_step()
             await rig.hold(0.02)
             await rig.assert_in_step()

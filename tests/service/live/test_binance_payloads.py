@@ -2,11 +2,11 @@
 
 import pytest
 
-from tapewise.service.journal.records import Order
-from tapewise.service.live.binance_messages import order_news
-from tapewise.service.live.gateway import AccountModes, MarginSetting, VenuePosition
-from tapewise.service.live.opening import unsupported_account
-from tapewise.service.live.wire import OutcomeUnknown, units
+from tapewise.service.adapters.base.gateway import AccountModes, MarginSetting, VenuePosition
+from tapewise.service.adapters.base.rest import OutcomeUnknown, units
+from tapewise.service.adapters.binance.messages import order_news
+from tapewise.service.execution.live.opening import unsupported_account
+from tapewise.service.persistence.records import OrderRecord
 from tapewise.venue.errors import InputError
 from tapewise.venue.instruments import Instrument
 from tapewise.venue.messages import BUY, Tif
@@ -15,7 +15,7 @@ from support.canned import Payloads, canned_venue, told
 
 PAYLOADS = Payloads("binance-usdm")
 BTC, SOME_MS = "BTCUSDT", 1568879465651
-ORDER = Order("ours", 1, BTC, BUY, units(100), units(1), Tif.GTC, False, 0)
+ORDER = OrderRecord("ours", 1, BTC, BUY, units(100), units(1), Tif.GTC, False, 0)
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from tapewise.service.live.limiter import Call, limiter_for
-from tapewise.service.live.switch import DeadMansSwitch
-from tapewise.service.live.timing import Timing
+from tapewise.service.adapters.base.limiter import Call, limiter_for
+from tapewise.service.execution.live.dead_mans_switch import DeadMansSwitch
+from tapewise.service.execution.live.timing import Timing
 
 from support.exchange import until
 from support.markets import SECOND

@@ -2,10 +2,10 @@
 
 import pytest
 
-from tapewise.service.journal.records import Order
-from tapewise.service.live.gateway import AccountModes, MarginSetting, VenuePosition
-from tapewise.service.live.opening import unsupported_account
-from tapewise.service.live.wire import OutcomeUnknown, Refused, units
+from tapewise.service.adapters.base.gateway import AccountModes, MarginSetting, VenuePosition
+from tapewise.service.adapters.base.rest import OutcomeUnknown, Refused, units
+from tapewise.service.execution.live.opening import unsupported_account
+from tapewise.service.persistence.records import OrderRecord
 from tapewise.venue.instruments import Instrument
 from tapewise.venue.messages import BUY, SELL, Tif
 
@@ -41,7 +41,7 @@ def test_every_file_has_a_case(sample_data):
 
 @PAYLOADS.of("rest_time")
 async def test_the_clock(venue, payload):
-    venue.replies["time"], clock = payload, venue.gateway.wire.clock
+    venue.replies["time"], clock = payload, venue.gateway.rest.clock
     await venue.gateway.set_clock()
     assert clock.now_ms() // 3_600_000 == 1666879482792 // 3_600_000
 
@@ -144,7 +144,7 @@ async def test_a_listed_execution(venue, payload, expected):
 async def test_an_error_that_is_not_about_orders_proves_nothing(venue, payload):
     venue.replies["create"] = payload
     with pytest.raises(OutcomeUnknown, match="3400045"):
-        await venue.gateway.place(Order("ours", 1, BTC, BUY, units(100), units(1), Tif.GTC, False, 0))
+        await venue.gateway.place(OrderRecord("ours", 1, BTC, BUY, units(100), units(1), Tif.GTC, False, 0))
 
 
 @PAYLOADS.of("ws_auth_success")

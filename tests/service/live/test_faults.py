@@ -29,7 +29,7 @@ async def test_an_order_whose_reply_is_lost_is_placed_once_and_reserved_meanwhil
         for peer in exchange._site.hub.peers:
             peer.is_mute = True
         exchange.inject(fault)
-        async with rig.connection.keeper._querying:  # so that nothing can settle it yet
+        async with rig.connection.sync._querying:  # so that nothing can settle it yet
             if fault == "reply_timeout":
                 rig.client.timeout = 500
             order = hand.emit_limit_buy(1, BID, 0.04)
@@ -127,12 +127,12 @@ async def test_a_fill_while_the_stream_is_down_is_found_and_no_risk_is_added_mea
 
 async def test_fills_booked_out_of_order_are_no_difference(stage):
     async with stage.rig(timing={"lag_s": 0}) as rig:
-        hand, keeper = rig.hand, rig.connection.keeper
+        hand, sync = rig.hand, rig.connection.sync
         hand.emit_market_buy(1, 0.1)
         await rig.trade()
         missed, heard = hand.emit_limit_buy(1, PRICE - 1000, 0.1), hand.emit_limit_sell(1, PRICE + 1000, 0.1)
         await rig.settle()
-        async with keeper._querying:
+        async with sync._querying:
             for is_mute, price in ((True, PRICE - 1001), (False, PRICE + 1001)):
                 for peer in rig.exchange._site.hub.peers:
                     peer.is_mute = is_mute
@@ -146,7 +146,7 @@ async def test_fills_booked_out_of_order_are_no_difference(stage):
 
 async def test_more_fills_and_orders_than_a_page_holds_are_all_read(stage):
     async with stage.rig() as rig:
-        rig.connection.gateway.wire.limiter._own = dict.fromkeys(rig.connection.gateway.wire.limiter._own, ())
+        rig.connection.gateway.rest.limiter._own = dict.fromkeys(rig.connection.gateway.rest.limiter._own, ())
         orders = [rig.hand.emit_limit_buy(1, BID, 0.002) for _ in range(130)]
         await rig.settle()
         await rig.reconcile()
@@ -184,7 +184,7 @@ async def test_an_expired_listen_key_is_replaced(binance, is_silent):
         await until(lambda: rig.exchange.requests.count("POST /fapi/v1/listenKey") == 2)
         await rig.assert_in_step()
         order = rig.hand.emit_limit_buy(1, BID, 0.01)
-        async with rig.connection.keeper._querying:  # so only the stream can tell
+        async with rig.connection.sync._querying:  # so only the stream can tell
             await rig.trade(BID - 1, is_buy=False)
             await rig.hear(order, "accepted", "filled")
 
@@ -200,10 +200,10 @@ async def test_a_cancel_that_races_a_fill_loses_nothing(rig):
 
 async def test_a_429_pauses_every_call_for_as_long_as_it_asks(stage):
     async with stage.rig(timing={"reconcile_s": 0.05}) as rig:
-        hand, limiter = rig.hand, rig.connection.gateway.wire.limiter
+        hand, limiter = rig.hand, rig.connection.gateway.rest.limiter
         resting = hand.emit_limit_buy(1, BID, 0.01)
         await rig.hear(resting, "accepted")
-        async with rig.connection.keeper._querying:  # so that no call is on its way already
+        async with rig.connection.sync._querying:  # so that no call is on its way already
             await rig.settle()
             rig.exchange.inject("rate_limit", on="order", seconds=2)
             refused = hand.emit_limit_buy(1, BID, 0.01)
@@ -220,7 +220,7 @@ async def test_cancels_keep_room_when_everything_else_has_none(binance):
     async with binance.rig() as rig:
         order = rig.hand.emit_limit_buy(1, BID, 0.01)
         await rig.hear(order, "accepted")
-        budget = rig.connection.gateway.wire.limiter._shared
+        budget = rig.connection.gateway.rest.limiter._shared
         budget.spend(2200)
         await rig.hear(rig.hand.emit_limit_buy(1, BID, 0.01), "rejected: rate_limit")
         rig.hand.emit_cancel(order)

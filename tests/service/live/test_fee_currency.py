@@ -39,7 +39,7 @@ async def test_one_that_only_a_query_finds_is_valued_too(stage):
 
 
 async def test_with_no_price_for_bnb_the_highest_base_rate_is_assumed(binance, monkeypatch):
-    monkeypatch.setattr("tapewise.service.live.binance._FEE_COIN", "UNLISTED")
+    monkeypatch.setattr("tapewise.service.adapters.binance.gateway._FEE_COIN", "UNLISTED")
     binance.exchange.inject("fee_currency")
     async with binance.rig() as rig:
         await rig.hold(0.4)

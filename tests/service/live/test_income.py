@@ -209,7 +209,7 @@ async def test_payments_from_before_the_journal_are_never_booked(venue, tmp_path
     async with stage_of(venue, tmp_path, shifted) as stage:
         stage.exchange.inject("income", kind="transfer", amount=5_000)
         stage.exchange.inject("income", kind="rebate", amount=20)
-        stage.exchange._floor.wait_until(time.time_ns())
+        stage.exchange._core.wait_until(time.time_ns())
         for _ in range(2):
             async with stage.rig(timing=HASTY) as rig:
                 await assert_untroubled(rig)
@@ -221,13 +221,13 @@ async def test_payments_from_before_the_journal_are_never_booked(venue, tmp_path
 async def test_payments_are_found_after_days_without_the_venue(venue, tmp_path, is_running):
     def pass_days():
         stage.exchange.inject("income", kind="transfer", amount=500)
-        stage.exchange._floor.wait_until(stage.exchange.now_ns + 3 * DAY)
+        stage.exchange._core.wait_until(stage.exchange.now_ns + 3 * DAY)
 
     async with stage_of(venue, tmp_path, {"shift_ns": time.time_ns() - T0}) as stage:
         site = stage.exchange._site
         async with stage.rig(timing=HASTY) as rig:
             if is_running:
-                async with rig.connection.keeper._querying:
+                async with rig.connection.sync._querying:
                     pass_days()
                     site.clock_offset_s = 3 * 86_400
                     await rig.connection.gateway.set_clock()

@@ -7,10 +7,17 @@ from contextlib import closing
 import pytest
 
 import tapewise as tw
-from tapewise.service.journal.ledger import Ledger
-from tapewise.service.journal.lifecycle import TRANSITIONS, State, Step
-from tapewise.service.journal.records import Account, Entry, EntryKind, Holding, Order, OrderNews
-from tapewise.service.journal.store import FILE_NAME, Journal
+from tapewise.service.execution.live.ledger import Ledger
+from tapewise.service.persistence.journal import FILE_NAME, Journal
+from tapewise.service.persistence.lifecycle import TRANSITIONS, State, Step
+from tapewise.service.persistence.records import (
+    Account,
+    Execution,
+    ExecutionKind,
+    OrderRecord,
+    OrderStatusReport,
+    PositionRecord,
+)
 from tapewise.venue.messages import Status, is_final
 
 UNIT = 10**8
@@ -18,18 +25,20 @@ UNIT = 10**8
 
 def ledger_with_an_order(journal):
     reports, halts = [], []
-    journal.save(Holding("BTC", 0, None))
+    journal.save(PositionRecord("BTC", 0, None))
     ledger = Ledger(journal, Account("venue", "USDT", 1000.0), {"BTC": 1}, reports.append, halts.append)
-    ledger.intend(Order("c1", 1, "BTC", 1, 100 * UNIT, 3 * UNIT, 0, False, 0))
+    ledger.intend(OrderRecord("c1", 1, "BTC", 1, 100 * UNIT, 3 * UNIT, 0, False, 0))
     return ledger, reports, halts
 
 
 def fill(number):
-    return Entry("BTC", str(number), EntryKind.FILL, 1, 0.5, "USDT", 1, 100 * UNIT, UNIT, True, "v1", "c1")
+    return Execution(
+        "BTC", str(number), ExecutionKind.FILL, 1, 0.5, "USDT", 1, 100 * UNIT, UNIT, True, "v1", "c1"
+    )
 
 
 def news(step, filled=0):
-    return OrderNews("BTC", "c1", "v1", step, filled * UNIT)
+    return OrderStatusReport("BTC", "c1", "v1", step, filled * UNIT)
 
 
 def test_every_state_can_end_and_none_leads_back_to_sending():
@@ -47,7 +56,7 @@ def test_every_state_can_end_and_none_leads_back_to_sending():
     ],
 )
 def test_news_in_any_order_tells_the_same_story(story, end):
-    fills = len({item for item in story if isinstance(item, Entry)})
+    fills = len({item for item in story if isinstance(item, Execution)})
     for shuffled in itertools.permutations([*story, None]):
         ledger, reports, halts = ledger_with_an_order(journal := Journal(None))
         order = ledger.working[1]
@@ -55,10 +64,13 @@ def test_news_in_any_order_tells_the_same_story(story, end):
             if item is None:
                 ledger.take(order, Step.GO_UNANSWERED)
             else:
-                (ledger.book if isinstance(item, Entry) else ledger.hear)(item)
+                (ledger.book if isinstance(item, Execution) else ledger.hear)(item)
         assert [report.status for report in reports][: fills + 1] == [Status.ACCEPTED] + [Status.FILL] * fills
         assert [report.status for report in reports if is_final(report)] == [reports[-1].status] == [end]
-        assert (journal.find(Holding).qty, journal.find(Account).wallet) == (fills * UNIT, 1000 - fills / 2)
+        assert (journal.find(PositionRecord).qty, journal.find(Account).wallet) == (
+            fills * UNIT,
+            1000 - fills / 2,
+        )
         assert (halts, journal.working_orders()) == ([], [])
         journal.close()
 
@@ -97,7 +109,7 @@ def test_what_a_full_disk_refused_is_saved_whole_once_there_is_room(tmp_path):
 def test_a_second_process_is_refused_until_the_first_is_killed(tmp_path):
     code = f"""
 import pathlib, time
-from tapewise.service.journal.store import Journal
+from tapewise.service.persistence.journal import Journal
 journal = Journal(pathlib.Path({str(tmp_path)!r}))
 print(flush=True)
 time.sleep(600)
@@ -114,8 +126,8 @@ time.sleep(600)
 
 def test_text_stays_text():
     journal, name = Journal(None), "x'); DROP TABLE holdings; --"
-    journal.save(Holding(name, 0, None))
-    assert journal.find(Holding, market=name).market == name
+    journal.save(PositionRecord(name, 0, None))
+    assert journal.find(PositionRecord, market=name).market == name
 
 
 @pytest.mark.parametrize(

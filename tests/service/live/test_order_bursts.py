@@ -4,7 +4,7 @@ import time
 from types import SimpleNamespace
 
 import tapewise as tw
-from tapewise.service.live import limiter
+from tapewise.service.adapters.base import limiter
 
 from support.exchange import PRESETS
 from support.live import PRICE, PaperRig, btc_registry

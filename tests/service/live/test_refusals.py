@@ -37,7 +37,7 @@ async def test_a_plain_refusal_is_a_rejection_with_no_lookup(stage):
         for reason, codes in PLAIN[stage.venue].items()
         for code in codes
     }
-    async with stage.rig(timing={"stop_s": 0}) as rig, rig.connection.keeper._querying:
+    async with stage.rig(timing={"stop_s": 0}) as rig, rig.connection.sync._querying:
         assert {code: await answer_to(rig, code) for code in expected} == expected
         assert (rig.broker.risk_reason, rig.connection.risk.exposure.working) == (None, {})
 

@@ -32,7 +32,7 @@ async def trading(stage, monkeypatch, is_live=True, **params):
     monkeypatch.setenv("TAPEWISE_API_KEY", KEY)
     monkeypatch.setenv("TAPEWISE_API_SECRET", SECRET)
     monkeypatch.setattr(
-        "tapewise.service.exchange_setup.load_strategy", lambda _, ids, __: Eager(ids, **params)
+        "tapewise.service.data.exchange_setup.load_strategy", lambda _, ids, __: Eager(ids, **params)
     )
     config = RunConfig(
         exchange={"name": stage.venue, "url": stage.exchange.url, "symbols": [BTC]},
@@ -84,7 +84,7 @@ async def test_paper_on_a_feed_pays_the_funding_rate_that_the_venue_announces(tm
         stage_of("binanceusdm", tmp_path, funding_rate=0.002) as stage,
         trading(stage, monkeypatch, is_live=False) as (session, hand, _),
     ):
-        stage.exchange._floor.wait_until(stage.exchange.now_ns + SECOND)  # marks come once a second
+        stage.exchange._core.wait_until(stage.exchange.now_ns + SECOND)  # marks come once a second
         stage.exchange.trade(PRICE, 1)
         await until(lambda: hand.orders and session._feed.counts["marks"])
         for ts_ns, price in ((SECOND, PRICE - 1001), (8 * 3600 * SECOND, PRICE)):

@@ -10,11 +10,11 @@ import pytest
 import tapewise as tw
 from tapewise.replay.exchange.server import LocalExchange
 from tapewise.rl_env import ActionDecoder, ObservationBuilder, make_rl_policy
-from tapewise.service.feed.clients import load_market
-from tapewise.service.live.binance import Binance
-from tapewise.service.live.limiter import Budget, RateLimiter
-from tapewise.service.live.opening import gateway_for
-from tapewise.service.live.wire import OutcomeUnknown, decimal_text, units
+from tapewise.service.adapters.base.client import load_market
+from tapewise.service.adapters.base.limiter import Budget, RateLimiter
+from tapewise.service.adapters.base.rest import OutcomeUnknown, decimal_text, units
+from tapewise.service.adapters.binance.gateway import Binance
+from tapewise.service.execution.live.opening import gateway_for
 
 from support.exchange import BTC, KEY, SECRET, btc_tape, client_of, until
 from support.live import PATIENT, PRICE, Hand, LiveRig, btc_registry, journal_rows
@@ -33,7 +33,7 @@ def policy(*actions, **rules):
 async def abandon(rig):
     """Leave as a crash would: with nothing cancelled."""
     await rig.settle()
-    rig.connection.keeper.has_reconciled.clear()
+    rig.connection.sync.has_reconciled.clear()
 
 
 async def test_the_paper_program_runs_unchanged_inside_the_broker(stage):
@@ -151,7 +151,7 @@ async def test_a_difference_that_nothing_explains_is_doubted_and_then_halts(stag
         await rig.trade()
         venue = stage.exchange.stack._simulator.venue
         venue.account.wallet -= 500
-        async with rig.connection.keeper._querying:
+        async with rig.connection.sync._querying:
             await rig.connection.reconciler.reconcile()
             assert (rig.broker.risk_state, rig.hand.emit_market_buy(1, 0.01)) == ("running", 1)
             await rig.hear(1, "rejected: in_doubt")

@@ -5,12 +5,13 @@ from contextlib import closing
 
 import pytest
 
-from tapewise.service.journal.ledger import Ledger
-from tapewise.service.journal.records import Account, Entry, Holding, Order
-from tapewise.service.journal.store import Journal
-from tapewise.service.live import binance_messages, bybit_messages
-from tapewise.service.live.unified import Unified
-from tapewise.service.live.wire import units
+from tapewise.service.adapters.base.rest import units
+from tapewise.service.adapters.binance import messages as binance_messages
+from tapewise.service.adapters.bybit import messages as bybit_messages
+from tapewise.service.adapters.unified.gateway import Unified
+from tapewise.service.execution.live.ledger import Ledger
+from tapewise.service.persistence.journal import Journal
+from tapewise.service.persistence.records import Account, Execution, OrderRecord, PositionRecord
 from tapewise.venue.messages import BUY, Status, Tif
 
 from support.canned import Heard, canned_venue
@@ -24,14 +25,16 @@ class Books:
     def __init__(self, *news):
         self.reports, self.halts = [], []
         with closing(Journal(None)) as journal:
-            journal.save(Holding(MARKET, 0, None))
+            journal.save(PositionRecord(MARKET, 0, None))
             account = Account("venue", "USDT", 1_000.0)
             self.ledger = ledger = Ledger(
                 journal, account, {MARKET: 1}, self.reports.append, self.halts.append
             )
-            ledger.intend(order := Order("ours", 1, MARKET, BUY, units(20), units(3), Tif.GTC, False, 0))
+            ledger.intend(
+                order := OrderRecord("ours", 1, MARKET, BUY, units(20), units(3), Tif.GTC, False, 0)
+            )
             for item in news:
-                (ledger.book if isinstance(item, Entry) else ledger.hear)(item)
+                (ledger.book if isinstance(item, Execution) else ledger.hear)(item)
         self.order, self.position = order, ledger.holdings[MARKET].qty
 
 
@@ -105,7 +108,7 @@ def test_bybits_rows_of_one_order_in_another_symbol_may_share_an_id():
 @pytest.mark.parametrize("read_ns", [None, 0])
 async def test_binances_income_is_read_whichever_rows_a_full_answer_keeps(kept, read_ns):
     async with canned_venue("binanceusdm") as venue:
-        last_ms = venue.gateway.wire.clock.now_ms() - 300 * MINUTE_MS
+        last_ms = venue.gateway.rest.clock.now_ms() - 300 * MINUTE_MS
         times = range(last_ms - 2_499 * MINUTE_MS, last_ms + 1, MINUTE_MS)
 
         def answer(query):

@@ -1,0 +1,1 @@
+"""One package a venue, found through `registry.py`."""

@@ -1,0 +1,203 @@
+"""What the broker needs of one venue."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Protocol
+from urllib.parse import urlsplit
+
+from tapewise.service.adapters.base.client import instrument_of, load_market
+from tapewise.service.adapters.base.limiter import RateLimiter, limiter_for
+from tapewise.service.adapters.base.rest import Codes, OutcomeUnknown, RestClient, units
+from tapewise.service.persistence.records import Execution, OrderRecord, OrderStatusReport
+from tapewise.service.system.clock import steady_ns
+from tapewise.venue.errors import InputError
+from tapewise.venue.instruments import Instrument
+from tapewise.venue.units import SECOND_NS
+
+_DEFAULT_RECEIVE_WINDOW_MS = 60_000
+# A payment can be listed after later ones, so each reading of them goes back this far.
+INCOME_OVERLAP_NS = 600 * SECOND_NS
+
+
+@dataclass(frozen=True)
+class Listing:
+    name: str  # the venue's own
+    currency: str
+    instrument: Instrument  # with the venue's rules
+    max_market_qty: int | None = None
+    is_trading: bool = True
+
+
+class VenuePosition(NamedTuple):
+    qty: int = 0
+    entry_price: float = 0.0
+    mark: int = 0
+
+
+class AccountModes(NamedTuple):
+    is_hedged: bool
+    is_multi_assets: bool = False
+
+
+class KeyRights(NamedTuple):
+    can_trade: bool
+    can_withdraw: bool
+    is_bound_to_addresses: bool
+    days_left: int | None = None
+
+
+class MarginSetting(NamedTuple):
+    leverage: float
+    is_isolated: bool
+
+
+class Listener(Protocol):
+    def on_connected(self) -> None: ...
+    def on_news(self, news: OrderStatusReport | Execution) -> None: ...
+    def on_income(self, wallets: Mapping[str, float]) -> None:
+        """A payment has left these balances, by currency. Only a query can tell what it was."""
+
+    def on_warning(self, event: str, text: str) -> None:
+        """The operator must hear of it."""
+
+    def on_unread_news(self) -> None:
+        """Anything may have happened."""
+
+
+class Gateway(ABC):
+    """Each call raises `Refused` or `OutcomeUnknown`. A reply of the wrong shape raises what it will."""
+
+    codes: ClassVar[Codes]
+    has_dead_mans_switch = False
+    is_tested = True
+
+    def __init__(self, exchange: Any) -> None:
+        self.exchange = exchange
+        self.rest = RestClient(exchange, self.codes, self._new_limiter())
+
+    @property
+    def identity(self) -> str:
+        """It tells a demo host from the real one."""
+        return f"{self.exchange.id} at {urlsplit(self.exchange.implode_hostname(self._rest_url())).hostname}"
+
+    @property
+    def receive_window_s(self) -> float:
+        """For how long after it was signed the venue may still act on a request."""
+        return float(self.exchange.options.get("recvWindow", _DEFAULT_RECEIVE_WINDOW_MS)) / 1000
+
+    async def load_listing(self) -> set[str]:
+        """Return the venue's names of the perpetuals that trade."""
+        self.exchange.options["fetchCurrencies"] = False  # it needs the spot wallet's permissions
+        self.exchange.has["fetchCurrencies"] = False
+        listed = await self.rest.attempt(lambda: self.exchange.load_markets(reload=not self.exchange.markets))
+        return set(_trading_perpetuals(list(listed.values())))
+
+    async def load_markets(self, instruments: Sequence[Instrument]) -> list[Listing]:
+        await self.load_listing()
+        return [await self._named_market(instrument) for instrument in instruments]
+
+    async def reload_markets(self, markets: Collection[Listing]) -> list[Listing]:
+        """As the venue has them now."""
+        trading = _trading_perpetuals(await self.rest.attempt(self.exchange.fetch_markets))
+        return [
+            self._market_of(trading[m.name], m.instrument)
+            if m.name in trading
+            else replace(m, is_trading=False)
+            for m in markets
+        ]
+
+    async def set_clock(self) -> None:
+        async def read() -> None:
+            asked_ns = steady_ns()
+            self.rest.clock.set(int(await self.exchange.fetch_time()), asked_ns)
+
+        await self.rest.attempt(read)
+
+    async def price_fees(self, currency: str) -> None:  # noqa: B027  # a venue's fills may state their value
+        """Read what the other currencies that fees are paid in are worth in this one."""
+
+    async def cancel_all_after(self, market: str, seconds: float) -> None:
+        """0 disarms it."""
+        raise NotImplementedError
+
+    async def key_rights(self) -> KeyRights | None:
+        """None if the venue does not tell."""
+        return None
+
+    async def margin_settings(self, markets: Sequence[str]) -> dict[str, MarginSetting]:
+        """Of the markets for which the venue tells."""
+        return {}
+
+    @abstractmethod
+    async def account_modes(self, markets: Sequence[str]) -> AccountModes: ...
+
+    @abstractmethod
+    async def place(self, order: OrderRecord) -> OrderStatusReport: ...
+
+    @abstractmethod
+    async def cancel(self, order: OrderRecord) -> OrderStatusReport | None: ...
+
+    @abstractmethod
+    async def find(
+        self, market: str, client_id: str | None, venue_id: str | None
+    ) -> OrderStatusReport | None:
+        """By the client id if there is one. None means that the venue shows no such order just now."""
+
+    @abstractmethod
+    async def open_orders(self, markets: Sequence[str], currency: str) -> list[OrderStatusReport]:
+        """With their terms. Those of other markets may be among them."""
+
+    @abstractmethod
+    async def fills(self, market: str, cursor: str | None) -> tuple[list[Execution], str | None]:
+        """Oldest first, and the next cursor. With no cursor, the latest. Some may be repeats."""
+
+    @abstractmethod
+    async def income(self, markets: Collection[str], read_ns: int | None) -> tuple[list[Execution], int]:
+        """The payments that `fills` leaves out, and the time of the latest row. Some may be repeats.
+
+        `read_ns` is that time as last returned; with None, only the latest are read. Trading in other
+        markets than these is a transfer.
+        """
+
+    @abstractmethod
+    async def positions(self, markets: Sequence[str], currency: str) -> dict[str, VenuePosition]: ...
+
+    @abstractmethod
+    async def balances(self) -> dict[str, float]:
+        """By currency, without unrealised PnL."""
+
+    @abstractmethod
+    async def listen(self, listener: Listener, upkeep_s: float) -> None:
+        """Relay the account's stream until the connection ends."""
+
+    @abstractmethod
+    def _rest_url(self) -> str: ...
+
+    def _new_limiter(self) -> RateLimiter:
+        return limiter_for(self.exchange)
+
+    def _max_market_order(self, listed: Any) -> Any:
+        """In contracts."""
+        limits = listed["limits"]
+        return (limits.get("market") or {}).get("max") or limits["amount"]["max"]
+
+    async def _named_market(self, instrument: Instrument) -> Listing:
+        exchange, name = self.exchange, str(instrument.name)
+        listed = await load_market(exchange, name)
+        if not (listed["swap"] and listed["linear"]):
+            raise InputError(f"{name} is no linear perpetual on {exchange.id}: name one as BTC/USDT:USDT")
+        if listed["active"] is False:
+            raise InputError(f"{name} is not trading on {exchange.id}")
+        return self._market_of(listed, instrument)
+
+    def _market_of(self, listed: Any, instrument: Instrument) -> Listing:
+        rules = replace(instrument_of(self.exchange, instrument.symbol_id, listed), name=instrument.name)
+        largest = units(float(self._max_market_order(listed) or 0) * (listed["contractSize"] or 1))
+        return Listing(listed["id"], listed["settle"], rules, largest or None)
+
+
+def _trading_perpetuals(listed: list[Any]) -> dict[str, Any]:
+    if not listed:
+        raise OutcomeUnknown("the list of markets came back empty")  # ccxt reads an empty body so
+    return {m["id"]: m for m in listed if m["swap"] and m["linear"] and m["active"] is not False}

@@ -1,0 +1,213 @@
+"""Binance USD-M futures."""
+
+import asyncio
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from tapewise.service.adapters.base.client import keep_private_key
+from tapewise.service.adapters.base.gateway import (
+    INCOME_OVERLAP_NS,
+    AccountModes,
+    Gateway,
+    KeyRights,
+    Listener,
+    MarginSetting,
+    VenuePosition,
+)
+from tapewise.service.adapters.base.limiter import Call
+from tapewise.service.adapters.base.rest import Refused, decimal_text, units
+from tapewise.service.adapters.binance.messages import (
+    CODES,
+    EVENTS,
+    TIFS,
+    listed_fill,
+    order_news,
+    payments,
+    relay,
+)
+from tapewise.service.persistence.lifecycle import Step
+from tapewise.service.persistence.records import Execution, OrderRecord, OrderStatusReport
+from tapewise.service.system.tasks import for_each, until_one_ends
+from tapewise.venue.messages import BUY, Reason, Tif
+from tapewise.venue.units import DAY_NS, MS_NS
+
+_PAGE = 1000
+_ALL_OPEN_ORDERS_WEIGHT = 40
+_WEEK_MS = 7 * DAY_NS // MS_NS
+_FEE_COIN = "BNB"
+
+
+class Binance(Gateway):
+    codes = CODES
+    has_dead_mans_switch = True
+
+    def __init__(self, exchange: Any) -> None:
+        super().__init__(exchange)
+        keep_private_key(exchange)
+        self._fee_prices: Mapping[str, float] = {}
+
+    async def account_modes(self, markets: Sequence[str]) -> AccountModes:
+        reply = await self.rest.call("fapiPrivateGetAccountConfig", Call.QUERY, 5)
+        flags = (str(reply[name]).lower() == "true" for name in ("dualSidePosition", "multiAssetsMargin"))
+        return AccountModes(*flags)
+
+    async def key_rights(self) -> KeyRights | None:
+        if "sapi" not in self.exchange.urls["api"]:  # a demo host has no spot side
+            return None
+        reply = await self.rest.call("sapiGetAccountApiRestrictions")
+        return KeyRights(reply["enableFutures"], reply["enableWithdrawals"], reply["ipRestrict"])
+
+    async def margin_settings(self, markets: Sequence[str]) -> dict[str, MarginSetting]:
+        return {
+            row["symbol"]: MarginSetting(float(row["leverage"]), row["marginType"].upper() == "ISOLATED")
+            for row in await self._rows("fapiPrivateGetSymbolConfig", 5)
+            if row["symbol"] in markets
+        }
+
+    async def price_fees(self, currency: str) -> None:
+        reply = await self.rest.call("fapiPublicGetPremiumIndex", symbol=_FEE_COIN + currency)
+        self._fee_prices = {_FEE_COIN: float(reply["markPrice"])}
+
+    async def place(self, order: OrderRecord) -> OrderStatusReport:
+        terms = {"type": "MARKET"}
+        if order.price:
+            terms = {
+                "type": "LIMIT",
+                "price": decimal_text(order.price),
+                "timeInForce": TIFS[Tif(order.tif)],
+            }
+        if order.reduce_only:
+            terms["reduceOnly"] = "true"
+        reply = await self.rest.call(
+            "fapiPrivatePostOrder",
+            Call.ORDER,
+            symbol=order.market,
+            side="BUY" if order.side == BUY else "SELL",
+            quantity=decimal_text(order.qty),
+            newClientOrderId=order.client_id,
+            newOrderRespType="RESULT",
+            **terms,
+        )
+        return _answer(reply)
+
+    async def cancel(self, order: OrderRecord) -> OrderStatusReport:
+        which = {"symbol": order.market, "origClientOrderId": order.client_id}
+        return _answer(await self.rest.call("fapiPrivateDeleteOrder", Call.CANCEL, **which))
+
+    async def find(
+        self, market: str, client_id: str | None, venue_id: str | None
+    ) -> OrderStatusReport | None:
+        which = {"origClientOrderId": client_id} if client_id else {"orderId": venue_id}
+        try:
+            return order_news(await self.rest.call("fapiPrivateGetOrder", symbol=market, **which))
+        except Refused as refusal:
+            if refusal.reason != Reason.UNKNOWN_ORDER:
+                raise
+            return None
+
+    async def open_orders(self, markets: Sequence[str], currency: str) -> list[OrderStatusReport]:
+        if len(markets) > _ALL_OPEN_ORDERS_WEIGHT:
+            lists = [await self._rows("fapiPrivateGetOpenOrders", _ALL_OPEN_ORDERS_WEIGHT)]
+        else:
+            lists = await for_each(
+                lambda name: self._rows("fapiPrivateGetOpenOrders", 1, symbol=name), markets
+            )
+        return [order_news(row) for rows in lists for row in rows]
+
+    async def fills(self, market: str, cursor: str | None) -> tuple[list[Execution], str | None]:
+        fills: list[Execution] = []
+        while True:
+            start = {"fromId": cursor} if cursor else {}
+            rows = await self._rows("fapiPrivateGetUserTrades", 5, symbol=market, limit=_PAGE, **start)
+            rows.sort(key=lambda row: int(row["id"]))
+            fills += (listed_fill(row, self._fee_prices) for row in rows)
+            cursor = str(int(rows[-1]["id"]) + 1) if rows else cursor
+            if len(rows) < _PAGE:
+                return fills, cursor
+
+    async def income(self, markets: Collection[str], read_ns: int | None) -> tuple[list[Execution], int]:
+        rows = await self._rows("fapiPrivateGetIncome", 30, limit=_PAGE)  # of the last 7 days
+        if len(rows) == _PAGE:
+            newest_ms = max(int(row["time"]) for row in rows)
+            last_ms = min(self.rest.clock.now_ms() + 1000, newest_ms + _WEEK_MS)
+            if read_ns is None:
+                rows += await self._latest_income(newest_ms, last_ms)
+            else:
+                first_ms = max((read_ns - INCOME_OVERLAP_NS) // MS_NS, last_ms - 2 * _WEEK_MS)
+                rows += await self._income_between(first_ms, last_ms)
+        rows.sort(key=lambda row: int(row["time"]))
+        return list(payments(rows, markets, self._fee_prices)), int(rows[-1]["time"]) * MS_NS if rows else 0
+
+    async def positions(self, markets: Sequence[str], currency: str) -> dict[str, VenuePosition]:
+        rows = await self._rows("fapiPrivateV3GetPositionRisk", 5)
+        held = {
+            row["symbol"]: VenuePosition(qty, float(row["entryPrice"]), units(row["markPrice"]))
+            for row in rows
+            if (qty := units(row["positionAmt"]))
+        }
+        return {market: held.get(market, VenuePosition()) for market in markets}
+
+    async def balances(self) -> dict[str, float]:
+        assets = (await self.rest.call("fapiPrivateV3GetAccount", Call.QUERY, 5))["assets"]
+        return {asset["asset"]: float(asset["walletBalance"]) for asset in assets}
+
+    async def cancel_all_after(self, market: str, seconds: float) -> None:
+        countdown = {"symbol": market, "countdownTime": round(seconds * 1000)}
+        await self.rest.call("fapiPrivatePostCountdownCancelAll", Call.SWITCH, 10, **countdown)
+
+    async def listen(self, listener: Listener, upkeep_s: float) -> None:
+        key = self.rest.secrets["listenKey"] = (await self.rest.call("fapiPrivatePostListenKey"))["listenKey"]
+
+        async def keep_key_alive() -> None:  # ccxt extends it once only
+            while True:
+                await asyncio.sleep(upkeep_s)
+                await self.rest.call("fapiPrivatePutListenKey")
+
+        async def read() -> None:
+            address = f"{self._stream_url()}?listenKey={key}&events={'/'.join(EVENTS)}"
+            async with self.rest.socket(address) as socket:
+                listener.on_connected()
+                async for message in self.rest.messages(socket):
+                    if message.get("e") == "listenKeyExpired":
+                        raise Refused("the listen key expired")
+                    relay(message, listener, self._fee_prices)
+
+        await until_one_ends(read(), keep_key_alive())
+
+    async def _latest_income(self, after_ms: int, last_ms: int) -> list[Any]:
+        """Backward in growing steps, as a busy account's whole week would take minutes of the budget."""
+        rows: list[Any] = []
+        span_ms = INCOME_OVERLAP_NS // MS_NS
+        while not rows and last_ms > after_ms:
+            rows = await self._income_between(max(last_ms - span_ms, after_ms), last_ms)
+            last_ms, span_ms = last_ms - span_ms, 4 * span_ms
+        return rows
+
+    async def _income_between(self, first_ms: int, last_ms: int) -> list[Any]:
+        """By halves, as the list has no pages, and does not say which rows a full answer leaves out."""
+        rows = await self._rows("fapiPrivateGetIncome", 30, startTime=first_ms, endTime=last_ms, limit=_PAGE)
+        if len(rows) < _PAGE or first_ms == last_ms:
+            return rows
+        middle_ms = min(sorted(int(row["time"]) for row in rows)[_PAGE // 2], last_ms - 1)
+        earlier = await self._income_between(first_ms, middle_ms)
+        return earlier + await self._income_between(middle_ms + 1, last_ms)
+
+    async def _rows(self, method: str, weight: int, **params: Any) -> list[Any]:
+        """An empty body must not pass for an empty list."""
+        rows = await self.rest.call(method, Call.QUERY, weight, **params)
+        if not isinstance(rows, list):
+            raise TypeError(f"{method} gave no list")
+        return rows
+
+    def _stream_url(self) -> str:
+        return str(self.exchange.get_ws_url("linear", "private"))
+
+    def _rest_url(self) -> str:
+        return str(self.exchange.urls["api"]["fapiPrivate"])
+
+
+def _answer(reply: Any) -> OrderStatusReport:
+    """A NEW in a reply can still end in a rejection, so the stream says when an order is accepted."""
+    news = order_news(reply)
+    return dataclasses.replace(news, step=Step.ACKNOWLEDGE) if reply["status"] == "NEW" else news

@@ -1,0 +1,108 @@
+"""Binance USD-M's market streams."""
+
+import asyncio
+from typing import Any
+
+from tapewise.service.adapters.base.intake import Channel, Print, checked_print
+from tapewise.service.adapters.base.reader import StreamBroken, TappingReader
+from tapewise.service.adapters.base.sequencer import NumberedSequencer
+
+_MAX_EARLY_UPDATES = 10_000
+_SNAPSHOT_WEIGHT = 20
+_ON_THE_MARKET = "MARKET", "RPI"  # the latter is a retail order's trade with a quote that the book hides
+
+
+class BinanceReader(TappingReader):
+    sequencer_type = NumberedSequencer
+    trades_weight = 20
+
+    async def _subscribe(self) -> None:
+        self._versions: dict[str, int] = {}  # of the books that are in step
+        self._early: dict[str, list[dict[str, Any]]] = {market_id: [] for market_id in self.channels}
+        await super()._subscribe()
+        if "book" in self.streams:
+            await asyncio.gather(*map(self._load_book, self.channels.values()))
+
+    async def _watch(self, stream: str) -> None:
+        if stream == "trades":
+            name = "trade" if self.prints == "raw" else "aggTrade"
+            await self.client.watch_trades_for_symbols(self.symbols, params={"name": name})
+        elif stream == "book":
+            await self.client.watch_order_book_for_symbols(self.symbols)
+        else:
+            await self.client.watch_mark_prices(self.symbols)
+
+    def _take(self, message: dict[str, Any]) -> bool:
+        match message.get("e"):
+            case "aggTrade" | "trade":
+                self.sequencers[message["s"]].offer(_trade(message))
+            case "depthUpdate":
+                self._on_depth(self.channels[message["s"]], message)
+            case "markPriceUpdate":
+                channel = self.channels[message["s"]]
+                channel.hear("mark")
+                channel.add_mark(message["E"], message["p"])
+                if message["T"]:
+                    channel.expect_funding(message["T"], message["r"], message["E"])
+            case None if "result" in message:
+                self._acknowledgements.release()
+            case _:
+                return False
+        return True
+
+    def _on_depth(self, channel: Channel, update: dict[str, Any]) -> None:
+        channel.hear("book")
+        version = self._versions.get(channel.market_id)
+        if version is None:
+            early = self._early[channel.market_id]
+            early.append(update)
+            del early[:-_MAX_EARLY_UPDATES]
+        elif update["u"] <= version:
+            pass
+        elif update["pu"] == version or update["U"] <= version:  # the first may straddle the snapshot
+            channel.add_book(update["T"], int(update["u"]), update["b"], update["a"])
+            self._versions[channel.market_id] = update["u"]
+        else:
+            self.counts["book_gaps"] += 1
+            channel.lose_book()
+            del self._versions[channel.market_id]
+            self._early[channel.market_id] = [update]
+            self.spawn(self._load_book(channel, pause_s=1.0))
+
+    async def _load_book(self, channel: Channel, pause_s: float = 0.0) -> None:
+        async def load() -> int:
+            book = await self.client.fapiPublicGetDepth({"symbol": channel.market_id, "limit": 1_000})
+            version = int(book["lastUpdateId"])
+            channel.add_book(book["T"], version, book["bids"], book["asks"], is_snapshot=True)
+            return version
+
+        # A snapshot is dear, so gap after gap must not ask for one after another.
+        await asyncio.sleep(pause_s)
+        version = await self.ask(load, _SNAPSHOT_WEIGHT)
+        if version is None:
+            raise StreamBroken(f"no snapshot of the book of {channel.symbol}")
+        self._versions[channel.market_id] = version
+        early, self._early[channel.market_id] = self._early[channel.market_id], []
+        for update in early:
+            self._tap(None, update)
+
+    async def fetch_market_time_ms(self) -> int:
+        return int((await self.client.fapiPublicGetPremiumIndex({"symbol": min(self.channels)}))["time"])
+
+    async def _fetch_patiently(self, channel: Channel, first_id: int | None) -> list[Print] | None:
+        """The ids of raw prints are another series than the list's."""
+        return None if self.prints == "raw" else await super()._fetch_patiently(channel, first_id)
+
+    async def _fetch_trades(self, channel: Channel, first_id: int | None) -> list[Print]:
+        query = {"limit": 1} if first_id is None else {"fromId": first_id, "limit": 1_000}
+        rows = await self.client.fapiPublicGetAggTrades({"symbol": channel.market_id} | query)
+        if not isinstance(rows, list):
+            raise ValueError("the reply is empty")
+        return [_trade(row) for row in rows]
+
+
+def _trade(row: dict[str, Any]) -> Print:
+    """The raw stream also carries the insurance fund's prints, which are off the market."""
+    price = row.get("p") if row.get("X", "MARKET") in _ON_THE_MARKET else 0
+    trade_id = int(row["t"] if "t" in row else row["a"])
+    return checked_print(trade_id, row.get("T"), price, row.get("q"), row.get("m") is True)

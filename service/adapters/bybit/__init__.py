@@ -1,0 +1,1 @@
+"""Bybit linear perpetuals, on a unified account."""

@@ -1,0 +1,1 @@
+"""Any other exchange, through ccxt's unified API."""

@@ -1,0 +1,1 @@
+"""Sources of market events, and recording them."""

@@ -1,0 +1,88 @@
+"""What a run's settings come to on an exchange: its clients, feed, simulated venue and strategy."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tapewise.service.adapters.base.client import Client, new_client
+from tapewise.service.adapters.base.intake import OnFunding, OnFundingDropped
+from tapewise.service.config import RunConfig
+from tapewise.service.data.feed import Feed
+from tapewise.service.engine.loading import load_strategy
+from tapewise.strategies.bundles.bundle import Bundle
+from tapewise.strategies.bundles.fitting import fit_to_market, instruments_of_bundle
+from tapewise.strategies.strategy import Strategy
+from tapewise.venue.errors import InputError
+from tapewise.venue.instruments import Instrument
+from tapewise.venue.profile import VenueProfile
+from tapewise.venue.stack import VenueStack
+
+_PRESETS = {
+    "binanceusdm": "binance_um_futures",
+    "bybit": "bybit_linear",
+    "okx": "okx_swap",
+    "deribit": "deribit",
+}
+
+
+class ExchangeSetup:
+    def __init__(self, config: RunConfig, bundle: Bundle | None) -> None:
+        assert config.exchange
+        self.config, self.exchange, self.bundle = config, config.exchange, bundle
+        names = self.exchange.symbols or [i.name for i in (instruments_of_bundle(bundle) if bundle else ())]
+        if not (names and all(names)):
+            raise InputError("no symbol to trade: pass --symbol BTC/USDT:USDT, or set exchange.symbols")
+        self.symbols = dict(enumerate(map(str, names), 1))
+
+    @property
+    def named_instruments(self) -> list[Instrument]:
+        """With no rules yet: those are the venue's to tell."""
+        return [Instrument(symbol_id, name=name) for symbol_id, name in self.symbols.items()]
+
+    def new_client(self, **keys: str) -> Client:
+        exchange = self.exchange
+        return new_client(
+            exchange.name, url=exchange.url, demo=exchange.demo, hostname=exchange.hostname, config=keys
+        )
+
+    def new_feed(
+        self,
+        client: Client,
+        on_funding: OnFunding | None = None,
+        on_funding_dropped: OnFundingDropped | None = None,
+    ) -> Feed:
+        trained, book = self.bundle._manifest if self.bundle else None, self.exchange.book
+        return Feed(
+            client,
+            self.symbols,
+            book=bool(trained and trained.tape.has_book) if book is None else book,
+            # Binance has both kinds, so a bundle gets the one that it was trained on.
+            prints=trained.tape.prints if trained and self.exchange.name == "binanceusdm" else None,
+            on_funding=on_funding,
+            on_funding_dropped=on_funding_dropped,
+        )
+
+    def new_stack(self) -> VenueStack:
+        venue, preset = self.config.venue, _PRESETS.get(self.exchange.name)
+        if preset and not self.bundle and "preset" not in venue.model_fields_set:
+            venue = venue.model_copy(update={"preset": preset})
+        return venue.new_stack(self.bundle.stack() if self.bundle else None)
+
+    def load_strategy(self, feed: Feed, venue: VenueProfile | None) -> tuple[Sequence[Instrument], Strategy]:
+        """On a feed that is loaded. A bundle is checked against it, and against a simulated `venue`."""
+        config, bundle = self.config, self.bundle
+        if bundle is None:
+            symbol_ids = [instrument.symbol_id for instrument in feed.instruments]
+            return feed.instruments, load_strategy(str(config.strategy), symbol_ids, config.params)
+        symbols, lacks_book = feed.tape_symbols(), self.exchange.book is False
+        bundle = fit_to_market(bundle, symbols, feed.prints, lacks_book, venue, config.allow_mismatch)
+        trained_on, preset = bundle._manifest.venue.name, _PRESETS.get(self.exchange.name)
+        if trained_on in _PRESETS.values() and trained_on != preset:
+            warnings.warn(
+                f"the bundle was trained with the fees and limits of {trained_on}, "
+                f"and those of {self.exchange.name} may differ",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+        own = {i.symbol_id: replace(i, name=symbols[i.symbol_id].name) for i in instruments_of_bundle(bundle)}
+        return [own.get(listed.symbol_id, listed) for listed in feed.instruments], bundle.policy()

@@ -1,0 +1,1 @@
+"""The bus, and the loop that dispatches each market event to the venue and the strategies."""

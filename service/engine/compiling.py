@@ -1,0 +1,22 @@
+"""Loads a daemon's compiled code before it trades: compiling on first use would block the event loop."""
+
+import asyncio
+
+from tapewise.service.engine import fast_path as lane
+from tapewise.strategies.bundles import deciding
+from tapewise.strategies.engine import calls as trader_calls
+from tapewise.venue.compiler.functions import load_all
+from tapewise.venue.engine import calls as venue_calls
+
+_MODULES = venue_calls, trader_calls, deciding, lane
+
+
+def load_engine() -> None:
+    for module in _MODULES:
+        load_all(module)
+
+
+async def load_engine_in_background() -> None:
+    """A first compile takes half a minute, and the account must be looked after meanwhile."""
+    for module in _MODULES:
+        await asyncio.to_thread(load_all, module)

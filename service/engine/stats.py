@@ -1,0 +1,38 @@
+"""What a run has done so far."""
+
+import hashlib
+import struct
+from collections import Counter
+from dataclasses import dataclass, field
+
+from tapewise.venue.messages import REASON_NAMES, Report, Status, is_fill
+
+NO_FILLS_DIGEST = hashlib.sha256().digest()
+_REJECTED = Status.REJECTED.value
+_FILL = struct.Struct("<5q")
+
+
+@dataclass
+class RunStats:
+    trades: int = 0
+    orders: int = 0
+    cancels: int = 0
+    fills: int = 0
+    maker_fills: int = 0
+    rejects: Counter[str] = field(default_factory=Counter)
+    # Chained, so that the digest so far is all that it takes to go on.
+    fills_digest: bytes = NO_FILLS_DIGEST
+
+    def add_report(self, report: Report) -> None:
+        if report.qty and is_fill(report):
+            self.fills += 1
+            self.maker_fills += report.is_maker
+            self.fills_digest = chain_fill(self.fills_digest, report)
+        elif report.status == _REJECTED:
+            self.rejects[str(REASON_NAMES[report.reason])] += 1
+
+
+def chain_fill(digest: bytes, fill: Report) -> bytes:
+    return hashlib.sha256(
+        digest + _FILL.pack(fill.ts_ns, fill.symbol_id, fill.side, fill.price, fill.qty)
+    ).digest()

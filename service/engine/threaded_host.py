@@ -1,0 +1,203 @@
+"""Runs a user's strategy on a thread of its own, so that a slow or failing one stalls nothing else.
+
+The event loop waits for each hook, so a quick strategy runs in step, as if it were called. Once the loop's
+patience is used up it goes on, and what the strategy has yet to see waits in line, in order.
+"""
+
+import asyncio
+import math
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from queue import Empty, SimpleQueue
+
+from tapewise.service.engine.broker import Broker
+from tapewise.service.engine.event_loop import blaming_strategy
+from tapewise.service.engine.runner import Runner
+from tapewise.service.session import Session
+from tapewise.strategies.host import StrategyHost
+from tapewise.strategies.strategy import Strategy
+from tapewise.strategies.views import Signal
+from tapewise.venue.errors import InputError, RunError
+from tapewise.venue.events import Events
+from tapewise.venue.messages import Event, Reason, Report, Request
+
+MAX_BACKLOG = 100_000
+_PATIENCE_S = 0.02  # in one turn of the loop
+
+
+def needs_own_thread(strategy: Strategy) -> bool:
+    """Our own strategies are quick and do not raise. A policy with a model of the user's may do either."""
+    model = getattr(strategy, "model", strategy)
+    return not all(type(part).__module__.startswith("tapewise.") for part in (strategy, model))
+
+
+class ThreadedStrategyHost(StrategyHost):
+    """It takes the session's host. `max_lag_s` is how late an order may come, and still be sent."""
+
+    def __init__(
+        self, session: Session, max_lag_s: float | None, on_failure: Callable[[Exception], None]
+    ) -> None:
+        runner = session.runner
+        vars(self).update(vars(session.host))
+        runner._reseat(session.host, self, session.strategy)
+        self.router = _RouterOnLoop(self, runner, session.broker, max_lag_s or math.inf)
+        self.backlog = 0
+        self.has_failed = self.has_lost_events = self.is_dismissed = False
+        self.posted_at = 0.0  # of the job in hand
+        self.caught_up = asyncio.Event()
+        self._runner, self._on_failure, self._loop = runner, on_failure, asyncio.get_running_loop()
+        self._jobs: SimpleQueue[tuple[Callable[..., object], tuple[object, ...], float] | None] = (
+            SimpleQueue()
+        )
+        self._errands: SimpleQueue[Callable[[], object]] = SimpleQueue()
+        self._is_attended = False
+        self._patience_ends: float | None = None
+        self._thread = threading.Thread(target=self._work, name="strategy", daemon=True)
+        self._thread.start()
+
+    @property
+    def is_behind(self) -> bool:
+        return self.backlog > 0 or self.has_lost_events
+
+    @property
+    def lag_s(self) -> float:
+        return max(time.monotonic() - self.posted_at, 0.0) if self.backlog else 0.0
+
+    async def catch_up(self, patience_s: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(patience_s):
+                if self.backlog and not self.is_dismissed:
+                    await self.caught_up.wait()
+
+    async def leave(self, patience_s: float) -> None:
+        """A strategy that was stuck before `on_stop` is not waited for again."""
+        await self.catch_up(patience_s if self.backlog == 1 else 0.0)
+        self.dismiss()
+
+    def dismiss(self) -> None:
+        self.is_dismissed = True
+        self._jobs.put(None)
+
+    def on_event(self, event: Event) -> None:
+        self.call(StrategyHost.on_event, self, event)
+
+    def on_report(self, report: Report) -> None:
+        self.call(StrategyHost.on_report, self, report)
+
+    def see_quietly(self, events: Events, start: int, stop: int) -> None:
+        self.call(StrategyHost.see_quietly, self, events, start, stop)
+
+    def call(self, work: Callable[..., object], *args: object) -> None:
+        if self.backlog >= MAX_BACKLOG or self.has_lost_events:
+            self.has_lost_events = True
+            self._fail(RunError(f"the strategy fell {MAX_BACKLOG:,} events behind the market"))
+            return
+        now = time.monotonic()
+        self.backlog += 1
+        if self.backlog > 1:
+            self._jobs.put((work, args, now))
+            return
+        if self._patience_ends is None:
+            self._patience_ends = now + _PATIENCE_S
+            self._loop.call_soon(setattr, self, "_patience_ends", None)
+        self._is_attended, self.posted_at = True, now
+        self._jobs.put((work, args, now))
+        self._attend(self._patience_ends)
+        if self.backlog:
+            self.caught_up.clear()
+            self._runner._must_yield = True
+
+    def call_back(self, work: Callable[..., object], *args: object) -> None:
+        if threading.current_thread() is not self._thread:
+            work(*args)
+            return
+        outcome: SimpleQueue[Exception | None] = SimpleQueue()
+
+        def errand() -> None:
+            try:
+                work(*args)
+            except Exception as error:
+                outcome.put(error)
+            else:
+                outcome.put(None)
+
+        self._ask(errand)
+        if error := outcome.get():
+            raise error
+
+    def _work(self) -> None:
+        while (job := self._jobs.get()) and not self.is_dismissed:
+            work, args, self.posted_at = job
+            try:
+                work(*args)
+            except BaseException as error:  # even sys.exit() must not end this thread unnoticed
+                self.hooks, self.decide, self.shows_reports = Strategy(self.contexts), None, False
+                self._ask(partial(self._fail, _blamed(error)))
+            self._ask(self._finish)
+
+    def _ask(self, errand: Callable[[], object]) -> None:
+        self._errands.put(errand)
+        if not self._is_attended:
+            with suppress(RuntimeError):  # the loop has closed
+                self._loop.call_soon_threadsafe(self._attend, 0.0)
+
+    def _attend(self, until: float) -> None:
+        with suppress(Empty):
+            while self.backlog and (left_s := until - time.monotonic()) > 0:
+                self._errands.get(timeout=left_s)()
+        self._is_attended = False
+        for _ in range(self._errands.qsize()):  # those that came just before the flag fell
+            self._errands.get()()
+
+    def _finish(self) -> None:
+        self.backlog -= 1
+        if not self.backlog:
+            self.caught_up.set()
+
+    def _fail(self, error: Exception) -> None:
+        if not (self.has_failed or self.is_dismissed):
+            self.has_failed = True
+            self._on_failure(error)
+
+
+class _RouterOnLoop:
+    def __init__(
+        self, threaded: ThreadedStrategyHost, runner: Runner, broker: Broker, max_lag_s: float
+    ) -> None:
+        self._escort, self._router, self._broker, self._max_lag_s = (
+            threaded,
+            runner._router,
+            broker,
+            max_lag_s,
+        )
+
+    @property
+    def next_order_id(self) -> int:
+        return self._router.next_order_id
+
+    def send(self, host: StrategyHost, request: Request) -> None:
+        self._escort.call_back(self._send, request)
+
+    def _send(self, request: Request) -> None:
+        if self._escort.is_dismissed:
+            return
+        if request.side and request.order_id < self._router.next_order_id:
+            return  # `flatten` took its id meanwhile, and the run is paused
+        is_late = request.side and self._escort.lag_s > self._max_lag_s
+        self._router.send(self._escort, request, self._refuse if is_late else None)
+
+    def _refuse(self, signal: Signal) -> None:
+        self._broker._refuse(signal._request, Reason.STALE_DATA)
+
+
+def _blamed(error: BaseException) -> Exception:
+    try:
+        with blaming_strategy():
+            raise error
+    except (InputError, RunError) as blamed:
+        return blamed
+    except BaseException:
+        return RunError(f"the strategy raised {type(error).__name__}")

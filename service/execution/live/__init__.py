@@ -1,0 +1,1 @@
+"""Trading on a real exchange."""

@@ -1,0 +1,293 @@
+"""Turns a venue's news, however late, repeated or out of order, into journal rows and into reports."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+
+from tapewise.service.engine.stats import chain_fill
+from tapewise.service.persistence.journal import Journal
+from tapewise.service.persistence.lifecycle import TRANSITIONS, State, Step
+from tapewise.service.persistence.records import (
+    Account,
+    Execution,
+    ExecutionKind,
+    OrderRecord,
+    OrderStatusReport,
+    PositionRecord,
+)
+from tapewise.service.persistence.totals import Totals
+from tapewise.service.portfolio.portfolio import add_fill
+from tapewise.service.risk.status import RiskStatus
+from tapewise.service.system.clock import steady_ns
+from tapewise.venue.engine.position import notional
+from tapewise.venue.messages import SIDE_NAMES, Reason, Report, Status, Tif
+from tapewise.venue.units import SCALE
+
+# For a fee in a currency that has no price. No tested venue's base rate is higher.
+_ASSUMED_FEE_RATE = 0.00055
+_NO_PROFIT = ExecutionKind.TRANSFER, ExecutionKind.UNEXPLAINED
+_STATUS_OF = {
+    State.OPEN: Status.ACCEPTED,
+    State.CANCELED: Status.CANCELED,
+    State.EXPIRED: Status.EXPIRED,
+    State.REJECTED: Status.REJECTED,
+    State.LOST: Status.REJECTED,
+}
+
+
+class Ledger:
+    """Positions move by fills alone, and each fill once."""
+
+    def __init__(
+        self,
+        journal: Journal,
+        account: Account,
+        symbol_ids: Mapping[str, int],
+        publish: Callable[[Report], None],
+        halt: Callable[[str], None],
+    ) -> None:
+        self.journal, self.account, self.symbol_ids = journal, account, symbol_ids
+        self.publish, self.halt = publish, halt
+        self.holdings = {h.market: h for h in journal.select(PositionRecord) if h.market in symbol_ids}
+        self.former_markets = {
+            h.market: h.since_ns for h in journal.select(PositionRecord) if h.market not in symbol_ids
+        }
+        self.working = {order.order_id: order for order in journal.working_orders()}
+        self.totals, self.standing = (
+            journal.find(Totals) or Totals(),
+            journal.find(RiskStatus) or RiskStatus(),
+        )
+        self.on_booked: Callable[[Execution], None] = lambda entry: None
+        self.on_corrected: Callable[[], None] = lambda: None  # the account has changed with no report
+        self.now_ns: Callable[[], int] = steady_ns
+        self.equity: Callable[[], float] = lambda: self.wallet
+        self._lowest_order_id = journal.order_id_range()[0]
+        [(self._booked_until_ns,)] = journal.query("SELECT coalesce(max(ts_ns), 0) FROM entries")
+        self._has_met_later_run = False
+        self._by_client_id = {order.client_id: order for order in self.working.values()}
+        self._verdicts: dict[int, OrderStatusReport] = {}  # of the orders that are ENDING
+        self._fills_heard_of: dict[int, int] = {}
+        self._revenants: set[str] = set()
+        for order in self.working.values():
+            self.take(order, Step.GO_UNANSWERED)
+
+    @property
+    def wallet(self) -> float:
+        return self.account.wallet or 0.0
+
+    @property
+    def client_prefix(self) -> str:
+        return f"tw{self.account.tag}"
+
+    def intend(self, order: OrderRecord) -> bool:
+        """Return whether the intent is on disk."""
+        self.working[order.order_id] = self._by_client_id[order.client_id] = order
+        return self.journal.save(order, self.totals)
+
+    def adopt(self, news: OrderStatusReport) -> OrderRecord | None:
+        """An open order that a later copy of this journal sent. Its id is below 0, where none can clash."""
+        if not news.client_id.startswith(self.client_prefix):
+            return None
+        self._halt_for_later_run()
+        self._lowest_order_id -= 1
+        terms = news.market, news.side, news.price, news.qty, Tif.GTC, False, self.now_ns()
+        filled = sum(fill.qty for fill in self.journal.select(Execution, "client_id = ?", news.client_id))
+        self.intend(
+            OrderRecord(news.client_id, self._lowest_order_id, *terms, State.OPEN, news.venue_id, filled)
+        )
+        self.on_corrected()
+        return self.hear(news)
+
+    def order_of(self, market: str, client_id: str | None, venue_id: str | None) -> OrderRecord | None:
+        """None if the journal does not have it."""
+        find = self.journal.find_if_readable
+        if client_id:
+            return self._by_client_id.get(client_id) or find(OrderRecord, client_id=client_id)
+        order = find(OrderRecord, market=market, venue_id=venue_id) if venue_id else None
+        return order and self._by_client_id.get(order.client_id, order)
+
+    def is_unsettled(self, order: OrderRecord) -> bool:
+        """Whether more news is due, even if the market stands still."""
+        lacks_fills = self._fills_heard_of.get(order.order_id, 0) > order.filled
+        return order.state != State.OPEN or not order.can_rest or lacks_fills
+
+    def take(self, order: OrderRecord, step: Step, reason: Reason = Reason.NONE, ts_ns: int = 0) -> None:
+        state = TRANSITIONS[State(order.state)].get(step)
+        if state is not None:
+            order.state = state
+            if _STATUS_OF.get(state) == Status.REJECTED:
+                self.totals.add_reject(reason)
+            self.journal.save(order, self.totals)
+            self._retire(order)
+            if status := _STATUS_OF.get(state):
+                self.publish(self._report_of(order, status, reason, ts_ns))
+
+    def hear(self, news: OrderStatusReport) -> OrderRecord | None:
+        order = self.order_of(news.market, news.client_id, news.venue_id)
+        if order is None:
+            return None
+        if not order.is_working:
+            if news.filled or news.step not in (Step.REJECT, Step.EXPIRE):
+                self._check_revenant(order, news.venue_id)
+            return order
+        order.venue_id = news.venue_id
+        self._fills_heard_of[order.order_id] = max(news.filled, self._fills_heard_of.get(order.order_id, 0))
+        if news.step == Step.REJECT and (news.filled or order.filled):  # only its rest was refused
+            news = dataclasses.replace(news, step=Step.CANCEL)
+        if news.step in (Step.ACKNOWLEDGE, Step.REJECT):
+            self.take(order, news.step, news.reason, news.ts_ns)
+            return order
+        self.take(order, Step.ACCEPT, ts_ns=news.ts_ns)
+        if news.step != Step.ACCEPT:
+            self._verdicts[order.order_id] = news
+            self._conclude(order)
+        return order
+
+    def is_new(self, entry: Execution) -> bool:
+        holding = self.holdings.get(entry.market)
+        if holding is None and (entry.qty or entry.market in self.symbol_ids):
+            return False
+        since_ns = self.account.since_ns
+        if entry.qty or entry.kind == ExecutionKind.FUNDING:
+            since_ns = holding.since_ns if holding else self.former_markets.get(entry.market, since_ns)
+        if entry.ts_ns <= since_ns and not self._is_of_this_start(entry):
+            return False
+        if self.journal.find_if_readable(Execution, market=entry.market, entry_id=entry.entry_id):
+            return False
+        # With no journal to ask, the time must tell. What that misses or repeats, the audit finds.
+        return not self.journal.is_unreadable or entry.ts_ns >= self._booked_until_ns
+
+    def book(self, entry: Execution) -> None:
+        if not self.is_new(entry):
+            return
+        entry = dataclasses.replace(entry, value=self._value_of(entry))
+        if entry.qty:
+            self._book_fill(entry)
+        else:
+            self.book_payment(entry)
+        self._booked_until_ns = max(self._booked_until_ns, entry.ts_ns)
+        self.on_booked(entry)
+
+    def book_payment(self, entry: Execution) -> None:
+        self.account.wallet = self.wallet - self.paid_from_wallet(entry)
+        self.totals.add_entry(entry, self.account.currency)
+        if entry.kind in _NO_PROFIT:
+            self.standing.shift(-(entry.value or 0.0), self.equity())
+        self.journal.save(entry, self.account, self.totals, self.standing)
+        if entry.kind == ExecutionKind.FUNDING and entry.market in self.symbol_ids:
+            self.publish(self._report_of_entry(entry, Status.FUNDING))
+        else:
+            self.on_corrected()
+
+    def paid_from_wallet(self, entry: Execution) -> float:
+        """A fee in another currency leaves this wallet alone."""
+        return entry.paid if entry.currency == self.account.currency else 0.0
+
+    def _is_of_this_start(self, entry: Execution) -> bool:
+        """Then it is not older than the journal, even if the venue's clock has gone back."""
+        order = self.order_of(entry.market, entry.client_id, entry.venue_id)
+        return order is not None and order.order_id >= self.account.first_order_id
+
+    def _value_of(self, entry: Execution) -> float:
+        if entry.currency == self.account.currency:
+            return entry.paid
+        if entry.kind in _NO_PROFIT or not entry.paid:
+            return 0.0
+        return notional(entry.price, entry.qty) * _ASSUMED_FEE_RATE if entry.value is None else entry.value
+
+    def _report_of(self, order: OrderRecord, status: Status, reason: Reason, ts_ns: int = 0) -> Report:
+        head = status, ts_ns or self.now_ns(), order.order_id, self.symbol_ids[order.market]
+        left = order.qty - order.filled
+        return Report(*head, order.side, order.price, 0, left, False, reason, 0.0, self.wallet)
+
+    def _report_of_entry(self, entry: Execution, status: Status, order_id: int = 0, left: int = 0) -> Report:
+        deal = self.symbol_ids[entry.market], entry.side, entry.price, entry.qty, left, bool(entry.is_maker)
+        reason = Reason.LIQUIDATION if entry.kind == ExecutionKind.LIQUIDATION else Reason.NONE
+        return Report(status, entry.ts_ns, order_id, *deal, reason, entry.value or 0.0, self.wallet)
+
+    def _book_fill(self, entry: Execution) -> None:
+        holding, order = (
+            self.holdings[entry.market],
+            self.order_of(entry.market, entry.client_id, entry.venue_id),
+        )
+        is_forced = entry.kind == ExecutionKind.LIQUIDATION
+        is_awaited = order is not None and order.is_working
+        # A halt is saved before its cause, so that no crash between the two can lose it.
+        if order is None and (entry.client_id or "").startswith(self.client_prefix):
+            self._halt_for_later_run()
+        elif order is None:
+            deed = (
+                f"{SIDE_NAMES[entry.side]} of {entry.qty / SCALE:g} {entry.market} at {entry.price / SCALE}"
+            )
+            self.halt(
+                f"the venue forced a {deed}" if is_forced else f"a {deed} came from someone else's order"
+            )
+        elif is_awaited:
+            order.venue_id = entry.venue_id
+            self.take(order, Step.ACCEPT, ts_ns=entry.ts_ns)
+        else:
+            self._check_revenant(order, entry.venue_id)
+
+        realized = add_fill(holding, entry.side, entry.price, entry.qty)
+        self.account.wallet = self.wallet + (realized - self.paid_from_wallet(entry))
+        totals = self.totals
+        totals.add_entry(entry, self.account.currency)
+        totals.fills_digest = chain_fill(totals.fills_digest, self._report_of_entry(entry, Status.FILL))
+        if order is None:
+            self.journal.save(entry, holding, self.account, totals)
+        else:
+            order.filled += entry.qty
+            if order.filled >= order.qty:
+                order.state = TRANSITIONS[State(order.state)].get(Step.FILL, order.state)
+            entry = dataclasses.replace(entry, client_id=order.client_id)
+            self.journal.save(entry, holding, self.account, totals, order)
+
+        if order is not None and is_awaited:
+            self._retire(order)
+            self.publish(
+                self._report_of_entry(entry, Status.FILL, order.order_id, max(order.qty - order.filled, 0))
+            )
+            self._conclude(order)
+            if order.order_id < 0:  # no strategy may own it
+                self.on_corrected()
+        else:
+            # To a strategy a liquidation means flat, so a partial one is a fill of no order.
+            status = Status.LIQUIDATION if is_forced and not holding.qty else Status.FILL
+            self.publish(self._report_of_entry(entry, status))
+
+    def _halt_for_later_run(self) -> None:
+        if not self._has_met_later_run:
+            self._has_met_later_run = True
+            self.halt(
+                "the venue has orders of this run that its journal lacks, so the state folder is an older "
+                "copy, and may have forgotten a pause or a loss. Their fills are booked and the rest is "
+                "cancelled. Stop any daemon that runs from another copy"
+            )
+
+    def _conclude(self, order: OrderRecord) -> None:
+        """An order ends only once every fill that the venue counts is booked."""
+        verdict = self._verdicts.get(order.order_id)
+        if verdict is None:
+            return
+        if order.filled < verdict.filled:
+            self.take(order, Step.AWAIT_FILLS)
+        elif verdict.step == Step.CANCEL and order.can_rest:
+            self.take(order, Step.CANCEL, verdict.reason, verdict.ts_ns)
+        else:  # even "filled" may leave a rest, since a venue cuts a reduce-only order to the position
+            reason = Reason.NONE if order.can_rest else Reason.NO_LIQUIDITY
+            if order.reduce_only and not self.holdings[order.market].qty:
+                reason = Reason.REDUCE_ONLY
+            self.take(order, Step.EXPIRE, reason, verdict.ts_ns)
+
+    def _retire(self, order: OrderRecord) -> None:
+        if not order.is_working:
+            del self.working[order.order_id], self._by_client_id[order.client_id]
+            self._verdicts.pop(order.order_id, None)
+            self._fills_heard_of.pop(order.order_id, None)
+
+    def _check_revenant(self, order: OrderRecord, venue_id: str | None) -> None:
+        was_denied = order.state == State.LOST or (order.state == State.REJECTED and not order.venue_id)
+        if was_denied and order.client_id not in self._revenants:
+            self._revenants.add(order.client_id)
+            self.halt(f"order {order.order_id} ({order.client_id}) was {order.state}, yet the venue has it")
+            order.venue_id = venue_id
+            self.journal.save(order)

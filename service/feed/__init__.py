@@ -1,1 +1,0 @@
-"""Market data from an exchange, through ccxt.pro, onto the bus or a tape."""

@@ -1,1 +1,0 @@
-"""Trading on a real exchange, through ccxt."""

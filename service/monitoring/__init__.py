@@ -1,0 +1,1 @@
+"""A running daemon, seen from outside: metrics, status, the page and alarms."""

@@ -1,0 +1,159 @@
+"""`/metrics`. Most figures are read when Prometheus asks, so trading pays nothing for them."""
+
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
+
+from prometheus_client import Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from tapewise.service.control.actions import ACTIONS, Actions
+from tapewise.service.engine.threaded_host import ThreadedStrategyHost
+from tapewise.service.execution.twin.gap import BPS
+from tapewise.service.monitoring.status import STATES, status_of
+from tapewise.service.risk.status import RiskState
+from tapewise.service.supervisor import Supervisor
+from tapewise.venue.messages import REASON_NAMES
+from tapewise.venue.units import SECOND_NS
+
+
+class RunCollector(Collector):
+    """Labels are symbols, or come from a fixed list. Every value of a list is there from the start."""
+
+    def __init__(self, supervisor: Supervisor, actions: Actions) -> None:
+        self._supervisor, self._actions = supervisor, actions
+
+    def collect(self) -> Iterator[Metric]:
+        status = status_of(self._supervisor)
+        states = {state: state == status["state"] for state in STATES}
+        yield _gauge("state", "1 for the daemon's state.", states, "state")
+        yield _gauge("ready", "1 while /readyz says so.", status["ready"])
+        if self._supervisor.is_prepared:
+            yield from _trading(status)
+            yield from _feed(status)
+            yield from self._service(status)
+            yield from self._live(status) if self._supervisor.session.is_live else ()
+
+    def _service(self, status: Mapping[str, Any]) -> Iterator[Metric]:
+        supervisor, session = self._supervisor, self._supervisor.session
+        backlog = session.host.backlog if isinstance(session.host, ThreadedStrategyHost) else 0
+        yield _gauge("live", "1 if orders are real.", session.is_live)
+        yield _gauge(
+            "troubles", "Things that are wrong just now. The status names them.", len(status["troubles"])
+        )
+        yield _gauge("bus_depth_events", "Events that wait on the bus.", session.bus.depth)
+        yield _gauge("strategy_backlog_events", "Events that a slow strategy has yet to see.", backlog)
+        text = "Distance of recent observations from those of training, in standard deviations."
+        yield _gauge("observation_drift", text, status["drift"], "feature")
+        actions = {action: self._actions.counts[action] for action in ACTIONS}
+        yield _counter("control_actions", "Operators' commands carried out.", actions, "action")
+        failures = supervisor.webhook.failures if supervisor.webhook else 0
+        yield _counter("webhook_failures", "Failed attempts to deliver an alarm.", failures)
+        if supervisor.journal and supervisor.checkpoints:
+            age_s = time.monotonic() - supervisor.checkpoints.saved_at
+            yield _gauge("checkpoint_age_seconds", "Since the run was last saved.", age_s)
+            with suppress(OSError):
+                yield _gauge(
+                    "journal_size_bytes", "The journal on disk.", os.path.getsize(supervisor.journal.name)
+                )
+        for histogram in supervisor.timings.histograms:
+            for family in histogram.collect():
+                family.samples = [sample for sample in family.samples if not sample.name.endswith("_created")]
+                yield family
+
+    def _live(self, status: Mapping[str, Any]) -> Iterator[Metric]:
+        connection, twin = self._supervisor.session.connection, status["twin"]
+        assert connection
+        sync = connection.sync
+        yield _counter("reconciliations", "Comparisons of the journal with the venue.", sync.passes, "result")
+        age_s = time.monotonic() - sync.reconciled_at
+        yield _gauge("reconciliation_age_seconds", "Since the last one that was completed.", age_s)
+        yield _gauge(
+            "in_doubt", "1 while the account may differ from the venue's.", bool(connection.risk.doubts)
+        )
+        yield _counter("margin_calls", "Calls for margin from the venue.", sync.margin_calls)
+        yield _gauge(
+            "other_income", "Rebates, less charges that are neither fees nor funding.", status["other_income"]
+        )
+        yield _gauge("transfers", "Money paid in, less money taken out. It is not PnL.", status["transfers"])
+        yield _gauge("foreign_orders", "Working orders that are not ours.", status["foreign_orders"])
+
+        def sides(figure: str, unit: float) -> dict[str, float]:
+            found = {side: twin[f"{side}_{figure}"] for side in ("live", "twin")}
+            return {side: value / unit for side, value in found.items() if value is not None}
+
+        yield _counter("twin_orders", "Orders compared with the twin.", self._supervisor.history.compared)
+        text = "From a market event to the arrival of its order: the median of recent orders."
+        yield _gauge("twin_latency_seconds", text, sides("latency_ms", 1_000), "venue")
+        yield _gauge(
+            "twin_fill_ratio", "The share of recent orders that filled.", sides("fill_rate", 1), "venue"
+        )
+        yield _gauge("twin_pnl_gap", "Live PnL less the twin's.", twin["pnl_gap"])
+        for name, text in (
+            ("price_gap", "How much worse recent live fill prices were than the twin's."),
+            ("cost_gap", "The recent loss against the twin, as a share of the value traded."),
+        ):
+            yield _gauge(f"twin_{name}_ratio", text, (twin[f"{name}_bps"] or 0.0) / BPS)
+
+
+def _trading(status: Mapping[str, Any]) -> Iterator[Metric]:
+    for name, text in (
+        ("orders", "Orders sent."),
+        ("cancels", "Cancels sent."),
+        ("fills", "Fills received."),
+        ("maker_fills", "Fills of resting orders."),
+        ("liquidations", "Liquidations of the account."),
+    ):
+        yield _counter(name, text, status[name])
+    rejects = {reason: status["reject_reasons"].get(reason, 0) for reason in REASON_NAMES if reason}
+    yield _counter("rejects", "Orders rejected.", rejects, "reason")
+    for name, key, text in (
+        ("wallet", "equity", "The deposit plus realised PnL, less fees and funding."),
+        ("equity", "equity_at_mark", "The wallet plus unrealised PnL."),
+        ("pnl", "pnl", "Equity less the opening equity and any transfers."),
+        ("fees_paid", "fees", "Fees paid, less rebates."),
+        ("funding_paid", "funding", "Funding paid, less funding earned."),
+        ("margin_use_ratio", "margin_use", "The positions' initial margin as a share of equity."),
+        ("drawdown_ratio", "drawdown", "The fall of equity from its peak."),
+        ("working_orders", "working_orders", "Orders that have not ended."),
+    ):
+        yield _gauge(name, text, status[key])
+    yield _gauge("position", "Signed, in the base asset.", status["positions"], "symbol")
+    gains = {row["symbol"]: row["unrealized_pnl"] for row in status["holdings"]}
+    yield _gauge("unrealized_pnl", "Of the position, at the mark.", gains, "symbol")
+    states = {str(state): state == status["risk_state"] for state in RiskState}
+    yield _gauge("risk_state", "1 for the risk gate's state.", states, "state")
+
+
+def _feed(status: Mapping[str, Any]) -> Iterator[Metric]:
+    feed = status["feed"]
+    yield _counter("trades", "Market trades dispatched to the strategy.", status["trades"])
+    yield _gauge(
+        "event_timestamp_seconds", "The time of the latest market event.", status["last_ts_ns"] / SECOND_NS
+    )
+    yield _gauge("feed_connected", "1 while the feed is up. A tape always is.", feed["connected"])
+    yield _gauge("feed_age_seconds", "Since the symbol's last trade came.", feed["age_seconds"], "symbol")
+    yield _gauge("feed_lag_seconds", "From the last trade's time to its receipt.", feed["lag_seconds"])
+    yield _counter("feed_gaps", "Gaps in the trades that could not be refilled.", feed["gaps"])
+    yield _counter("feed_missed_trades", "Trades in those gaps, where ids tell.", feed["trades_missed"])
+    yield _counter("feed_reconnects", "Connections lost or refused.", feed["reconnects"])
+
+
+def _gauge(name: str, text: str, values: Any, label: str = "") -> Metric:
+    return _family(GaugeMetricFamily, name, text, values, label)
+
+
+def _counter(name: str, text: str, values: Any, label: str = "") -> Metric:
+    return _family(CounterMetricFamily, name, text, values, label)
+
+
+def _family(
+    kind: type[GaugeMetricFamily | CounterMetricFamily], name: str, text: str, values: Any, label: str
+) -> Metric:
+    family = kind(f"tapewise_{name}", text, labels=[label] if label else [])
+    for key, value in values.items() if label else [("", values)]:
+        family.add_metric([key] if label else [], float(value))
+    return family

@@ -1,0 +1,1 @@
+"""The journal and its checkpoints: what lets a killed run go on."""

@@ -1,0 +1,108 @@
+"""Brings a journal to the current format, all at once or not at all."""
+
+import hashlib
+import json
+import sqlite3
+from typing import Any
+
+import numpy as np
+
+from tapewise.service.persistence.codec import pack, requiring_fields, unpack
+from tapewise.service.persistence.records import Checkpoint, Controls, Execution
+from tapewise.service.persistence.schema import FORMAT_VERSION, insert
+from tapewise.service.persistence.totals import Totals
+from tapewise.venue.engine.rate_limits import ring_of
+
+_TABLES_OF_2 = """
+ALTER TABLE entries ADD COLUMN value REAL;
+ALTER TABLE entries ADD COLUMN label TEXT DEFAULT '';
+ALTER TABLE account ADD COLUMN tag TEXT;
+ALTER TABLE account ADD COLUMN since_ns INTEGER;
+ALTER TABLE account ADD COLUMN income_ns INTEGER;
+ALTER TABLE samples ADD COLUMN transfers REAL DEFAULT 0;
+CREATE TABLE controls (
+    is_paused INTEGER, is_flattening INTEGER, only_row INTEGER PRIMARY KEY DEFAULT 1
+) WITHOUT ROWID;
+CREATE TABLE totals (
+    opening_equity REAL, orders INTEGER, cancels INTEGER, fills INTEGER, maker_fills INTEGER,
+    liquidations INTEGER, fees REAL, funding REAL, other_income REAL, transfers REAL, unexplained REAL,
+    paid_elsewhere REAL, fills_digest BLOB, other_fees TEXT, reject_reasons TEXT,
+    only_row INTEGER PRIMARY KEY DEFAULT 1
+) WITHOUT ROWID
+"""
+
+
+def migrate(db: sqlite3.Connection, version: int) -> None:
+    if version < FORMAT_VERSION:
+        with db, requiring_fields():
+            db.execute("BEGIN")
+            for step in _STEPS[version - 1 :]:
+                step(db)
+            db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+
+def _to_2(db: sqlite3.Connection) -> None:
+    for statement in _TABLES_OF_2.split(";"):
+        db.execute(statement)
+    summary, packed = db.execute("SELECT summary, state FROM checkpoint").fetchone() or ("{}", b"")
+    if packed:
+        state = unpack(packed)
+        insert(db, Controls(*state.pop("brakes")))
+        if state["paper"]:
+            _slide_rate_limits(state["paper"]["venue"])
+        insert(db, Checkpoint(summary, pack(state)))
+    for (currency,) in db.execute("SELECT currency FROM account").fetchall():
+        _tag_account(db)
+        # Format 1 knew no price for a fee in another currency.
+        db.execute("UPDATE entries SET value = iif(currency = ?, paid, 0)", [currency])
+        insert(db, _totals_so_far(db, currency, json.loads(summary)))
+
+
+def _slide_rate_limits(venue: dict[str, Any]) -> None:
+    """The requests of a fixed window hold their slots until its end."""
+    if "rate_limits.limit" in venue:
+        limits, used, ends_ns = (
+            venue.pop(f"rate_limits.{name}") for name in ("limit", "used", "window_end_ns")
+        )
+        slots, per_slot = np.array([ring_of(limit) for limit in limits.tolist()]).T
+        is_taken = np.arange(slots.max()) * per_slot[:, None] < used[:, None]
+        ring = {
+            "slots": slots,
+            "per_slot": per_slot,
+            "slot": used // per_slot % slots,
+            "in_slot": used % per_slot,
+        }
+        venue |= {f"rate_limits.{name}": column for name, column in ring.items()}
+        venue["rate_limits.free_at_ns"] = is_taken * ends_ns[:, None]
+
+
+def _tag_account(db: sqlite3.Connection) -> None:
+    """The tag comes from the first order, so that an older copy of this journal gets the same one."""
+    first = db.execute("SELECT client_id FROM orders ORDER BY order_id LIMIT 1").fetchone()
+    [(made_up,)] = db.execute("SELECT hex(randomblob(8))")
+    tag = hashlib.sha256((first[0] if first else made_up).encode()).hexdigest()[:8]
+    [(known_ns,)] = db.execute(
+        "SELECT coalesce(max(ts_ns), 0) FROM (SELECT ts_ns FROM entries UNION SELECT since_ns FROM holdings)"
+    )
+    # Format 1 took the venue's wallet as it came, with every payment up to its last sample in it.
+    [(sampled_ns,)] = db.execute("SELECT coalesce(max(ts_ns), 0) FROM samples")
+    db.execute(
+        "UPDATE account SET tag = ?, since_ns = ?, income_ns = ?", [tag, max(known_ns, sampled_ns), known_ns]
+    )
+
+
+def _totals_so_far(db: sqlite3.Connection, currency: str, summary: dict[str, Any]) -> Totals:
+    """Format 1 counted cancels, rejects and the digest from each start, so those go on from the last."""
+    totals = Totals(cancels=summary.get("cancels", 0), reject_reasons=summary.get("reject_reasons", {}))
+    for row in db.execute(f"SELECT {', '.join(Execution.__dataclass_fields__)} FROM entries"):
+        totals.add_entry(Execution(*row), currency)
+    if "fills_digest" in summary:
+        totals.fills_digest = bytes.fromhex(summary["fills_digest"])
+    [(placed,)] = db.execute("SELECT count(*) FROM orders")
+    totals.orders = max(placed, summary.get("orders", 0))
+    first = db.execute("SELECT equity + fees + funding FROM samples ORDER BY ts_ns LIMIT 1").fetchone()
+    totals.opening_equity = first and first[0]
+    return totals
+
+
+_STEPS = (_to_2,)

@@ -1,0 +1,164 @@
+"""The journal's rows. `market` is the venue's own name for a symbol; prices and quantities are in 1e-8."""
+
+import secrets
+from dataclasses import dataclass, field
+from enum import StrEnum, auto
+
+from tapewise.service.persistence.lifecycle import WORKING, State, Step
+from tapewise.venue.messages import MARKET_PRICE, Reason, Request, Tif
+
+
+@dataclass
+class OrderRecord:
+    client_id: str
+    order_id: int
+    market: str
+    side: int
+    price: int
+    qty: int
+    tif: int
+    reduce_only: bool
+    created_ns: int
+    state: str = State.SENDING
+    venue_id: str | None = None
+    filled: int = 0
+
+    @property
+    def is_working(self) -> bool:
+        return self.state in WORKING
+
+    @property
+    def can_rest(self) -> bool:
+        return self.price != MARKET_PRICE and self.tif != Tif.IOC
+
+    def remainder(self, symbol_id: int) -> Request:
+        left = self.qty - self.filled
+        return Request(
+            self.order_id, symbol_id, self.side, self.price, left, self.tif, bool(self.reduce_only)
+        )
+
+
+class ExecutionKind(StrEnum):
+    FILL = auto()
+    LIQUIDATION = auto()  # any fill that the venue forced
+    FUNDING = auto()
+    REBATE = auto()  # of fees, or for a referral
+    CHARGE = auto()  # such as interest, or the insurance fund's fee
+    TRANSFER = auto()  # money that this run's trading neither won nor lost
+    UNEXPLAINED = auto()  # what it took to make the wallet the venue's. It counts as a transfer
+
+
+@dataclass(frozen=True)
+class Execution:
+    """Something that moved the position or the wallet. Its market and id tell it from every other."""
+
+    market: str
+    entry_id: str
+    kind: str
+    ts_ns: int
+    paid: float
+    currency: str
+    side: int = 0
+    price: int = 0
+    qty: int = 0
+    is_maker: bool = False
+    venue_id: str | None = None  # the order's
+    client_id: str | None = None
+    value: float | None = None  # `paid` in the account's currency. A live ledger sets it if need be
+    label: str = ""  # the venue's word for a payment
+
+
+@dataclass
+class PositionRecord:
+    market: str
+    since_ns: int  # entries up to this time are older than the journal
+    cursor: str | None  # how far the venue's list of fills has been read
+    qty: int = 0
+    entry_price: float = 0.0
+
+
+@dataclass
+class Account:
+    venue: str
+    currency: str
+    wallet: float | None = None
+    first_order_id: int = 0  # of the latest start
+    tag: str = field(default_factory=lambda: secrets.token_hex(4))  # in every client id of this journal
+    since_ns: int = 0  # payments up to this time are older than the journal
+    income_ns: int = 0  # how far the venue's list of payments has been read
+
+
+@dataclass(frozen=True)
+class Controls:
+    """What the operator has ordered."""
+
+    is_paused: bool = False
+    is_flattening: bool = False
+
+
+@dataclass(frozen=True)
+class Note:
+    ts_ns: int
+    text: str
+
+
+@dataclass
+class Run:
+    """What the journal is the journal of."""
+
+    is_live: bool
+    title: str
+    identity: str  # JSON: the settings that must not change under a paper run
+    profile: str  # JSON: the venue that is simulated, or that the twin assumes
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    summary: str  # JSON
+    state: bytes
+
+
+@dataclass(frozen=True)
+class Sample:
+    ts_ns: int
+    equity: float
+    fees: float
+    funding: float
+    twin_gap: float  # live PnL less the twin's
+    transfers: float = 0.0  # how much of the equity was paid in
+
+
+@dataclass
+class Comparison:
+    """One order, live and in the twin. Prices are means over its fills, in currency; 0 with no fill."""
+
+    order_id: int
+    ts_ns: int  # of the latest market event when it was sent
+    symbol: str
+    side: int
+    quantity: float
+    live_quantity: float = 0.0
+    twin_quantity: float = 0.0
+    live_price: float = 0.0
+    twin_price: float = 0.0
+    hindsight_price: float = 0.0  # the twin's, had it known the real latency. Only for orders that take
+    live_latency_ms: float | None = None
+    twin_latency_ms: float | None = None
+    pnl_gap: float = 0.0  # live less twin, after fees, at the price when both had ended
+
+
+@dataclass(frozen=True)
+class OrderStatusReport:
+    """What a venue says of an order. It is not stored."""
+
+    market: str
+    client_id: str
+    venue_id: str
+    step: Step
+    filled: int = 0
+    ts_ns: int = 0
+    reason: Reason = Reason.NONE
+    is_forced: bool = False  # the venue made it, to liquidate, deleverage or settle
+    side: int = 0  # its terms, where a list of open orders gives them
+    price: int = 0
+    qty: int = 0

@@ -1,0 +1,1 @@
+"""The record of working orders, positions and exposure."""

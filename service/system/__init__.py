@@ -1,0 +1,1 @@
+"""What any process needs: a clock, locks, logs, secrets, signals and background tasks."""

@@ -1,1 +1,0 @@
-"""A running daemon, seen and steered from outside: metrics, status page, control and webhook."""

@@ -1,0 +1,104 @@
+"""What every gate shares: watching a policy on each side, and judging the difference."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from tapewise.service.engine.stats import NO_FILLS_DIGEST, chain_fill
+from tapewise.strategies.policy import Model
+from tapewise.training.evaluation.scores import sharpe
+from tapewise.venue.errors import InputError
+from tapewise.venue.messages import Report
+from tapewise.venue.stack import VenueStack
+
+
+@dataclass(frozen=True)
+class Side:
+    start: float
+    end: float
+    return_pct: float
+    sharpe: float
+    fills: int
+    fills_digest: str
+    observations_hash: str
+
+
+class RecordingModel:
+    """Stands before a model, and notes what it is shown and what the account is worth at each decision."""
+
+    def __init__(
+        self, model: Model, account: VenueStack | Callable[[], float], decisions: float = np.inf
+    ) -> None:
+        """An env with no venue gives a function for the account's value."""
+        self.values: list[float] = []
+        self._model, self._account, self._decisions = model, account, decisions
+        self._hash = hashlib.sha256()
+        self._start = self._value()
+
+    def predict(self, observation: Any, /, *, deterministic: bool = True) -> tuple[Any, Any]:
+        # The env ends on the last trade, where the service decides once more, to no effect.
+        if len(self.values) < self._decisions:
+            self.values.append(self._value())
+            for part in observation.values() if isinstance(observation, dict) else [observation]:
+                self._hash.update(part.tobytes())
+        return self._model.predict(observation, deterministic=deterministic)
+
+    def fills(self) -> list[Report]:
+        assert isinstance(self._account, VenueStack)
+        return [Report(*row) for row in self._account._simulator.fill_rows().tolist()]
+
+    def side(self, fills: list[Report]) -> Side:
+        start, end = self._start, self._value()
+        return Side(
+            start,
+            end,
+            return_pct=100 * (end / start - 1),
+            sharpe=sharpe(np.diff([*self.values, end])),
+            fills=len(fills),
+            fills_digest=reduce(chain_fill, fills, NO_FILLS_DIGEST).hex(),
+            observations_hash=self._hash.hexdigest(),
+        )
+
+    def _value(self) -> float:
+        account = self._account
+        return account._simulator.equity_at_mark() if isinstance(account, VenueStack) else account()
+
+
+def check_cap(max_decay: float) -> None:
+    if not 0 <= max_decay < np.inf:
+        raise InputError(f"the cap on decay must be a finite number of 0 or more, not {max_decay}")
+
+
+def summed_up(runs: list[dict[str, Any]], max_decay: float) -> dict[str, Any]:
+    return {
+        "passed": not any(run["faults"] for run in runs),
+        "decay": max(run["decay"] for run in runs),
+        "max_decay": max_decay,
+        "fills": sum(run["paper"]["fills"] for run in runs),
+        "runs": runs,
+    }
+
+
+def verdict(trained: Side, traded: Side, max_decay: float, name: str) -> dict[str, Any]:
+    lost = decay(trained.end - trained.start, traded.end - traded.start)
+    faults = list(_faults(trained, traded, lost, max_decay))
+    return {"decay": lost, "faults": faults, "env": asdict(trained), name: asdict(traded)}
+
+
+def decay(env_gain: float, paper_gain: float) -> float:
+    return 0.0 if env_gain == paper_gain else abs(env_gain - paper_gain) / max(abs(env_gain), abs(paper_gain))
+
+
+def _faults(trained: Side, traded: Side, lost: float, max_decay: float) -> Iterator[str]:
+    if not (trained.fills and traded.fills):
+        yield "no order filled, so the run proves nothing"
+    if lost > max_decay:
+        yield f"decay {lost:.3g} is over the cap of {max_decay:g}"
+    if max_decay == 0 and trained.fills_digest != traded.fills_digest:
+        yield "the fills differ"
+    if max_decay == 0 and trained.observations_hash != traded.observations_hash:
+        yield "the observations differ"
