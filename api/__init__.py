@@ -12,7 +12,7 @@ if _TYPE_CHECKING:
     from tapewise.replay.source import TapeSymbol as TapeSymbol
     from tapewise.replay.synth import synthesize as synthesize
     from tapewise.replay.tape import Tape as Tape
-    from tapewise.service.adapters.base.client import point_at as point_at
+    from tapewise.service.adapters.clients import point_at as point_at
     from tapewise.service.engine.runner import Runner as Runner
     from tapewise.service.execution.live.broker import CcxtBroker as CcxtBroker
     from tapewise.service.execution.paper import PaperBroker as PaperBroker
@@ -53,7 +53,7 @@ _HOMES = {
     "Trade": "strategies.views",
     "VenueStack": "venue.stack",
     "import_files": "replay.importing.assemble",
-    "point_at": "service.adapters.base.client",
+    "point_at": "service.adapters.clients",
     "synthesize": "replay.synth",
 }
 

@@ -19,7 +19,8 @@ import uvloop
 
 from tapewise.replay.exchange.server import LocalExchange
 from tapewise.replay.synth import synthesize
-from tapewise.service.adapters.base.client import Client, new_client
+from tapewise.service.adapters.base.client import Client
+from tapewise.service.adapters.clients import new_client
 from tapewise.service.data.feed import Feed
 from tapewise.service.engine.bus import EventBus
 

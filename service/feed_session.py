@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tapewise.service.adapters.clients import gateway_for
 from tapewise.service.config import RunConfig
 from tapewise.service.data.ages import EventAges
 from tapewise.service.data.exchange_setup import ExchangeSetup
@@ -12,7 +13,6 @@ from tapewise.service.data.funding import add_missed_rates, add_rates, drop_rate
 from tapewise.service.data.recorder import Recorder
 from tapewise.service.engine.event_loop import LoopHooks, blaming_strategy, run_from
 from tapewise.service.execution.live.broker import CcxtBroker
-from tapewise.service.execution.live.opening import gateway_for
 from tapewise.service.execution.live.rules import delisting_of
 from tapewise.service.execution.live.timing import Timing
 from tapewise.service.execution.paper import PaperBroker

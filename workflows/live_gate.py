@@ -12,12 +12,13 @@ import uvloop
 from tapewise.replay.exchange.server import LocalExchange
 from tapewise.replay.source import Progress, no_progress
 from tapewise.replay.tape import Tape
-from tapewise.service.adapters.base.client import Client, new_client
+from tapewise.service.adapters.base.client import Client
 from tapewise.service.adapters.base.limiter import Budget, RateLimiter
+from tapewise.service.adapters.clients import new_client
+from tapewise.service.adapters.registry import tested_venues
 from tapewise.service.data.feed import Feed
 from tapewise.service.engine.runner import Runner
 from tapewise.service.execution.live.broker import CcxtBroker
-from tapewise.service.execution.live.opening import GATEWAYS
 from tapewise.service.execution.live.timing import Timing
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.policy import Model, policy_from_env
@@ -57,8 +58,8 @@ def run_live_gate(
     for name, env, model in trials:
         in_env = play_env(env, model)
         trained = in_env.side(_floored(in_env.fills()))
-        for venue in GATEWAYS:
-            progress(len(runs), len(trials) * len(GATEWAYS))
+        for venue in tested_venues():
+            progress(len(runs), len(trials) * len(tested_venues()))
             traded = uvloop.run(_trade(env, model, tape, new_plain_stack(), venue))
             runs.append({"policy": name, "exchange": venue} | verdict(trained, traded, max_decay, "live"))
     return {
@@ -135,7 +136,7 @@ def _lockstep_broker(client: Client, names: dict[int, str]) -> CcxtBroker:
     return broker
 
 
-def _send_in_order(client: Client) -> None:
+def _send_in_order(client: Any) -> None:
     """On separate connections, one request could overtake another."""
     fetch, turn = client.fetch, asyncio.Lock()
 

@@ -39,7 +39,7 @@ def record(
     """Record an exchange's market data to a tape. It needs no key."""
     import uvloop
 
-    from tapewise.service.adapters.base.client import new_client
+    from tapewise.service.adapters.clients import new_client
     from tapewise.service.data.feed import Feed
     from tapewise.service.data.recorder import Recorder
     from tapewise.service.data.recording import record as record_feed

@@ -4,8 +4,10 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tapewise.service.adapters.base.client import Client, new_client
+from tapewise.service.adapters.base.client import Client
 from tapewise.service.adapters.base.intake import OnFunding, OnFundingDropped
+from tapewise.service.adapters.clients import new_client
+from tapewise.service.adapters.registry import ADAPTERS, adapter_for
 from tapewise.service.config import RunConfig
 from tapewise.service.data.feed import Feed
 from tapewise.service.engine.loading import load_strategy
@@ -17,18 +19,12 @@ from tapewise.venue.instruments import Instrument
 from tapewise.venue.profile import VenueProfile
 from tapewise.venue.stack import VenueStack
 
-_PRESETS = {
-    "binanceusdm": "binance_um_futures",
-    "bybit": "bybit_linear",
-    "okx": "okx_swap",
-    "deribit": "deribit",
-}
-
 
 class ExchangeSetup:
     def __init__(self, config: RunConfig, bundle: Bundle | None) -> None:
         assert config.exchange
         self.config, self.exchange, self.bundle = config, config.exchange, bundle
+        self.capabilities = adapter_for(self.exchange.name).capabilities
         names = self.exchange.symbols or [i.name for i in (instruments_of_bundle(bundle) if bundle else ())]
         if not (names and all(names)):
             raise InputError("no symbol to trade: pass --symbol BTC/USDT:USDT, or set exchange.symbols")
@@ -56,14 +52,14 @@ class ExchangeSetup:
             client,
             self.symbols,
             book=bool(trained and trained.tape.has_book) if book is None else book,
-            # Binance has both kinds, so a bundle gets the one that it was trained on.
-            prints=trained.tape.prints if trained and self.exchange.name == "binanceusdm" else None,
+            # Where there is a choice, a bundle gets the kind that it was trained on.
+            prints=trained.tape.prints if trained and len(self.capabilities.prints) > 1 else None,
             on_funding=on_funding,
             on_funding_dropped=on_funding_dropped,
         )
 
     def new_stack(self) -> VenueStack:
-        venue, preset = self.config.venue, _PRESETS.get(self.exchange.name)
+        venue, preset = self.config.venue, self.capabilities.preset
         if preset and not self.bundle and "preset" not in venue.model_fields_set:
             venue = venue.model_copy(update={"preset": preset})
         return venue.new_stack(self.bundle.stack() if self.bundle else None)
@@ -76,8 +72,8 @@ class ExchangeSetup:
             return feed.instruments, load_strategy(str(config.strategy), symbol_ids, config.params)
         symbols, lacks_book = feed.tape_symbols(), self.exchange.book is False
         bundle = fit_to_market(bundle, symbols, feed.prints, lacks_book, venue, config.allow_mismatch)
-        trained_on, preset = bundle._manifest.venue.name, _PRESETS.get(self.exchange.name)
-        if trained_on in _PRESETS.values() and trained_on != preset:
+        trained_on, preset = bundle._manifest.venue.name, self.capabilities.preset
+        if trained_on != preset and any(trained_on == a.capabilities.preset for a in ADAPTERS.values()):
             warnings.warn(
                 f"the bundle was trained with the fees and limits of {trained_on}, "
                 f"and those of {self.exchange.name} may differ",

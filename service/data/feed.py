@@ -13,13 +13,13 @@ import numpy as np
 import structlog
 
 from tapewise.replay.source import Funding, Prints, TapeSymbol
-from tapewise.service.adapters.base.client import Client, instrument_of, load_market
+from tapewise.service.adapters.base.client import Client
 from tapewise.service.adapters.base.intake import Channel, FeedIntake, Gap, OnFunding, OnFundingDropped
-from tapewise.service.adapters.base.limiter import limiter_for
+from tapewise.service.adapters.base.limiter import RateLimiter
+from tapewise.service.adapters.base.markets import instrument_of, load_market
 from tapewise.service.adapters.base.reader import Reader, StreamBroken
-from tapewise.service.adapters.binance.market_data import BinanceReader
-from tapewise.service.adapters.bybit.market_data import BybitReader
-from tapewise.service.adapters.unified.market_data import UnifiedReader
+from tapewise.service.adapters.clients import new_limiter
+from tapewise.service.adapters.registry import FALLBACK, adapter_for
 from tapewise.service.data.watchdog import Watchdog
 from tapewise.service.engine.bus import EventBus
 from tapewise.venue.errors import InputError, RunError
@@ -31,7 +31,7 @@ MAX_BACKLOG_ROWS = 250_000
 _FIRST_BACKOFF_S, _MAX_BACKOFF_S = 0.1, 30.0
 _ATTEMPTS_TO_START = 7
 _CLOSE_PATIENCE_S = 2.0
-_KEEP_ALIVE_MS = 15_000  # with ccxt's own for Binance, a dead socket shows after some minutes
+_KEEP_ALIVE_MS = 15_000  # with ccxt's own, a dead socket may show only after minutes
 _TICK_S = 0.1
 _log = structlog.get_logger()
 
@@ -48,6 +48,7 @@ class Feed:
         mark: bool = True,
         prints: Prints | None = None,
         max_age_s: float | None = 30.0,
+        limiter: RateLimiter | None = None,
         on_funding: OnFunding | None = None,
         on_funding_dropped: OnFundingDropped | None = None,
     ) -> None:
@@ -57,7 +58,7 @@ class Feed:
         self.prints, self.has_book = prints, book
         self.is_connected = False
         self.keeps_trying = False  # else it gives up if it cannot connect at the start
-        self.limiter = limiter_for(client)  # a live broker's can take its place, until `load`
+        self.limiter = limiter or new_limiter(client)
         self.instruments: list[Instrument] = []
         self._client, self._symbols = client, dict(symbols)
         self._wanted = {"trades": True, "book": book, "mark": mark}
@@ -141,20 +142,14 @@ class Feed:
         client = self._client
         are_linear = all(market["linear"] for market in markets)
         wanted = self._wanted | {"mark": self._wanted["mark"] and are_linear}
-        offered: tuple[Prints | None, ...] = (None,)
-        kind: type[Reader] = UnifiedReader
-        if are_linear and client.id == "binanceusdm":
-            kind, offered = BinanceReader, ("aggregated", "raw")
-        elif are_linear and client.id == "bybit":
-            kind, offered = BybitReader, ("raw",)
+        adapter = adapter_for(client.id) if are_linear else FALLBACK
+        offered = adapter.capabilities.prints
         if self.prints and self.prints not in offered:
             raise InputError(f"the feed of {client.id} cannot promise {self.prints} prints: leave that unset")
-        self.prints = self.prints or offered[0]
+        self.prints = self.prints or next(iter(offered), None)
         client.options["ws"] = {"keepAlive": _KEEP_ALIVE_MS} | client.options.get("ws", {})
         streams = [name for name, is_wanted in wanted.items() if is_wanted]
-        if kind is not UnifiedReader:  # ccxt makes calls of its own for the other exchanges
-            client.enableRateLimit = False
-        return kind(client, list(self._channels.values()), streams, self.prints, self.limiter)
+        return adapter.reader(client, list(self._channels.values()), streams, self.prints, self.limiter)
 
     async def _wait_for(self, event: asyncio.Event) -> None:
         """Raises if the feed gives up first."""
@@ -222,5 +217,4 @@ class Feed:
 
     async def _hang_up(self) -> None:
         with suppress(TimeoutError, KeyError):
-            await asyncio.wait_for(self._client.close_ws_clients(), _CLOSE_PATIENCE_S)
-        self._client.clients = {}
+            await asyncio.wait_for(self._client.hang_up(), _CLOSE_PATIENCE_S)

@@ -11,7 +11,7 @@ from tapewise.service.doctor.findings import (
     warning,
 )
 from tapewise.service.doctor.subject import Subject
-from tapewise.service.execution.live.opening import currency_of, unsupported_account
+from tapewise.service.execution.live.opening import currency_of
 from tapewise.service.persistence.journal import FILE_NAME
 
 _FEW_DAYS = 14
@@ -30,7 +30,7 @@ async def check_key(run: Subject) -> Findings:
 async def check_key_rights(run: Subject) -> Findings:
     try:
         rights = await run.gateway.key_rights()
-    except VenueError as error:  # Binance keeps them on its spot hosts, which a run never needs
+    except VenueError as error:  # a venue may keep them on a host that a run never needs
         yield warning(f"cannot read the key's rights: {error}", _LOOK_YOURSELF)
         return
     if rights is None:
@@ -53,7 +53,7 @@ async def check_account(run: Subject) -> Findings:
     wallet = balances.get(currency, 0.0)
     if modes.is_hedged:
         yield failed("the account is in hedge mode", "Switch it to one-way mode")
-    if unsupported := unsupported_account(modes, balances, currency):
+    if unsupported := gateway.unsupported_account(modes, balances, currency):
         yield from_message(CheckStatus.FAILED, unsupported, "")
     elif wallet <= 0:
         yield failed(f"the futures wallet holds no {currency}", "Pay some in")

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import uvloop
 
 from tapewise.service.adapters.base.rest import CountryBlocked, KeyRefused
+from tapewise.service.adapters.clients import keyless_gateway_for
 from tapewise.service.config import RunConfig
 from tapewise.service.data.exchange_setup import ExchangeSetup
 from tapewise.service.doctor import account, exchange, limits, machine, streams, trial_order
@@ -24,7 +25,7 @@ from tapewise.service.doctor.findings import (
     warning,
 )
 from tapewise.service.doctor.subject import Subject
-from tapewise.service.execution.live.opening import keyless_gateway_for, refusal_and_remedy
+from tapewise.service.execution.live.opening import refusal_and_remedy
 from tapewise.service.system.keys import read_keys
 from tapewise.service.system.logs import configure_logs
 from tapewise.strategies.bars.policy import PAPER_ONLY

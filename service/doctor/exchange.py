@@ -23,7 +23,7 @@ async def check_address(run: Subject) -> Findings:
     took_ms = (steady_ns() - asked_ns) / MS_NS
     answers = f"{gateway.identity} answers in {took_ms:,.0f} ms"
     yield warning(answers, "Run nearer to the exchange") if took_ms > _SLOW_MS else ok(answers)
-    if not gateway.is_tested:
+    if not gateway.capabilities.is_tested:
         yield warning("trading on this exchange is untested", "Begin with the smallest limits, and watch it")
 
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from tapewise.rl_env import ActionDecoder, ObservationBuilder, make_rl_policy
 from tapewise.service.adapters.base.rest import OutcomeUnknown
-from tapewise.service.adapters.binance.gateway import Binance
-from tapewise.service.adapters.bybit.gateway import Bybit
+from tapewise.service.adapters.binance.gateway import BinanceGateway
+from tapewise.service.adapters.bybit.gateway import BybitGateway
 from tapewise.service.config import RunConfig
 from tapewise.service.daemon import open_session, run_session
 from tapewise.service.execution.live.timing import Timing
@@ -132,12 +132,12 @@ def _arm_kill(life):
         return place_then_die
 
     Journal.save = deadly_save
-    for gateway in (Binance, Bybit):
+    for gateway in (BinanceGateway, BybitGateway):
         gateway.place = deadly(gateway.place)
 
 
 def _plant_blind_resend():
-    place = Binance.place
+    place = BinanceGateway.place
 
     async def place_again_if_unanswered(gateway, order):
         try:
@@ -145,4 +145,4 @@ def _plant_blind_resend():
         except OutcomeUnknown:
             return await place(gateway, order)
 
-    Binance.place = place_again_if_unanswered
+    BinanceGateway.place = place_again_if_unanswered

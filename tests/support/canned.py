@@ -8,16 +8,12 @@ import pytest
 from aiohttp import web
 
 from tapewise.service.adapters.base.intake import Channel, FeedIntake
-from tapewise.service.adapters.base.limiter import limiter_for
-from tapewise.service.adapters.binance.market_data import BinanceReader
-from tapewise.service.adapters.bybit.market_data import BybitReader
-from tapewise.service.execution.live.opening import gateway_for
+from tapewise.service.adapters.clients import gateway_for, new_limiter
+from tapewise.service.adapters.registry import adapter_for
 from tapewise.venue.events import Kind
 from tapewise.venue.units import MS_NS, SCALE
 
 from support.exchange import client_of
-
-_READERS = {"binanceusdm": BinanceReader, "bybit": BybitReader}
 
 
 class Payloads:
@@ -80,7 +76,7 @@ class CannedVenue:
         self.announced, client = [], self.gateway.exchange
         self.intake = FeedIntake(lambda _, ts_ns, rate: self.announced.append((ts_ns // MS_NS, rate)), None)
         channels = [Channel(self.intake, 1, {"symbol": name, "id": name}) for name in market_ids]
-        reader = _READERS[client.id](client, channels, [], None, limiter_for(client))
+        reader = adapter_for(client.id).reader(client, channels, [], None, new_limiter(client))
         async with asyncio.TaskGroup() as reader._tasks:
             await reader._subscribe()
             yield reader

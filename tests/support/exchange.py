@@ -7,7 +7,7 @@ import numpy as np
 
 from tapewise.replay.exchange.server import LocalExchange
 from tapewise.replay.tape import Tape, TapeSymbol
-from tapewise.service.adapters.base.client import new_client
+from tapewise.service.adapters.clients import new_client
 from tapewise.venue.stack import VenueStack
 
 from support.markets import trades

@@ -6,8 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
-from tapewise.service.adapters.base.client import instrument_of, load_market
-from tapewise.service.adapters.base.limiter import RateLimiter, limiter_for
+from tapewise.service.adapters.base.capabilities import Capabilities
+from tapewise.service.adapters.base.client import Client
+from tapewise.service.adapters.base.limiter import RateLimiter
+from tapewise.service.adapters.base.markets import instrument_of, load_market
 from tapewise.service.adapters.base.rest import Codes, OutcomeUnknown, RestClient, units
 from tapewise.service.persistence.records import Execution, OrderRecord, OrderStatusReport
 from tapewise.service.system.clock import steady_ns
@@ -69,12 +71,11 @@ class Gateway(ABC):
     """Each call raises `Refused` or `OutcomeUnknown`. A reply of the wrong shape raises what it will."""
 
     codes: ClassVar[Codes]
-    has_dead_mans_switch = False
-    is_tested = True
 
-    def __init__(self, exchange: Any) -> None:
-        self.exchange = exchange
-        self.rest = RestClient(exchange, self.codes, self._new_limiter())
+    def __init__(self, exchange: Client, capabilities: Capabilities, limiter: RateLimiter) -> None:
+        exchange.load_key()
+        self.exchange, self.capabilities = exchange, capabilities
+        self.rest = RestClient(exchange, self.codes, limiter)
 
     @property
     def identity(self) -> str:
@@ -129,6 +130,23 @@ class Gateway(ABC):
         """Of the markets for which the venue tells."""
         return {}
 
+    def unsupported_account(
+        self, modes: AccountModes, balances: Mapping[str, float], currency: str
+    ) -> str | None:
+        """Why its equity would be misread, and so would the loss limits; and the remedy."""
+        others = ", ".join(name for name, amount in balances.items() if amount > 0 and name != currency)
+        if modes.is_multi_assets:
+            return (
+                "the account is in multi-assets mode, which tapewise cannot trade. "
+                "Switch it to single-asset mode"
+            )
+        if balances.get(currency, 0.0) <= 0 and others:
+            return (
+                f"the account holds {others} but no {currency}, and only {currency} counts as equity. "
+                "Pay some in"
+            )
+        return None
+
     @abstractmethod
     async def account_modes(self, markets: Sequence[str]) -> AccountModes: ...
 
@@ -173,9 +191,6 @@ class Gateway(ABC):
 
     @abstractmethod
     def _rest_url(self) -> str: ...
-
-    def _new_limiter(self) -> RateLimiter:
-        return limiter_for(self.exchange)
 
     def _max_market_order(self, listed: Any) -> Any:
         """In contracts."""

@@ -5,8 +5,8 @@ import time
 from collections import deque
 from collections.abc import Mapping, Sequence
 from enum import Enum, auto
-from typing import Any
 
+from tapewise.service.adapters.base.capabilities import Capabilities
 from tapewise.service.system.clock import VenueClock
 from tapewise.venue.engine.rate_limits import RateLimit, count_request, has_room, ring_of, set_rate_limit
 from tapewise.venue.profile import load_profile
@@ -15,7 +15,6 @@ from tapewise.venue.units import MS_NS, SECOND_NS
 _POLL_S = 0.05
 # The venue counts a call when it arrives. One that can wait leaves this gap, so as not to arrive too soon.
 _JITTER_NS = 200 * MS_NS
-_USED_WEIGHT = "x-mbx-used-weight-1m"
 
 
 class Call(Enum):
@@ -67,8 +66,9 @@ class RateLimiter:
         cancels: Sequence[RateLimit] = (),
         queries: Sequence[RateLimit] = (),
         order_weight: int = 1,
+        used_weight_header: str | None = None,
     ) -> None:
-        self._shared, self._order_weight = shared, order_weight
+        self._shared, self._order_weight, self._used_weight_header = shared, order_weight, used_weight_header
         self._own = {Call.ORDER: orders, Call.CLOSE: orders, Call.CANCEL: cancels, Call.QUERY: queries}
         self._paused_until = 0.0
         self.clock = VenueClock()  # the venue's windows end by it
@@ -90,7 +90,9 @@ class RateLimiter:
         self._paused_until = max(self._paused_until, time.monotonic() + seconds)
 
     def hear_of_use(self, headers: Mapping[str, str]) -> None:
-        used = next((value for name, value in headers.items() if name.lower() == _USED_WEIGHT), "")
+        used = next(
+            (value for name, value in headers.items() if name.lower() == self._used_weight_header), ""
+        )
         if used.isdecimal():
             self._shared.hear_of_use(int(used), self.clock.now_ns())
 
@@ -118,13 +120,14 @@ class RateLimiter:
             await asyncio.sleep(_POLL_S)
 
 
-def limiter_for(client: Any) -> RateLimiter:
-    """For a ccxt client. Orders and cancels have the limits of the venue's preset, as in training."""
-    if client.id == "binanceusdm":
-        return RateLimiter(Budget(2400, 60), *_rules_of("binance_um_futures"), order_weight=0)
-    if client.id == "bybit":  # each of its private queries allows 50 a second
-        return RateLimiter(Budget(600, 5), *_rules_of("bybit_linear"), queries=[_rule(45, 1)])
-    return RateLimiter(Budget(max(round(10_000 / client.rateLimit), 20), 10))
+def limiter_for(venue: Capabilities, ccxt_interval_ms: float) -> RateLimiter:
+    """Orders and cancels have the limits of the venue's preset, as in training."""
+    if not (venue.budget and venue.preset):
+        return RateLimiter(Budget(max(round(10_000 / ccxt_interval_ms), 20), 10))
+    budget, (orders, cancels) = venue.budget, _rules_of(venue.preset)
+    queries = [_rule(budget.queries_per_second, 1)] if budget.queries_per_second else []
+    shared = Budget(budget.weight, budget.seconds)
+    return RateLimiter(shared, orders, cancels, queries, budget.order_weight, budget.used_weight_header)
 
 
 def _rules_of(preset: str) -> tuple[list[RateLimit], list[RateLimit]]:

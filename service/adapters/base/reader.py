@@ -141,8 +141,8 @@ class TappingReader(Reader):
 
     def _attach(self) -> None:
         self._acknowledgements = asyncio.Semaphore(0)
-        self._pass_on = partial(type(self.client).handle_message, self.client)
-        self.client.handle_message = self._tap
+        self.client.tap = self._tap
+        self.client.enableRateLimit = False  # ccxt makes no calls of its own, and ours pass the limiter
 
     async def _subscribe(self) -> None:
         self._acknowledgements = asyncio.Semaphore(0)
@@ -161,7 +161,7 @@ class TappingReader(Reader):
         """It must not raise: that would end ccxt's reading of the socket, and tell nobody."""
         try:
             if self._tasks and not self._take(message):
-                self._pass_on(socket, message)
+                self.client.parse(socket, message)
         except (ccxt.BaseError, LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
             if not self.counts["bad_messages"]:
                 _log.warning("market messages that cannot be read are dropped", first=repr(error)[:200])

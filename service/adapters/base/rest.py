@@ -13,6 +13,7 @@ from typing import Any
 import aiohttp
 import structlog
 
+from tapewise.service.adapters.base.client import Client
 from tapewise.service.adapters.base.limiter import Call, RateLimiter
 from tapewise.venue.messages import Reason
 
@@ -20,7 +21,7 @@ _DECIMALS = 8
 _MAX_DETAIL = 300
 _HEARTBEAT_S = 10.0
 _MAX_PAUSE_S = 3 * 86_400.0
-# Bybit's 403 also stands for a rate limit, and only its text tells them apart.
+# A 403 can also stand for a rate limit, and only its text tells them apart.
 _BLOCKED_STATUS, BLOCKED_WORDS = 451, re.compile("country|region|restricted location", re.IGNORECASE)
 _log = structlog.get_logger()
 
@@ -80,36 +81,27 @@ def decimal_text(amount: int) -> str:
 
 
 class RestClient:
-    def __init__(self, exchange: Any, codes: Codes, limiter: RateLimiter) -> None:
+    def __init__(self, exchange: Client, codes: Codes, limiter: RateLimiter) -> None:
         self.exchange, self.limiter, self._codes = exchange, limiter, codes
         self.secrets = {"key": exchange.apiKey, "secret": exchange.secret, "password": exchange.password}
         self.clock, self.clock_was_refused = limiter.clock, asyncio.Event()
         self.on_reply: Callable[[str, int, Any], None] = lambda url, status, body: None
 
     @contextmanager
-    def governing(self, exchange: Any) -> Iterator[None]:
-        """Meanwhile each call on that ccxt object, ours or not, sits out a pause and goes by our clock."""
-        before = {name: getattr(exchange, name) for name in ("fetch2", "handle_errors", "enableRateLimit")}
-        if self._codes.bad_clock:  # another venue's nonce may be no time at all
-            before["nonce"], exchange.nonce = exchange.nonce, self.clock.now_ms
-
-        async def fetch_after_pause(*args: Any, **named: Any) -> Any:
-            await self.limiter.sit_out_pause()
-            return await before["fetch2"](*args, **named)
-
-        def see_reply(status: int, why: str, url: str, method: str, headers: Any, *rest: Any) -> Any:
-            text, body = rest[:2]
-            self.on_reply(f"{method} {url}", status, text if body is None else body)
-            self._see_reply(status, headers, text, body)
-            return before["handle_errors"](status, why, url, method, headers, *rest)
-
-        exchange.fetch2, exchange.handle_errors = fetch_after_pause, see_reply
-        exchange.enableRateLimit = False
+    def governing(self, client: Client) -> Iterator[None]:
+        """Meanwhile each call on that client, ours or not, sits out a pause and goes by our clock."""
+        was_limited, client.enableRateLimit, client.governor = client.enableRateLimit, False, self
         try:
             yield
         finally:
-            for name, value in before.items():
-                setattr(exchange, name, value)
+            client.enableRateLimit, client.governor = was_limited, None
+
+    async def send(self, request: Callable[[], Awaitable[Any]]) -> Any:
+        await self.limiter.sit_out_pause()
+        return await request()
+
+    def nonce_ms(self) -> int | None:
+        return self.clock.now_ms() if self._codes.bad_clock else None  # elsewhere it may be no time at all
 
     async def call(self, method: str, call: Call = Call.QUERY, weight: int = 1, /, **params: Any) -> Any:
         """One of ccxt's raw endpoints. ccxt may not retry it: it would resend an order."""
@@ -170,7 +162,8 @@ class RestClient:
                 text = text.replace(secret, f"<{name}>")
         return text
 
-    def _see_reply(self, status: int, headers: Mapping[str, str], text: str, body: Any) -> None:
+    def see_reply(self, request: str, status: int, headers: Mapping[str, str], text: str, body: Any) -> None:
+        self.on_reply(request, status, text if body is None else body)
         reply = _reply.get(_Reply())
         reply.is_blocked = status == _BLOCKED_STATUS or (status == 403 and bool(BLOCKED_WORDS.search(text)))
         self.limiter.hear_of_use(headers)

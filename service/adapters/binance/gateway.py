@@ -3,9 +3,9 @@
 import asyncio
 import dataclasses
 from collections.abc import Collection, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
-from tapewise.service.adapters.base.client import keep_private_key
 from tapewise.service.adapters.base.gateway import (
     INCOME_OVERLAP_NS,
     AccountModes,
@@ -35,17 +35,22 @@ from tapewise.venue.units import DAY_NS, MS_NS
 _PAGE = 1000
 _ALL_OPEN_ORDERS_WEIGHT = 40
 _WEEK_MS = 7 * DAY_NS // MS_NS
-_FEE_COIN = "BNB"
+_FEE_COIN, _CREDITS = "BNB", "BNFCR"
 
 
-class Binance(Gateway):
+class BinanceGateway(Gateway):
     codes = CODES
-    has_dead_mans_switch = True
+    _fee_prices: Mapping[str, float] = MappingProxyType({})
 
-    def __init__(self, exchange: Any) -> None:
-        super().__init__(exchange)
-        keep_private_key(exchange)
-        self._fee_prices: Mapping[str, float] = {}
+    def unsupported_account(
+        self, modes: AccountModes, balances: Mapping[str, float], currency: str
+    ) -> str | None:
+        if balances.get(_CREDITS):
+            return (
+                f"the account is a credits account, with its wallet in {_CREDITS}, which tapewise cannot "
+                f"trade. Use an account whose margin is {currency}"
+            )
+        return super().unsupported_account(modes, balances, currency)
 
     async def account_modes(self, markets: Sequence[str]) -> AccountModes:
         reply = await self.rest.call("fapiPrivateGetAccountConfig", Call.QUERY, 5)

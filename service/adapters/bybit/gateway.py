@@ -6,7 +6,6 @@ import hmac
 from collections.abc import AsyncIterator, Collection, Sequence
 from typing import Any
 
-from tapewise.service.adapters.base.client import keep_private_key
 from tapewise.service.adapters.base.gateway import (
     INCOME_OVERLAP_NS,
     AccountModes,
@@ -38,13 +37,9 @@ _AUTH_LIFE_MS = 10_000
 _DAY_MS = DAY_NS // MS_NS
 
 
-class Bybit(Gateway):
+class BybitGateway(Gateway):
     codes = CODES
-
-    def __init__(self, exchange: Any) -> None:
-        super().__init__(exchange)
-        keep_private_key(exchange)
-        self._log_read_ms = 0  # when the log was last read as far back as it had to be
+    _log_read_ms = 0  # when the log was last read as far back as it had to be
 
     async def load_listing(self) -> set[str]:
         self.exchange.options["fetchMarkets"] = {"types": ["linear"]}

@@ -32,9 +32,8 @@ _TIFS: dict[int, dict[str, Any]] = {
 }
 
 
-class Unified(Gateway):
+class UnifiedGateway(Gateway):
     codes = Codes("code", {}, bad_key=(), bad_clock=(), pauses_s={429: 10.0, 418: 120.0})
-    is_tested = False
 
     async def load_markets(self, instruments: Sequence[Instrument]) -> list[Listing]:
         exchange = self.exchange

@@ -50,13 +50,12 @@ class UnifiedReader(Reader):
         """When a socket drops between two calls, ccxt dials again and says nothing."""
         dialled: set[str] = set()
 
-        def on_connected(socket: Any, message: Any = None) -> None:
-            type(self.client).on_connected(self.client, socket, message)
-            if socket.url in dialled:
+        def on_dialled(url: str) -> None:
+            if url in dialled:
                 self.break_off("the socket dropped")
-            dialled.add(socket.url)
+            dialled.add(url)
 
-        self.client.on_connected = on_connected
+        self.client.on_dialled = on_dialled
 
     def _on_trades(self, channel: Channel, trades: list[dict[str, Any]]) -> None:
         sequencer = self.sequencers[channel.market_id]

@@ -24,7 +24,7 @@ _STREAM, _RECONCILING = "stream", "reconciling"
 _FAILURES_ALLOWED = 2
 _MAX_WARNINGS = 100
 _FEE_PRICE_S = 60.0
-_WARNING_LIFE_S = 3_600.0  # Binance repeats a margin call each hour
+_WARNING_LIFE_S = 3_600.0  # a venue repeats a margin call each hour
 _log = structlog.get_logger()
 
 
@@ -133,7 +133,11 @@ class AccountSync:
             self._risk.doubt(_RECONCILING, None)
             if connection and connection == self._connection:
                 was_listening = self.has_reconciled.is_set() and _STREAM not in self._risk.doubts
-                if was_listening and self._gateway.is_tested and self._reconciler.fills_found > found:
+                if (
+                    was_listening
+                    and self._gateway.capabilities.is_tested
+                    and self._reconciler.fills_found > found
+                ):
                     self._silent_at = connection, heard
                 self._risk.doubt(_STREAM, None)
                 self.has_reconciled.set()

@@ -105,7 +105,7 @@ class Audit:
         ledger.on_corrected()
 
     def explains_wallet(self, reading: Reading) -> bool:
-        return not self._gateway.is_tested or any(
+        return not self._gateway.capabilities.is_tested or any(
             reading.agrees_with(own) or reading.agrees_with(own, unlisted) for own, unlisted in self._trail
         )
 
@@ -153,7 +153,7 @@ class Audit:
             self._risk.doubt(_SUBJECT, None)
 
     def _agree(self, reading: Reading, is_still: bool) -> None:
-        own, is_compared = self._own(), self._gateway.is_tested
+        own, is_compared = self._own(), self._gateway.capabilities.is_tested
         if not is_compared or reading.agrees_with(own, self.unlisted):
             self.unconfirmed = 0.0
         if is_compared and is_still and reading.agrees_with(own):

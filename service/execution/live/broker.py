@@ -9,10 +9,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from tapewise.service.adapters.base.limiter import Call
+from tapewise.service.adapters.clients import gateway_for
 from tapewise.service.engine.broker import Broker, closing_sizes
 from tapewise.service.engine.routing import OrderRouter
 from tapewise.service.execution.live.connection import Connection
-from tapewise.service.execution.live.opening import gateway_for, greet
+from tapewise.service.execution.live.opening import greet
 from tapewise.service.execution.live.rules import delisting_of
 from tapewise.service.execution.live.timing import Timing
 from tapewise.service.execution.twin.twin import Twin

@@ -35,7 +35,7 @@ from tapewise.venue.messages import Reason, Report, Request, Status, cancel_requ
 from tapewise.venue.units import SCALE
 
 _POLL_S = 0.01
-_MARKETS_A_START = 100  # Binance's budget lets a start read about 300 a minute
+_MARKETS_A_START = 100  # the tightest request budget lets a start read about 300 a minute
 _log = structlog.get_logger()
 
 

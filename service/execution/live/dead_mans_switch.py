@@ -15,7 +15,7 @@ from tapewise.service.execution.live.timing import Timing
 _RENEWALS_PER_COUNTDOWN = 4
 # Each renewal is dear. With more markets than this, only those where an order rests are armed.
 _ALWAYS_ARMED = 10
-_MARKETS_A_COUNTDOWN = 30  # more stretch it, so that renewals take a quarter of Binance's budget at most
+_MARKETS_A_COUNTDOWN = 30  # more stretch it, so that renewals take a quarter of the request budget at most
 _log = structlog.get_logger()
 
 
@@ -32,12 +32,12 @@ class DeadMansSwitch:
     ) -> None:
         self._gateway, self._ledger, self._foreign, self._timing = gateway, ledger, foreign, timing
         self._is_trading, is_restart = is_trading, ledger.account.first_order_id > 1
-        self._may_be_armed = set(foreign if is_restart and gateway.has_dead_mans_switch else ())
+        self._may_be_armed = set(foreign if is_restart and gateway.capabilities.has_dead_mans_switch else ())
         self._due_at: dict[str, float] = {}
         self._spared: set[str] = set()
 
     async def keep(self) -> None:
-        while self._gateway.has_dead_mans_switch:
+        while self._gateway.capabilities.has_dead_mans_switch:
             resting = {order.market for order in self._ledger.working.values() if order.can_rest}
             countdown_s = self._timing.dead_man_s * max(math.ceil(len(resting) / _MARKETS_A_COUNTDOWN), 1)
             for market in filter(self._is_trading, list(self._foreign)):

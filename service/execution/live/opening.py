@@ -2,16 +2,13 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import structlog
 
-from tapewise.service.adapters.base.gateway import AccountModes, Gateway, Listing
+from tapewise.service.adapters.base.gateway import Gateway, Listing
 from tapewise.service.adapters.base.rest import CountryBlocked, KeyRefused
-from tapewise.service.adapters.binance.gateway import Binance
-from tapewise.service.adapters.bybit.gateway import Bybit
-from tapewise.service.adapters.unified.gateway import Unified
 from tapewise.service.execution.live.timing import Timing
 from tapewise.service.persistence.journal import Journal
 from tapewise.service.persistence.records import Account, PositionRecord, Run
@@ -20,30 +17,9 @@ from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.instruments import Instrument
 from tapewise.venue.messages import MAX_SYMBOL_ID
 
-GATEWAYS: dict[str, type[Gateway]] = {"binanceusdm": Binance, "bybit": Bybit}
 # Each start opens a new block of ids, because those that the risk gate refused are not in the journal.
 _ID_BLOCK = 1_000_000
-_CREDITS = "BNFCR"
 _log = structlog.get_logger()
-
-
-def gateway_for(exchange: Any, allow_untested: bool) -> Gateway:
-    gateway = keyless_gateway_for(exchange, allow_untested)
-    if not exchange.check_required_credentials(False):
-        raise InputError(f"the {exchange.id} object lacks its API key, secret or password")
-    return gateway
-
-
-def keyless_gateway_for(exchange: Any, allow_untested: bool) -> Gateway:
-    """Its public calls work whether or not the object has keys."""
-    if not asyncio.iscoroutinefunction(getattr(exchange, "fetch2", None)):
-        raise InputError("the exchange must be an object of ccxt.pro, such as ccxt.pro.binanceusdm({...})")
-    if exchange.id not in GATEWAYS and not allow_untested:
-        raise InputError(
-            f"trading on {exchange.id} is untested; {' and '.join(GATEWAYS)} are tested. "
-            "To trade there all the same, set allow_untested"
-        )
-    return GATEWAYS.get(exchange.id, Unified)(exchange)
 
 
 class Greeting(NamedTuple):
@@ -78,7 +54,7 @@ async def greet(
     # With something at stake the run starts all the same, so that it can be flattened.
     if greeting.unsupported and not _markets_at_stake(journal):
         raise InputError(greeting.unsupported)
-    if not gateway.is_tested:
+    if not gateway.capabilities.is_tested:
         _log.warning("trading on this exchange is untested", exchange=gateway.identity)
     return greeting
 
@@ -89,25 +65,6 @@ def refusal_and_remedy(gateway: Gateway, refusal: KeyRefused | CountryBlocked) -
         return f"{gateway.identity} refuses this machine: {refusal}", remedy
     remedy = "Check it, its secret, its futures permission and its allowed addresses"
     return f"{gateway.identity} refuses the API key ({refusal})", remedy
-
-
-def unsupported_account(modes: AccountModes, balances: Mapping[str, float], currency: str) -> str | None:
-    """Its equity would be misread, and so would the loss limits."""
-    others = ", ".join(name for name, amount in balances.items() if amount > 0 and name != currency)
-    if balances.get(_CREDITS):
-        return (
-            f"the account is a credits account, with its wallet in {_CREDITS}, which tapewise cannot trade. "
-            f"Use an account whose margin is {currency}"
-        )
-    if modes.is_multi_assets:
-        return (
-            "the account is in multi-assets mode, which tapewise cannot trade. Switch it to single-asset mode"
-        )
-    if balances.get(currency, 0.0) <= 0 and others:
-        return (
-            f"the account holds {others} but no {currency}, and only {currency} counts as equity. Pay some in"
-        )
-    return None
 
 
 def currency_of(markets: Sequence[Listing]) -> str:
@@ -168,7 +125,9 @@ async def _greet_once(gateway: Gateway, instruments: Sequence[Instrument], journ
     modes = await gateway.account_modes([market.name for market in markets if market.is_trading])
     if modes.is_hedged:
         raise InputError(f"the account on {gateway.identity} is in hedge mode: switch it to one-way mode")
-    return Greeting(markets, unsupported_account(modes, await gateway.balances(), currency_of(markets)))
+    return Greeting(
+        markets, gateway.unsupported_account(modes, await gateway.balances(), currency_of(markets))
+    )
 
 
 def _markets_at_stake(journal: Journal) -> set[str]:

@@ -203,7 +203,7 @@ class Reconciler:
             name = f"order {order.order_id} ({order.client_id})"
             if not is_unknown:
                 ledger.halt(f"the venue took {name}, but does not show what became of it")
-            elif not self._gateway.is_tested:
+            elif not self._gateway.capabilities.is_tested:
                 ledger.halt(f"{name} got no answer, and this venue's lists may not show every order")
             _log.warning("giving up on an order that the venue does not show", order=order.order_id)
             ledger.take(order, Step.GIVE_UP, Reason.NEVER_ARRIVED)

@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 import tapewise as tw
 from tapewise.replay.exchange import gateway, sockets
 from tapewise.replay.exchange.server import LocalExchange
-from tapewise.service.adapters.base.client import new_client
+from tapewise.service.adapters.clients import new_client
 from tapewise.venue.errors import InputError, RunError
 
 from support.exchange import BTC, KEY, VENUES, btc_tape, client_of, local_exchange, until, watching

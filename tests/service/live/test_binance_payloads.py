@@ -5,7 +5,6 @@ import pytest
 from tapewise.service.adapters.base.gateway import AccountModes, MarginSetting, VenuePosition
 from tapewise.service.adapters.base.rest import OutcomeUnknown, units
 from tapewise.service.adapters.binance.messages import order_news
-from tapewise.service.execution.live.opening import unsupported_account
 from tapewise.service.persistence.records import OrderRecord
 from tapewise.venue.errors import InputError
 from tapewise.venue.instruments import Instrument
@@ -251,7 +250,7 @@ async def test_with_another_cause_than_an_order_the_balances_are_passed_on(venue
 async def test_a_wallet_in_credits_is_refused_by_name(venue, payload):
     payload["a"]["m"] = "DEPOSIT"
     [balances] = (await venue.stream(payload)).wallets
-    assert "wallet in BNFCR" in unsupported_account(AccountModes(False), balances, "USDT")
+    assert "wallet in BNFCR" in venue.gateway.unsupported_account(AccountModes(False), balances, "USDT")
 
 
 @PAYLOADS.each(
@@ -270,10 +269,10 @@ async def test_a_warning(venue, payload, expected):
 async def test_the_trades_that_refill_a_gap(venue, payload):
     venue.replies["aggTrades"] = payload
     async with venue.feed(BTC) as reader:
-        reader.lines[BTC].last_id = 26128
-        await reader.lines[BTC].refill()
+        reader.sequencers[BTC].last_id = 26128
+        await reader.sequencers[BTC].refill()
     assert venue.rows() == [("trade", 1498793709153, 1, 0.01633102, 4.70443515)]
-    assert (reader.lines[BTC].last_id, venue.intake.counts["gaps"]) == (26129, 0)
+    assert (reader.sequencers[BTC].last_id, venue.intake.counts["gaps"]) == (26129, 0)
 
 
 @PAYLOADS.of("rest_depth")

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from tapewise.service.adapters import binance, bybit
 from tapewise.service.adapters.base.limiter import Call, limiter_for
 from tapewise.service.execution.live.dead_mans_switch import DeadMansSwitch
 from tapewise.service.execution.live.timing import Timing
@@ -16,7 +17,7 @@ from support.markets import SECOND
 
 @pytest.mark.parametrize(("call", "free_after_s"), [(Call.ORDER, 1), (Call.CLOSE, 1.2), (Call.CANCEL, 1.2)])
 def test_only_a_strategys_order_takes_a_slot_the_moment_that_it_is_free(monkeypatch, call, free_after_s):
-    limiter, began_ns = limiter_for(SimpleNamespace(id="bybit")), 1_000 * SECOND
+    limiter, began_ns = limiter_for(bybit.ADAPTER.capabilities, 20), 1_000 * SECOND
     monkeypatch.setattr(time, "monotonic_ns", lambda: began_ns)
     assert sum(limiter.try_take(call) for _ in range(20)) == 10
     for early_ns, has_room in ((1, False), (0, True)):
@@ -32,7 +33,7 @@ async def test_the_switch_is_armed_where_orders_rest_for_a_quarter_of_the_budget
     async def cancel_all_after(market, seconds):
         armed[market] = seconds
 
-    gateway = SimpleNamespace(has_dead_mans_switch=True, cancel_all_after=cancel_all_after)
+    gateway = SimpleNamespace(capabilities=binance.ADAPTER.capabilities, cancel_all_after=cancel_all_after)
     working = {name: SimpleNamespace(market=name, can_rest=True) for name in markets[:resting]}
     ledger = SimpleNamespace(working=working, account=SimpleNamespace(first_order_id=1))
     switch = DeadMansSwitch(gateway, ledger, {name: set() for name in markets}, Timing(), lambda _: True)

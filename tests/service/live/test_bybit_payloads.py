@@ -4,7 +4,6 @@ import pytest
 
 from tapewise.service.adapters.base.gateway import AccountModes, MarginSetting, VenuePosition
 from tapewise.service.adapters.base.rest import OutcomeUnknown, Refused, units
-from tapewise.service.execution.live.opening import unsupported_account
 from tapewise.service.persistence.records import OrderRecord
 from tapewise.venue.instruments import Instrument
 from tapewise.venue.messages import BUY, SELL, Tif
@@ -60,7 +59,7 @@ async def test_a_wallet_with_no_usdt_is_refused_by_name(venue, payload):
     venue.replies["wallet-balance"] = payload
     balances = await venue.gateway.balances()
     assert balances == {"BTC": 0.805994}
-    assert "holds BTC but no USDT" in unsupported_account(AccountModes(False), balances, "USDT")
+    assert "holds BTC but no USDT" in venue.gateway.unsupported_account(AccountModes(False), balances, "USDT")
 
 
 @PAYLOADS.of("rest_wallet_borrowed")
@@ -209,8 +208,8 @@ async def test_a_rejection_tells_what_had_filled(venue, payload):
 async def test_the_trades_that_refill_a_gap(venue, payload):
     venue.replies["recent-trade"] = payload
     async with venue.feed(BTC) as reader:
-        reader.lines[BTC].last_id = 0
-        await reader.lines[BTC].refill()
+        reader.sequencers[BTC].last_id = 0
+        await reader.sequencers[BTC].refill()
     assert venue.rows() == [("trade", 1709891679000, 0, 27450.5, 0.005)]
 
 

@@ -10,11 +10,10 @@ import pytest
 import tapewise as tw
 from tapewise.replay.exchange.server import LocalExchange
 from tapewise.rl_env import ActionDecoder, ObservationBuilder, make_rl_policy
-from tapewise.service.adapters.base.client import load_market
 from tapewise.service.adapters.base.limiter import Budget, RateLimiter
+from tapewise.service.adapters.base.markets import load_market
 from tapewise.service.adapters.base.rest import OutcomeUnknown, decimal_text, units
-from tapewise.service.adapters.binance.gateway import Binance
-from tapewise.service.execution.live.opening import gateway_for
+from tapewise.service.adapters.clients import gateway_for
 
 from support.exchange import BTC, KEY, SECRET, btc_tape, client_of, until
 from support.live import PATIENT, PRICE, Hand, LiveRig, btc_registry, journal_rows
@@ -56,7 +55,9 @@ async def test_the_paper_program_runs_unchanged_inside_the_broker(stage):
 
 async def test_a_start_with_many_symbols_outlasts_the_venues_request_budget(monkeypatch):
     minute_s, registry = 5.0, tw.SymbolRegistry()
-    monkeypatch.setattr(Binance, "_new_limiter", lambda _: RateLimiter(Budget(2400, minute_s)))
+    monkeypatch.setattr(
+        "tapewise.service.adapters.clients.new_limiter", lambda _: RateLimiter(Budget(2400, minute_s))
+    )
     events, symbols = np.array(btc_tape([PRICE] * 30).events), []
     events["symbol_id"] = range(1, 31)
     for symbol_id in range(1, 31):

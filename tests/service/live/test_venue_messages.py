@@ -8,7 +8,7 @@ import pytest
 from tapewise.service.adapters.base.rest import units
 from tapewise.service.adapters.binance import messages as binance_messages
 from tapewise.service.adapters.bybit import messages as bybit_messages
-from tapewise.service.adapters.unified.gateway import Unified
+from tapewise.service.adapters.unified.gateway import UnifiedGateway
 from tapewise.service.execution.live.ledger import Ledger
 from tapewise.service.persistence.journal import Journal
 from tapewise.service.persistence.records import Account, Execution, OrderRecord, PositionRecord
@@ -50,7 +50,7 @@ def bybit_rejection(filled):
 
 
 def unified_rejection(filled):
-    gateway = Unified.__new__(Unified)
+    gateway = UnifiedGateway.__new__(UnifiedGateway)
     gateway._listed = {MARKET: {"contractSize": 1}}
     terms = {"side": "buy", "price": 20, "amount": 3}
     return gateway._news(
