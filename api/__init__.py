@@ -7,15 +7,15 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _TYPE_CHECKING:
+    from tapewise.ccxt_broker import CcxtBroker as CcxtBroker
+    from tapewise.paper_broker import PaperBroker as PaperBroker
     from tapewise.replay.exchange.server import LocalExchange as LocalExchange
     from tapewise.replay.importing.assemble import import_files as import_files
     from tapewise.replay.source import TapeSymbol as TapeSymbol
     from tapewise.replay.synth import synthesize as synthesize
     from tapewise.replay.tape import Tape as Tape
+    from tapewise.runner import Runner as Runner
     from tapewise.service.adapters.clients import point_at as point_at
-    from tapewise.service.engine.runner import Runner as Runner
-    from tapewise.service.execution.live.broker import CcxtBroker as CcxtBroker
-    from tapewise.service.execution.paper import PaperBroker as PaperBroker
     from tapewise.service.risk.limits import RiskLimits as RiskLimits
     from tapewise.strategies.builtin import Hold as Hold
     from tapewise.strategies.builtin import MarketMaker as MarketMaker
@@ -33,17 +33,17 @@ if _TYPE_CHECKING:
 
 _HOMES = {
     "Bundle": "strategies.bundles.bundle",
-    "CcxtBroker": "service.execution.live.broker",
+    "CcxtBroker": "ccxt_broker",
     "Hold": "strategies.builtin",
     "InputError": "venue.errors",
     "LocalExchange": "replay.exchange.server",
     "MarketMaker": "strategies.builtin",
     "Momentum": "strategies.builtin",
     "OrderEvent": "strategies.views",
-    "PaperBroker": "service.execution.paper",
+    "PaperBroker": "paper_broker",
     "RiskLimits": "service.risk.limits",
     "RunError": "venue.errors",
-    "Runner": "service.engine.runner",
+    "Runner": "runner",
     "Signal": "strategies.views",
     "Strategy": "strategies.strategy",
     "SymbolContext": "strategies.views",

@@ -22,7 +22,7 @@ from tapewise.replay.synth import synthesize
 from tapewise.service.adapters.base.client import Client
 from tapewise.service.adapters.clients import new_client
 from tapewise.service.data.feed import Feed
-from tapewise.service.engine.bus import EventBus
+from tapewise.service.engine.bus import Batch, EventBus
 
 MIN_RATIO = 2.0
 SYMBOL = "BTC/USDT:USDT"
@@ -59,15 +59,18 @@ class Tally:
 
 
 async def ours(client: Client, tally: Tally) -> Run:
-    bus = EventBus()
-    subscription = bus.subscribe()
+    queue = EventBus().queue
+
+    async def publish() -> None:
+        while True:
+            await queue.put(Batch(await feed.next_batch()))
 
     async def consume() -> None:
-        async for batch in subscription:
-            tally.add(len(batch))
+        while batch := await queue.get():
+            tally.add(len(batch.events))
 
     async with Feed(client, {1: SYMBOL}, mark=False) as feed:
-        return await tally.measure(feed.publish_to(bus), consume())
+        return await tally.measure(publish(), consume())
 
 
 async def plain(client: Client, tally: Tally) -> Run:

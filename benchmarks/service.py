@@ -13,8 +13,9 @@ import numpy as np
 from race import Result, in_turns, seconds, shown
 
 import tapewise as tw
+from tapewise.service.assembly.modes import plan_run
 from tapewise.service.config import load_config
-from tapewise.service.daemon import open_session, run_session
+from tapewise.service.daemon import run_daemon
 
 TRADES, ROUNDS = 300_000, 11
 LIMITS = {
@@ -48,7 +49,7 @@ def replay_rate(tape: Path) -> float:
         tape=tape, strategy=f"{__file__}:EveryHundredth", limits=LIMITS, port=0, log_level="error"
     )
     summary = {}
-    took = seconds(lambda: summary.update(run_session(open_session(config), config)))
+    took = seconds(lambda: summary.update(run_daemon(plan_run(config))))
     assert summary["fills"] >= 0.99 * summary["trades"] / 100, summary
     return summary["trades"] / took
 

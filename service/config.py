@@ -111,6 +111,11 @@ class RunConfig(BaseSettings):
         return f"{'Live' if is_live else 'Paper'} run of {self.strategy or self.policy} on {source}"
 
 
+def default_config() -> RunConfig:
+    """Whatever the environment says."""
+    return RunConfig.model_construct()
+
+
 def load_config(path: Path | None = None, symbols: Sequence[str] | None = None, **flags: Any) -> RunConfig:
     """A flag that is None was not given. `symbols` are those of the bars, or else of the exchange."""
     from_file = _with_full_paths(read_toml(path), path.parent) if path else {}

@@ -1,24 +1,23 @@
-"""A strategy's place in a Runner: it keeps what the strategy knows, and calls its hooks."""
+"""Hosts one strategy: it keeps what the strategy knows, and calls its hooks."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
-from tapewise.strategies.engine.calls import dispatch_all_to_trader, dispatch_report, dispatch_to_trader
-from tapewise.strategies.engine.state import Trader, symbol_index
-from tapewise.strategies.views import OrderEvent, SymbolContext, Trade, order_event
+from tapewise.strategies.engine.calls import dispatch_report, dispatch_to_trader
+from tapewise.strategies.engine.state import symbol_index
+from tapewise.strategies.views import SymbolContext, Trade, order_event
 from tapewise.venue.events import Events, Kind
 from tapewise.venue.instruments import Instrument
 from tapewise.venue.messages import Event, Report, Request, Status, is_fill, is_final
 from tapewise.venue.units import SCALE
 
+if TYPE_CHECKING:
+    from tapewise.strategies.strategy import Strategy
+
+# Gets what the model saw, and the seconds that it took. The observation's array is used again.
+OnDecision: TypeAlias = Callable[[Any, float], None]
+
 _TRADE, _MARK, _FILL = Kind.TRADE.value, Kind.MARK.value, Status.FILL.value
-
-
-class Hooks(Protocol):
-    def on_trade(self, ctx: SymbolContext, trade: Trade) -> None: ...
-    def on_book_update(self, ctx: SymbolContext) -> None: ...
-    def on_fill(self, ctx: SymbolContext, event: OrderEvent) -> None: ...
-    def on_order_update(self, ctx: SymbolContext, event: OrderEvent) -> None: ...
 
 
 class Router(Protocol):
@@ -29,45 +28,93 @@ class Router(Protocol):
 
 
 class StrategyHost:
+    """The service's only way to a strategy's internals. This one calls the hooks directly."""
+
+    # Only a host with a thread of its own can fall behind.
+    can_fall_behind = has_failed = False
+    backlog = 0
+
     def __init__(
-        self, hooks: Hooks, trader: Trader, instruments: Sequence[Instrument], router: Router
+        self,
+        strategy: "Strategy",
+        instruments: Sequence[Instrument],
+        router: Router,
+        wallet: float,
+        on_decision: OnDecision,
     ) -> None:
-        self.hooks, self.trader, self.router, self.instruments = hooks, trader, router, instruments
-        symbols = zip(trader.symbols, instruments, strict=True)
-        self.contexts = {
-            instrument.symbol_id: SymbolContext(symbol, instrument) for symbol, instrument in symbols
-        }
-        self.shows_reports = True
-        self.shows_every_trade = False  # else only those at which a decision is due
-        self.decide: Callable[[StrategyHost], None] | None = None  # in place of `on_trade`, for a policy
-        self.open_orders: dict[int, Request] = {}
+        """`instruments` are the strategy's, by rising id."""
+        self.strategy, self.instruments, self.router, self.on_decision = (
+            strategy,
+            instruments,
+            router,
+            on_decision,
+        )
+        self.trader = trader = strategy._new_trader(instruments)
+        trader.wallet = trader.opening_wallet = wallet
+        pairs = zip(trader.symbols, instruments, strict=True)
+        self.contexts = {instrument.symbol_id: SymbolContext(own, instrument) for own, instrument in pairs}
+        self.open_orders: dict[int, Request] = {}  # as the strategy knows them, which can lag the portfolio
         self.is_decision = False
         self.is_held = False  # its orders would be refused, so a policy need not decide
+        self.wants_reports = strategy._overrides_hook("on_fill") or strategy._overrides_hook(
+            "on_order_update"
+        )
+        self.wants_book_updates = strategy._overrides_hook("on_book_update")
+        self.wants_every_trade = False  # else only those at which a decision is due
+        self.decide: Callable[[StrategyHost], None] | None = None  # in place of `on_trade`, for a policy
+        self._hooks = strategy
+        strategy._join_host(self)
 
     @property
     def is_behind(self) -> bool:
-        """Only a strategy on a thread of its own can be."""
         return False
 
+    @property
+    def lag_s(self) -> float:
+        return 0.0
+
+    @property
+    def nan_s(self) -> float:
+        """For how long its model has given a symbol nothing but NaN."""
+        return self.strategy._nan_s
+
+    @property
+    def warm_up_trades(self) -> int:
+        return self.strategy._warm_up_trades()
+
+    async def catch_up(self, patience_s: float | None) -> None:
+        """Wait until it has been through all that it was given."""
+
+    async def leave(self, patience_s: float) -> None:
+        """At the run's end."""
+
+    def dismiss(self) -> None:
+        """Another has taken its place."""
+
     def call(self, work: Callable[..., object], *args: object) -> None:
-        """Where the strategy runs, after all that it has been shown."""
+        """Where the strategy runs, after all that it has been given."""
         work(*args)
 
     def call_back(self, work: Callable[..., object], *args: object) -> None:
         """From where the strategy runs, to where the broker does."""
         work(*args)
 
-    def see_quietly(self, events: Events, start: int, stop: int) -> None:
-        """Events that call no hook."""
-        dispatch_all_to_trader(self.trader, events, start, stop)
-
-    def restore(self, symbol_id: int, qty: int, entry_price: float, wallet: float) -> None:
-        """A position that no report told of: an earlier run's, or the venue's correction."""
+    def set_position(self, symbol_id: int, qty: int, entry_price: float, wallet: float) -> None:
+        """One that no report told of: an earlier run's, or the venue's correction."""
         position = self.trader.symbols[symbol_index(self.trader, symbol_id)].position
         position.qty, position.entry_price, self.trader.wallet = qty, entry_price, wallet
 
-    def on_event(self, event: Event) -> None:
-        self.call_hook(event, dispatch_to_trader(self.trader, event))
+    def adopt_order(self, order: Request) -> bool:
+        """A working order that the strategy did not send. Return False to have it cancelled."""
+        self.open_orders[order.order_id] = order
+        return self.strategy._adopt_order(order)
+
+    def follow(self, events: Events) -> None:
+        """Events that the engine went through without it."""
+        for event in events[list(Event._fields)].tolist():
+            is_decision = dispatch_to_trader(self.trader, event)
+            if event[1] in self.contexts:
+                StrategyHost.call_hook(self, event, is_decision)
 
     def call_hook(self, event: Event, is_decision: bool) -> None:
         """For an event that the trader has seen."""
@@ -76,11 +123,11 @@ class StrategyHost:
         if kind == _TRADE:
             if is_decision and self.decide:
                 self.decide(self)
-            elif is_decision or self.shows_every_trade:
+            elif is_decision or self.wants_every_trade:
                 trade = Trade(symbol_id, price / SCALE, qty / SCALE, side == 0, ts_ns)
-                self.hooks.on_trade(self.contexts[symbol_id], trade)
+                self._hooks.on_trade(self.contexts[symbol_id], trade)
         elif kind != _MARK and not more:
-            self.hooks.on_book_update(self.contexts[symbol_id])
+            self._hooks.on_book_update(self.contexts[symbol_id])
 
     def on_report(self, report: Report) -> None:
         dispatch_report(self.trader, report)
@@ -88,8 +135,8 @@ class StrategyHost:
             self.open_orders.pop(report.order_id, None)
         elif report.status == _FILL:
             self.open_orders[report.order_id] = self.open_orders[report.order_id]._replace(qty=report.leaves)
-        if self.shows_reports and (context := self.contexts.get(report.symbol_id)):
+        if self.wants_reports and (context := self.contexts.get(report.symbol_id)):
             event = order_event(report)
             if is_fill(report):
-                self.hooks.on_fill(context, event)
-            self.hooks.on_order_update(context, event)
+                self._hooks.on_fill(context, event)
+            self._hooks.on_order_update(context, event)

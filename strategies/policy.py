@@ -6,6 +6,7 @@ import time
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from time import perf_counter
 from typing import Any, Protocol, SupportsIndex
 
 import numpy as np
@@ -23,10 +24,10 @@ from tapewise.strategies.bundles.deciding import Decider, decide
 from tapewise.strategies.engine.calls import act, observe, posted_request
 from tapewise.strategies.engine.state import Trader
 from tapewise.strategies.going_live import RULES, track_recovered, within_venue_rules
-from tapewise.strategies.host import Router, StrategyHost
+from tapewise.strategies.host import StrategyHost
 from tapewise.strategies.market_memory import WHOLE, market_memory
 from tapewise.strategies.observation_builder import ObservationBuilder
-from tapewise.strategies.observer import Observer, one_each
+from tapewise.strategies.observer import Observation, Observer, one_each
 from tapewise.strategies.settings import (
     ActionSettings,
     Duration,
@@ -93,20 +94,25 @@ class RLPolicy(Strategy):
         if host.is_held:
             return
         trader, router, observer = host.trader, host.router, self._observer
+        seen: Observation
         if self.model is self._compiled_model:
             action = numbers = self._action
+            began, seen = perf_counter(), self._decider.observation
             count, was_clipped, has_nan = decide(trader, self._decider, action, router.next_order_id)
+            took_s = perf_counter() - began
         else:
-            stock = np.empty(observer.width, np.float32)
-            observe(trader, stock)
-            action, _ = self.model.predict(observer.present(stock, trader), deterministic=self.deterministic)
-            numbers = self._read(action)
+            written = np.empty(observer.width, np.float32)
+            observe(trader, written)
+            seen, began = observer.present(written, trader), perf_counter()
+            action, _ = self.model.predict(seen, deterministic=self.deterministic)
+            took_s, numbers = perf_counter() - began, self._read(action)
             count, was_clipped = act(trader, numbers, router.next_order_id)
             has_nan = not math.isfinite(sum(numbers.tolist()))
         if has_nan or self._nan_since:
             self._note_nans(symbols_given_nan(action, numbers, self.symbols) if has_nan else ())
         for index in range(count):
             router.send(host, tuple.__new__(Request, posted_request(trader, index)))
+        host.on_decision(seen, took_s)  # only now, so that watching delays no order
         if was_clipped:
             warn_of_clipping()
 
@@ -121,13 +127,12 @@ class RLPolicy(Strategy):
             self._compiled_model, self._decider = self.model, decider
             self._action = np.empty(len(decider.network.outputs))
 
-    def _new_host(self, instruments: Sequence[Instrument], router: Router, wallet: float) -> StrategyHost:
-        host = super()._new_host(instruments, router, wallet)
+    def _join_host(self, host: StrategyHost) -> None:
+        super()._join_host(host)
         if self._observer.custom or getattr(self.on_trade, "__func__", None) is not RLPolicy.on_trade:
-            host.shows_every_trade = True
+            host.wants_every_trade = True
         else:
             host.decide = self._decide
-        return host
 
     def _warm_up_trades(self) -> int:
         return max(symbol.observation.window_size for symbol in self._settings.symbols.values())
@@ -203,6 +208,11 @@ def policy_from_env(model: Model, env: Any, *, deterministic: bool = True) -> RL
     """With every setting of a FloxTradingEnv or FloxVectorEnv, so that none can be forgotten."""
     settings, builders = policy_parts_of(env)
     return RLPolicy(model, settings, copy.deepcopy(builders), deterministic)
+
+
+def settings_of(strategy: Strategy) -> PolicySettings | None:
+    """None unless it is a policy on trades."""
+    return strategy._settings if isinstance(strategy, RLPolicy) else None
 
 
 def policy_parts_of(env: Any) -> tuple[PolicySettings, Mapping[int, Any]]:

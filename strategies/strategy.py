@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, SupportsIndex
 
 from tapewise.strategies.engine.state import Trader
-from tapewise.strategies.host import Router, StrategyHost
+from tapewise.strategies.host import StrategyHost
 from tapewise.strategies.settings import Duration, ObservationSettings, PolicySettings, SymbolSettings
 from tapewise.strategies.views import OrderEvent, Signal, SymbolContext, Trade
 from tapewise.venue.errors import InputError, RunError
@@ -96,17 +96,13 @@ class Strategy:
             raise RunError(f"{type(self).__name__} is in no Runner: call runner.add_strategy() first")
         return self._strategy_host
 
-    def _new_host(self, instruments: Sequence[Instrument], router: Router, wallet: float) -> StrategyHost:
-        """`instruments` are the strategy's, by rising id."""
-        trader = self._new_trader(instruments)
-        trader.wallet = trader.opening_wallet = wallet
-        self._strategy_host = StrategyHost(self, trader, instruments, router)
-        hooks = getattr(self.on_fill, "__func__", None), getattr(self.on_order_update, "__func__", None)
-        self._strategy_host.shows_reports = hooks != (Strategy.on_fill, Strategy.on_order_update)
-        return self._strategy_host
+    def _join_host(self, host: StrategyHost) -> None:
+        self._strategy_host = host
+
+    def _overrides_hook(self, hook: str) -> bool:
+        return getattr(getattr(self, hook), "__func__", None) is not getattr(Strategy, hook)
 
     def _fit_to_venue(self, listed: Sequence[Instrument]) -> Sequence[Instrument]:
-        """From a live venue's rules, those that the strategy will trade by."""
         return listed
 
     def _adopt_order(self, order: Request) -> bool:
@@ -123,3 +119,8 @@ class Strategy:
         return PolicySettings.checked(
             symbols, is_keyed=True, decision_interval=self._decision_interval
         ).new_trader()
+
+
+def fit_to_venue(strategy: Strategy, listed: Sequence[Instrument]) -> Sequence[Instrument]:
+    """From a live venue's rules, those that the strategy will trade by."""
+    return strategy._fit_to_venue(listed)

@@ -103,3 +103,8 @@ def filling_at(fill: str, stack: VenueStack) -> VenueStack:
     with explained(VenueProfile, "bad setting"):
         profile = VenueProfile.model_validate(dict(stack.profile) | {"fill": fill})
     return VenueStack(profile, stack.account_id, stack._simulator.blueprint.equity)
+
+
+def simulator_of(stack: VenueStack) -> Simulator:
+    """For the layers above: users of a stack do not see it."""
+    return stack._simulator

@@ -4,14 +4,11 @@ import zlib
 from typing import Any
 
 import numpy as np
-import uvloop
 from numpy.typing import NDArray
 
 from tapewise.replay.bars.bars import Bars
 from tapewise.replay.bars.prints import instruments_of_bars
 from tapewise.replay.source import Progress, no_progress
-from tapewise.service.engine.event_loop import run_on_bus
-from tapewise.service.session import PaperSession
 from tapewise.strategies.bars.policy import BarPolicy
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.policy import Model
@@ -19,7 +16,14 @@ from tapewise.training.stocks.rollout import account_options, env_for_bar_bundle
 from tapewise.training.stocks.single import StockTradingEnv
 from tapewise.venue.messages import Report
 from tapewise.venue.stack import VenueStack
-from tapewise.workflows.parity import RecordingModel, check_cap, summed_up, verdict
+from tapewise.workflows.parity import (
+    DecisionLog,
+    RecordingModel,
+    check_cap,
+    summed_up,
+    trade_on_paper,
+    verdict,
+)
 from tapewise.workflows.probes import Rule
 
 _WINDOW = 8
@@ -45,22 +49,20 @@ def run_bar_gate(
 
 def _compare(env: StockTradingEnv, model: Model, stack: VenueStack, max_decay: float) -> dict[str, Any]:
     env.reset()
-    in_env = RecordingModel(model, lambda: env.account_value)
-    roll_out_bars(env, in_env)
+    in_env = DecisionLog(lambda: env.account_value)
+    roll_out_bars(env, RecordingModel(model, in_env))
     trained = in_env.side([Report(*row) for row in fills_of_bars(env).tolist()])
     on_paper = play_on_paper(env, model, stack)
     return verdict(trained, on_paper.side(on_paper.fills()), max_decay, "paper")
 
 
-def play_on_paper(env: StockTradingEnv, model: Model, stack: VenueStack) -> RecordingModel:
-    """The env's bars and settings, through the bus, the Runner and a PaperBroker."""
-    witness, names = RecordingModel(model, stack), dict(enumerate(env.tickers, 1))
-    costs = [stack.profile.taker_costs(*pair) for pair in names.items()]
-    policy = BarPolicy(witness, env._settings, names, costs)
-    tape = policy._follow(env._bars)
-    session = PaperSession(tape, instruments_of_bars(env._bars), policy, stack)
-    uvloop.run(run_on_bus(session.runner, tape.batches(), session.bus))
-    return witness
+def play_on_paper(env: StockTradingEnv, model: Model, stack: VenueStack) -> DecisionLog:
+    """With the env's bars and settings."""
+    names = dict(enumerate(env.tickers, 1))
+    policy = BarPolicy(
+        model, env._settings, names, [stack.profile.taker_costs(*pair) for pair in names.items()]
+    )
+    return trade_on_paper(policy._follow(env._bars), instruments_of_bars(env._bars), policy, stack)
 
 
 def _probes(bars: Bars, stack: VenueStack) -> list[tuple[str, StockTradingEnv, Any]]:

@@ -1,24 +1,28 @@
-"""Runs a policy through the env, and through the bus, Runner and PaperBroker, and measures what was lost."""
+"""Runs a policy through the env and through a paper run, and measures what was lost."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-import uvloop
 
-from tapewise.replay.arrays import in_batches
 from tapewise.replay.source import Progress, no_progress
 from tapewise.replay.synth import synthesize
 from tapewise.replay.tape import Tape
-from tapewise.service.engine.event_loop import run_on_bus
-from tapewise.service.session import PaperSession
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.policy import Model, policy_from_env
+from tapewise.strategies.strategy import Strategy
 from tapewise.training.envs.rebuilding import env_for_bundle, rule_options, tape_options
 from tapewise.training.envs.single import FloxTradingEnv
 from tapewise.venue.errors import InputError
 from tapewise.venue.stack import VenueStack
-from tapewise.workflows.parity import RecordingModel, check_cap, summed_up, verdict
+from tapewise.workflows.parity import (
+    DecisionLog,
+    RecordingModel,
+    check_cap,
+    summed_up,
+    trade_on_paper,
+    verdict,
+)
 from tapewise.workflows.probes import Probe, fixed_probes
 from tapewise.workflows.stand_in import stand_in_tape
 
@@ -69,21 +73,27 @@ def _compare(
     env: FloxTradingEnv, model: Model, tape: Tape, paper_stack: VenueStack, max_decay: float
 ) -> dict[str, Any]:
     in_env = play_env(env, model)
-    on_paper = RecordingModel(model, paper_stack, decisions=len(in_env.values))
-    session = PaperSession(tape, env._settings.instruments(), policy_from_env(on_paper, env), paper_stack)
-    uvloop.run(run_on_bus(session.runner, in_batches(tape.events[: env._episode.cursor]), session.bus))
+    played = Tape.from_events(tape.events[: env._episode.cursor], tape.symbols, tape.funding, tape.prints)
+    policy, instruments = policy_for(model, env), env._settings.instruments()
+    on_paper = trade_on_paper(played, instruments, policy, paper_stack, decisions=len(in_env.values))
     return verdict(in_env.side(in_env.fills()), on_paper.side(on_paper.fills()), max_decay, "paper")
 
 
-def play_env(env: FloxTradingEnv, model: Model) -> RecordingModel:
+def policy_for(model: Model, env: FloxTradingEnv) -> Strategy:
+    """A bundle gives its own, as it does to `tapewise run`, with its compiled decision."""
+    return model.policy() if isinstance(model, Bundle) else policy_from_env(model, env)
+
+
+def play_env(env: FloxTradingEnv, model: Model) -> DecisionLog:
     """Up to the tape's last trade, or the env's first liquidation."""
     assert env.venue_stack is not None
     observation, _ = env.reset()
-    witness, is_over = RecordingModel(model, env.venue_stack), False
+    log, is_over = DecisionLog(env.venue_stack), False
+    recording = RecordingModel(model, log)
     while not is_over:
-        observation, _, terminated, truncated, _ = env.step(witness.predict(observation)[0])
+        observation, _, terminated, truncated, _ = env.step(recording.predict(observation)[0])
         is_over = terminated or truncated
-    return witness
+    return log
 
 
 def _env_for(probe: Probe, tape: Tape, stack: VenueStack) -> FloxTradingEnv:

@@ -2,7 +2,7 @@
 
 import asyncio
 import dataclasses
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -14,14 +14,20 @@ from tapewise.replay.source import Progress, no_progress
 from tapewise.replay.tape import Tape
 from tapewise.service.adapters.base.client import Client
 from tapewise.service.adapters.base.limiter import Budget, RateLimiter
-from tapewise.service.adapters.clients import new_client
+from tapewise.service.adapters.clients import gateway_for, new_client
 from tapewise.service.adapters.registry import tested_venues
+from tapewise.service.assembly.run import Run, register
+from tapewise.service.config import default_config
 from tapewise.service.data.feed import Feed
-from tapewise.service.engine.runner import Runner
-from tapewise.service.execution.live.broker import CcxtBroker
+from tapewise.service.data.feed_source import FeedSource
+from tapewise.service.engine.bus import Batch, EventBus
+from tapewise.service.execution.live.broker import LiveBroker
 from tapewise.service.execution.live.timing import Timing
+from tapewise.service.node import run_to_end
+from tapewise.service.risk.limits import RiskLimits
 from tapewise.strategies.bundles.bundle import Bundle
-from tapewise.strategies.policy import Model, policy_from_env
+from tapewise.strategies.policy import Model
+from tapewise.strategies.strategy import Strategy
 from tapewise.training.envs.single import FloxTradingEnv
 from tapewise.venue.errors import RunError
 from tapewise.venue.events import Kind
@@ -29,13 +35,13 @@ from tapewise.venue.instruments import SymbolRegistry
 from tapewise.venue.messages import Report
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.units import MS_NS
-from tapewise.workflows.gate import gate_tape, gate_trials, play_env
-from tapewise.workflows.parity import RecordingModel, Side, verdict
+from tapewise.workflows.gate import gate_tape, gate_trials, play_env, policy_for
+from tapewise.workflows.parity import DecisionLog, Side, verdict
 
 _SYNTHETIC_TRADES = 3_000
 # Every chore that runs by the wall clock is put off, since the tape's clock has nothing to do with it.
 _NO_CHORES = Timing(reconcile_s=1e6, retry_s=1e6, upkeep_s=1e6, dead_man_s=1e6, stop_s=0.0)
-# These act in event time in the env, but a client meets them in wall-clock time, so they cannot be in step.
+# These act in event time in the env, but a client meets them in wall-clock time, so they cannot agree.
 _PLAIN_WIRE = {"rate_limits": (), "outages": (), "report_latency_ms": 0.0}
 
 
@@ -71,80 +77,82 @@ def run_live_gate(
 
 
 async def _trade(env: FloxTradingEnv, model: Model, tape: Tape, stack: VenueStack, venue: str) -> Side:
-    """Up to the row on which the env stopped."""
+    """Through the node that `run --live` builds, up to the row on which the env stopped."""
     instruments = [
         dataclasses.replace(instrument, name=f"COIN{instrument.symbol_id}USDT")
         for instrument in env._settings.instruments()
     ]
+
+    async def load(resources: AsyncExitStack) -> Strategy:
+        return policy_for(model, env)
+
     async with AsyncExitStack() as resources:
         exchange = LocalExchange(tape, stack, instruments=instruments, rate_limits=False)
         await resources.enter_async_context(exchange)
         client = await resources.enter_async_context(
             _client_of(exchange, venue, apiKey="gate", secret="gate")
         )
-        _send_in_order(client)
-        names = {instrument.symbol_id: str(instrument.name) for instrument in instruments}
-        listener = await resources.enter_async_context(_client_of(exchange, venue))
-        feed = await resources.enter_async_context(Feed(listener, names, mark=False, max_age_s=None))
-        broker = _lockstep_broker(client, names)
-        await resources.enter_async_context(broker)
-        witness = RecordingModel(model, stack)
-        runner = Runner(broker.registry, broker)
-        runner.add_strategy(policy_from_env(witness, env))
-        runner.start()
+        gateway = gateway_for(client, allow_untested=False, limiter=RateLimiter(Budget(10**9, 1)))
+        gateway.rest.send_in_order()
+        registry = register(SymbolRegistry(), instruments, venue)
+        broker = LiveBroker(registry, EventBus(), gateway, RiskLimits(), keeps_fills=True)
+        broker.timing = _NO_CHORES
 
-        rows_left, published = env._episode.cursor, 0
+        listener = await resources.enter_async_context(_client_of(exchange, venue))
+        feed = Feed(listener, {i.symbol_id: str(i.name) for i in instruments}, mark=False, max_age_s=None)
+        source = _Lockstep(feed, broker, exchange, env._episode.cursor)
+        broker.bus.decisions.subscribe((log := DecisionLog(stack)).add)
+        await run_to_end(Run(default_config(), source, broker, stack, load))
+    if (doubt := broker.risk.reason) and not stack.liquidation().liquidations_count():
+        raise RunError(f"the broker fell out of sync with the local exchange: {doubt}")
+    return log.side(_floored(broker.fills))
+
+
+class _Lockstep(FeedSource):
+    """It moves the exchange on only when the node has dealt with all that came before."""
+
+    is_realtime = False
+
+    def __init__(self, feed: Feed, broker: LiveBroker, exchange: LocalExchange, rows: int) -> None:
+        super().__init__(feed, broker.bus, broker.risk.troubles, default_config().max_data_age_s)
+        self._broker, self._exchange, self._rows_left = broker, exchange, rows
+        self._undispatched = self._reports_published = 0
+        broker.bus.dispatched.subscribe(self._count)
+
+    async def batches(self) -> AsyncIterator[Batch]:
         while True:
-            rows = exchange.step()
-            published = await _settle(exchange, broker, published)
-            if (rows_left := rows_left - len(rows)) <= 0 or not len(rows):
-                break  # the env does not act on its last row
+            rows = self._exchange.step()
+            await self._settle()
+            self._rows_left -= len(rows)
+            if self._rows_left <= 0 or not len(rows):
+                return  # the env does not act on its last row
             # Book and mark rows come straight from the tape, as a venue sends them in another form.
             if rows["kind"][0] == Kind.TRADE.value:
+                await self._exchange.delivered()
+                rows = self.feed.drain()
+            self._undispatched = len(rows)
+            yield Batch(rows)
+            await self._settle()
+
+    def _count(self, batch: Batch) -> None:
+        self._undispatched -= len(batch.events)
+
+    async def _settle(self) -> None:
+        """Until every event is dispatched, every request answered, and every report with the strategy."""
+        exchange = self._exchange
+        while (
+            self._undispatched
+            or self._broker.is_busy
+            or exchange._reports_published > self._reports_published
+        ):
+            if exchange._reports_published > self._reports_published:
+                self._reports_published = exchange._reports_published
                 await exchange.delivered()
-                rows = feed.drain()
-            runner._show_batch(rows)
-            published = await _settle(exchange, broker, published)
-
-        side, doubt = witness.side(_floored(broker._fills)), broker.risk_reason
-        if doubt and not stack.liquidation().liquidations_count():
-            raise RunError(f"the broker lost step with the local exchange: {doubt}")
-    return side
-
-
-async def _settle(exchange: LocalExchange, broker: CcxtBroker, published: int) -> int:
-    """Until every request is answered and every report has reached the strategy."""
-    while broker._is_busy or exchange._reports_published > published:
-        if exchange._reports_published > published:
-            published = exchange._reports_published
-            await exchange.delivered()
-        await asyncio.sleep(0)
-    return published
+            await asyncio.sleep(0)
 
 
 def _client_of(exchange: LocalExchange, venue: str, **keys: str) -> Client:
     return new_client(venue, url=exchange.url, config={"timeout_on_exit": 0, **keys})
-
-
-def _lockstep_broker(client: Client, names: dict[int, str]) -> CcxtBroker:
-    registry = SymbolRegistry()
-    for symbol_id, name in names.items():
-        registry.add_symbol(client.id, name, symbol_id=symbol_id)
-    broker = CcxtBroker(client, registry)
-    broker._timing = _NO_CHORES
-    broker._gateway.rest.limiter = RateLimiter(Budget(10**9, 1))
-    return broker
-
-
-def _send_in_order(client: Any) -> None:
-    """On separate connections, one request could overtake another."""
-    fetch, turn = client.fetch, asyncio.Lock()
-
-    async def fetch_in_turn(*args: Any) -> Any:
-        async with turn:
-            return await fetch(*args)
-
-    client.fetch = fetch_in_turn
 
 
 def _in_milliseconds(tape: Tape) -> Tape:

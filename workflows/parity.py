@@ -1,17 +1,25 @@
 """What every gate shares: watching a policy on each side, and judging the difference."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass
 from functools import reduce
 from typing import Any
 
 import numpy as np
+import uvloop
 
+from tapewise.replay.tape import Tape
+from tapewise.service.assembly.recorded import paper_run
+from tapewise.service.config import default_config
+from tapewise.service.data.tape import TapeSource
 from tapewise.service.engine.stats import NO_FILLS_DIGEST, chain_fill
+from tapewise.service.node import run_to_end
 from tapewise.strategies.policy import Model
+from tapewise.strategies.strategy import Strategy
 from tapewise.training.evaluation.scores import sharpe
 from tapewise.venue.errors import InputError
+from tapewise.venue.instruments import Instrument
 from tapewise.venue.messages import Report
 from tapewise.venue.stack import VenueStack
 
@@ -27,25 +35,22 @@ class Side:
     observations_hash: str
 
 
-class RecordingModel:
-    """Stands before a model, and notes what it is shown and what the account is worth at each decision."""
+class DecisionLog:
+    """Notes what a policy sees, and what the account is worth, at each decision."""
 
-    def __init__(
-        self, model: Model, account: VenueStack | Callable[[], float], decisions: float = np.inf
-    ) -> None:
+    def __init__(self, account: VenueStack | Callable[[], float], decisions: float = np.inf) -> None:
         """An env with no venue gives a function for the account's value."""
         self.values: list[float] = []
-        self._model, self._account, self._decisions = model, account, decisions
+        self._account, self._decisions = account, decisions
         self._hash = hashlib.sha256()
         self._start = self._value()
 
-    def predict(self, observation: Any, /, *, deterministic: bool = True) -> tuple[Any, Any]:
+    def add(self, observation: Any, seconds: float = 0.0) -> None:
         # The env ends on the last trade, where the service decides once more, to no effect.
         if len(self.values) < self._decisions:
             self.values.append(self._value())
             for part in observation.values() if isinstance(observation, dict) else [observation]:
                 self._hash.update(part.tobytes())
-        return self._model.predict(observation, deterministic=deterministic)
 
     def fills(self) -> list[Report]:
         assert isinstance(self._account, VenueStack)
@@ -66,6 +71,31 @@ class RecordingModel:
     def _value(self) -> float:
         account = self._account
         return account._simulator.equity_at_mark() if isinstance(account, VenueStack) else account()
+
+
+class RecordingModel:
+    """For the env's side. The service's model stays as it is, since the bus tells of its decisions."""
+
+    def __init__(self, model: Model, log: DecisionLog) -> None:
+        self._model, self._log = model, log
+
+    def predict(self, observation: Any, /, *, deterministic: bool = True) -> tuple[Any, Any]:
+        self._log.add(observation)
+        return self._model.predict(observation, deterministic=deterministic)
+
+
+def trade_on_paper(
+    tape: Tape,
+    instruments: Iterable[Instrument],
+    policy: Strategy,
+    stack: VenueStack,
+    decisions: float = np.inf,
+) -> DecisionLog:
+    """Through the node that `tapewise run` builds."""
+    run = paper_run(default_config(), TapeSource(tape), instruments, policy, stack, keeps_fills=True)
+    run.broker.bus.decisions.subscribe((log := DecisionLog(stack, decisions)).add)
+    uvloop.run(run_to_end(run))
+    return log
 
 
 def check_cap(max_decay: float) -> None:

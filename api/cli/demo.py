@@ -18,19 +18,16 @@ def demo(
     as_json: JsonFlag = False,
 ) -> None:
     """Paper-trade a small trained policy on a synthetic tape, gate it, and write a report."""
-    from tapewise.service.config import RunConfig
-    from tapewise.service.daemon import bundle_session, run_session
+    from tapewise.service.daemon import run_daemon
     from tapewise.training.evaluation.judge import judge
     from tapewise.training.report.page import check_report_path, write_report
-    from tapewise.workflows.demo import demo_bundle, demo_tape
+    from tapewise.workflows.demo import demo_bundle, demo_run, demo_tape
     from tapewise.workflows.gate import run_gate
 
     check_report_path(report)
     bundle, tape = demo_bundle(), demo_tape()
     with progress("Trading") as update:
-        summary = run_session(
-            bundle_session(bundle, tape, bundle.stack()), RunConfig.model_construct(), update
-        )
+        summary = run_daemon(demo_run(bundle, tape), update)
     if summary["stopped_by"]:
         show_run("Paper run of the demo policy", summary, as_json)
         return

@@ -14,13 +14,14 @@ from tapewise.cli.run_flags import RunFlags, with_run_flags
 @with_run_flags
 def run(flags: RunFlags, as_json: JsonFlag = False) -> None:
     """Trade a strategy or a bundle: on paper, on a tape, bars or a feed; or with --live, on the exchange."""
-    from tapewise.service.daemon import open_session, run_session
+    from tapewise.service.assembly.modes import plan_run
+    from tapewise.service.daemon import run_daemon
 
     settings = flags.settings()
     with redirect_stdout(sys.stderr):  # a strategy may print, and stdout is for the result
-        session = open_session(settings, flags.live, flags.accept)
+        planned = plan_run(settings, flags.live, flags.accept)
         with progress("Trading") as update:
-            summary = run_session(session, settings, update)
+            summary = run_daemon(planned, update)
     show_run(settings.title(flags.live), summary, as_json)
     if summary.get("working_orders"):
         raise typer.Exit(1)

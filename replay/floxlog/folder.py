@@ -19,7 +19,7 @@ from tapewise.venue.events import Events
 def is_floxlog(path: Path) -> bool:
     try:
         if path.is_dir():
-            return bool(_segment_paths(path)) or (path / METADATA_FILE).exists()
+            return bool(segment_paths(path)) or (path / METADATA_FILE).exists()
         if not path.is_file():
             raise InputError(f"{path} is not a regular file" if path.exists() else f"{path} does not exist")
         with path.open("rb") as file:
@@ -30,7 +30,7 @@ def is_floxlog(path: Path) -> bool:
 
 def open_floxlog(path: Path) -> Source:
     is_folder = path.is_dir()
-    segments = [Segment(each) for each in (_segment_paths(path) if is_folder else [path])]
+    segments = [Segment(each) for each in (segment_paths(path) if is_folder else [path])]
     source = Source(partial(_read, path, segments, None))
     source, contents = read_metadata(path if is_folder else path.parent, source)
     if contents and not is_folder and contents.segments > 1:
@@ -42,7 +42,7 @@ def open_floxlog(path: Path) -> Source:
     return replace(source, read=partial(_read, path, segments, contents))
 
 
-def _segment_paths(folder: Path) -> list[Path]:
+def segment_paths(folder: Path) -> list[Path]:
     paths = (path for path in folder.iterdir() if path.suffix in layout.SUFFIXES)
     visible = (path for path in paths if not path.name.startswith("."))  # macOS adds ._NAME beside a copy
     return sorted(visible, key=lambda path: (len(path.stem), path.stem))

@@ -77,7 +77,7 @@ def _write_files(source: Source, folder: Path, compress: bool, progress: Progres
         # Named for its first event, not the hour of writing, so that equal input gives equal bytes.
         name_ns = max(name_ns + 1, 0 if first is None else int(first["ts_ns"][0]))
         with (folder / f"{name_ns}.floxlog").open("wb") as file:
-            segment = _SegmentWriter(file, compress, tally)
+            segment = SegmentWriter(file, compress, tally)
             for batch in chain([] if first is None else [first], batches):
                 segment.add(batch)
                 summary.add(batch)
@@ -92,7 +92,7 @@ def _write_files(source: Source, folder: Path, compress: bool, progress: Progres
     return summary
 
 
-class _SegmentWriter:
+class SegmentWriter:
     def __init__(self, file: BinaryIO, compress: bool, tally: Ints) -> None:
         self._file, self._compress, self._tally = file, compress, tally
         self._index: list[tuple[int, int]] = []

@@ -1,63 +1,81 @@
-"""Puts a policy in the place of the running strategy, between two events."""
+"""Puts a bundle's policy in the place of the running strategy, between two events."""
 
-import numpy as np
+import tempfile
+from collections import deque
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
 
-from tapewise.service.engine.threaded_host import ThreadedStrategyHost
-from tapewise.service.session import Session
-from tapewise.strategies.host import StrategyHost
-from tapewise.strategies.market_memory import PRICES, WHOLE, market_memory
-from tapewise.strategies.policy import RLPolicy
-from tapewise.strategies.strategy import Strategy
-from tapewise.venue.compiler.columns import load_columns
+import structlog
+
+from tapewise.replay.arrays import join
+from tapewise.service.control.warm_up import WarmUp
+from tapewise.service.engine.bus import Batch
+from tapewise.service.engine.engine import Engine
+from tapewise.strategies.bundles.bundle import Bundle, is_for_bars
+from tapewise.strategies.handover import inherit_all, inherit_market
 from tapewise.venue.errors import InputError
-from tapewise.venue.events import Events, Kind
-from tapewise.venue.messages import cancel_request
+from tapewise.venue.events import Events
+from tapewise.venue.files import write_whole
+
+_RECENT_EVENTS = 20_000
+_log = structlog.get_logger()
 
 
-def swap_in(session: Session, policy: RLPolicy, recent: Events) -> dict[int, int]:
-    """`recent` fills the policy's windows. Return how many more trades of each symbol it must see."""
-    runner, broker, old, old_host = session.runner, session.broker, session.strategy, session.host
-    if sorted(policy.symbols) != sorted(old.symbols):
-        own, running = (", ".join(str(runner.registry[i].name) for i in s.symbols) for s in (policy, old))
-        raise InputError(f"the bundle trades {own}, but this run trades {running}")
-    host = policy._new_host(broker._instruments_for(policy), runner._router, broker._exposure.wallet)
-    broker._deliver_reports()
-    was_behind = old_host.is_behind
-    if isinstance(old_host, ThreadedStrategyHost):
-        old_host.dismiss()
-    runner._reseat(old_host, host, policy)
+class Swapper:
+    def __init__(
+        self, engine: Engine, warm_up: WarmUp, fit: Callable[[Bundle, bool], Bundle], folder: Path | None
+    ) -> None:
+        """`fit` checks a bundle against the run. With True, a mismatch only warns."""
+        self.digest: str | None = None  # of the bundle that was swapped in
+        self._engine, self._warm_up, self._fit, self._folder = engine, warm_up, fit, folder
+        self._recent: deque[Events] = deque()  # to fill a new policy's windows
+        self._recent_rows = 0
+        engine.bus.dispatched.subscribe(self._remember)
 
-    if not was_behind and isinstance(old, RLPolicy) and old._settings == policy._settings:
-        host.trader.memory[:], host.open_orders = old_host.trader.memory, old_host.open_orders
-        return {}
-    trades = np.ascontiguousarray(recent[recent["kind"] == Kind.TRADE.value])
-    host.see_quietly(trades, 0, len(trades))
-    sees_alike = (
-        not was_behind
-        and isinstance(old, RLPolicy)
-        and _observation_configs(old) == _observation_configs(policy)
-    )
-    if not was_behind:
-        parts = WHOLE if sees_alike else PRICES
-        load_columns(host.trader, market_memory(old_host.trader, parts), parts)
-    host.trader.opening_wallet = old_host.trader.opening_wallet
-    take_over_account(session, policy, host)
-    due = {i: policy._warm_up_trades() - int((trades["symbol_id"] == i).sum()) for i in policy.symbols}
-    return {} if sees_alike else {symbol_id: count for symbol_id, count in due.items() if count > 0}
+    def check(self, content: bytes, digest: str, allow_mismatch: bool) -> Bundle:
+        """It is slow, and may run on another thread. A copy goes to the state folder, for a restart."""
+        with tempfile.TemporaryDirectory() as folder:
+            (path := Path(folder, digest)).write_bytes(content)
+            try:
+                bundle = Bundle.load(path)
+            except InputError as error:
+                raise InputError(str(error).replace(str(path), "the file")) from None
+        bundle = self._fit(bundle, allow_mismatch)
+        if self._folder:
+            write_whole(self._path_of(digest), content)
+        return bundle
 
+    def swap(self, bundle: Bundle, digest: str) -> None:
+        if is_for_bars(bundle):
+            raise InputError("a bar policy cannot be swapped in, as it would have no past bars to look at")
+        engine, policy, [old] = self._engine, bundle.policy(), self._engine.hosts
+        if sorted(policy.symbols) != sorted(old.strategy.symbols):
+            registry = engine.broker.registry
+            own, running = (
+                ", ".join(str(registry[i].name) for i in s.symbols) for s in (policy, old.strategy)
+            )
+            raise InputError(f"the bundle trades {own}, but this run trades {running}")
+        new, self.digest = engine.replace_strategy(old, policy), digest
+        if not inherit_all(old, new):
+            self._warm_up.extend(inherit_market(old, new, join(list(self._recent))))
+            engine.hand_over_account(new)
 
-def take_over_account(session: Session, strategy: Strategy, host: StrategyHost) -> None:
-    """The positions and working orders, as the broker last heard of them."""
-    router, exposure = session.runner._router, session.broker._exposure
-    for symbol_id in strategy.symbols:
-        stake = exposure.stakes[symbol_id]
-        host.restore(symbol_id, stake.qty, stake.entry_price, exposure.wallet)
-    for order in list(exposure.working.values()):
-        router.adopt(host, order)
-        if not strategy._adopt_order(order):
-            router.send(host, cancel_request(order.order_id, order.symbol_id))
+    def snapshot(self) -> dict[str, Any]:
+        return {"swapped": self.digest}
 
+    def restore(self, state: Mapping[str, Any]) -> None:
+        if digest := state["swapped"]:
+            path = self._path_of(digest)
+            self.swap(self._fit(Bundle.load(path), True), digest)
+            _log.info("the bundle that was swapped in still trades", file=str(path))
 
-def _observation_configs(policy: RLPolicy) -> object:
-    settings = policy._settings
-    return [(i, s.observation.features, s.observation.window_size) for i, s in settings.symbols.items()]
+    def _path_of(self, digest: str) -> Path:
+        assert self._folder
+        return self._folder / f"swapped-{digest[:12]}.bundle"
+
+    def _remember(self, batch: Batch) -> None:
+        self._recent.append(batch.events)
+        self._recent_rows += len(batch.events)
+        while self._recent_rows - len(self._recent[0]) >= _RECENT_EVENTS:
+            self._recent_rows -= len(self._recent.popleft())

@@ -2,48 +2,53 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from typing import Any
 
-from tapewise.service.risk.checks import LONG_AGO_NS
-from tapewise.service.session import Session
+from tapewise.service.data.source import Source
+from tapewise.service.engine.bus import Batch
+from tapewise.service.engine.engine import Engine
+from tapewise.service.system.clock import LONG_AGO_NS
 from tapewise.venue.events import Events, Kind
 
 
 class WarmUp:
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self.trades_due: dict[int, int] = {}
+    def __init__(self, engine: Engine, source: Source) -> None:
+        self._engine, self._source = engine, source
+        self._trades_due: dict[int, int] = {}
         self._gaps = 0
+        engine.bus.dispatched.subscribe(self._count)
 
     @property
     def is_on(self) -> bool:
-        return bool(self.trades_due)
-
-    def begin(self, trades_due: Mapping[int, int]) -> None:
-        """By symbol. With 0, it still waits until the feed has caught up with the present."""
-        self.trades_due, self._gaps = dict(trades_due), self._gaps_so_far()
+        return bool(self._trades_due)
 
     def extend(self, trades_due: Mapping[int, int]) -> None:
-        self.begin(self.trades_due | dict(trades_due))
+        """By symbol. With 0, it still waits until the feed has caught up with the present."""
+        self._trades_due |= trades_due
+        self._gaps = self._source.counts.get("gaps", 0)
 
-    def admit(self, events: Events) -> None:
+    def admit(self, batch: Batch) -> None:
         """It ends before the batch that brings each symbol a new trade with no more due."""
-        if self._gaps_so_far() > self._gaps:  # what was missed cannot be had, so the window must fill anew
-            strategy = self._session.strategy
-            self.begin(dict.fromkeys(strategy.symbols, strategy._warm_up_trades()))
-        if not (self._session.feed and events["recv_ts_ns"][0] == LONG_AGO_NS):
-            for symbol_id in self._awaited_trades(events):
-                if self.trades_due[symbol_id] <= 1:
-                    del self.trades_due[symbol_id]
+        if self._source.counts.get("gaps", 0) > self._gaps:  # what was missed is lost, so windows fill anew
+            self.extend({i: host.warm_up_trades for host in self._engine.hosts for i in host.contexts})
+        if batch.made_ns != LONG_AGO_NS:
+            for symbol_id in self._awaited_trades(batch.events):
+                if self._trades_due[symbol_id] <= 1:
+                    del self._trades_due[symbol_id]
 
-    def count(self, shown: Events) -> None:
+    def snapshot(self) -> dict[str, Any]:
+        return {"warm_up": self._trades_due}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        behind = [i for host in self._engine.hosts for i in host.contexts] if state["last_trades"] else []
+        self._trades_due = dict.fromkeys(behind, 0) | state["warm_up"]
+
+    def _count(self, batch: Batch) -> None:
         """Apart from `admit`, since a batch may be cut short and its rest admitted again."""
-        if self.is_on:
-            for symbol_id, count in self._awaited_trades(shown).items():
-                self.trades_due[symbol_id] -= count
+        if self._trades_due:
+            for symbol_id, count in self._awaited_trades(batch.events).items():
+                self._trades_due[symbol_id] -= count
 
     def _awaited_trades(self, events: Events) -> Counter[int]:
         traded = events["symbol_id"][events["kind"] == Kind.TRADE.value].tolist()
-        return Counter(filter(self.trades_due.__contains__, traded))
-
-    def _gaps_so_far(self) -> int:
-        return self._session.feed.counts["gaps"] if self._session.feed else 0
+        return Counter(filter(self._trades_due.__contains__, traded))

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tapewise.service.adapters.base.client import Client
-from tapewise.service.adapters.base.intake import OnFunding, OnFundingDropped
+from tapewise.service.adapters.base.limiter import RateLimiter
 from tapewise.service.adapters.clients import new_client
 from tapewise.service.adapters.registry import ADAPTERS, adapter_for
 from tapewise.service.config import RunConfig
 from tapewise.service.data.feed import Feed
 from tapewise.service.engine.loading import load_strategy
-from tapewise.strategies.bundles.bundle import Bundle
+from tapewise.strategies.bundles.bundle import Bundle, manifest_of
 from tapewise.strategies.bundles.fitting import fit_to_market, instruments_of_bundle
 from tapewise.strategies.strategy import Strategy
 from tapewise.venue.errors import InputError
@@ -41,21 +41,15 @@ class ExchangeSetup:
             exchange.name, url=exchange.url, demo=exchange.demo, hostname=exchange.hostname, config=keys
         )
 
-    def new_feed(
-        self,
-        client: Client,
-        on_funding: OnFunding | None = None,
-        on_funding_dropped: OnFundingDropped | None = None,
-    ) -> Feed:
-        trained, book = self.bundle._manifest if self.bundle else None, self.exchange.book
+    def new_feed(self, client: Client, limiter: RateLimiter | None = None) -> Feed:
+        trained, book = manifest_of(self.bundle) if self.bundle else None, self.exchange.book
         return Feed(
             client,
             self.symbols,
             book=bool(trained and trained.tape.has_book) if book is None else book,
             # Where there is a choice, a bundle gets the kind that it was trained on.
             prints=trained.tape.prints if trained and len(self.capabilities.prints) > 1 else None,
-            on_funding=on_funding,
-            on_funding_dropped=on_funding_dropped,
+            limiter=limiter,
         )
 
     def new_stack(self) -> VenueStack:
@@ -72,7 +66,7 @@ class ExchangeSetup:
             return feed.instruments, load_strategy(str(config.strategy), symbol_ids, config.params)
         symbols, lacks_book = feed.tape_symbols(), self.exchange.book is False
         bundle = fit_to_market(bundle, symbols, feed.prints, lacks_book, venue, config.allow_mismatch)
-        trained_on, preset = bundle._manifest.venue.name, self.capabilities.preset
+        trained_on, preset = manifest_of(bundle).venue.name, self.capabilities.preset
         if trained_on != preset and any(trained_on == a.capabilities.preset for a in ADAPTERS.values()):
             warnings.warn(
                 f"the bundle was trained with the fees and limits of {trained_on}, "

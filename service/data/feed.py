@@ -14,17 +14,18 @@ import structlog
 
 from tapewise.replay.source import Funding, Prints, TapeSymbol
 from tapewise.service.adapters.base.client import Client
-from tapewise.service.adapters.base.intake import Channel, FeedIntake, Gap, OnFunding, OnFundingDropped
-from tapewise.service.adapters.base.limiter import RateLimiter
+from tapewise.service.adapters.base.intake import Channel, FeedIntake, Gap
+from tapewise.service.adapters.base.limiter import Call, RateLimiter
 from tapewise.service.adapters.base.markets import instrument_of, load_market
 from tapewise.service.adapters.base.reader import Reader, StreamBroken
 from tapewise.service.adapters.clients import new_limiter
 from tapewise.service.adapters.registry import FALLBACK, adapter_for
 from tapewise.service.data.watchdog import Watchdog
-from tapewise.service.engine.bus import EventBus
+from tapewise.service.system.topics import Topic
 from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.events import FUNDING, Events
 from tapewise.venue.instruments import Instrument
+from tapewise.venue.units import MS_NS
 
 MAX_SYMBOLS = 200
 MAX_BACKLOG_ROWS = 250_000
@@ -33,6 +34,7 @@ _ATTEMPTS_TO_START = 7
 _CLOSE_PATIENCE_S = 2.0
 _KEEP_ALIVE_MS = 15_000  # with ccxt's own, a dead socket may show only after minutes
 _TICK_S = 0.1
+_MAX_FUNDING_PAGES = 20
 _log = structlog.get_logger()
 
 
@@ -49,8 +51,6 @@ class Feed:
         prints: Prints | None = None,
         max_age_s: float | None = 30.0,
         limiter: RateLimiter | None = None,
-        on_funding: OnFunding | None = None,
-        on_funding_dropped: OnFundingDropped | None = None,
     ) -> None:
         if not 1 <= len(symbols) <= MAX_SYMBOLS:
             raise InputError(f"a feed takes from 1 to {MAX_SYMBOLS} symbols, not {len(symbols)}")
@@ -60,20 +60,25 @@ class Feed:
         self.keeps_trying = False  # else it gives up if it cannot connect at the start
         self.limiter = limiter or new_limiter(client)
         self.instruments: list[Instrument] = []
-        self._client, self._symbols = client, dict(symbols)
+        self.client, self._symbols = client, dict(symbols)
         self._wanted = {"trades": True, "book": book, "mark": mark}
-        self._intake = FeedIntake(on_funding, on_funding_dropped)
+        self._intake = FeedIntake()
+        self.funding_announced, self.funding_moved = (
+            self._intake.funding_announced,
+            self._intake.funding_moved,
+        )
         self._channels: dict[int, Channel] = {}
+        self.resumed: Topic[Events] = Topic()
         self._watchdog = Watchdog(max_age_s)
         self._has_started = asyncio.Event()
 
     async def load(self) -> Self:
         """Look the symbols up, which fills `instruments`. Entering does it too."""
         if not self._channels:
-            markets = {i: await load_market(self._client, name) for i, name in self._symbols.items()}
+            markets = {i: await load_market(self.client, name) for i, name in self._symbols.items()}
             if len({market["id"] for market in markets.values()}) < len(markets):
                 raise InputError("a symbol is named twice")
-            self.instruments = [instrument_of(self._client, i, market) for i, market in markets.items()]
+            self.instruments = [instrument_of(self.client, i, market) for i, market in markets.items()]
             self._channels = {i: Channel(self._intake, i, market) for i, market in markets.items()}
             self._reader = self._new_reader(list(markets.values()))
         return self
@@ -83,6 +88,7 @@ class Feed:
         for symbol_id, trade_id, ts_ns in trades[["symbol_id", "id", "ts_ns"]].tolist():
             sequencer = self._reader.sequencers[self._channels[symbol_id].market_id]
             sequencer.last_id, sequencer.last_ns = trade_id, ts_ns
+        self.resumed.publish(trades)
 
     async def __aenter__(self) -> Self:
         await self.load()
@@ -120,10 +126,25 @@ class Feed:
 
     async def fetch_time_ms(self) -> int | None:
         """The exchange's clock. None if it does not tell."""
-        return int(await self._client.fetch_time()) if self._client.has.get("fetchTime") else None
+        return int(await self.client.fetch_time()) if self.client.has.get("fetchTime") else None
 
     async def fetch_market_time_ms(self) -> int | None:
         return await self._reader.fetch_market_time_ms()
+
+    async def fetch_funding_rates(self, instrument: Instrument, after_ns: int) -> list[tuple[int, float]]:
+        """Those that have settled since, as far as they can be read."""
+        rates: list[tuple[int, float]] = []
+        try:
+            for _ in range(_MAX_FUNDING_PAGES):
+                await self.limiter.take(Call.MARKET_DATA)
+                since_ms = max(rates, default=(after_ns,))[0] // MS_NS + 1
+                if not (page := await self.client.fetch_funding_rate_history(instrument.name, since_ms)):
+                    break
+                rates += [(row["timestamp"] * MS_NS, float(row["fundingRate"])) for row in page]
+        except (ccxt.BaseError, LookupError, TypeError, ValueError) as error:
+            facts = {"symbol": instrument.name, "why": type(error).__name__}
+            _log.warning("cannot read past funding rates: the profile's rate applies", **facts)
+        return rates
 
     def drain(self) -> Events:
         """The rows that have come since the last call, if any."""
@@ -133,13 +154,8 @@ class Feed:
         await self._wait_for(self._intake.has_rows)
         return self.drain()
 
-    async def publish_to(self, bus: EventBus) -> None:
-        """Until cancelled."""
-        while True:
-            await bus.publish(await self.next_batch())
-
     def _new_reader(self, markets: list[dict[str, object]]) -> Reader:
-        client = self._client
+        client = self.client
         are_linear = all(market["linear"] for market in markets)
         wanted = self._wanted | {"mark": self._wanted["mark"] and are_linear}
         adapter = adapter_for(client.id) if are_linear else FALLBACK
@@ -217,4 +233,4 @@ class Feed:
 
     async def _hang_up(self) -> None:
         with suppress(TimeoutError, KeyError):
-            await asyncio.wait_for(self._client.hang_up(), _CLOSE_PATIENCE_S)
+            await asyncio.wait_for(self.client.hang_up(), _CLOSE_PATIENCE_S)

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
@@ -14,7 +14,7 @@ import numpy as np
 import structlog
 
 from tapewise.replay.arrays import join, where
-from tapewise.replay.floxlog.folder import _segment_paths
+from tapewise.replay.floxlog.folder import segment_paths
 from tapewise.replay.floxlog.metadata import read_metadata, write_metadata
 from tapewise.replay.floxlog.segment import Segment
 from tapewise.replay.source import Source
@@ -63,6 +63,7 @@ class Recorder:
             self._earlier = _earlier_facts(self.folder, facts)
             await asyncio.to_thread(self._recover)
             self._lock = opened.pop_all()
+        feed.resumed.subscribe(self._expect_repeats)
         return self
 
     async def __aexit__(self, *exception: object) -> None:
@@ -89,7 +90,12 @@ class Recorder:
         if self.failure:
             raise self.failure
 
-    def expect_repeats(self, last_trades: Events) -> None:
+    def write_if_possible(self, events: Events) -> None:
+        """For a run, whose trading matters more than its tape. A failure has been logged."""
+        with suppress(RunError):
+            self.write(events)
+
+    def _expect_repeats(self, last_trades: Events) -> None:
         """The feed goes on after these trades, and not after the tape's last."""
         starts = dict(last_trades[["symbol_id", "id"]].tolist())
         self._ends = {i: end for i, end in self._ends.items() if starts.get(i, end[0]) != end[0]}
@@ -143,10 +149,10 @@ class Recorder:
         for draft in self.folder.glob(".*.part"):
             draft.unlink()
         write_metadata(self.folder, self._earlier, None)
-        for path in _segment_paths(self.folder):
+        for path in segment_paths(self.folder):
             if not Segment(path).header.is_closed:
                 self._seal(path)
-        for path in _segment_paths(self.folder)[-1:]:
+        for path in segment_paths(self.folder)[-1:]:
             self._name_ns = Segment(path).header.created_ns
         last_trades = _last_trades(self.folder, len(self._earlier.symbols))
         self._feed.resume_after(last_trades)
@@ -200,7 +206,7 @@ def _identity(facts: Source) -> str:
 def _last_trades(folder: Path, symbols: int) -> Events:
     """Each symbol's, from the last few segments."""
     found: dict[int, Events] = {}
-    for path in _segment_paths(folder)[:-4:-1]:
+    for path in segment_paths(folder)[:-4:-1]:
         if len(found) < symbols:
             events = join(read_segment(path))
             trades = where(events, events["kind"] == Kind.TRADE.value)

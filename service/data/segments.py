@@ -8,7 +8,7 @@ import numpy as np
 
 from tapewise.replay.floxlog import frames, layout
 from tapewise.replay.floxlog.segment import Segment
-from tapewise.replay.floxlog.writer import _SegmentWriter
+from tapewise.replay.floxlog.writer import SegmentWriter
 from tapewise.replay.source import Ints
 from tapewise.venue.events import Events
 from tapewise.venue.files import write_whole
@@ -48,7 +48,7 @@ def seal(path: Path, *, compress: bool) -> None:
     segment, draft = Segment(path), _draft_of(path)
     try:
         with draft.open("wb") as file:
-            writer, tally = _SegmentWriter(file, compress, _tally()), _tally()
+            writer, tally = SegmentWriter(file, compress, _tally()), _tally()
             for batch in filter(len, segment.read(tally)):
                 writer.add(batch)
             writer.finish(segment.header.created_ns)

@@ -29,7 +29,7 @@ from tapewise.service.execution.live.opening import refusal_and_remedy
 from tapewise.service.system.keys import read_keys
 from tapewise.service.system.logs import configure_logs
 from tapewise.strategies.bars.policy import PAPER_ONLY
-from tapewise.strategies.bundles.bundle import Bundle
+from tapewise.strategies.bundles.bundle import Bundle, is_for_bars
 from tapewise.venue.errors import InputError, RunError
 
 _NETWORK = "Check exchange.url, exchange.hostname, and this machine's network and proxy"
@@ -99,7 +99,7 @@ def examine(
 
 def _subject_of(config: RunConfig, is_live: bool, accept: int | None) -> Subject:
     bundle = Bundle.load(config.policy) if config.policy else None
-    if bundle and bundle._is_for_bars:
+    if is_for_bars(bundle):
         raise InputError(PAPER_ONLY)
     setup, keys, no_keys = ExchangeSetup(config, bundle), {}, None
     try:
@@ -108,8 +108,7 @@ def _subject_of(config: RunConfig, is_live: bool, accept: int | None) -> Subject
         no_keys = str(error)
     gateway = keyless_gateway_for(setup.new_client(**keys), setup.exchange.allow_untested)
     feed_client = setup.new_client()
-    feed = setup.new_feed(feed_client)
-    feed.limiter = gateway.rest.limiter
+    feed = setup.new_feed(feed_client, gateway.rest.limiter)
     return Subject(setup, gateway, feed_client, feed, is_live, accept, no_keys)
 
 

@@ -8,7 +8,8 @@ from tapewise.service.doctor.subject import Subject
 from tapewise.service.execution.live.opening import currency_of
 from tapewise.service.system.clock import steady_ns
 from tapewise.strategies.bundles.fitting import plain_name
-from tapewise.strategies.policy import RLPolicy
+from tapewise.strategies.policy import settings_of
+from tapewise.strategies.strategy import fit_to_venue
 from tapewise.venue.units import MS_NS, SECOND_NS
 
 _SLOW_MS = 1_000
@@ -57,14 +58,14 @@ async def check_rules(run: Subject) -> Findings:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", RuntimeWarning)
         _, strategy = run.setup.load_strategy(run.feed, None)
-        strategy._fit_to_venue([listed[symbol_id] for symbol_id in sorted(strategy.symbols)])
+        fit_to_venue(strategy, [listed[symbol_id] for symbol_id in sorted(strategy.symbols)])
     for each in caught:
         if each.category is RuntimeWarning:
             yield from_message(
                 CheckStatus.WARNING, str(each.message), "Retrain with this exchange's data and preset"
             )
-    if isinstance(strategy, RLPolicy):
-        symbols = strategy._settings.symbols
+    if settings := settings_of(strategy):
+        symbols = settings.symbols
         run.largest_positions = {symbol_id: own.action.max_position for symbol_id, own in symbols.items()}
     yield ok("the bundle fits" if bundle else "the strategy loads")
     rules = [

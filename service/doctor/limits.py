@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tapewise.service.adapters.base.gateway import Listing
 from tapewise.service.doctor.findings import Finding, Findings, failed, ok, some_of, warning
 from tapewise.service.doctor.subject import Subject
-from tapewise.service.risk.limits import RiskLimits, check_live_limits
+from tapewise.service.risk.limits import RiskLimits, check_live_limits, position_limit
 from tapewise.venue.errors import InputError
 from tapewise.venue.units import SCALE
 
@@ -33,7 +33,7 @@ def _below_smallest_order(run: Subject, limits: RiskLimits, market: Listing) -> 
     lot, least_value = rules.lot_size or 1 / SCALE, rules.min_notional or 0.0
     qty = lot * max(math.ceil(least_value / (lot * price)), 1) if price else lot
     value = max(qty * price, least_value)
-    if limits._position_units(rules) < round(qty * SCALE):
+    if position_limit(limits, rules) < round(qty * SCALE):
         yield f"max_position is below {market.name}'s smallest order, {qty:g}"
     for name in ("max_order_notional", "max_notional"):
         if (getattr(limits, name) or math.inf) < value:
@@ -43,7 +43,7 @@ def _below_smallest_order(run: Subject, limits: RiskLimits, market: Listing) -> 
 def _below_policy(run: Subject, limits: RiskLimits, market: Listing) -> Iterator[str]:
     symbol_id = market.instrument.symbol_id
     largest, price = run.largest_positions.get(symbol_id, 0.0), run.prices.get(symbol_id, 0.0)
-    if limits._position_units(market.instrument) < round(largest * SCALE):
+    if position_limit(limits, market.instrument) < round(largest * SCALE):
         yield f"max_position is below the policy's largest position in {market.name}, {largest:g}"
     if (limits.max_notional or math.inf) < largest * price:
         yield f"max_notional is below the policy's largest position in {market.name}, {largest * price:,.2f}"
@@ -60,7 +60,7 @@ def _against_wallet(run: Subject, limits: RiskLimits) -> Iterator[Finding]:
     for market in run.markets:
         price, setting = run.prices.get(market.instrument.symbol_id), run.margins.get(market.name)
         if price and setting:
-            value = limits._position_units(market.instrument) / SCALE * price
+            value = position_limit(limits, market.instrument) / SCALE * price
             margin += min(value, limits.max_notional or math.inf) / setting.leverage
     if limits.max_notional and run.margins:
         margin = min(margin, limits.max_notional / min(each.leverage for each in run.margins.values()))

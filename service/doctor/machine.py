@@ -55,11 +55,11 @@ async def check_state(run: Subject) -> Findings:
     with closing(Journal(folder, is_reader=True)) as journal:
         markets = await markets_of(run.gateway, run.setup.named_instruments, journal)
         check_journal(journal, run.gateway.identity, markets)
-        standing, controls = journal.find(RiskStatus), journal.find(Controls)
-    if standing and standing.why and standing.number != run.accept:
-        why = standing.why.replace("\n", "; ")
-        remedy = f"Check the account, then start with --accept {standing.number}"
-        yield warning(f"the run would start as {standing.state}: {why}", remedy)
+        status, controls = journal.find(RiskStatus), journal.find(Controls)
+    if status and status.why and status.number != run.accept:
+        why = status.why.replace("\n", "; ")
+        remedy = f"Check the account, then start with --accept {status.number}"
+        yield warning(f"the run would start as {status.state}: {why}", remedy)
     if controls and controls.is_paused:
         yield warning("the run would start paused", "Use `tapewise resume` once it has started")
     yield ok("it is whole, and belongs to this exchange")

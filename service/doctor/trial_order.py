@@ -16,6 +16,7 @@ from tapewise.service.doctor.streams import PATIENCE_S, listening
 from tapewise.service.doctor.subject import Subject
 from tapewise.service.persistence.lifecycle import Step
 from tapewise.service.persistence.records import OrderRecord, OrderStatusReport
+from tapewise.service.risk.limits import position_limit
 from tapewise.venue.engine.position import notional
 from tapewise.venue.instruments import step_units
 from tapewise.venue.messages import BUY, Tif
@@ -72,7 +73,7 @@ async def _smallest_bid(gateway: Gateway, market: Listing) -> OrderRecord:
 
 def _limit_passed(run: Subject, market: Listing, order: OrderRecord) -> str | None:
     if limits := run.config.limits:
-        if order.qty > limits._position_units(market.instrument):
+        if order.qty > position_limit(limits, market.instrument):
             return "max_position"
         for name in ("max_order_notional", "max_notional"):
             if notional(order.price, order.qty) > (getattr(limits, name) or math.inf):

@@ -1,164 +1,121 @@
-"""What a Runner needs of a broker."""
+"""What the engine needs of a broker, and the part of an order's way that every broker shares."""
 
-import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Protocol
 
-from tapewise.service.engine.routing import OrderRouter
-from tapewise.service.portfolio.portfolio import Exposure
+from tapewise.replay.source import Funding
+from tapewise.service.engine.bus import EventBus
+from tapewise.service.portfolio.portfolio import Portfolio
 from tapewise.service.risk.checks import RiskChecks
-from tapewise.service.risk.status import RiskState
-from tapewise.service.risk.troubles import Troubles
-from tapewise.strategies.host import StrategyHost
 from tapewise.strategies.strategy import Strategy
-from tapewise.strategies.views import Signal
+from tapewise.venue.blueprint import Blueprint
 from tapewise.venue.errors import RunError
 from tapewise.venue.events import Events
 from tapewise.venue.instruments import Instrument, SymbolRegistry, step_units
-from tapewise.venue.messages import Event, Reason, Report, Request, Status
+from tapewise.venue.messages import Reason, Report, Request, Status
+from tapewise.venue.profile import load_profile
+from tapewise.venue.simulator import Simulator
+
+
+class ReportListener(Protocol):
+    def deliver_reports(self) -> None: ...
+
+    def correct_positions(self) -> None: ...
 
 
 class Broker(ABC):
-    def __init__(self, registry: SymbolRegistry) -> None:
-        self.registry = registry
-        self._risk: RiskChecks | None = None
-        self._exposure = Exposure(0.0)  # the gate's own, where there is a gate
-        self._troubles = Troubles()  # likewise. With no gate they are only told of
-        self._hold = Reason.NONE  # while there is one, every order is refused with it
-        self._is_attached = False
-        self._deliver_reports: Callable[[], None] = lambda: None
-        self._traded: set[int] = set()
+    """The engine steps `simulator`, and delivers its `reports`.
 
-    @property
-    def risk_state(self) -> str:
-        """`running`, `reduce_only` or `halted`."""
-        return str(self._risk.standing.state if self._risk else RiskState.RUNNING)
+    A venue that is elsewhere steps itself. Its simulator has no markets, and only holds the reports.
+    """
 
-    @property
-    def risk_reason(self) -> str | None:
-        """Why no order may add risk just now, or None."""
-        if self._risk is None:
-            return None
-        causes = *self._risk.standing.why.splitlines(), *self._troubles.values(), *self._risk.doubts.values()
-        return "; ".join(causes) or None
+    answers_orders = True
 
-    def resume(self) -> None:
-        """Accept what `risk_reason` says, and lift the halt or the reduce-only state."""
-        if self._risk:
-            self._risk.resume()
+    def __init__(
+        self,
+        registry: SymbolRegistry,
+        bus: EventBus,
+        portfolio: Portfolio,
+        risk: RiskChecks,
+        simulator: Simulator | None = None,
+    ) -> None:
+        self.registry, self.bus, self.portfolio, self.risk = registry, bus, portfolio, risk
+        self.simulator = simulator or Simulator(Blueprint(load_profile("spot"), 1.0, keeps_fills=False))
+        self.hold = Reason.NONE  # while there is one, every order is refused with it
+        self.listener: ReportListener | None = None
 
-    def on_signal(self, signal: Signal) -> None:
-        if not self._is_attached:
-            raise RunError(
-                "this broker is attached to no Runner, so nobody would hear of its fills. "
-                "Give the Runner the broker itself, or its on_signal: Runner(registry, broker.on_signal)"
-            )
-        request = signal._request
-        if request.side and self._hold:
-            self._refuse(request, self._hold)
-        elif not request.side:
-            self._send(request)
-        elif not self._risk:
-            self._exposure.working[request.order_id] = request
-            self._send(request)
-        elif isinstance(verdict := self._risk.admit(request), Reason):
-            self._refuse(request, verdict)
-        else:
-            self._send(verdict)
+    def attach(self, listener: ReportListener) -> None:
+        if self.listener:
+            raise RunError("this broker already serves a Runner: make a new broker for a new run")
+        self.listener = listener
 
-    def _close(self, signal: Signal) -> None:
+    def submit(self, request: Request) -> None:
+        if request.side:
+            verdict = self.hold or self.risk.admit(request)
+            if isinstance(verdict, Reason):
+                self.refuse(request, verdict)
+                return
+            request = self.portfolio.working[request.order_id] = verdict
+        self._send(request, is_closing=False)
+        self.bus.orders.publish(request)
+
+    def submit_closing(self, request: Request) -> None:
         """An order of `flatten`. No hold, halt or limit applies."""
-        request = signal._request
-        self._exposure.working[request.order_id] = request
-        if self._risk:
-            self._risk.withdrawn.add(request.order_id)  # or a halt would cancel it
-        self._send_closing(request)
+        self.portfolio.working[request.order_id] = request
+        self.risk.spare(request.order_id)
+        self._send(request, is_closing=True)
+        self.bus.orders.publish(request)
 
-    def _send_closing(self, request: Request) -> None:
-        self._send(request)
+    def withdraw_orders(self) -> None:
+        for cancel in self.risk.withdrawals():
+            self.submit(cancel)
 
-    def _closing_sizes(self, symbol_id: int, qty: int) -> Iterable[int]:
+    def take_reports(self) -> list[Report]:
+        reports, self.simulator.reports = self.simulator.reports, []
+        return reports
+
+    def list_symbols(self) -> None:
+        """The registry may have grown."""
+        self.portfolio.list_symbols(instrument.symbol_id for instrument in self.registry)
+
+    def instruments_for(self, strategy: Strategy) -> Sequence[Instrument]:
+        """The rules that it will trade by."""
+        self.list_symbols()
+        return [self.registry[symbol_id] for symbol_id in sorted(strategy.symbols)]
+
+    def closing_sizes(self, symbol_id: int, qty: int) -> Iterable[int]:
         """The market orders that close so much."""
         return closing_sizes(qty, self.registry[symbol_id], None)
 
-    def _instruments_for(self, strategy: Strategy) -> Sequence[Instrument]:
-        """The rules that it will trade by."""
-        return [self.registry[symbol_id] for symbol_id in sorted(strategy.symbols)]
+    def share_symbol(self, symbol_id: int, rival: Strategy) -> None:  # noqa: B027
+        """A second strategy is about to trade it."""
 
-    def _reseat(self, old: StrategyHost, new: StrategyHost) -> None:  # noqa: B027  # only a live broker keeps hosts
-        """The Runner has put another host in the place of one."""
+    def forget_reports_of(self, symbol_ids: Collection[int]) -> None:  # noqa: B027
+        """A strategy starts from the portfolio, so it must not get the reports that are in it already."""
 
-    def _attach(self, deliver_reports: Callable[[], None]) -> None:
-        if self._is_attached:
-            raise RunError("this broker already serves a Runner: make a new broker for a new run")
-        self._is_attached, self._deliver_reports = True, deliver_reports
+    def expect_funding(self, rows: Funding) -> None:  # noqa: B027
+        """A tape's, which only a simulated venue pays."""
 
-    def _seat(self, strategy: Strategy, router: OrderRouter) -> StrategyHost:
-        instruments = self._instruments_for(strategy)
-        for instrument in instruments:
-            if instrument.symbol_id in self._traded:
-                warnings.warn(
-                    f"two strategies trade {instrument.name}: each sees only its own fills, but the account "
-                    "nets them, and a live broker refuses this",
-                    RuntimeWarning,
-                    stacklevel=3,
-                )
-        self._traded.update(strategy.symbols)
-        return strategy._new_host(instruments, router, self._wallet())
+    def prepare(self, events: Events | None) -> None:  # noqa: B027
+        """Before these are dispatched. None stands for trades alone."""
 
-    def _worth(self) -> tuple[float, float, float, float]:
-        """The equity at mark, the fees and the funding paid, and the transfers in."""
-        figures = self._figures()
-        return figures["equity_at_mark"], figures["fees"], figures["funding"], figures["transfers"]
-
-    def _withdraw_orders(self, risk: RiskChecks) -> None:
-        for cancel in risk.withdrawals():
-            self._send(cancel)
-
-    @abstractmethod
-    def _sync_symbols(self) -> None:
-        """The registry may have grown."""
-
-    @abstractmethod
-    def _figures(self) -> dict[str, Any]:
+    def figures(self) -> dict[str, Any]:
         """The account's part of a run's summary."""
+        return {}
+
+    def snapshot(self) -> dict[str, Any] | None:
+        """None unless the account is simulated."""
+        return None
+
+    def restore(self, state: Mapping[str, Any]) -> None:  # noqa: B027
+        """What `snapshot` gave."""
 
     @abstractmethod
-    def _marks(self) -> dict[int, int]:
-        """The price at which each symbol is valued; 0 before the first."""
+    def refuse(self, request: Request, reason: Reason) -> None: ...
 
     @abstractmethod
-    def _now_s(self) -> float:
-        """On the clock by which the venue answers."""
-
-    @abstractmethod
-    def _forget_fills(self) -> None:
-        """So that a long run does not grow."""
-
-    @abstractmethod
-    def _has_room_to_close(self) -> bool:
-        """Whether the venue's rate limits would let one more order through."""
-
-    @abstractmethod
-    def _wallet(self) -> float: ...
-
-    @abstractmethod
-    def _send(self, request: Request) -> None: ...
-
-    @abstractmethod
-    def _refuse(self, request: Request, reason: Reason) -> None: ...
-
-    @abstractmethod
-    def _show_event(self, event: Event) -> bool:
-        """Return whether reports are waiting."""
-
-    @abstractmethod
-    def _show_events(self, events: Events, start: int, stop: int) -> int:
-        """Go as far as the first event that brings reports, and return its index; else `stop`."""
-
-    @abstractmethod
-    def _take_reports(self) -> list[Report]: ...
+    def _send(self, request: Request, is_closing: bool) -> None: ...
 
 
 def closing_sizes(qty: int, instrument: Instrument, largest: int | None) -> Iterator[int]:

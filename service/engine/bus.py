@@ -1,74 +1,72 @@
-"""Carries batches of market events from a feed to its subscribers. It is bounded, and drops nothing."""
+"""What the parts of a run tell each other. Only market data waits in a queue; the rest arrives at once."""
 
 import asyncio
 from collections import deque
-from typing import Self
+from typing import Any, NamedTuple
 
-from tapewise.venue.errors import RunError
+from tapewise.service.system.topics import Topic
+from tapewise.strategies.host import StrategyHost
 from tapewise.venue.events import Events
+from tapewise.venue.messages import Report, Request
 from tapewise.venue.units import whole_number
 
 DEFAULT_MAX_QUEUE_EVENTS = 65_536
 
 
-class Subscription:
-    """Iterate over it with `async for`. It ends once the bus is closed and the backlog is read."""
+class Batch(NamedTuple):
+    events: Events
+    made_ns: int = 0  # from a feed: when the oldest was made, on the steady clock, or LONG_AGO_NS for history
 
-    def __init__(self, bus: "EventBus") -> None:
-        self.depth = 0
-        self._bus = bus
-        self._batches: deque[Events] = deque()
 
-    def __aiter__(self) -> Self:
-        return self
+class EventQueue:
+    """From one source to one engine. It is bounded, and drops nothing."""
 
-    async def __anext__(self) -> Events:
-        bus = self._bus
-        async with bus._changed:
-            await bus._changed.wait_for(lambda: self._batches or bus._is_closed)
-            if not self._batches:
-                raise StopAsyncIteration
-            batch = self._batches.popleft()
-            self.depth -= len(batch)
-            bus._changed.notify_all()
-            return batch
+    def __init__(self, max_events: int) -> None:
+        self.depth, self._max_events = 0, whole_number(max_events, "max_queue_events", 1, 10**8)
+        self._batches: deque[Batch | None] = deque()
+        self._has_batch, self._has_room = asyncio.Event(), asyncio.Event()
+
+    async def put(self, batch: Batch) -> None:
+        """Waits for room. A batch that could never fit goes in parts."""
+        for start in range(0, len(batch.events), self._max_events):
+            part = batch.events[start : start + self._max_events]
+            while self.depth + len(part) > self._max_events:
+                self._has_room.clear()
+                await self._has_room.wait()
+            self.depth += len(part)
+            self._batches.append(Batch(part, batch.made_ns))
+            self._has_batch.set()
+
+    def close(self) -> None:
+        self._batches.append(None)
+        self._has_batch.set()
+
+    async def get(self) -> Batch | None:
+        """None once it is closed and the backlog is read."""
+        while not self._batches:
+            self._has_batch.clear()
+            await self._has_batch.wait()
+        if batch := self._batches.popleft():
+            self.depth -= len(batch.events)
+            self._has_room.set()
+        return batch
 
 
 class EventBus:
     def __init__(self, max_queue_events: int = DEFAULT_MAX_QUEUE_EVENTS) -> None:
-        self.max_queue_events = whole_number(max_queue_events, "max_queue_events", 1, 10**8)
-        self._subscriptions: list[Subscription] = []
-        self._changed = asyncio.Condition()
-        self._is_closed = False
-
-    @property
-    def depth(self) -> int:
-        """The events that the slowest subscriber has yet to read."""
-        return max((subscription.depth for subscription in self._subscriptions), default=0)
-
-    def subscribe(self) -> Subscription:
-        """It gets what is published from now on."""
-        self._subscriptions.append(Subscription(self))
-        return self._subscriptions[-1]
-
-    async def publish(self, events: Events) -> None:
-        """Waits until the slowest subscriber has room. A batch that could never fit goes in parts."""
-        for start in range(0, len(events), self.max_queue_events):
-            await self._enqueue(events[start : start + self.max_queue_events])
-
-    async def close(self) -> None:
-        async with self._changed:
-            self._is_closed = True
-            self._changed.notify_all()
-
-    async def _enqueue(self, batch: Events) -> None:
-        async with self._changed:
-            await self._changed.wait_for(
-                lambda: self._is_closed or self.depth + len(batch) <= self.max_queue_events
-            )
-            if self._is_closed:
-                raise RunError("the event bus is closed")
-            for subscription in self._subscriptions:
-                subscription._batches.append(batch)
-                subscription.depth += len(batch)
-            self._changed.notify_all()
+        self.queue = EventQueue(max_queue_events)
+        self.received: Topic[Events] = Topic()  # a feed's rows, as they came
+        self.dispatched: Topic[Batch] = Topic()  # the engine has been through these
+        self.sample_due: Topic[int] = Topic()  # event time has reached `Engine.sample_at`
+        self.strategy_added: Topic[StrategyHost] = Topic()  # or swapped in
+        self.decisions: Topic[Any, float] = (
+            Topic()
+        )  # on the strategy's thread: the observation and the seconds
+        self.signals: Topic[Request] = Topic()  # each order that was asked for, once the broker has had it
+        self.orders: Topic[Request] = Topic()  # each order and cancel that went to the venue
+        self.reports: Topic[Report] = Topic()  # just before the strategy gets each
+        self.alarms: Topic[str, str] = Topic()  # the event's name, and a sentence
+        self.started: Topic[()] = Topic()
+        self.ticks: Topic[()] = Topic()  # ten a second while it trades, and at the end; always between events
+        self.loop_lags: Topic[float] = Topic()  # how late each tick came, in seconds
+        self.failures: Topic[Exception] = Topic()  # the run cannot go on

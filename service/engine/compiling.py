@@ -2,13 +2,13 @@
 
 import asyncio
 
-from tapewise.service.engine import fast_path as lane
+from tapewise.service.engine import fast_path
 from tapewise.strategies.bundles import deciding
 from tapewise.strategies.engine import calls as trader_calls
 from tapewise.venue.compiler.functions import load_all
 from tapewise.venue.engine import calls as venue_calls
 
-_MODULES = venue_calls, trader_calls, deciding, lane
+_MODULES = venue_calls, trader_calls, deciding, fast_path
 
 
 def load_engine() -> None:

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tapewise.service.engine.event_loop import blaming_strategy
+from tapewise.service.engine.blame import blaming_strategy
 from tapewise.strategies.builtin import BUILT_IN
 from tapewise.strategies.strategy import Strategy
 from tapewise.venue.errors import InputError

@@ -1,80 +1,85 @@
 """Orders out to the broker, and each report back to the strategy that it concerns."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
+from tapewise.service.engine.broker import Broker
 from tapewise.service.engine.stats import RunStats
 from tapewise.strategies.host import StrategyHost
-from tapewise.strategies.views import Signal
 from tapewise.venue.messages import Report, Request, Status, is_final
 
 # A cancel that meets an order in the act of filling gets no answer of its own.
 _MAX_UNANSWERED_CANCELS = 10_000
-_ACCEPTED, _CANCELED, _CANCEL_REJECTED = (
-    Status.ACCEPTED.value,
-    Status.CANCELED.value,
-    Status.CANCEL_REJECTED.value,
-)
+_ACCEPTED, _CANCELED = Status.ACCEPTED.value, Status.CANCELED.value
+_CANCEL_REJECTED = Status.CANCEL_REJECTED.value
 
 
 class OrderRouter:
-    def __init__(self, sink: Callable[[Signal], object], has_reports: bool) -> None:
-        self.next_order_id = 1
-        self.tally = RunStats()
-        self.on_order: Callable[[Request], None] | None = None
-        self.on_report: Callable[[Report], None] | None = None
-        self._sink, self._has_reports = sink, has_reports
-        self._owners: dict[int, StrategyHost] = {}
+    def __init__(self, broker: Broker, submit: Callable[[Request], object]) -> None:
+        self.stats = RunStats()
+        self._submit, self._has_reports = submit, broker.answers_orders
+        self._portfolio, self._bus = broker.portfolio, broker.bus
         self._cancelers: dict[int, StrategyHost] = {}  # a cancel can be refused after its order has ended
 
+    @property
+    def next_order_id(self) -> int:
+        return self._portfolio.next_order_id
+
+    def is_canceling(self, order_id: int) -> bool:
+        return order_id in self._cancelers
+
     def send(
-        self, host: StrategyHost | None, request: Request, sink: Callable[[Signal], object] | None = None
+        self, host: StrategyHost | None, request: Request, submit: Callable[[Request], object] | None = None
     ) -> None:
         """There is no host while a live run is flattened before its strategy has started."""
-        order_id = request.order_id
-        if request.side:
-            self.next_order_id = order_id + 1
-            self.tally.orders += 1
+        order_id, is_order = request.order_id, request.side
+        if is_order:
+            self._portfolio.next_order_id = order_id + 1
+            self.stats.orders += 1
         else:
-            self.tally.cancels += 1
+            self.stats.cancels += 1
         if host is None:
             pass
         elif not self._has_reports:
             _note_without_reports(host, request)
-        elif request.side:
-            self.adopt(host, request)
+        elif is_order:
+            self._portfolio.owners[order_id], host.open_orders[order_id] = host, request
         else:
             self._cancelers[order_id] = host
             if len(self._cancelers) > _MAX_UNANSWERED_CANCELS:
                 del self._cancelers[next(iter(self._cancelers))]
-        (sink or self._sink)(Signal(request))
-        if self.on_order and request.side:
-            self.on_order(request)
-
-    def adopt(self, host: StrategyHost, order: Request) -> None:
-        self._owners[order.order_id], host.open_orders[order.order_id] = host, order
-
-    def reseat(self, old: StrategyHost, new: StrategyHost) -> None:
-        for hosts in (self._owners, self._cancelers):
-            hosts.update({order_id: new for order_id, host in hosts.items() if host is old})
+        (submit or self._submit)(request)
+        if is_order:
+            self._bus.signals.publish(request)
 
     def deliver(self, reports: Iterable[Report], hosts: Iterable[StrategyHost]) -> None:
+        owners, publish = self._portfolio.owners, self._bus.reports.publish
         for report in reports:
             status, order_id = report.status, report.order_id
             if status != _ACCEPTED:
-                self.tally.add_report(report)
-            if self.on_report:
-                self.on_report(report)
+                self.stats.add_report(report)
+            publish(report)
             if order_id == 0:  # funding and liquidation concern the whole account
                 for host in hosts:
                     host.on_report(report)
                 continue
-            owner = self._owners.pop(order_id, None) if is_final(report) else self._owners.get(order_id)
+            owner = owners.pop(order_id, None) if is_final(report) else owners.get(order_id)
             if status == _CANCELED:
                 self._cancelers.pop(order_id, None)
             elif status == _CANCEL_REJECTED:
                 owner = self._cancelers.pop(order_id, owner)
             if owner:
                 owner.on_report(report)
+
+    def replace_strategy(self, old: StrategyHost, new: StrategyHost) -> None:
+        self._cancelers.update({order_id: new for order_id, host in self._cancelers.items() if host is old})
+
+    def snapshot(self) -> dict[str, Any]:
+        return {"tally": self.stats.snapshot(), "canceled": list(self._cancelers)}
+
+    def restore(self, state: Mapping[str, Any], host: StrategyHost) -> None:
+        self.stats.restore(state["tally"])
+        self._cancelers = dict.fromkeys(state["canceled"], host)
 
 
 def _note_without_reports(host: StrategyHost, request: Request) -> None:

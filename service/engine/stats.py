@@ -3,7 +3,9 @@
 import hashlib
 import struct
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from tapewise.venue.messages import REASON_NAMES, Report, Status, is_fill
 
@@ -30,6 +32,18 @@ class RunStats:
             self.fills_digest = chain_fill(self.fills_digest, report)
         elif report.status == _REJECTED:
             self.rejects[str(REASON_NAMES[report.reason])] += 1
+
+    def figures(self) -> dict[str, Any]:
+        counts = {name: getattr(self, name) for name in ("orders", "cancels", "fills", "maker_fills")}
+        rejects = {"rejects": self.rejects.total(), "reject_reasons": dict(self.rejects)}
+        return counts | rejects | {"fills_digest": self.fills_digest.hex()}
+
+    def snapshot(self) -> dict[str, Any]:
+        return vars(self) | {"fills_digest": self.fills_digest.hex()}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        vars(self).update({name: state[name] for name in vars(self)})
+        self.rejects, self.fills_digest = Counter(state["rejects"]), bytes.fromhex(state["fills_digest"])
 
 
 def chain_fill(digest: bytes, fill: Report) -> bytes:

@@ -1,27 +1,27 @@
 """Runs a user's strategy on a thread of its own, so that a slow or failing one stalls nothing else.
 
-The event loop waits for each hook, so a quick strategy runs in step, as if it were called. Once the loop's
+The event loop waits for each hook, so a quick strategy runs in sync, as if it were called. Once the loop's
 patience is used up it goes on, and what the strategy has yet to see waits in line, in order.
 """
 
 import asyncio
-import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
 
+import numpy as np
+
+from tapewise.service.engine.blame import blamed
 from tapewise.service.engine.broker import Broker
-from tapewise.service.engine.event_loop import blaming_strategy
-from tapewise.service.engine.runner import Runner
-from tapewise.service.session import Session
-from tapewise.strategies.host import StrategyHost
+from tapewise.service.engine.routing import OrderRouter
+from tapewise.strategies.host import OnDecision, StrategyHost
 from tapewise.strategies.strategy import Strategy
-from tapewise.strategies.views import Signal
-from tapewise.venue.errors import InputError, RunError
-from tapewise.venue.events import Events
+from tapewise.venue.errors import RunError
+from tapewise.venue.events import Events, Kind
+from tapewise.venue.instruments import Instrument
 from tapewise.venue.messages import Event, Reason, Report, Request
 
 MAX_BACKLOG = 100_000
@@ -35,20 +35,29 @@ def needs_own_thread(strategy: Strategy) -> bool:
 
 
 class ThreadedStrategyHost(StrategyHost):
-    """It takes the session's host. `max_lag_s` is how late an order may come, and still be sent."""
+    """`max_lag_s` is how late an order may come, and still be sent."""
+
+    can_fall_behind = True
 
     def __init__(
-        self, session: Session, max_lag_s: float | None, on_failure: Callable[[Exception], None]
+        self,
+        strategy: Strategy,
+        instruments: Sequence[Instrument],
+        router: OrderRouter,
+        wallet: float,
+        on_decision: OnDecision,
+        *,
+        broker: Broker,
+        max_lag_s: float,
+        on_failure: Callable[[Exception], None],
     ) -> None:
-        runner = session.runner
-        vars(self).update(vars(session.host))
-        runner._reseat(session.host, self, session.strategy)
-        self.router = _RouterOnLoop(self, runner, session.broker, max_lag_s or math.inf)
-        self.backlog = 0
-        self.has_failed = self.has_lost_events = self.is_dismissed = False
-        self.posted_at = 0.0  # of the job in hand
-        self.caught_up = asyncio.Event()
-        self._runner, self._on_failure, self._loop = runner, on_failure, asyncio.get_running_loop()
+        super().__init__(
+            strategy, instruments, _RouterOnLoop(self, router, broker, max_lag_s), wallet, on_decision
+        )
+        self.has_lost_events = self.is_dismissed = False
+        self._posted_at = 0.0  # of the job in hand
+        self._caught_up = asyncio.Event()
+        self._on_failure, self._loop = on_failure, asyncio.get_running_loop()
         self._jobs: SimpleQueue[tuple[Callable[..., object], tuple[object, ...], float] | None] = (
             SimpleQueue()
         )
@@ -64,13 +73,13 @@ class ThreadedStrategyHost(StrategyHost):
 
     @property
     def lag_s(self) -> float:
-        return max(time.monotonic() - self.posted_at, 0.0) if self.backlog else 0.0
+        return max(time.monotonic() - self._posted_at, 0.0) if self.backlog else 0.0
 
-    async def catch_up(self, patience_s: float) -> None:
+    async def catch_up(self, patience_s: float | None) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(patience_s):
                 if self.backlog and not self.is_dismissed:
-                    await self.caught_up.wait()
+                    await self._caught_up.wait()
 
     async def leave(self, patience_s: float) -> None:
         """A strategy that was stuck before `on_stop` is not waited for again."""
@@ -81,14 +90,17 @@ class ThreadedStrategyHost(StrategyHost):
         self.is_dismissed = True
         self._jobs.put(None)
 
-    def on_event(self, event: Event) -> None:
-        self.call(StrategyHost.on_event, self, event)
+    def call_hook(self, event: Event, is_decision: bool) -> None:
+        self.call(super().call_hook, event, is_decision)
 
     def on_report(self, report: Report) -> None:
-        self.call(StrategyHost.on_report, self, report)
+        self.call(super().on_report, report)
 
-    def see_quietly(self, events: Events, start: int, stop: int) -> None:
-        self.call(StrategyHost.see_quietly, self, events, start, stop)
+    def follow(self, events: Events) -> None:
+        """A trade at a time, so that the backlog counts them."""
+        for part in np.split(events, np.flatnonzero(events["kind"] == Kind.TRADE.value) + 1):
+            if len(part):
+                self.call(super().follow, part)
 
     def call(self, work: Callable[..., object], *args: object) -> None:
         if self.backlog >= MAX_BACKLOG or self.has_lost_events:
@@ -103,12 +115,11 @@ class ThreadedStrategyHost(StrategyHost):
         if self._patience_ends is None:
             self._patience_ends = now + _PATIENCE_S
             self._loop.call_soon(setattr, self, "_patience_ends", None)
-        self._is_attended, self.posted_at = True, now
+        self._is_attended, self._posted_at = True, now
         self._jobs.put((work, args, now))
         self._attend(self._patience_ends)
         if self.backlog:
-            self.caught_up.clear()
-            self._runner._must_yield = True
+            self._caught_up.clear()
 
     def call_back(self, work: Callable[..., object], *args: object) -> None:
         if threading.current_thread() is not self._thread:
@@ -130,12 +141,12 @@ class ThreadedStrategyHost(StrategyHost):
 
     def _work(self) -> None:
         while (job := self._jobs.get()) and not self.is_dismissed:
-            work, args, self.posted_at = job
+            work, args, self._posted_at = job
             try:
                 work(*args)
             except BaseException as error:  # even sys.exit() must not end this thread unnoticed
-                self.hooks, self.decide, self.shows_reports = Strategy(self.contexts), None, False
-                self._ask(partial(self._fail, _blamed(error)))
+                self._hooks, self.decide, self.wants_reports = Strategy(self.contexts), None, False
+                self._ask(partial(self._fail, blamed(error)))
             self._ask(self._finish)
 
     def _ask(self, errand: Callable[[], object]) -> None:
@@ -155,7 +166,7 @@ class ThreadedStrategyHost(StrategyHost):
     def _finish(self) -> None:
         self.backlog -= 1
         if not self.backlog:
-            self.caught_up.set()
+            self._caught_up.set()
 
     def _fail(self, error: Exception) -> None:
         if not (self.has_failed or self.is_dismissed):
@@ -165,39 +176,24 @@ class ThreadedStrategyHost(StrategyHost):
 
 class _RouterOnLoop:
     def __init__(
-        self, threaded: ThreadedStrategyHost, runner: Runner, broker: Broker, max_lag_s: float
+        self, host: ThreadedStrategyHost, router: OrderRouter, broker: Broker, max_lag_s: float
     ) -> None:
-        self._escort, self._router, self._broker, self._max_lag_s = (
-            threaded,
-            runner._router,
-            broker,
-            max_lag_s,
-        )
+        self._host, self._router, self._broker, self._max_lag_s = host, router, broker, max_lag_s
 
     @property
     def next_order_id(self) -> int:
         return self._router.next_order_id
 
     def send(self, host: StrategyHost, request: Request) -> None:
-        self._escort.call_back(self._send, request)
+        self._host.call_back(self._send, request)
 
     def _send(self, request: Request) -> None:
-        if self._escort.is_dismissed:
+        if self._host.is_dismissed:
             return
         if request.side and request.order_id < self._router.next_order_id:
             return  # `flatten` took its id meanwhile, and the run is paused
-        is_late = request.side and self._escort.lag_s > self._max_lag_s
-        self._router.send(self._escort, request, self._refuse if is_late else None)
+        is_late = request.side and self._host.lag_s > self._max_lag_s
+        self._router.send(self._host, request, self._refuse if is_late else None)
 
-    def _refuse(self, signal: Signal) -> None:
-        self._broker._refuse(signal._request, Reason.STALE_DATA)
-
-
-def _blamed(error: BaseException) -> Exception:
-    try:
-        with blaming_strategy():
-            raise error
-    except (InputError, RunError) as blamed:
-        return blamed
-    except BaseException:
-        return RunError(f"the strategy raised {type(error).__name__}")
+    def _refuse(self, request: Request) -> None:
+        self._broker.refuse(request, Reason.STALE_DATA)

@@ -1,134 +1,158 @@
 """A broker whose orders go to the simulated venue: the very one that the env trains against."""
 
+import warnings
 from collections.abc import Mapping
+from contextlib import AsyncExitStack
 from typing import Any
 
-from tapewise.service.engine.broker import Broker, refusal_of
-from tapewise.service.portfolio.portfolio import Exposure
-from tapewise.service.risk.checks import RiskChecks
+from numpy.typing import NDArray
+
+from tapewise.replay.source import Funding
+from tapewise.service.engine.broker import refusal_of
+from tapewise.service.engine.bus import EventBus
+from tapewise.service.execution.broker import VenueBroker, Worth
+from tapewise.service.execution.funding import SimulatedFunding
+from tapewise.service.persistence.journal import Journal
+from tapewise.service.portfolio.portfolio import Portfolio
+from tapewise.service.risk.checks import NoRiskChecks, RiskChecks
 from tapewise.service.risk.limits import RiskLimits
-from tapewise.venue.engine.calls import dispatch_event, dispatch_events
+from tapewise.service.system.clock import VenueClock
+from tapewise.strategies.strategy import Strategy
+from tapewise.venue.compiler.columns import columns_of, load_columns
 from tapewise.venue.engine.latency import in_transit
 from tapewise.venue.engine.rate_limits import has_room_after
-from tapewise.venue.errors import InputError, RunError
-from tapewise.venue.events import Events, Kind
+from tapewise.venue.errors import RunError
+from tapewise.venue.events import Events
 from tapewise.venue.instruments import SymbolRegistry
-from tapewise.venue.messages import Event, Reason, Report, Request
-from tapewise.venue.stack import VenueStack
+from tapewise.venue.messages import Reason, Report, Request
+from tapewise.venue.stack import VenueStack, simulator_of
 from tapewise.venue.units import SECOND_NS
 
-_TRADE = Kind.TRADE.value
 
+class SimulatedBroker(VenueBroker):
+    """It takes the stack over and resets it. On a feed, `clock` is the real venue's."""
 
-class PaperBroker(Broker):
-    """It takes the stack over and resets it, so a stack that an env has trained on starts afresh."""
+    is_live = False
 
     def __init__(
         self,
         registry: SymbolRegistry,
-        stack: VenueStack | None = None,
+        bus: EventBus,
+        stack: VenueStack,
+        limits: RiskLimits | None = None,
+        clock: VenueClock | None = None,
         *,
-        limits: RiskLimits | Mapping[str, Any] | None = None,
+        keeps_fills: bool = False,
     ) -> None:
-        super().__init__(registry)
-        if not isinstance(stack, VenueStack | None):
-            raise InputError(f"the stack must be a VenueStack, not {type(stack).__name__}")
-        self.stack = stack or VenueStack.binance_um_futures(1, 10_000.0)
-        self._simulator = self.stack._simulator
-        self._claim = object()
-        self._simulator.reset()
-        self._simulator.driver = self._claim
-        self._opening_equity = self._wallet()
-        if limits is not None:
-            self._risk = RiskChecks(RiskLimits._checked(limits), self._wallet())
-            self._troubles = self._risk.troubles
-        self._exposure = self._risk.exposure if self._risk else Exposure(self._wallet())
-        self._sync_symbols()
+        simulator, self._claim = simulator_of(stack), object()
+        simulator.reset()
+        simulator.driver = self._claim
+        portfolio = Portfolio(simulator.venue.account.wallet)
+        risk = NoRiskChecks(portfolio) if limits is None else RiskChecks(limits, portfolio, clock)
+        super().__init__(registry, bus, portfolio, risk, simulator)
+        self.venue_name, self.funding = stack.venue_name(), SimulatedFunding(simulator)
+        self._stack, self._opening_equity = stack, portfolio.wallet
+        if not keeps_fills:  # so that a long run does not grow
+            bus.dispatched.subscribe(lambda batch: simulator.forget_fills())
+        self.list_symbols()
 
-    def fills_list(self) -> list[dict[str, Any]]:
-        """Every fill since the reset."""
-        return self._simulator.fills()
+    async def connect(self, resources: AsyncExitStack, journal: Journal | None) -> None:
+        if journal:
+            journal.on_failure = lambda why: self.bus.failures.publish(
+                RunError(f"{why}. A restart goes on from the last checkpoint")
+            )
 
-    def _sync_symbols(self) -> None:
-        self._simulator.list_instruments(self.registry)
-        if self._risk:
-            self._risk.list_instruments(self.registry)
+    def list_symbols(self) -> None:
+        super().list_symbols()
+        self.simulator.list_instruments(self.registry)
+        self.risk.list_instruments(self.registry)
 
-    def _figures(self) -> dict[str, Any]:
-        stack, account, equity = self.stack, self.stack.account(), self._simulator.equity_at_mark()
+    def share_symbol(self, symbol_id: int, rival: Strategy) -> None:
+        warnings.warn(
+            f"two strategies trade {self.registry[symbol_id].name}: each sees only its own fills, but the "
+            "account nets them, and a live broker refuses this",
+            RuntimeWarning,
+            stacklevel=4,
+        )
+
+    def expect_funding(self, rows: Funding) -> None:
+        self.funding.adopt(rows)
+
+    def prepare(self, events: Events | None) -> None:
+        simulator = self.simulator
+        if simulator.driver is not self._claim:
+            raise RunError(
+                "this broker's stack has been reset or taken over. "
+                "Give each env and broker its own: stack.copy()"
+            )
+        if events is not None and not simulator.blueprint.has_book and events["kind"].any():
+            simulator.revise(has_book=True)
+
+    def take_reports(self) -> list[Report]:
+        reports, self.simulator.reports = self.simulator.reports, []
+        for report in reports:
+            self.portfolio.add_report(report)
+            self.risk.on_report(report)
+        return reports
+
+    def refuse(self, request: Request, reason: Reason) -> None:
+        # With the wallet as last reported, since the venue's own may be ahead of what the trader can know.
+        refusal = refusal_of(request, reason, self.simulator.venue.now_ns, self.portfolio.wallet)
+        self.simulator.reports.append(refusal)
+
+    def figures(self) -> dict[str, Any]:
+        """By the venue's own books, so that a fill whose report is still on its way counts."""
+        account, worth = self._stack.account(), self.worth()
         return {
-            "liquidations": stack.liquidation().liquidations_count(),
-            "fees": stack.fees().total_paid(),
-            "funding": stack.funding().total_paid(),
+            "liquidations": self._stack.liquidation().liquidations_count(),
+            "fees": worth.fees,
+            "funding": worth.funding,
             "opening_equity": self._opening_equity,
             "equity": account.equity(),
-            "equity_at_mark": equity,
-            "pnl": equity - self._opening_equity,
+            "equity_at_mark": worth.equity,
+            "pnl": worth.equity - self._opening_equity,
             "positions": {i.name: account.position(i.symbol_id) for i in self.registry},
-            "last_ts_ns": self._simulator.venue.now_ns,
+            "last_ts_ns": self.simulator.venue.now_ns,
         }
 
-    def _worth(self) -> tuple[float, float, float, float]:
-        account = self._simulator.venue.account
-        return self._simulator.equity_at_mark(), account.fees_paid, account.funding_paid, 0.0
+    def worth(self) -> Worth:
+        account = self.simulator.venue.account
+        return Worth(self.simulator.equity_at_mark(), account.fees_paid, account.funding_paid, 0.0)
 
-    def _marks(self) -> dict[int, int]:
-        return {market.symbol_id: market.mark for market in self._simulator.venue.markets}
+    def marks(self) -> dict[int, int]:
+        return {market.symbol_id: market.mark for market in self.simulator.venue.markets}
 
-    def _now_s(self) -> float:
-        return self._simulator.venue.now_ns / SECOND_NS
+    def now_s(self, report: Report | None = None) -> float:
+        return (report.ts_ns if report else self.simulator.venue.now_ns) / SECOND_NS
 
-    def _forget_fills(self) -> None:
-        self._simulator.forget_fills()
-
-    def _has_room_to_close(self) -> bool:
-        venue = self._simulator.venue
+    def has_room_to_close(self) -> bool:
+        venue = self.simulator.venue
         ahead = in_transit(venue.inbound)
         return all(
             rule.is_for_cancels or has_room_after(rule, venue.now_ns, ahead) for rule in venue.rate_limits
         )
 
-    def _wallet(self) -> float:
-        return self._simulator.venue.account.wallet
+    def snapshot(self) -> dict[str, Any]:
+        return {
+            "venue": self._kept_columns(),
+            "has_book": self.simulator.blueprint.has_book,
+            "funding_history": self.funding.snapshot(),
+            "reports": self.simulator.reports,
+        }
 
-    def _send(self, request: Request) -> None:
-        self._simulator.send(request)
+    def restore(self, state: Mapping[str, Any]) -> None:
+        simulator = self.simulator
+        simulator.revise(has_book=state["has_book"])
+        self.funding.restore(state["funding_history"])
+        load_columns(simulator.venue, state["venue"], tuple(self._kept_columns()))
+        simulator.blueprint.write_settings(simulator.venue)  # an exchange may have changed a tick meanwhile
+        simulator.forget_fills()
+        simulator.reports = [Report(*report) for report in state["reports"]]
+        self.liquidations_at_start = simulator.venue.account.liquidations
 
-    def _refuse(self, request: Request, reason: Reason) -> None:
-        # With the wallet as last reported, since the venue's own may be ahead of what the trader can know.
-        refusal = refusal_of(request, reason, self._simulator.venue.now_ns, self._exposure.wallet)
-        self._simulator.reports.append(refusal)
+    def _send(self, request: Request, is_closing: bool) -> None:
+        self.simulator.send(request)
 
-    def _show_event(self, event: Event) -> bool:
-        simulator = self._simulator
-        if simulator.driver is not self._claim or event[2] != _TRADE:
-            self._make_ready()
-        if dispatch_event(simulator.venue, event):
-            simulator.collect_reports()
-        return bool(simulator.reports)
-
-    def _show_events(self, events: Events, start: int, stop: int) -> int:
-        simulator = self._simulator
-        self._make_ready()
-        if simulator.reports:  # from a request that the venue had no room for: they come with the next event
-            stop = start + 1
-        reached = dispatch_events(simulator.venue, events, start, stop)
-        if reached < stop:
-            simulator.collect_reports()
-        return min(reached, stop - 1) if simulator.reports else stop
-
-    def _take_reports(self) -> list[Report]:
-        reports, self._simulator.reports = self._simulator.reports, []
-        note = self._risk.on_report if self._risk else self._exposure.add_report
-        for report in reports:
-            note(report)
-        return reports
-
-    def _make_ready(self, needs_book: bool = True) -> None:
-        if self._simulator.driver is not self._claim:
-            raise RunError(
-                "this broker's stack has been reset or taken over. "
-                "Give each env and broker its own: stack.copy()"
-            )
-        if needs_book and not self._simulator.blueprint.has_book:
-            self._simulator.revise(has_book=True)
+    def _kept_columns(self) -> dict[str, NDArray[Any]]:
+        columns = columns_of(self.simulator.venue)
+        return {name: column for name, column in columns.items() if not name.startswith("fills.")}

@@ -1,46 +1,43 @@
 """Notices the changes that an operator must hear of."""
 
 import time
-from collections.abc import Callable
 
+from tapewise.service.execution.broker import VenueBroker
 from tapewise.service.monitoring.freshness import Freshness
+from tapewise.service.risk.status import RiskState
 from tapewise.service.risk.troubles import cause_of
-from tapewise.service.session import Session
 
 _FEED_PATIENCE_S = 3.0  # exchanges drop sockets daily, and a reconnect loses nothing
 
 
 class Alarms:
-    def __init__(self, session: Session, freshness: Freshness, sound: Callable[[str, str], None]) -> None:
-        """`sound` takes the event's name and a sentence."""
-        self._session, self._freshness, self._sound = session, freshness, sound
+    def __init__(self, broker: VenueBroker, freshness: Freshness) -> None:
+        self._broker, self._freshness, self._sound = broker, freshness, broker.bus.alarms.publish
         self._restriction: int | None = None
-        connection = session.connection  # what its recovery found is news
-        self._liquidations = (
-            connection.liquidations_at_start if connection else session.summary()["liquidations"]
-        )
+        self._liquidations = broker.liquidations_at_start
         self._troubles: set[str] = set()
         self._fed_at, self._is_feed_lost = time.monotonic(), False
+        broker.bus.ticks.subscribe(self._check)
 
-    def check(self) -> None:
-        summary = self._session.summary()
-        if summary["liquidations"] > self._liquidations:
-            self._liquidations = summary["liquidations"]
+    def _check(self) -> None:
+        figures, risk = self._broker.figures(), self._broker.risk
+        if figures["liquidations"] > self._liquidations:
+            self._liquidations = figures["liquidations"]
             self._sound(
-                "liquidation", f"the account was liquidated; equity is {summary['equity_at_mark']:,.2f}"
+                "liquidation", f"the account was liquidated; equity is {figures['equity_at_mark']:,.2f}"
             )
-        if summary["restriction"] not in (None, self._restriction):
-            state, self._restriction = summary["risk_state"], summary["restriction"]
-            deed = "trading is halted" if state == "halted" else "orders may only reduce"
-            self._sound(state, f"{deed}: {summary['risk_reason']}")
+        if risk.restriction not in (None, self._restriction):
+            self._restriction = risk.restriction
+            deed = "trading is halted" if risk.status.state == RiskState.HALTED else "orders may only reduce"
+            self._sound(str(risk.status.state), f"{deed}: {risk.reason}")
         self._check_troubles()
-        while (connection := self._session.connection) and connection.sync.warnings:
-            self._sound(*connection.sync.warnings.popleft())
-        if self._session.feed:
+        for warning in self._broker.take_warnings():
+            self._sound(*warning)
+        if self._freshness.is_realtime:
             self._check_feed()
 
     def _check_troubles(self) -> None:
-        earlier, self._troubles = self._troubles, set(self._session.broker._troubles.values())
+        earlier, self._troubles = self._troubles, set(self._broker.risk.troubles.values())
         for why in sorted(self._troubles - earlier):
             self._sound("trouble", why)
         for why in sorted(earlier - self._troubles):

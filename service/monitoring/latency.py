@@ -1,70 +1,47 @@
-"""Latencies, measured as orders and reports pass."""
+"""Latencies, measured as decisions, orders and reports pass."""
 
 from time import perf_counter
-from typing import Any
 
 from prometheus_client import Histogram
 
-from tapewise.service.engine.threaded_host import ThreadedStrategyHost
-from tapewise.service.execution.paper import PaperBroker
-from tapewise.service.monitoring.drift import Drift
-from tapewise.service.session import Session
-from tapewise.strategies.bundles.bundle import Bundle
-from tapewise.strategies.policy import RLPolicy
+from tapewise.service.engine.engine import Engine
+from tapewise.service.execution.broker import VenueBroker
 from tapewise.venue.messages import Report, Request, Status, is_final
-from tapewise.venue.units import SECOND_NS
 
 _BUCKETS_S = [float(f"{step}e{power}") for power in range(-5, 1) for step in (1, 2.5, 5)] + [10.0]
 _ACCEPTED = Status.ACCEPTED.value
 
 
-class Timings:
-    def __init__(self, session: Session) -> None:
+class Latencies:
+    def __init__(self, engine: Engine, broker: VenueBroker) -> None:
         self.histograms = [
             Histogram(f"tapewise_{name}_seconds", text, buckets=_BUCKETS_S, registry=None)
             for name, text in (
                 ("loop_lag", "How late the event loop runs a timer."),
                 ("trade_to_signal", "From taking up a market event to sending an order that it prompted."),
-                ("inference", "The model's part of a decision."),
+                ("inference", "The model's part of a decision, or the whole of a compiled one."),
                 ("acknowledgement", "From sending an order to the venue's accepting it."),
             )
         ]
-        self.loop_lag, self._to_signal, self._inference, self._acknowledgement = self.histograms
-        self.drift: Drift | None = None
-        self._session = session
+        loop_lag, self._to_signal, inference, self._acknowledgement = self.histograms
+        self._engine, self._broker = engine, broker
         self._sent_s: dict[int, float] = {}
+        engine.bus.loop_lags.subscribe(loop_lag.observe)
+        engine.bus.decisions.subscribe(lambda observation, seconds: inference.observe(seconds))
+        engine.bus.signals.subscribe(self._on_signal)
+        engine.bus.reports.subscribe(self._on_report)
 
-    def watch_model(self) -> None:
-        policy, self.drift = self._session.strategy, None
-        if isinstance(policy, RLPolicy):
-            self.drift = Drift.of(policy.model) if isinstance(policy.model, Bundle) else None
-            policy.model = _TimedModel(policy.model, self._inference, self.drift)
+    def _on_signal(self, request: Request) -> None:
+        portfolio, order_id = self._engine.portfolio, request.order_id
+        if taken_up_at := self._engine.taken_up_at:
+            self._to_signal.observe(perf_counter() - taken_up_at)
+        elif (owner := portfolio.owners.get(order_id)) and owner.lag_s:
+            self._to_signal.observe(owner.lag_s)
+        if order_id in portfolio.working:
+            self._sent_s[order_id] = self._broker.now_s()
 
-    def on_order(self, request: Request) -> None:
-        session, host = self._session, self._session.host
-        if shown_at := session.runner._shown_at:
-            self._to_signal.observe(perf_counter() - shown_at)
-        elif isinstance(host, ThreadedStrategyHost) and host.lag_s:
-            self._to_signal.observe(host.lag_s)
-        if request.order_id in session.broker._exposure.working:
-            self._sent_s[request.order_id] = session.broker._now_s()
-
-    def on_report(self, report: Report) -> None:
+    def _on_report(self, report: Report) -> None:
         if report.status == _ACCEPTED or is_final(report):
-            sent_s, broker = self._sent_s.pop(report.order_id, None), self._session.broker
+            sent_s = self._sent_s.pop(report.order_id, None)
             if sent_s and report.status == _ACCEPTED:
-                now_s = report.ts_ns / SECOND_NS if isinstance(broker, PaperBroker) else broker._now_s()
-                self._acknowledgement.observe(now_s - sent_s)
-
-
-class _TimedModel:
-    def __init__(self, model: Any, histogram: Histogram, drift: Drift | None) -> None:
-        self._predict, self._observe, self._drift = model.predict, histogram.observe, drift
-
-    def predict(self, observation: Any, /, *, deterministic: bool = True) -> Any:
-        began = perf_counter()
-        action = self._predict(observation, deterministic=deterministic)
-        self._observe(perf_counter() - began)
-        if self._drift:
-            self._drift.add(observation)
-        return action
+                self._acknowledgement.observe(self._broker.now_s(report) - sent_s)

@@ -10,12 +10,14 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from tapewise.service.control.actions import ACTIONS, Actions
-from tapewise.service.engine.threaded_host import ThreadedStrategyHost
+from tapewise.service.control.controller import ACTIONS
+from tapewise.service.execution.broker import SyncHealth
 from tapewise.service.execution.twin.gap import BPS
-from tapewise.service.monitoring.status import STATES, status_of
+from tapewise.service.monitoring.latency import Latencies
+from tapewise.service.monitoring.status import STATES, StatusBoard
+from tapewise.service.monitoring.webhook import Webhook
+from tapewise.service.persistence.checkpoints import Checkpoints
 from tapewise.service.risk.status import RiskState
-from tapewise.service.supervisor import Supervisor
 from tapewise.venue.messages import REASON_NAMES
 from tapewise.venue.units import SECOND_NS
 
@@ -23,80 +25,91 @@ from tapewise.venue.units import SECOND_NS
 class RunCollector(Collector):
     """Labels are symbols, or come from a fixed list. Every value of a list is there from the start."""
 
-    def __init__(self, supervisor: Supervisor, actions: Actions) -> None:
-        self._supervisor, self._actions = supervisor, actions
+    def __init__(
+        self,
+        board: StatusBoard,
+        latencies: Latencies,
+        checkpoints: Checkpoints | None,
+        webhook: Webhook | None,
+    ) -> None:
+        self._board, self._latencies, self._checkpoints, self._webhook = (
+            board,
+            latencies,
+            checkpoints,
+            webhook,
+        )
 
     def collect(self) -> Iterator[Metric]:
-        status = status_of(self._supervisor)
+        board, status = self._board, self._board.status()
         states = {state: state == status["state"] for state in STATES}
         yield _gauge("state", "1 for the daemon's state.", states, "state")
         yield _gauge("ready", "1 while /readyz says so.", status["ready"])
-        if self._supervisor.is_prepared:
+        if board.controller.is_prepared:
             yield from _trading(status)
             yield from _feed(status)
             yield from self._service(status)
-            yield from self._live(status) if self._supervisor.session.is_live else ()
+            if health := board.broker.health():
+                yield from _account(status, health, bool(board.broker.risk.doubts))
+            if board.twin:
+                yield from _twin(status["twin"], board.twin.count)
 
     def _service(self, status: Mapping[str, Any]) -> Iterator[Metric]:
-        supervisor, session = self._supervisor, self._supervisor.session
-        backlog = session.host.backlog if isinstance(session.host, ThreadedStrategyHost) else 0
-        yield _gauge("live", "1 if orders are real.", session.is_live)
+        board, checkpoints = self._board, self._checkpoints
+        backlog = sum(host.backlog for host in board.engine.hosts)
+        yield _gauge("live", "1 if orders are real.", board.broker.is_live)
         yield _gauge(
             "troubles", "Things that are wrong just now. The status names them.", len(status["troubles"])
         )
-        yield _gauge("bus_depth_events", "Events that wait on the bus.", session.bus.depth)
+        yield _gauge("bus_depth_events", "Events that wait on the bus.", board.engine.bus.queue.depth)
         yield _gauge("strategy_backlog_events", "Events that a slow strategy has yet to see.", backlog)
         text = "Distance of recent observations from those of training, in standard deviations."
         yield _gauge("observation_drift", text, status["drift"], "feature")
-        actions = {action: self._actions.counts[action] for action in ACTIONS}
+        actions = {action: board.controller.counts[action] for action in ACTIONS}
         yield _counter("control_actions", "Operators' commands carried out.", actions, "action")
-        failures = supervisor.webhook.failures if supervisor.webhook else 0
+        failures = self._webhook.failures if self._webhook else 0
         yield _counter("webhook_failures", "Failed attempts to deliver an alarm.", failures)
-        if supervisor.journal and supervisor.checkpoints:
-            age_s = time.monotonic() - supervisor.checkpoints.saved_at
+        if checkpoints:
+            age_s = time.monotonic() - checkpoints.saved_at
             yield _gauge("checkpoint_age_seconds", "Since the run was last saved.", age_s)
             with suppress(OSError):
                 yield _gauge(
-                    "journal_size_bytes", "The journal on disk.", os.path.getsize(supervisor.journal.name)
+                    "journal_size_bytes", "The journal on disk.", os.path.getsize(checkpoints.journal.name)
                 )
-        for histogram in supervisor.timings.histograms:
+        for histogram in self._latencies.histograms:
             for family in histogram.collect():
                 family.samples = [sample for sample in family.samples if not sample.name.endswith("_created")]
                 yield family
 
-    def _live(self, status: Mapping[str, Any]) -> Iterator[Metric]:
-        connection, twin = self._supervisor.session.connection, status["twin"]
-        assert connection
-        sync = connection.sync
-        yield _counter("reconciliations", "Comparisons of the journal with the venue.", sync.passes, "result")
-        age_s = time.monotonic() - sync.reconciled_at
-        yield _gauge("reconciliation_age_seconds", "Since the last one that was completed.", age_s)
-        yield _gauge(
-            "in_doubt", "1 while the account may differ from the venue's.", bool(connection.risk.doubts)
-        )
-        yield _counter("margin_calls", "Calls for margin from the venue.", sync.margin_calls)
-        yield _gauge(
-            "other_income", "Rebates, less charges that are neither fees nor funding.", status["other_income"]
-        )
-        yield _gauge("transfers", "Money paid in, less money taken out. It is not PnL.", status["transfers"])
-        yield _gauge("foreign_orders", "Working orders that are not ours.", status["foreign_orders"])
 
-        def sides(figure: str, unit: float) -> dict[str, float]:
-            found = {side: twin[f"{side}_{figure}"] for side in ("live", "twin")}
-            return {side: value / unit for side, value in found.items() if value is not None}
+def _account(status: Mapping[str, Any], health: SyncHealth, is_in_doubt: bool) -> Iterator[Metric]:
+    yield _counter("reconciliations", "Comparisons of the journal with the venue.", health.passes, "result")
+    age_s = time.monotonic() - health.reconciled_at
+    yield _gauge("reconciliation_age_seconds", "Since the last one that was completed.", age_s)
+    yield _gauge("in_doubt", "1 while the account may differ from the venue's.", is_in_doubt)
+    yield _counter("margin_calls", "Calls for margin from the venue.", health.margin_calls)
+    for name, text in (
+        ("other_income", "Rebates, less charges that are neither fees nor funding."),
+        ("transfers", "Money paid in, less money taken out. It is not PnL."),
+        ("foreign_orders", "Working orders that are not ours."),
+    ):
+        yield _gauge(name, text, status[name])
 
-        yield _counter("twin_orders", "Orders compared with the twin.", self._supervisor.history.compared)
-        text = "From a market event to the arrival of its order: the median of recent orders."
-        yield _gauge("twin_latency_seconds", text, sides("latency_ms", 1_000), "venue")
-        yield _gauge(
-            "twin_fill_ratio", "The share of recent orders that filled.", sides("fill_rate", 1), "venue"
-        )
-        yield _gauge("twin_pnl_gap", "Live PnL less the twin's.", twin["pnl_gap"])
-        for name, text in (
-            ("price_gap", "How much worse recent live fill prices were than the twin's."),
-            ("cost_gap", "The recent loss against the twin, as a share of the value traded."),
-        ):
-            yield _gauge(f"twin_{name}_ratio", text, (twin[f"{name}_bps"] or 0.0) / BPS)
+
+def _twin(gap: Mapping[str, Any], compared: int) -> Iterator[Metric]:
+    def sides(figure: str, unit: float) -> dict[str, float]:
+        found = {side: gap[f"{side}_{figure}"] for side in ("live", "twin")}
+        return {side: value / unit for side, value in found.items() if value is not None}
+
+    yield _counter("twin_orders", "Orders compared with the twin.", compared)
+    text = "From a market event to the arrival of its order: the median of recent orders."
+    yield _gauge("twin_latency_seconds", text, sides("latency_ms", 1_000), "venue")
+    yield _gauge("twin_fill_ratio", "The share of recent orders that filled.", sides("fill_rate", 1), "venue")
+    yield _gauge("twin_pnl_gap", "Live PnL less the twin's.", gap["pnl_gap"])
+    for name, text in (
+        ("price_gap", "How much worse recent live fill prices were than the twin's."),
+        ("cost_gap", "The recent loss against the twin, as a share of the value traded."),
+    ):
+        yield _gauge(f"twin_{name}_ratio", text, (gap[f"{name}_bps"] or 0.0) / BPS)
 
 
 def _trading(status: Mapping[str, Any]) -> Iterator[Metric]:
@@ -116,7 +129,7 @@ def _trading(status: Mapping[str, Any]) -> Iterator[Metric]:
         ("pnl", "pnl", "Equity less the opening equity and any transfers."),
         ("fees_paid", "fees", "Fees paid, less rebates."),
         ("funding_paid", "funding", "Funding paid, less funding earned."),
-        ("margin_use_ratio", "margin_use", "The positions' initial margin as a share of equity."),
+        ("margin_use_ratio", "margin_use", "Initial margin, with working orders, as a share of equity."),
         ("drawdown_ratio", "drawdown", "The fall of equity from its peak."),
         ("working_orders", "working_orders", "Orders that have not ended."),
     ):
@@ -125,7 +138,7 @@ def _trading(status: Mapping[str, Any]) -> Iterator[Metric]:
     gains = {row["symbol"]: row["unrealized_pnl"] for row in status["holdings"]}
     yield _gauge("unrealized_pnl", "Of the position, at the mark.", gains, "symbol")
     states = {str(state): state == status["risk_state"] for state in RiskState}
-    yield _gauge("risk_state", "1 for the risk gate's state.", states, "state")
+    yield _gauge("risk_state", "1 for the state of the risk checks.", states, "state")
 
 
 def _feed(status: Mapping[str, Any]) -> Iterator[Metric]:

@@ -14,12 +14,11 @@ from aiohttp import web
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
 from tapewise.replay.exchange.control import is_loopback
-from tapewise.service.control.actions import ACTIONS, Actions
 from tapewise.service.control.client import MAX_BUNDLE_BYTES
+from tapewise.service.control.controller import ACTIONS
 from tapewise.service.control.tokens import VARIABLE
 from tapewise.service.monitoring.metrics import RunCollector
-from tapewise.service.monitoring.status import details_of, status_of, unreadiness
-from tapewise.service.supervisor import Supervisor
+from tapewise.service.monitoring.status import StatusBoard
 from tapewise.venue.errors import InputError, RunError
 
 _MAX_COMMAND_BYTES = 1_024
@@ -36,10 +35,10 @@ _SILENT = logging.Logger("silent", logging.CRITICAL + 1)
 
 
 class _Site:
-    def __init__(self, supervisor: Supervisor, token: str | None) -> None:
-        self._supervisor, self._token, self._actions = supervisor, token, Actions(supervisor)
+    def __init__(self, board: StatusBoard, metrics: RunCollector, host: str, token: str | None) -> None:
+        self._board, self._controller, self._host, self._token = board, board.controller, host, token
         self._registry = CollectorRegistry()
-        self._registry.register(RunCollector(supervisor, self._actions))
+        self._registry.register(metrics)
         ProcessCollector(registry=self._registry)
         self._made: dict[str, tuple[float, bytes]] = {}
         self._files = {
@@ -66,7 +65,7 @@ class _Site:
         self, request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
     ) -> web.StreamResponse:
         # Else a web page could read the account, by pointing a name of its own at 127.0.0.1.
-        if is_loopback(self._supervisor.config.host) and not is_loopback(_host_of(request)):
+        if is_loopback(self._host) and not is_loopback(_host_of(request)):
             return _refusal(HTTPStatus.FORBIDDEN, "address this daemon as 127.0.0.1 or localhost")
         response = await handler(request)
         response.headers.update(_HEADERS)
@@ -80,7 +79,7 @@ class _Site:
         return web.Response(text="ok\n")
 
     async def _readyz(self, request: web.Request) -> web.Response:
-        problems = unreadiness(self._supervisor)
+        problems = self._board.problems()
         status = HTTPStatus.SERVICE_UNAVAILABLE if problems else HTTPStatus.OK
         return web.Response(text="\n".join(problems or ["ready"]) + "\n", status=status)
 
@@ -89,9 +88,8 @@ class _Site:
         return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 
     async def _status(self, request: web.Request) -> web.Response:
-        supervisor = self._supervisor
         body = self._fresh(
-            "status", lambda: json.dumps(status_of(supervisor) | details_of(supervisor)).encode()
+            "status", lambda: json.dumps(self._board.status() | self._board.details()).encode()
         )
         return web.Response(body=body, content_type="application/json")
 
@@ -109,7 +107,7 @@ class _Site:
                 HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"a body must state its size, up to {most:,} bytes"
             )
         body = await request.read()
-        if not await self._supervisor.can_take(needs_strategy=action in ("resume", "swap")):
+        if not await self._controller.can_take(action):
             return _refusal(HTTPStatus.SERVICE_UNAVAILABLE, "the daemon is starting or stopping: try again")
         try:
             await self._act(action, request, body)
@@ -122,12 +120,12 @@ class _Site:
 
     async def _act(self, action: str, request: web.Request, body: bytes) -> None:
         if action == "swap":
-            await self._actions.swap(body, request.query.get("allow_mismatch") == "true")
+            await self._controller.swap(body, request.query.get("allow_mismatch") == "true")
         elif action == "resume":
             accept = request.query.get("accept", "")[:18]
-            self._actions.resume(int(accept) if accept.isdecimal() else None)
+            self._controller.resume(int(accept) if accept.isdecimal() else None)
         else:
-            (self._actions.pause if action == "pause" else self._actions.flatten)()
+            (self._controller.pause if action == "pause" else self._controller.flatten)()
 
     def _fresh(self, name: str, make: Callable[[], bytes]) -> bytes:
         if name not in self._made or time.monotonic() - self._made[name][0] > _FRESH_S:
@@ -137,9 +135,11 @@ class _Site:
 
 
 @asynccontextmanager
-async def serving(supervisor: Supervisor, host: str, port: int, token: str | None) -> AsyncIterator[str]:
+async def serving(
+    board: StatusBoard, metrics: RunCollector, host: str, port: int, token: str | None
+) -> AsyncIterator[str]:
     """Yields the URL. Port 0 takes a free one."""
-    app = _Site(supervisor, token).app()
+    app = _Site(board, metrics, host, token).app()
     server = web.AppRunner(app, access_log=None, logger=_SILENT, auto_decompress=False, shutdown_timeout=1.0)
     await server.setup()
     try:

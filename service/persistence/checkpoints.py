@@ -1,83 +1,134 @@
-"""Saves a run between two events. Its fills go in the same transaction, so none is lost or doubled."""
+"""Saves a run between two events, and puts it back there. Its fills go in the same transaction."""
 
 import json
 import time
-from collections.abc import Callable
-from typing import Any
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
+import structlog
 
-from tapewise.service.engine.event_loop import blaming_strategy
-from tapewise.service.engine.threaded_host import ThreadedStrategyHost
-from tapewise.service.execution.paper import PaperBroker
-from tapewise.service.persistence.codec import pack
+from tapewise.service.engine.blame import blaming_strategy
+from tapewise.service.engine.engine import Engine
+from tapewise.service.persistence.codec import pack, unpack
 from tapewise.service.persistence.journal import Journal
 from tapewise.service.persistence.records import Checkpoint
-from tapewise.service.persistence.schema import Row
-from tapewise.service.persistence.snapshot import State, paper_state, strategy_state
-from tapewise.service.session import Session
 from tapewise.strategies.host import StrategyHost
-from tapewise.strategies.strategy import Strategy
+from tapewise.venue.compiler.columns import columns_of, load_columns
+from tapewise.venue.messages import Request
+
+State: TypeAlias = dict[str, Any]
 
 _AFTER_ORDERS_S, _WHEN_QUIET_S = 0.25, 10.0
 _REST_PER_WORK = 30  # so that saving takes about 3% of the time at most, however large the state
+_log = structlog.get_logger()
+
+
+class Part(Protocol):
+    def snapshot(self) -> State:
+        """Under keys of its own, in plain values and arrays."""
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        """From the whole checkpoint. A key that an older format lacks needs a migration."""
 
 
 class Checkpoints:
+    """A checkpoint is the snapshots of `parts`, of the engine and of the strategy, in that order."""
+
     def __init__(
         self,
-        session: Session,
         journal: Journal,
-        rows: list[Row],
-        own_state: Callable[[], State],
+        engine: Engine,
+        parts: Sequence[Part],
         summary: Callable[[], dict[str, Any]],
+        may_be_inexact: Callable[[], bool],
     ) -> None:
-        """It empties `rows` into each checkpoint."""
+        """A strategy that is behind cannot say what its state is. `may_be_inexact` saves the rest anyway."""
         self.saved_at = time.monotonic()
-        self.strategy_state = b""  # the latest that could be had
-        self._session, self._journal, self._rows = session, journal, rows
-        self._own_state, self._summary = own_state, summary
+        self.journal, self._engine, self._parts = journal, engine, parts
+        self._summary, self._may_be_inexact = summary, may_be_inexact
+        self._strategy_state = b""  # the latest that could be had
         self._activity, self._rest_s = 0, 0.0
 
-    @property
-    def is_due(self) -> bool:
+    def save_if_due(self) -> None:
         wait_s = _WHEN_QUIET_S if self._activity == self._activity_now() else _AFTER_ORDERS_S
-        return time.monotonic() - self.saved_at >= max(wait_s, self._rest_s)
+        if time.monotonic() - self.saved_at >= max(wait_s, self._rest_s):
+            self.save()
 
-    def save(self, *, may_be_inexact: bool) -> None:
-        """A strategy that is behind, or has failed, cannot say what its state is. The account still can."""
-        host = self._session.host
-        if not (host.is_behind or (isinstance(host, ThreadedStrategyHost) and host.has_failed)):
+    def save(self) -> None:
+        [host], may_be_inexact = self._engine.hosts, self._may_be_inexact()
+        if not (host.is_behind or host.has_failed):
             with blaming_strategy():
-                host.call(self._ask, self._session.strategy, host, time.monotonic(), may_be_inexact)
+                host.call(self._ask, host, time.monotonic(), may_be_inexact)
         elif may_be_inexact:
             self._write(time.monotonic(), is_exact=False)
 
-    def _ask(self, strategy: Strategy, host: StrategyHost, began: float, may_be_inexact: bool) -> None:
-        host.call_back(self._answered, host, pack(strategy_state(strategy, host)), began, may_be_inexact)
+    async def restore(self, state: State, before_start: Callable[[], None]) -> None:
+        """`on_start` runs first, to set the strategy up. On paper, the checkpoint replaces what it sent."""
+        for part in self._parts:
+            part.restore(state)
+        before_start()
+        engine, self._strategy_state = self._engine, bytes(state["strategy"])
+        [host], kept = engine.hosts, unpack(self._strategy_state) if self._strategy_state else None
+        with blaming_strategy():
+            engine.start()
+        has_account = bool(state["paper"])
+        if has_account:
+            await host.catch_up(None)
+        engine.restore(state)
+        if has_account and kept and state["is_exact"]:
+            load_columns(host.trader, kept["trader"])
+            host.open_orders = {order[0]: Request(*order) for order in kept["open_orders"]}
+        elif has_account:
+            _log.warning("the strategy was behind at the last checkpoint, so it has missed some events")
+            engine.hand_over_account(host)
+        elif kept:
+            host.trader.opening_wallet = float(kept["trader"]["opening_wallet"])
+        if kept:
+            _set_own_state(host, kept["own"])
+
+    def _ask(self, host: StrategyHost, began: float, may_be_inexact: bool) -> None:
+        """Where the strategy runs."""
+        own, orders = host.strategy.get_state(), list(host.open_orders.values())
+        state = pack({"own": own, "trader": columns_of(host.trader), "open_orders": orders})
+        host.call_back(self._answered, host, state, began, may_be_inexact)
 
     def _answered(self, host: StrategyHost, state: bytes, began: float, may_be_inexact: bool) -> None:
-        if host is self._session.host:
-            self.strategy_state, is_exact = (
-                state,
-                not isinstance(host, ThreadedStrategyHost) or host.backlog == 1,
-            )
+        if host in self._engine.hosts:
+            self._strategy_state, is_exact = state, host.backlog <= 1
             if is_exact or may_be_inexact:
                 self._write(began, is_exact)
 
     def _write(self, began: float, is_exact: bool) -> None:
-        session, broker = self._session, self._session.broker
-        state = self._own_state() | {
-            "strategy": np.frombuffer(self.strategy_state, np.uint8),
-            "is_exact": is_exact,
-            "paper": paper_state(session, broker) if isinstance(broker, PaperBroker) else None,
-        }
-        rows = [*self._rows, Checkpoint(json.dumps(self._summary()), pack(state))]
-        self._rows.clear()
-        self._journal.save(*rows)
+        state: State = {"strategy": np.frombuffer(self._strategy_state, np.uint8), "is_exact": is_exact}
+        for part in (*self._parts, self._engine):
+            state |= part.snapshot()
+        rows, self.journal.deferred = self.journal.deferred, []
+        self.journal.save(*rows, Checkpoint(json.dumps(self._summary()), pack(state)))
         self.saved_at, self._activity = time.monotonic(), self._activity_now()
         self._rest_s = min((self.saved_at - began) * _REST_PER_WORK, _WHEN_QUIET_S)
 
     def _activity_now(self) -> int:
-        tally = self._session.tally
-        return tally.orders + tally.cancels + tally.fills
+        stats = self._engine.stats
+        return stats.orders + stats.cancels + stats.fills
+
+
+def read_checkpoint(journal: Journal) -> State | None:
+    checkpoint = journal.find(Checkpoint)
+    if not (checkpoint and checkpoint.state):
+        return None
+    state: State = unpack(checkpoint.state)
+    return state | {"trades": json.loads(checkpoint.summary).get("trades", 0)}
+
+
+def _set_own_state(host: StrategyHost, own: State | None) -> None:
+    if own is None:
+        name = type(host.strategy).__name__
+        message = (
+            f"{name} keeps no state, so it starts afresh. To go on exactly, give it get_state and set_state"
+        )
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    else:
+        with blaming_strategy():
+            host.call(host.strategy.set_state, own)

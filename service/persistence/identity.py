@@ -7,58 +7,92 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
+import structlog
 
-from tapewise.replay.tape import Tape
 from tapewise.service.config import RunConfig
-from tapewise.service.session import Session
+from tapewise.service.persistence.codec import pack
+from tapewise.service.persistence.journal import Journal
+from tapewise.service.persistence.records import Account, Checkpoint, Note, RunRecord
+from tapewise.service.persistence.schema import Row
+from tapewise.service.system.clock import steady_ns
+from tapewise.strategies.strategy import Strategy
+from tapewise.venue.errors import InputError
+from tapewise.venue.instruments import SymbolRegistry
+from tapewise.venue.stack import VenueStack, simulator_of
 
 Identity: TypeAlias = dict[str, Any]
 
-STRATEGY_KEYS = "strategy", "params", "bundle"
-SOURCE_KEY = "the strategy's source"
-_HASHED = "tape", "params", "bundle"
+_STRATEGY_KEYS = "strategy", "params", "bundle"
+_SOURCE_KEY = "the strategy's source"
+_HASHED = "tape", "params", "bundle", _SOURCE_KEY
+_log = structlog.get_logger()
 
 
-def identity_of(session: Session, config: RunConfig) -> Identity:
+def identity_of(
+    config: RunConfig,
+    strategy: Strategy,
+    registry: SymbolRegistry,
+    stack: VenueStack,
+    tape_digest: str | None,
+) -> Identity:
     """Paths, addresses, speed and ports are no part of it. Params may hold secrets, so they are hashed."""
-    blueprint, kind = session.stack._simulator.blueprint, type(session.strategy)
+    blueprint, kind = simulator_of(stack).blueprint, type(strategy)
     source = getattr(sys.modules.get(kind.__module__), "__file__", None)
     is_users = source and not kind.__module__.startswith("tapewise.")
     limits = config.limits.model_dump(mode="json", exclude_none=True) if config.limits else {}
     venue = blueprint.profile.model_dump(mode="json", exclude_defaults=True) | {"equity": blueprint.equity}
     identity = {
-        "tape": session.tape and _tape_digest(session.tape),
+        "tape": tape_digest,
         "exchange": config.exchange and config.exchange.name + (" (demo)" if config.exchange.demo else ""),
         "exchange.book": config.exchange and config.exchange.book,
-        "symbols": ", ".join(str(instrument.name) for instrument in session.runner.registry),
+        "symbols": ", ".join(str(instrument.name) for instrument in registry),
         "strategy": None if config.policy else kind.__qualname__,
         "params": config.params and digest(json.dumps(config.params, sort_keys=True, default=str).encode()),
         "bundle": config.policy and digest(config.policy.expanduser().read_bytes()),
-        SOURCE_KEY: is_users and digest(Path(str(source)).read_bytes()),
+        _SOURCE_KEY: is_users and digest(Path(str(source)).read_bytes()),
         **{f"venue.{key}": value for key, value in venue.items()},
         **{f"limits.{key}": value for key, value in limits.items()},
     }
     return {key: value for key, value in identity.items() if value or key.startswith("venue.")}
 
 
-def differences(earlier: Identity, now: Identity) -> dict[str, str]:
-    """In words, by key."""
-    found = {}
-    for key in earlier | now:
-        before, after = earlier.get(key, "unset"), now.get(key, "unset")
-        if before != after:
-            is_plain = key not in (*_HASHED, SOURCE_KEY) and len(f"{before}{after}") < 100
-            found[key] = f"{key} was {before}, and is now {after}" if is_plain else f"{key} has changed"
-    return found
+def claim(journal: Journal, run: RunRecord, state: dict[str, Any] | None) -> None:
+    """Check that it is this run's journal. What a changed live run cannot use is taken out of `state`."""
+    if not run.is_live and journal.find(Account):
+        raise InputError(f"{journal.name} is the journal of a live run: add --live, or choose another folder")
+    rows: list[Row] = []
+    if (last := journal.find(RunRecord)) and state:
+        changes = _differences(json.loads(last.identity), json.loads(run.identity), state["swapped"])
+        if not run.is_live and (refused := [text for key, text in changes.items() if key != _SOURCE_KEY]):
+            raise InputError(
+                f"{Path(journal.name).parent} holds a different run: {'; '.join(refused)}. "
+                "Go back to its settings, or choose a new state folder"
+            )
+        if changes:
+            _log.warning(text := f"changed since the last start: {'; '.join(changes.values())}")
+            rows.append(Note(steady_ns(), text))
+        if changes.keys() & {*_STRATEGY_KEYS, "symbols"}:
+            state |= {"strategy": np.empty(0, np.uint8), "swapped": None, "last_trades": {}, "warm_up": {}}
+            summary = journal.select(Checkpoint)[0].summary
+            rows.append(Checkpoint(summary, pack(state)))  # or a crash could leave it under the new name
+    (journal.save if run.is_live else journal.save_or_raise)(
+        run, *rows
+    )  # a live run halts, and can be flattened
 
 
 def digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def _tape_digest(tape: Tape) -> str:
-    whole = hashlib.sha256(repr([(i, s.tick_size, s.lot_size) for i, s in tape.symbols.items()]).encode())
-    whole.update(tape.funding.tobytes())
-    for batch in tape.batches():
-        whole.update(np.ascontiguousarray(batch).view(np.uint8).data)
-    return whole.hexdigest()
+def _differences(earlier: Identity, now: Identity, swapped: str | None) -> dict[str, str]:
+    """In words, by key."""
+    if swapped and now.get("bundle") == swapped:  # the config has followed a swap
+        kept = {key: value for key, value in earlier.items() if key not in (*_STRATEGY_KEYS, _SOURCE_KEY)}
+        earlier = kept | {"bundle": swapped}
+    found = {}
+    for key in earlier | now:
+        before, after = earlier.get(key, "unset"), now.get(key, "unset")
+        if before != after:
+            is_plain = key not in _HASHED and len(f"{before}{after}") < 100
+            found[key] = f"{key} was {before}, and is now {after}" if is_plain else f"{key} has changed"
+    return found

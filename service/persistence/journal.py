@@ -1,7 +1,7 @@
 """The journal on disk: one SQLite file with one writer. A save is atomic, and durable once it returns."""
 
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from tapewise.service.persistence.codec import DamagedState, unpack
 from tapewise.service.persistence.lifecycle import WORKING
 from tapewise.service.persistence.migrations import migrate
-from tapewise.service.persistence.records import Checkpoint, OrderRecord, Run, Sample
+from tapewise.service.persistence.records import Checkpoint, OrderRecord, RunRecord, Sample
 from tapewise.service.persistence.schema import APPLICATION_ID, FORMAT_1, FORMAT_VERSION, TABLES, Row, insert
 from tapewise.service.system.locks import try_lock
 from tapewise.venue.errors import InputError, RunError
@@ -30,6 +30,7 @@ class Journal:
         self.on_failure: Callable[[str], None] = lambda why: None
         self.failure = ""  # why it cannot be written just now
         self.is_unreadable = False
+        self.deferred: list[Row] = []  # they go with the next checkpoint, so none is lost or doubled
         # What the disk refused. It goes with the next save, so the file never holds half of a change.
         self._unsaved: dict[int, Row] = {}
         with ExitStack() as opened:
@@ -109,8 +110,9 @@ class Journal:
         with self._db:
             return self._db.execute(f"DELETE FROM {TABLES[kind]} WHERE {where}", values).rowcount
 
-    def thin_samples(self, interval_ns: int) -> None:
-        """Keep the first of each interval. If the disk is full, the next thinning does it."""
+    def thin_samples(self, interval_ns: int, kept_ns: Container[int]) -> None:
+        """Keep the first of each interval, at these times. If the disk is full, the next thinning does it."""
+        self.deferred = [row for row in self.deferred if not isinstance(row, Sample) or row.ts_ns in kept_ns]
         with suppress(sqlite3.Error):
             self.delete(
                 Sample, "ts_ns NOT IN (SELECT min(ts_ns) FROM samples GROUP BY ts_ns / ?)", interval_ns
@@ -180,7 +182,7 @@ class Journal:
         # SQLite cannot check the last page of a long value.
         checkpoints = self.select(Checkpoint)
         texts = [each.summary for each in checkpoints]
-        texts += [text for run in self.select(Run) for text in (run.identity, run.profile)]
+        texts += [text for run in self.select(RunRecord) for text in (run.identity, run.profile)]
         if any("\0" in text for text in texts):
             raise self.damage("a page of it is zeroed")
         for checkpoint in filter(lambda each: each.state, checkpoints):

@@ -103,7 +103,7 @@ class Note:
 
 
 @dataclass
-class Run:
+class RunRecord:
     """What the journal is the journal of."""
 
     is_live: bool

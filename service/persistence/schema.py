@@ -14,7 +14,7 @@ from tapewise.service.persistence.records import (
     Note,
     OrderRecord,
     PositionRecord,
-    Run,
+    RunRecord,
     Sample,
 )
 from tapewise.service.persistence.totals import Totals
@@ -65,7 +65,7 @@ Row: TypeAlias = (
     | RiskStatus
     | Controls
     | Note
-    | Run
+    | RunRecord
     | Checkpoint
     | Sample
     | Comparison
@@ -79,7 +79,7 @@ TABLES: dict[type, str] = {
     RiskStatus: "standing",
     Controls: "controls",
     Note: "notes",
-    Run: "run",
+    RunRecord: "run",
     Checkpoint: "checkpoint",
     Sample: "samples",
     Comparison: "comparisons",

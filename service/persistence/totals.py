@@ -2,11 +2,10 @@
 
 import json
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import Any
 
 from tapewise.service.engine.stats import NO_FILLS_DIGEST
-from tapewise.service.persistence.records import Execution, ExecutionKind, PositionRecord
-from tapewise.venue.engine.position import Position, unrealized_pnl
+from tapewise.service.persistence.records import Execution, ExecutionKind
 from tapewise.venue.messages import REASON_NAMES, Reason
 
 
@@ -78,8 +77,3 @@ class Totals:
         self.fees += fill.value or 0.0
         if fill.paid and fill.currency != currency:
             self.other_fees[fill.currency] = self.other_fees.get(fill.currency, 0.0) + fill.paid
-
-
-def gain_at(holding: PositionRecord, mark: int) -> float:
-    """With no mark, a position counts at its entry price."""
-    return unrealized_pnl(cast(Position, holding), mark) if mark else 0.0

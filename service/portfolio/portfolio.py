@@ -1,106 +1,185 @@
-"""What an account holds, and what its working orders could make it hold."""
+"""What the account holds, whose it is, and what its working orders could make it hold."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Protocol, cast
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
-from tapewise.venue.engine.position import Position, apply_fill, notional, unrealized_pnl
-from tapewise.venue.messages import BUY, SELL, Report, Request, is_fill, is_final
+from tapewise.service.portfolio.valuation import (
+    MarkedPosition,
+    Share,
+    Valuation,
+    add_fill,
+    equity_of,
+    revalue,
+)
+from tapewise.strategies.host import StrategyHost
+from tapewise.venue.compiler import copy_state
+from tapewise.venue.engine.margin import initial_margin, worst_case_size
+from tapewise.venue.engine.position import notional
+from tapewise.venue.engine.state import Market
+from tapewise.venue.messages import BUY, SELL, Report, Request, Status, is_fill, is_final
 from tapewise.venue.units import SCALE
 
-
-class Held(Protocol):
-    qty: int
-    entry_price: float
+_LIQUIDATION = Status.LIQUIDATION.value
 
 
-def add_fill(held: Held, side: int, price: int, qty: int) -> float:
-    """The engine's rule, on a plain object. Return the PnL that the fill realises."""
-    return apply_fill(cast(Position, held), side, price, qty)
+class Portfolio:
+    """It knows what the venue has reported. An order counts from its admission until its final report."""
 
-
-@dataclass(slots=True)
-class Stake:
-    """One symbol."""
-
-    qty: int = 0
-    entry_price: float = 0.0
-    price: int = 0  # the latest trade or mark; 0 before the first
-    seen_ns: int = 0
-
-
-class Exposure:
-    """An order counts from the moment that it is let through until its final report."""
-
-    def __init__(self, wallet: float) -> None:
-        self.wallet = wallet
-        self.paid_elsewhere = 0.0  # costs that came out of another currency, which equity must bear too
-        self.stakes: defaultdict[int, Stake] = defaultdict(Stake)
+    def __init__(self, wallet: float = 0.0) -> None:
+        self.valuation = Valuation.allocate(positions=0)
+        self.valuation.wallet = wallet
+        self.positions: dict[int, MarkedPosition] = {}  # the account's, by symbol id
+        self.shares: dict[StrategyHost, dict[int, Share]] = {}
         self.working: dict[int, Request] = {}  # each with the quantity that is left
-        self.changed: set[int] = set()  # whoever changes a stake names its symbol here
-        self._gains: defaultdict[int, int] = defaultdict(int)  # in 1e-8, so that their running sum is exact
-        self._total_gain = 0
-        self._unpriced: set[int] = set()
+        self.owners: dict[int, StrategyHost] = {}  # by order id, until the owner has its final report
+        self.next_order_id = 1
+        self._unpriced: set[int] = set()  # at least those that are held and have no price
+
+    @property
+    def wallet(self) -> float:
+        return self.valuation.wallet
+
+    @property
+    def has_stake(self) -> bool:
+        return bool(self.working) or any(position.qty for position in self.positions.values())
+
+    def list_symbols(self, symbol_ids: Iterable[int]) -> None:
+        listed = list(dict.fromkeys([*self.positions, *symbol_ids]))
+        if len(listed) > len(self.positions):
+            old, self.valuation = self.valuation, Valuation.allocate(positions=len(listed))
+            copy_state(old, self.valuation)
+            self.positions = dict(zip(listed, self.valuation.positions, strict=True))
+            for symbol_id, position in self.positions.items():
+                position.symbol_id = symbol_id
+
+    def add_strategy(self, host: StrategyHost) -> None:
+        """It gets the positions in its symbols that no other strategy trades."""
+        own = {}
+        for symbol_id in host.contexts:
+            held = self.positions[symbol_id]
+            own[symbol_id] = Share() if self.strategy_in(symbol_id) else Share(held.qty, held.entry_price)
+        self.shares[host] = own
+
+    def replace_strategy(self, old: StrategyHost, new: StrategyHost) -> None:
+        self.shares[new] = self.shares.pop(old)
+        self.owners.update({order_id: new for order_id, owner in self.owners.items() if owner is old})
+
+    def strategy_in(self, symbol_id: int) -> StrategyHost | None:
+        """The first, if several trade it."""
+        return next((host for host, own in self.shares.items() if symbol_id in own), None)
+
+    def orders_of(self, host: StrategyHost) -> list[Request]:
+        """Also those in its symbols that are nobody's, such as an earlier run's."""
+        return [
+            order
+            for order_id, order in self.working.items()
+            if self.owners.get(order_id, host) is host and order.symbol_id in host.contexts
+        ]
 
     def add_report(self, report: Report) -> None:
-        self.wallet = report.wallet
+        self.valuation.wallet = report.wallet
         if report.qty and is_fill(report):
-            add_fill(self.stakes[report.symbol_id], report.side, report.price, report.qty)
-            self.changed.add(report.symbol_id)
-            if report.leaves and (order := self.working.get(report.order_id)):
-                self.working[report.order_id] = order._replace(qty=report.leaves)
+            self._add_fill(report)
         if is_final(report):
             self.working.pop(report.order_id, None)
 
     def set_position(self, symbol_id: int, qty: int, entry_price: float) -> None:
-        stake = self.stakes[symbol_id]
-        stake.qty, stake.entry_price = qty, entry_price
-        self.changed.add(symbol_id)
+        """As the venue or a checkpoint has it, whatever the fills said."""
+        position = self.positions[symbol_id]
+        position.qty, position.entry_price = qty, entry_price
+        self._revalue(position)
+        if host := self.strategy_in(symbol_id):
+            self.shares[host][symbol_id] = Share(qty, entry_price)
 
-    def reach(self, symbol_id: int, side: int) -> int:
-        """The position toward `side` if every order on that side filled. Below 0, it is still opposite."""
-        held = side * self.stakes[symbol_id].qty
+    def equity(self) -> float | None:
+        """None while a position has no price."""
+        if self._unpriced:
+            self._unpriced = {
+                i for i in self._unpriced if self.positions[i].qty and not self.positions[i].price
+            }
+        return None if self._unpriced else equity_of(self.valuation)
+
+    def worst_case_position(self, symbol_id: int, side: int) -> int:
+        """Toward `side`, if every order on that side filled. Below 0, it is still opposite."""
+        held = side * self.positions[symbol_id].qty
         return held + sum(o.qty for o in self._orders(symbol_id, side)) if self.working else held
 
-    def worst_notional(self, new_order: Request) -> float:
-        """Over all symbols, each at the larger of its two reaches."""
+    def worst_case_notional(self, new_order: Request) -> float:
+        """Over all symbols, each at the larger of its two worst cases."""
         orders, total = (new_order, *self.working.values()), 0.0
         ordered = {order.symbol_id for order in orders}
-        for symbol_id, stake in self.stakes.items():
-            price, size = stake.price or round(stake.entry_price * SCALE), abs(stake.qty)
+        for symbol_id, position in self.positions.items():
+            price, size = position.price or round(position.entry_price * SCALE), abs(position.qty)
             if symbol_id in ordered:
                 own = [order for order in orders if order.symbol_id == symbol_id]
                 price = max(price, *(order.price for order in own))
                 size = max(
-                    side * stake.qty + sum(o.qty for o in own if o.side == side) for side in (BUY, SELL)
+                    side * position.qty + sum(o.qty for o in own if o.side == side) for side in (BUY, SELL)
                 )
             if size:
                 total += notional(price, size)
         return total
 
-    def equity(self) -> float | None:
-        """None while a position has no price."""
-        while self.changed:
-            stake = self.stakes[symbol_id := self.changed.pop()]
-            gain = round(unrealized_pnl(stake, stake.price) * SCALE)  # type: ignore[arg-type]
-            self._total_gain += gain - self._gains[symbol_id]
-            self._gains[symbol_id] = gain
-            if stake.qty and not stake.price:
-                self._unpriced.add(symbol_id)
-            elif self._unpriced:
-                self._unpriced.discard(symbol_id)
-        return None if self._unpriced else self.wallet - self.paid_elsewhere + self._total_gain / SCALE
-
     def adding_risk(self, symbol_id: int) -> Iterator[Request]:
         """The working orders that could do more than close the position. The oldest keep their place."""
         for side in (BUY, SELL):
-            reach = side * self.stakes[symbol_id].qty
+            position = side * self.positions[symbol_id].qty
             for order in self._orders(symbol_id, side):
-                if reach + order.qty > 0:
+                if position + order.qty > 0:
                     yield order
                 else:
-                    reach += order.qty
+                    position += order.qty
+
+    def initial_margin(self, markets: Iterable[Market], marks: Mapping[int, int]) -> float:
+        """What the venue's rule asks for the positions and the working orders. `markets` has the brackets."""
+        total = 0.0
+        for market in markets:
+            position = self.positions[symbol_id := market.symbol_id]
+            buys, sells = (
+                sum(o.qty for o in self._orders(symbol_id, side) if not o.reduce_only) for side in (BUY, SELL)
+            )
+            price = marks[symbol_id] / SCALE or position.entry_price
+            total += initial_margin(market, worst_case_size(position.qty, buys, sells) * price)
+        return total
+
+    def snapshot(self) -> dict[str, Any]:
+        return {
+            "next_order_id": self.next_order_id,
+            "owned": list(self.owners),
+            "wallet": self.wallet,
+            "stakes": {i: (p.qty, p.entry_price, p.price, p.seen_ns) for i, p in self.positions.items()},
+            "working": list(self.working.values()),
+        }
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        """A checkpoint is of one strategy."""
+        [host] = self.shares
+        self.next_order_id, self.valuation.wallet = state["next_order_id"], state["wallet"]
+        self.owners = dict.fromkeys(state["owned"], host)
+        self.working = {order[0]: Request(*order) for order in state["working"]}
+        for symbol_id, (qty, entry_price, price, seen_ns) in state["stakes"].items():
+            if position := self.positions.get(symbol_id):
+                position.price, position.seen_ns = price, seen_ns
+                self.set_position(symbol_id, qty, entry_price)
+
+    def _add_fill(self, fill: Report) -> None:
+        status, _, order_id, symbol_id, side, price, qty, leaves, *_ = fill
+        if symbol_id not in self.positions:
+            self.list_symbols([symbol_id])
+        add_fill(position := self.positions[symbol_id], side, price, qty)
+        self._revalue(position)
+        if leaves and (order := self.working.get(order_id)):
+            self.working[order_id] = order._replace(qty=leaves)
+        if status == _LIQUIDATION:
+            for own in self.shares.values():
+                own.update((i, Share()) for i in own.keys() & {symbol_id})
+        elif owner := self.owners.get(order_id) or self.strategy_in(symbol_id):
+            add_fill(self.shares[owner][symbol_id], side, price, qty)
+
+    def _revalue(self, position: MarkedPosition) -> None:
+        revalue(self.valuation, position)
+        if not position.price:
+            self._unpriced.add(position.symbol_id)
 
     def _orders(self, symbol_id: int, side: int) -> Iterator[Request]:
         return (o for o in self.working.values() if o.symbol_id == symbol_id and o.side == side)

@@ -2,150 +2,203 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
 import structlog
 
-from tapewise.service.portfolio.portfolio import Exposure
-from tapewise.service.risk.limits import RiskLimits
+from tapewise.service.portfolio.portfolio import Portfolio
+from tapewise.service.risk.limits import RiskLimits, position_limit
+from tapewise.service.risk.quiet_band import QuietBand
 from tapewise.service.risk.status import RiskState, RiskStatus
 from tapewise.service.risk.troubles import Troubles
-from tapewise.service.system.clock import VenueClock
+from tapewise.service.system.clock import LONG_AGO_NS, VenueClock, steady_ns
+from tapewise.service.system.topics import Topic
 from tapewise.venue.engine.position import notional
-from tapewise.venue.events import Kind
 from tapewise.venue.instruments import Instrument
-from tapewise.venue.messages import Event, Reason, Report, Request, Status, cancel_request, is_final
-from tapewise.venue.units import DAY_NS, SECOND_NS
+from tapewise.venue.messages import Reason, Report, Request, Status, cancel_request, is_final
+from tapewise.venue.units import DAY_NS, NEVER_NS, SECOND_NS
 
 MINUTE_NS = 60 * SECOND_NS
-LONG_AGO_NS = -1  # as a time of receipt, it marks events that are history: they are stale whatever the limit
-_PRICED = Kind.TRADE.value, Kind.MARK.value
-_LIQUIDATION, _RUNNING = Status.LIQUIDATION.value, RiskState.RUNNING.value
+_LIQUIDATION, _CANCEL_REJECTED = Status.LIQUIDATION.value, Status.CANCEL_REJECTED.value
+_RUNNING, _HALTED = RiskState.RUNNING.value, RiskState.HALTED.value
 _BPS = 10_000
-# A calm is a symbol, its lowest and highest price, and the day's end. Equity moves one way with a price,
-# so while nothing else changes, a price between two that passed the loss limits passes too.
-_NO_CALM = -1, 0, 0, 0
 _log = structlog.get_logger()
 
 
 class RiskChecks:
+    """With no `venue_clock`, as on a tape, the events tell the time."""
+
+    is_enforced = True
+
     def __init__(
-        self,
-        limits: RiskLimits,
-        wallet: float,
-        standing: RiskStatus | None = None,
-        on_change: Callable[[], None] = lambda: None,
+        self, limits: RiskLimits, portfolio: Portfolio, venue_clock: VenueClock | None = None
     ) -> None:
-        self.limits, self.exposure, self.standing = limits, Exposure(wallet), standing or RiskStatus()
-        self.clock: Callable[[], int] | None = None  # None on a tape, where the events tell the time
-        self.venue_clock = VenueClock()  # with a clock, it tells the day
-        self.event_ns = 0
-        self.received_ns = 0  # when the events now being shown came in from a feed; 0 means just now
+        self.limits, self.status, self.band = limits, RiskStatus(), QuietBand.allocate()
         self.doubts: dict[str, str] = {}  # by subject. While there is one, no order may add risk
         self.troubles = Troubles()
-        self.sent_ns: deque[int] = deque(maxlen=limits.max_orders_per_minute or 0)
-        self._on_change = on_change
+        self.status_changed: Topic[()] = Topic()
+        self.clock: Callable[[], int] | None = steady_ns if venue_clock else None
+        self._portfolio, self._venue_clock = portfolio, venue_clock or VenueClock()
+        self._sent_ns: deque[int] = deque(maxlen=limits.max_orders_per_minute or 0)
         self._max_positions: dict[int, float] = {}
         self._max_age_ns = (limits.max_data_age_seconds or math.inf) * SECOND_NS
-        self.withdrawn: set[int] = set()
-        self._calm = _NO_CALM
+        self._withdrawn: set[int] = set()
+        self._restored_number: int | None = None
+
+    @property
+    def restriction(self) -> int | None:
+        return self.status.number if self.status.why else None
+
+    @property
+    def reason(self) -> str | None:
+        """Why no order may add risk just now."""
+        return (
+            "; ".join((*self.status.why.splitlines(), *self.troubles.values(), *self.doubts.values())) or None
+        )
 
     def list_instruments(self, instruments: Iterable[Instrument]) -> None:
-        self._max_positions = {i.symbol_id: self.limits._position_units(i) for i in instruments}
+        self._max_positions = {i.symbol_id: position_limit(self.limits, i) for i in instruments}
 
     def admit(self, request: Request) -> Request | Reason:
-        """What is returned counts as working until its final report."""
-        if self.standing.state == RiskState.HALTED:
+        if self.status.state == _HALTED:
             return Reason.HALTED
         if restraint := self._restraint(request.symbol_id):
-            closable = -self.exposure.reach(request.symbol_id, request.side)
+            closable = -self._portfolio.worst_case_position(request.symbol_id, request.side)
             if closable <= 0:
                 return restraint
             # The flag makes the venue hold to this too, in case our position is wrong.
             request = request._replace(qty=min(request.qty, closable), reduce_only=True)
         if reason := self._limit_passed(request):
             return reason
-        self.exposure.working[request.order_id] = request
-        self.sent_ns.append(self._now())
+        self._sent_ns.append(self._now())
+        self.band.until_ns = 0
         return request
 
-    def on_event(self, event: Event) -> None:
-        now_ns, symbol_id, kind, _, price, _, _ = event
-        stake = self.exposure.stakes[symbol_id]
-        if now_ns > self.event_ns:
-            self.event_ns = now_ns
+    def spare(self, order_id: int) -> None:
+        """No halt withdraws this order."""
+        self._withdrawn.add(order_id)
+
+    def begin_batch(self, made_ns: int) -> None:
+        """`made_ns` is when a feed's events were made; 0 means just now."""
+        self.band.until_ns = 0
         if self.clock:
-            now_ns = self.clock()
-            stake.seen_ns = self.received_ns or now_ns
-        else:
-            stake.seen_ns = now_ns = self.event_ns
-        if kind in _PRICED:
-            stake.price = price
-            self.exposure.changed.add(symbol_id)
-            calm_id, lowest, highest, until_ns = self._calm
-            if not (lowest <= price <= highest and symbol_id == calm_id and now_ns < until_ns):
-                self._weigh_price(symbol_id, price, now_ns)
+            self._portfolio.valuation.made_ns = made_ns or self.clock()
+
+    def check_losses(self) -> None:
+        equity = self._portfolio.equity()
+        if equity is not None and self.status.weigh(
+            equity, self._now() + self._venue_clock.offset_ns, self.limits
+        ):
+            self._changed()
+
+    def rest(self) -> None:
+        """Just after the checks of a price: how far equity and time can move before they are due again."""
+        status, portfolio = self.status, self._portfolio
+        # A real clock runs without events, and a real account changes without reports.
+        if self.clock or portfolio.equity() is None or (portfolio.working and self._is_restricted):
+            return
+        until_ns: float = (status.day + 1) * DAY_NS
+        for order in portfolio.working.values() if self.limits.max_data_age_seconds else ():
+            until_ns = min(until_ns, portfolio.positions[order.symbol_id].seen_ns + int(self._max_age_ns))
+        self.band.lowest_equity, self.band.highest_equity = status.quiet_range(self.limits)
+        self.band.until_ns = int(until_ns)
 
     def on_report(self, report: Report) -> None:
-        self.exposure.add_report(report)
-        self._calm = _NO_CALM
-        if self.withdrawn and (is_final(report) or report.status == Status.CANCEL_REJECTED):
-            self.withdrawn.discard(report.order_id)
-        if report.status == _LIQUIDATION and self.standing.state != RiskState.HALTED:
+        """Once the portfolio has it."""
+        if self._withdrawn and (is_final(report) or report.status == _CANCEL_REJECTED):
+            self._withdrawn.discard(report.order_id)
+            self.band.until_ns = 0
+        if report.status == _LIQUIDATION and self.status.state != _HALTED:
             self.halt("the venue liquidated the account")
         elif report.qty:
-            self._weigh(self._now())
+            self.check_losses()
 
     def withdrawals(self) -> list[Request]:
         """Cancels for the working orders that may no longer stand. Each is given once."""
-        state, working = self.standing.state, self.exposure.working
-        if state == _RUNNING and not self.troubles:
-            for order in working.values():
-                if self._is_stale(order.symbol_id):
-                    break
-            else:
-                return []
-        unwanted = list(working.values())
-        if state != RiskState.HALTED:
+        working, is_restricted = self._portfolio.working.values(), self._is_restricted
+        if not (is_restricted or any(self._is_stale(order.symbol_id) for order in working)):
+            return []
+        unwanted = list(working)
+        if self.status.state != _HALTED:
             symbol_ids = dict.fromkeys(order.symbol_id for order in unwanted)
-            is_restrained = state == RiskState.REDUCE_ONLY or bool(self.troubles)
-            restrained = (i for i in symbol_ids if is_restrained or self._is_stale(i))
-            unwanted = [order for i in restrained for order in self.exposure.adding_risk(i)]
-        fresh = [order for order in unwanted if order.order_id not in self.withdrawn]
-        self.withdrawn.update(order.order_id for order in fresh)
+            restrained = (i for i in symbol_ids if is_restricted or self._is_stale(i))
+            unwanted = [order for i in restrained for order in self._portfolio.adding_risk(i)]
+        fresh = [order for order in unwanted if order.order_id not in self._withdrawn]
+        self._withdrawn.update(order.order_id for order in fresh)
         return [cancel_request(order.order_id, order.symbol_id) for order in fresh]
 
     def halt(self, why: str) -> None:
-        self.standing.halt(why)
+        self.status.halt(why)
         self._changed()
 
     def resume(self) -> None:
-        if self.standing.state != RiskState.RUNNING:
-            self.standing.lift()
-            self._calm = _NO_CALM
+        if self.status.state != _RUNNING:
+            self.status.lift()
             self._changed()
+
+    def settle_restriction(self, accept: int | None) -> None:
+        """Lift the one that the run was stopped under, if that is the number. A newer one is yet unseen."""
+        number, self._restored_number = self._restored_number, None
+        if number is None or self.restriction is None:
+            return
+        if self.restriction == accept == number:
+            self.resume()
+        else:
+            _log.warning(f"to lift this, check the account and start again with --accept {self.restriction}")
 
     def doubt(self, subject: str, why: str | None) -> None:
         """None ends the doubt."""
         if why is None:
             if self.doubts.pop(subject, None) and not self.doubts:
-                _log.info("in step with the venue: orders may add risk again")
+                _log.info("in sync with the venue: orders may add risk again")
         elif self.doubts.get(subject) != why:
             self.doubts[subject] = why
             _log.warning("in doubt: no order may add risk", why=why)
 
+    def announce(self) -> None:
+        if self.status.state == _RUNNING:
+            _log.info("trading resumes")
+        else:
+            event = "trading is halted" if self.status.state == _HALTED else "orders may only reduce"
+            _log.error(event, why=self.status.why.replace("\n", "; "), restriction=self.status.number)
+
+    def go_on_from(self, status: RiskStatus, sent_ns: Iterable[int]) -> None:
+        """An earlier process's status, and when it sent its last orders. Its clock may have been ahead."""
+        self.status, self._restored_number = status, status.number
+        self._sent_ns.clear()
+        self._sent_ns.extend(min(ns, self.clock()) if self.clock else ns for ns in sent_ns)
+
+    def snapshot(self) -> dict[str, Any] | None:
+        return {
+            "standing": vars(self.status),
+            "event_ns": self._portfolio.valuation.event_ns,
+            "sent_ns": list(self._sent_ns),
+            "withdrawn": sorted(self._withdrawn),
+        }
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self.go_on_from(
+            RiskStatus(*(state["standing"][name] for name in vars(self.status))), state["sent_ns"]
+        )
+        self._portfolio.valuation.event_ns, self._withdrawn = state["event_ns"], set(state["withdrawn"])
+
+    @property
+    def _is_restricted(self) -> bool:
+        return self.status.state != _RUNNING or bool(self.troubles)
+
     def _restraint(self, symbol_id: int) -> Reason:
-        if self.standing.state == RiskState.REDUCE_ONLY:
+        if self.status.state != _RUNNING:
             return Reason.ONLY_REDUCING
         if self.doubts:
             return Reason.IN_DOUBT
-        is_history = self.clock and self.received_ns == LONG_AGO_NS
-        if is_history or self._is_stale(symbol_id):
+        if self._portfolio.valuation.made_ns == LONG_AGO_NS or self._is_stale(symbol_id):
             return Reason.STALE_DATA
         return Reason.IN_DOUBT if self.troubles else Reason.NONE
 
     def _limit_passed(self, order: Request) -> Reason:
-        limits, exposure, price = self.limits, self.exposure, self.exposure.stakes[order.symbol_id].price
+        limits, portfolio = self.limits, self._portfolio
+        price = portfolio.positions[order.symbol_id].price
         if not price and (limits.max_order_notional or limits.max_notional or limits.max_price_distance_bps):
             return Reason.STALE_DATA
         if notional(max(price, order.price), order.qty) > (limits.max_order_notional or math.inf):
@@ -153,47 +206,57 @@ class RiskChecks:
         most_bps = limits.max_price_distance_bps
         if most_bps and order.price and abs(order.price - price) * _BPS > most_bps * price:
             return Reason.MAX_PRICE_DISTANCE
-        if len(self.sent_ns) == limits.max_orders_per_minute and self._now() - self.sent_ns[0] < MINUTE_NS:
+        if len(self._sent_ns) == limits.max_orders_per_minute and self._now() - self._sent_ns[0] < MINUTE_NS:
             return Reason.MAX_ORDERS_PER_MINUTE
-        reach = exposure.reach(order.symbol_id, order.side) + order.qty
-        if reach > self._max_positions[order.symbol_id]:
+        position = portfolio.worst_case_position(order.symbol_id, order.side) + order.qty
+        if position > self._max_positions[order.symbol_id]:
             return Reason.MAX_POSITION
-        if reach > 0 and limits.max_notional and exposure.worst_notional(order) > limits.max_notional:
+        if (
+            position > 0
+            and limits.max_notional
+            and portfolio.worst_case_notional(order) > limits.max_notional
+        ):
             return Reason.MAX_NOTIONAL
         return Reason.NONE
 
     def _is_stale(self, symbol_id: int) -> bool:
-        return self._now() - self.exposure.stakes[symbol_id].seen_ns > self._max_age_ns
-
-    def _weigh_price(self, symbol_id: int, price: int, now_ns: int) -> None:
-        standing, (calm_id, lowest, highest, until_ns) = self.standing, self._calm
-        peak = standing.peak_equity
-        self._weigh(now_ns)
-        if self.clock:  # a real account also changes with no report
-            return
-        if symbol_id == calm_id and now_ns < until_ns and peak == standing.peak_equity:
-            self._calm = symbol_id, min(lowest, price), max(highest, price), until_ns
-        else:
-            self._calm = symbol_id, price, price, (standing.day + 1) * DAY_NS
-
-    def _weigh(self, now_ns: int) -> None:
-        equity = self.exposure.equity()
-        if equity is not None and self.standing.weigh(
-            equity, now_ns + self.venue_clock.offset_ns, self.limits
-        ):
-            self._changed()
+        return self._now() - self._portfolio.positions[symbol_id].seen_ns > self._max_age_ns
 
     def _now(self) -> int:
-        return self.clock() if self.clock else self.event_ns
+        return self.clock() if self.clock else self._portfolio.valuation.event_ns
 
     def _changed(self) -> None:
-        self._on_change()
+        self.band.until_ns = 0
+        self.status_changed.publish()
         self.announce()
 
-    def announce(self) -> None:
-        standing = self.standing
-        if standing.state == RiskState.RUNNING:
-            _log.info("trading resumes")
-        else:
-            event = "trading is halted" if standing.state == RiskState.HALTED else "orders may only reduce"
-            _log.error(event, why=standing.why.replace("\n", "; "), restriction=standing.number)
+
+class NoRiskChecks(RiskChecks):
+    """For a paper run that states no limits: as in the env, nothing stands between a policy and the venue.
+
+    Troubles are only told of.
+    """
+
+    is_enforced = False
+
+    def __init__(self, portfolio: Portfolio) -> None:
+        super().__init__(RiskLimits(), portfolio)
+        self.band.lowest_equity, self.band.highest_equity, self.band.until_ns = -math.inf, math.inf, NEVER_NS
+
+    @property
+    def reason(self) -> None:
+        return None
+
+    def admit(self, request: Request) -> Request:
+        return request
+
+    def spare(self, order_id: int) -> None: ...
+
+    def begin_batch(self, made_ns: int) -> None: ...
+
+    def on_report(self, report: Report) -> None: ...
+
+    def snapshot(self) -> None:
+        return None
+
+    def restore(self, state: Mapping[str, Any]) -> None: ...

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
 from pydantic import Discriminator, Field, PositiveFloat, Tag
 
@@ -33,20 +33,22 @@ class RiskLimits(Settings):
     max_twin_gap_bps: PositiveFloat | None = None
     max_twin_gap_ms: PositiveFloat | None = None
 
-    @classmethod
-    def _checked(cls, limits: "RiskLimits | Mapping[str, Any] | None") -> Self:
-        with explained(cls, "limits"):
-            return cls.model_validate({} if limits is None else limits)
 
-    def _position_units(self, instrument: Instrument) -> float:
-        limit = self.max_position
-        if not isinstance(limit, dict):
-            return math.inf if limit is None else round(limit * SCALE)
-        for name, size in limit.items():
-            if plain_name(name) == plain_name(instrument.name):
-                return round(size * SCALE)
-        # A misspelt name must not leave a symbol without its limit.
-        raise InputError(f"limits: max_position names {', '.join(limit)}, but not {instrument.name}")
+def checked_limits(limits: RiskLimits | Mapping[str, Any] | None) -> RiskLimits:
+    with explained(RiskLimits, "limits"):
+        return RiskLimits.model_validate({} if limits is None else limits)
+
+
+def position_limit(limits: RiskLimits, instrument: Instrument) -> float:
+    """In units of 1e-8."""
+    limit = limits.max_position
+    if not isinstance(limit, dict):
+        return math.inf if limit is None else round(limit * SCALE)
+    for name, size in limit.items():
+        if plain_name(name) == plain_name(instrument.name):
+            return round(size * SCALE)
+    # A misspelt name must not leave a symbol without its limit.
+    raise InputError(f"limits: max_position names {', '.join(limit)}, but not {instrument.name}")
 
 
 def check_live_limits(limits: RiskLimits | None) -> None:

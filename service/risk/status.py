@@ -1,5 +1,6 @@
 """Whether trading may go on, and the figures that loss limits count from. A live run keeps it on disk."""
 
+import math
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -7,6 +8,7 @@ from tapewise.service.risk.limits import RiskLimits
 from tapewise.venue.units import DAY_NS
 
 _MAX_CAUSES = 5
+_ROUNDING = 1e-9
 
 
 class RiskState(StrEnum):
@@ -70,6 +72,15 @@ class RiskStatus:
             self._restrict(RiskState.REDUCE_ONLY, why, ends_with_day=True)
             return True
         return was_lifted
+
+    def quiet_range(self, limits: RiskLimits) -> tuple[float, float]:
+        """Just after `weigh`: above the first equity and up to the second, it changes nothing today."""
+        peak, lowest, is_running = self.peak_equity or 0.0, -math.inf, self.state == _RUNNING
+        if limits.max_drawdown_pct and (is_running or self.ends_with_day):
+            lowest = peak * (1 - limits.max_drawdown_pct / 100)
+        if limits.max_daily_loss and is_running:
+            lowest = max(lowest, (self.day_equity or 0.0) - limits.max_daily_loss)
+        return lowest + abs(peak) * _ROUNDING, peak
 
     def _restrict(self, state: RiskState, why: str, ends_with_day: bool = False) -> None:
         self.state, self.why, self.ends_with_day = state, why, ends_with_day

@@ -4,6 +4,7 @@ import time
 
 from tapewise.venue.units import MS_NS, SECOND_NS
 
+LONG_AGO_NS = -1  # when events that are history count as made: they are stale whatever the limit
 _MAX_ROUND_TRIP_NS = 2 * SECOND_NS
 _EPOCH_NS = time.time_ns() - time.monotonic_ns()
 

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Mapping, Sequence
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -140,7 +141,9 @@ class BarPolicy(Strategy):
         window = settings.frames(self._past[-settings.window_size - 1 :])[-settings.window_size :]
         observation, actions = np.empty(settings.observation_width(assets), np.float32), np.empty(assets)
         observe(portfolio, window.ravel(), observation)
+        began = perf_counter()
         action, _ = self.model.predict(observation, deterministic=self.deterministic)
+        took_s = perf_counter() - began
         read_actions(action, actions)
         if not plan_trades(portfolio, np.where(is_priced, prices, math.nan), risk, actions):
             raise bad_actions(action, actions)
@@ -148,6 +151,7 @@ class BarPolicy(Strategy):
             for symbol_id, holding in zip(self.symbols, self._holdings, strict=True):
                 if side * holding.traded > 0:
                     emit(symbol_id, abs(holding.traded))
+        self._hosted().on_decision(observation, took_s)
 
     def _take_stock(self, contexts: Sequence[SymbolContext]) -> None:
         if self._cash is None:  # from here on it is counted fill by fill, which rounds as the venue does
@@ -167,3 +171,8 @@ class BarPolicy(Strategy):
     def _new_trader(self, instruments: Sequence[Instrument]) -> Trader:
         self._forget()
         return super()._new_trader(instruments)
+
+
+def tape_for(strategy: Strategy, bars: Bars) -> Tape:
+    """The bars as a tape. A bar policy decides at their closes from now on."""
+    return strategy._follow(bars) if isinstance(strategy, BarPolicy) else tape_of(bars)

@@ -52,7 +52,6 @@ class Bundle:
 
     @classmethod
     def _read(cls, path: str | os.PathLike[str], observation_builder: Any = None) -> Self:
-        """It needs no compiled code. `_check_actions` must follow before the bundle trades."""
         header, arrays = load_arrays(Path(path).expanduser(), _KIND, FORMAT_VERSION)
         kind = BarManifest if "bars" in header else TickManifest
         with explained(kind, f"{path} is damaged"):
@@ -174,6 +173,23 @@ class Bundle:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._manifest, self._arrays, self._given_builder)
+
+
+def read_unchecked(path: Path) -> Bundle:
+    """It needs no compiled code. `check_actions` must follow before the bundle trades."""
+    return Bundle._read(path)
+
+
+def check_actions(bundle: Bundle, name: str) -> None:
+    bundle._check_actions(name)
+
+
+def manifest_of(bundle: Bundle) -> Manifest:
+    return bundle._manifest
+
+
+def is_for_bars(bundle: Bundle | None) -> bool:
+    return bool(bundle and bundle._is_for_bars)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from tapewise.venue.compiler import Record, Table, kernel
 from tapewise.venue.engine.market_data import MarketData
 from tapewise.venue.engine.position import Position
 from tapewise.venue.engine.queue import Queue
-from tapewise.venue.engine.state import NOT_FOUND
+from tapewise.venue.engine.state import index_by_symbol
 from tapewise.venue.messages import Request
 
 NO_SLOT = -1
@@ -106,7 +106,4 @@ class Trader(Record, stored_as={"symbols": "desks"}):
 
 @kernel
 def symbol_index(trader: Trader, symbol_id: int) -> int:
-    for index in range(len(trader.symbols)):
-        if trader.symbols[index].symbol_id == symbol_id:
-            return index
-    return NOT_FOUND
+    return index_by_symbol(trader.symbols, symbol_id)

@@ -25,9 +25,13 @@ def on_report(trader: Trader, report: Report) -> int:
 def on_market_event(trader: Trader, event: Event) -> bool:
     """Return whether the policy must now decide."""
     index = symbol_index(trader, event.symbol_id)
-    if index == NOT_FOUND:
-        return False
-    update_symbol(trader.symbols[index], event)
+    return index != NOT_FOUND and on_own_event(trader, trader.symbols[index], event)
+
+
+@kernel
+def on_own_event(trader: Trader, own: SymbolState, event: Event) -> bool:
+    """The same, for an event that is known to be of this symbol."""
+    update_symbol(own, event)
     if event.kind != Kind.TRADE or not _is_due(trader.cadence, event.ts_ns):
         return False
     for index in range(len(trader.symbols)):

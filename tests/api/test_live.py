@@ -12,8 +12,8 @@ import pytest
 
 import tapewise as tw
 from tapewise.replay.exchange.server import LocalExchange
+from tapewise.service.assembly.modes import plan_run
 from tapewise.service.config import load_config
-from tapewise.service.daemon import open_session
 from tapewise.workflows.demo import demo_tape
 
 from support.cli import COMMAND, refusal, tapewise_json
@@ -119,7 +119,7 @@ def test_going_live_takes_every_precaution(tmp_path, monkeypatch, config, flags,
         monkeypatch.delenv(variable, raising=False)
     (tmp_path / "run.toml").write_text(f'strategy = "hold"\n{config}')
     with pytest.raises(tw.InputError, match=cause) as caught:
-        open_session(load_config(tmp_path / "run.toml", exchange=flags or None), is_live=True)
+        plan_run(load_config(tmp_path / "run.toml", exchange=flags or None), is_live=True)
     assert "hush" not in str(caught.value)
     assert not (tmp_path / "s").exists()
 

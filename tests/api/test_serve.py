@@ -18,7 +18,7 @@ from tapewise.replay.exchange.server import LocalExchange
 from tapewise.venue.events import FUNDING
 
 from support.cli import COMMAND, refusal
-from support.daemon import supervised
+from support.daemon import running_node
 from support.exchange import BTC, KEY, SECRET, VENUES, btc_tape, client_of, until
 from support.markets import SECOND, T0
 
@@ -92,14 +92,14 @@ async def test_a_paper_run_misses_no_trade_of_a_replay_that_has_begun_again(venu
     async with AsyncExitStack() as serving:
         first = await serving.enter_async_context(LocalExchange(tape))
         place = {"name": venue, "url": first.url, "symbols": [BTC]}
-        async with supervised(exchange=place, strategy="hold", state=tmp_path) as run:
+        async with running_node(exchange=place, strategy="hold", state=tmp_path) as run:
             first.step(5)
             await until(lambda: run.summary()["trades"] == 5)
             await serving.aclose()
             port = urlsplit(place["url"]).port
             later = LocalExchange(tape, port=port, shift_ns=3_600 * SECOND)
             await serving.enter_async_context(later)
-            await until(lambda: run.session.feed.counts["reconnects"] and run.session.feed.is_connected)
+            await until(lambda: run.source.counts["reconnects"] and run.source.is_connected)
             later.step(9)
             await until(lambda: run.summary()["trades"] == 5 + 9)
 

@@ -1,4 +1,4 @@
-"""The process that gets killed: the real live session, with a policy that does a little of everything."""
+"""The process that gets killed: a real live run, with a policy that does a little of everything."""
 
 import itertools
 import os
@@ -13,8 +13,9 @@ from tapewise.rl_env import ActionDecoder, ObservationBuilder, make_rl_policy
 from tapewise.service.adapters.base.rest import OutcomeUnknown
 from tapewise.service.adapters.binance.gateway import BinanceGateway
 from tapewise.service.adapters.bybit.gateway import BybitGateway
+from tapewise.service.assembly.modes import plan_run
 from tapewise.service.config import RunConfig
-from tapewise.service.daemon import open_session, run_session
+from tapewise.service.daemon import run_daemon
 from tapewise.service.execution.live.timing import Timing
 from tapewise.service.persistence.journal import Journal
 from tapewise.service.persistence.records import Execution, OrderRecord
@@ -90,14 +91,14 @@ def live(life):
         state=os.path.join(life.folder, "state"),
         limits=LIMITS,
     )
-    session = open_session(config, is_live=True)
-    session.timing = replace(TIMING, dead_man_s=life.dead_man_s)
-    for client in (session._client, session._trading_client):
+    run = plan_run(config, is_live=True)
+    run.broker.timing = replace(TIMING, dead_man_s=life.dead_man_s)
+    for client in (run.source.feed.client, run.broker.gateway.exchange):
         hasten(client)
     _arm_kill(life)
     if life.resends_blindly:
         _plant_blind_resend()
-    run_session(session, config)
+    run_daemon(run)
 
 
 def hasten(client):

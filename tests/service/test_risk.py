@@ -1,4 +1,4 @@
-"""The risk gate, in front of the paper broker, where every figure can be worked out by hand."""
+"""The risk checks, in front of the paper broker, where every figure can be worked out by hand."""
 
 import random
 
@@ -6,9 +6,7 @@ import numpy as np
 import pytest
 
 import tapewise as tw
-from tapewise.service.risk.checks import RiskChecks
-from tapewise.venue.events import Kind
-from tapewise.venue.messages import Report, Status
+from tapewise.venue.events import EVENT, Kind
 
 from support.markets import SECOND, T0, stack
 
@@ -188,25 +186,45 @@ def test_two_strategies_on_one_symbol_do_not_go_unnoticed():
         Desk().runner.add_strategy(Hand([2]))
 
 
+class Gambler(tw.Strategy):
+    """Takes and rests at random, and accepts a restriction now and then."""
+
+    def __init__(self, seed, broker):
+        super().__init__([1, 2])
+        self.rng, self.broker, self.log = random.Random(seed), broker, []
+
+    def on_trade(self, ctx, trade):
+        chance, side = self.rng.random(), self.rng.choice(["buy", "sell"])
+        self.log.append((self.broker.risk_reason, ctx.position, len(self.open_orders())))
+        if chance < 0.01:
+            getattr(self, f"emit_market_{side}")(trade.symbol, 5)
+        elif chance < 0.02:
+            getattr(self, f"emit_limit_{side}")(trade.symbol, trade.price + (2 if side == "sell" else -2), 1)
+        elif chance < 0.025:
+            self.broker.resume()
+
+
 @pytest.mark.parametrize("seed", range(12))
-def test_skipping_calm_prices_changes_no_verdict(seed):
-    """A gate with a clock weighs every price."""
-    rng, limits = random.Random(seed), tw.RiskLimits(max_daily_loss=25, max_drawdown_pct=4)
-    quick, plain = RiskChecks(limits, 1_000.0), RiskChecks(limits, 1_000.0)
-    plain.clock = lambda: plain.event_ns
-    now_ns, prices, restrictions = T0, {1: 100 * 10**8, 2: 100 * 10**8}, set()
+def test_skipping_the_checks_of_quiet_prices_changes_no_verdict(seed):
+    """An event that comes by itself is always checked."""
+    rng, now_ns, ticks, rows = random.Random(seed), T0, {1: 1_000, 2: 1_000}, []
     for _ in range(4_000):
-        symbol_id, chance = 1 + (rng.random() < 0.03), rng.random()
-        now_ns += rng.randrange(DAY // 100)
-        price = prices[symbol_id] = prices[symbol_id] + rng.randint(-3, 3) * 10**7
-        side = rng.choice([1, -1])
-        for gate in (quick, plain):
-            gate.on_event((now_ns, symbol_id, Kind.TRADE, 0, price, 1, 0))
-            if chance < 0.02:
-                deal = symbol_id, side, price, 5 * 10**8, 0, False
-                gate.on_report(Report(Status.FILL, now_ns, 1, *deal, 0, 0.1, gate.exposure.wallet - 0.1))
-            elif chance < 0.04:
-                gate.resume()
-        assert quick.standing == plain.standing
-        restrictions.add(quick.standing.why)
-    assert len(restrictions) > 3
+        symbol_id, now_ns = 1 + (rng.random() < 0.1), now_ns + rng.randrange(DAY // 100)
+        ticks[symbol_id] += rng.randint(-3, 3)
+        rows.append((now_ns, now_ns, ticks[symbol_id] * 10**7, 10**10, 0, symbol_id, Kind.TRADE, 0, 0, 0))
+    limits, logs = {"max_daily_loss": 12, "max_drawdown_pct": 2, "max_data_age_seconds": 15_000}, []
+    for is_batched in (True, False):
+        registry = tw.SymbolRegistry()
+        for name in ("BTC", "ETH"):
+            registry.add_symbol("test", name, 0.1)
+        broker = tw.PaperBroker(registry, stack(1_000.0, leverage=100), limits=limits)
+        runner, gambler = tw.Runner(registry, broker), Gambler(seed, broker)
+        runner.add_strategy(gambler)
+        runner.start()
+        if is_batched:
+            runner.replay(tw.Tape.from_events(np.array(rows, EVENT)))
+        for ts_ns, _, price, _, _, symbol_id, *_ in () if is_batched else rows:
+            runner.on_trade(symbol_id, price / 1e8, 100, True, ts_ns)
+        logs.append((gambler.log, broker.fills_list()))
+    assert logs[0] == logs[1]
+    assert len({reason for reason, _, _ in logs[0][0]}) > 3

@@ -249,19 +249,19 @@ class BusyWithBook(Busy):
 @pytest.mark.parametrize(
     "limits", [None, {"max_position": 0.1, "max_data_age_seconds": 1, "max_daily_loss": 60}]
 )
-def test_the_compiled_lane_shows_what_the_general_way_does(kind, interval, limits):
-    """A second strategy, which does nothing, takes a Runner out of the lane."""
+def test_neither_a_second_strategy_nor_the_size_of_the_batches_changes_a_run(kind, interval, limits):
     tape, runs = tw.synthesize(trades=3_000, seed=5, book=True, symbols=2), []
-    for others in ([], [tw.Hold(2)]):
+    for others, rows in (([], len(tape.events)), ([tw.Hold(2)], 1)):
         registry, busy = tw.SymbolRegistry(), kind(1, decision_interval=interval)
         registry.add_symbol("test", "BTCUSDT", 0.1)
         registry.add_symbol("test", "ETHUSDT", 0.01)
         broker = tw.PaperBroker(registry, stack(1e6, report_latency_ms=40), limits=limits)
         runner = tw.Runner(registry, broker)
-        for strategy in (busy, *others):
+        for strategy in (*others, busy):
             runner.add_strategy(strategy)
         runner.start()
-        runner.replay(tape)
+        for start in range(0, len(tape.events), rows):
+            runner._engine.dispatch(tape.events[start : start + rows])
         runs.append((busy.log, broker.fills_list(), broker.risk_reason))
     assert runs[0] == runs[1]
     assert len(runs[0][1]) > 10

@@ -74,7 +74,10 @@ class CannedVenue:
     async def feed(self, *market_ids):
         """A feed's reader, subscribed to nothing."""
         self.announced, client = [], self.gateway.exchange
-        self.intake = FeedIntake(lambda _, ts_ns, rate: self.announced.append((ts_ns // MS_NS, rate)), None)
+        self.intake = FeedIntake()
+        self.intake.funding_announced.subscribe(
+            lambda _, ts_ns, rate: self.announced.append((ts_ns // MS_NS, rate))
+        )
         channels = [Channel(self.intake, 1, {"symbol": name, "id": name}) for name in market_ids]
         reader = adapter_for(client.id).reader(client, channels, [], None, new_limiter(client))
         async with asyncio.TaskGroup() as reader._tasks:

@@ -8,9 +8,9 @@ import urllib.error
 import urllib.request
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 
+from tapewise.service.assembly.modes import plan_run
 from tapewise.service.config import RunConfig
-from tapewise.service.daemon import open_session
-from tapewise.service.supervisor import Supervisor
+from tapewise.service.node import Node
 
 from support.cli import json_of
 from support.exchange import KEY, SECRET, until
@@ -78,21 +78,23 @@ def started(folder, command, *flags, env=None):
 
 
 @asynccontextmanager
-async def supervised(is_live=False, progress=lambda *_: None, **settings):
-    """Leaving stops it, as a signal would. `supervisor.task` is the run."""
-    config = RunConfig(**settings)
-    session = open_session(config, is_live)
-    session.timing = PATIENT
-    supervisor = Supervisor(session, config, progress, can_be_controlled=config.port is not None)
-    has_started = asyncio.Event()
-    supervisor.on_started = has_started.set
+async def running_node(is_live=False, on_dispatched=lambda node: None, **settings):
+    """Leaving stops it, as a signal would. `node.task` is the run, and `node.resources` what it opened."""
+    run = plan_run(RunConfig(**settings), is_live)
+    run.broker.timing = PATIENT
     async with AsyncExitStack() as resources:
-        supervisor.task = task = asyncio.create_task(supervisor.run(resources))
+        node = Node(run, resources, has_operator=run.config.port is not None)
+        node.bus.dispatched.subscribe(lambda _: on_dispatched(node))
+        node.task, node.resources = asyncio.create_task(node.run()), resources
         try:
-            await until(lambda: task.done() or has_started.is_set(), 300)
-            if task.done() and not task.cancelled():
-                task.result()
-            yield supervisor
+            await until(lambda: node.task.done() or node.started_at, 300)
+            if node.task.done() and not node.task.cancelled():
+                node.task.result()
+            yield node
         finally:
-            task.cancel()
-            await asyncio.wait([task])
+            node.task.cancel()
+            await asyncio.wait([node.task])
+
+
+def strategy_of(node):
+    return node.engine.hosts[0].strategy

@@ -51,7 +51,7 @@ def venue_stack(venue="binanceusdm", **overrides):
 
 class Rig:
     def __init__(self, broker, strategy=None):
-        self.broker, self.hand = broker, strategy or Hand()
+        self.broker, self.inner, self.hand = broker, broker._broker, strategy or Hand()
         self.runner = tw.Runner(broker.registry, broker.on_signal)
         self.runner.add_strategy(self.hand)
         self.runner.start()
@@ -71,7 +71,7 @@ class PaperRig(Rig):
 class LiveRig(Rig):
     def __init__(self, broker, exchange, strategy):
         super().__init__(broker, strategy)
-        self.exchange, self.connection = exchange, broker._connection
+        self.exchange, self.connection = exchange, self.inner.connection
 
     async def trade(self, price=PRICE, qty=10.0, is_buy=True):
         await self.settle()
@@ -122,7 +122,7 @@ class Stage:
         async with AsyncExitStack() as resources:
             client = await resources.enter_async_context(client_of(self.exchange, self.venue, **client or {}))
             broker = tw.CcxtBroker(client, btc_registry(), **{"state": self.folder} | options)
-            broker._timing = replace(PATIENT, **timing or {})
+            broker._broker.timing = replace(PATIENT, **timing or {})
             rig = LiveRig(await resources.enter_async_context(broker), self.exchange, strategy)
             rig.client = client
             yield rig

@@ -10,8 +10,9 @@ import rich.progress  # noqa: F401
 
 import tapewise as tw
 import tapewise.cli
+import tapewise.service.assembly.exchange
+import tapewise.service.daemon
 import tapewise.service.doctor.examination
-import tapewise.service.feed_session
 import tapewise.service.monitoring.server
 from tapewise.service.engine.compiling import load_engine
 

@@ -11,9 +11,8 @@ import tapewise as tw
 from tapewise.replay.exchange.server import LocalExchange
 from tapewise.rl_env import StockTradingEnv, make_bundle
 from tapewise.service.config import load_config
-from tapewise.service.control.actions import Actions
 
-from support.daemon import supervised
+from support.daemon import running_node
 from support.exchange import BTC, btc_tape, until
 from support.live import venue_stack
 from support.stocks import walk
@@ -35,9 +34,9 @@ def trend_follower(frame, path, **options):
 
 
 async def finished(**settings):
-    async with supervised(**settings) as supervisor:
-        await supervisor.task
-    return supervisor.summary()
+    async with running_node(**settings) as node:
+        await node.task
+    return node.board.summary()
 
 
 @pytest.fixture
@@ -65,13 +64,13 @@ async def test_restarts_on_a_file_change_nothing(on_file, fill, tmp_path):
     whole, resumed_at = await finished(**settings), []
     for stop_at in range(50, 400, 101):
 
-        def stop(trades, _, stop_at=stop_at):
-            if trades >= stop_at:
+        def stop(node, stop_at=stop_at):
+            if node.engine.stats.trades >= stop_at:
                 raise asyncio.CancelledError
 
-        async with supervised(**settings, state=tmp_path / "state", progress=stop) as supervisor:
-            await asyncio.wait([supervisor.task])
-        resumed_at.append(supervisor.session.resumed_at_trade)
+        async with running_node(**settings, state=tmp_path / "state", on_dispatched=stop) as node:
+            await asyncio.wait([node.task])
+        resumed_at.append(node.engine.resumed_at_trade)
     last = await finished(**settings, state=tmp_path / "state")
     assert len(set(resumed_at)) == len(resumed_at)
     assert 0 < last["resumed_at_trade"] < whole["trades"]
@@ -88,18 +87,18 @@ async def test_limits_and_flattening_reach_the_spot_account(on_file):
     limited = await finished(**on_file[1], limits={"max_position": 1})
     assert (limited["fills"], limited["rejects"]) == (0, limited["orders"])
     assert limited["orders"] > 0
-    async with supervised(**on_file[1], speed=50 * 86_400) as supervisor:
-        await until(lambda: any(supervisor.summary()["positions"].values()))
-        Actions(supervisor).flatten()
-        await until(lambda: not supervisor.kill_switch.is_flattening)
-    assert supervisor.summary()["positions"] == {"T0": 0, "T1": 0}
+    async with running_node(**on_file[1], speed=50 * 86_400) as node:
+        await until(lambda: any(node.board.summary()["positions"].values()))
+        node.controller.flatten()
+        await until(lambda: not node.controller.kill_switch.is_flattening)
+    assert node.board.summary()["positions"] == {"T0": 0, "T1": 0}
 
 
 async def test_a_bar_bundle_is_not_swapped_in_or_traded_live(on_file):
     settings = on_file[1]
-    async with supervised(**settings, speed=1) as supervisor:
+    async with running_node(**settings, speed=1) as node:
         with pytest.raises(tw.InputError, match="takes no other bundle"):
-            await Actions(supervisor).swap(settings["policy"].read_bytes(), allow_mismatch=False)
+            await node.controller.swap(settings["policy"].read_bytes(), allow_mismatch=False)
     exchange = {"name": "bybit", "url": "http://127.0.0.1:9"}
     with pytest.raises(tw.InputError, match="on paper only"):
         await finished(is_live=True, policy=settings["policy"], exchange=exchange, state="unused")
@@ -123,19 +122,19 @@ async def test_bars_from_a_feed_survive_a_restart_and_a_missed_decision_is_made_
     async with LocalExchange(tape, venue_stack("bybit"), rate_limits=False) as exchange:
         settings["exchange"] = {"name": "bybit", "url": exchange.url, "symbols": [BTC]}
 
-        async def step(supervisor, count):
+        async def step(node, count):
             for _ in range(count):
-                seen = supervisor.session.tally.trades
+                seen = node.engine.stats.trades
                 exchange.step()
-                await until(lambda seen=seen: supervisor.session.tally.trades > seen)
+                await until(lambda seen=seen: node.engine.stats.trades > seen)
 
-        async with supervised(**settings) as first:
+        async with running_node(**settings) as first:
             await step(first, 14)
         exchange.step(3)  # the fall's bar ends while nothing runs
-        async with supervised(**settings) as second:
-            await until(lambda: second.session.tally.trades == 17)
+        async with running_node(**settings) as second:
+            await until(lambda: second.engine.stats.trades == 17)
             await step(second, 19)
     fills = [(fill.side, fill.qty / 1e8, fill.price / 1e8) for fill in second.history.fills]
     # Each decision comes with a bar's first trade and fills at its second. The sale is one trade late.
     assert fills == [(1, 9, 103.2), (-1, 9, 94.1), (1, 8, 104.2)]
-    assert (second.summary()["rejects"], second.summary()["funding"]) == (0, 0)
+    assert (second.board.summary()["rejects"], second.board.summary()["funding"]) == (0, 0)

@@ -76,7 +76,7 @@ def test_each_vector_env_repeats_a_single_env(seed):
 
 def test_trade_by_trade_equals_batches():
     def one_at_a_time(runner, tape):
-        runner._adopt_funding(tape)
+        runner._engine.broker.expect_funding(tape.funding)
         for row in tape.events:
             runner.on_trade(
                 row["symbol_id"], row["price"] / 1e8, row["qty"] / 1e8, row["side"] == 0, row["ts_ns"]

@@ -10,7 +10,16 @@ from tapewise.venue.compiler.functions import (
     without_gil,
 )
 from tapewise.venue.compiler.kernels import array_kernel, called_kernel, kernel
-from tapewise.venue.compiler.records import Record, Table, assign, clear, copy_state, move_rows, prefetch
+from tapewise.venue.compiler.records import (
+    Record,
+    References,
+    Table,
+    assign,
+    clear,
+    copy_state,
+    move_rows,
+    prefetch,
+)
 
 __all__ = [
     "Float32Grid",
@@ -19,6 +28,7 @@ __all__ = [
     "Float64s",
     "Int64s",
     "Record",
+    "References",
     "Table",
     "array_kernel",
     "assign",

@@ -25,6 +25,7 @@ from tapewise.venue.compiler.records import (
     TABLE_HEADER_WORDS,
     WORD_BYTES,
     Record,
+    References,
     assign,
     clear,
     fields_of,
@@ -50,7 +51,15 @@ class TableType(types.Type):  # type: ignore[misc]
         super().__init__(f"Table[{row.__module__}.{row.__name__}]")
 
 
+class ReferencesType(types.Type):  # type: ignore[misc]
+    def __init__(self, record: type[Record]) -> None:
+        self.record = record
+        super().__init__(f"References[{record.__module__}.{record.__name__}]")
+
+
 def numba_type(kind: Any) -> Any:
+    if typing.get_origin(kind) is References:
+        return ReferencesType(typing.get_args(kind)[0])
     if is_table(kind):
         return TableType(typing.get_args(kind)[0])
     if issubclass(kind, Record):
@@ -154,14 +163,25 @@ def _set_field(context: Any, builder: Any, signature: Any, args: Any, name: str)
 
 
 def _type_len(table: Any) -> Any:
-    return types.int64 if isinstance(table, TableType) else None
+    return types.int64 if isinstance(table, TableType | ReferencesType) else None
 
 
 def _count_rows(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return _header(builder, args[0], signature.args[0].row)[1]
 
 
+def _count_references(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.load(args[0])
+
+
+def _get_reference(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    address = builder.load(_word_at(builder, args[0], builder.add(args[1], _WORD(1))))
+    return builder.inttoptr(address, _WORD.as_pointer())
+
+
 def _type_get_row(table: Any, index: Any) -> Any:
+    if isinstance(table, ReferencesType):
+        return RecordType(table.record)(table, types.int64)
     return numba_type(table.row)(table, types.int64) if isinstance(table, TableType) else None
 
 
@@ -219,7 +239,7 @@ def _implement(function: Any, typer: Any, generate: Callable[..., Any], *argumen
     lower_builtin(function, *argument_types)(generate)
 
 
-for _pointer_type in (RecordType, TableType):
+for _pointer_type in (RecordType, TableType, ReferencesType):
     register_model(_pointer_type)(_PointerModel)
     unbox(_pointer_type)(_unbox)
 infer_getattr(_Fields)
@@ -227,6 +247,8 @@ lower_getattr_generic(RecordType)(_get_field)
 lower_setattr_generic(RecordType)(_set_field)
 _implement(len, _type_len, _count_rows, TableType)
 _implement(operator.getitem, _type_get_row, _get_row, TableType, types.Integer)
+lower_builtin(len, ReferencesType)(_count_references)
+lower_builtin(operator.getitem, ReferencesType, types.Integer)(_get_reference)
 _implement(operator.setitem, _type_set_row, _set_row, TableType, types.Integer, types.Any)
 _implement(assign, lambda target, source: types.none(target, target), _assign, RecordType, RecordType)
 _implement(move_rows, _type_move_rows, _move_rows, TableType, types.Integer, types.Integer, types.Integer)

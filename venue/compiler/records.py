@@ -5,7 +5,7 @@ of the array is a copy of the state. Table sizes are data: one compilation serve
 """
 
 import typing
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
@@ -143,6 +143,27 @@ class Table(_Place, Generic[T]):
         return int(self._at + distance + index * stride)
 
 
+class References(Generic[R]):
+    """Records that each lie in an array of their own, for compiled code to go through."""
+
+    def __init__(self, records: Sequence[R]) -> None:
+        self._records = list(records)  # this also keeps their memory alive
+        self._words = np.array([len(records), *(record.address for record in records)], np.int64)
+        self.address: int = self._words.ctypes.data
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return References, (self._records,)
+
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def __getitem__(self, index: int) -> R:
+        return self._records[index]
+
+    def __setitem__(self, index: int, record: R) -> None:
+        self._records[index], self._words[1 + index] = record, record.address
+
+
 def assign(target: R, source: R) -> None:
     """Copy a record that holds no table."""
     target._ints[target._at : target._at + target.words] = source._ints[
@@ -214,10 +235,16 @@ def _accessor(field: Field) -> property:
     def write(record: Record, value: Any) -> None:
         record._write(record._at + word, kind, value)
 
+    def write_int(record: Record, value: Any) -> None:
+        record._ints[record._at + word] = int(value)
+
+    def write_float(record: Record, value: Any) -> None:
+        record._floats[record._at + word] = value
+
     if kind is int:
-        return property(lambda record: record._ints[record._at + word], write)
+        return property(lambda record: record._ints[record._at + word], write_int)
     if kind is float:
-        return property(lambda record: record._floats[record._at + word], write)
+        return property(lambda record: record._floats[record._at + word], write_float)
     if is_table(kind):
         (row_type,) = typing.get_args(kind)
         return property(lambda record: record._table(record._at + word, row_type))

@@ -16,6 +16,18 @@ def bracket_for(market: Market, size: float) -> Bracket:
 
 
 @kernel
+def worst_case_size(position: int, buys: float, sells: float) -> float:
+    """In the base asset, if every working order on one side filled. Reduce-only orders do not count."""
+    return max(abs(position + buys), abs(position - sells)) / SCALE
+
+
+@kernel
+def initial_margin(market: Market, size: float) -> float:
+    """`size` is the worst case's notional."""
+    return size / bracket_for(market, size).leverage
+
+
+@kernel
 def maintenance_margin(market: Market) -> float:
     size = notional(market.mark, abs(market.position.qty))
     bracket = bracket_for(market, size)
@@ -66,7 +78,7 @@ def _exposure(venue: Venue, market: Market, without: Order, side: int, qty: int)
                 buys += order.leaves
             else:
                 sells += order.leaves
-    return max(abs(market.position.qty + buys), abs(market.position.qty - sells)) / SCALE
+    return worst_case_size(market.position.qty, buys, sells)
 
 
 @kernel
@@ -81,7 +93,7 @@ def has_initial_margin(venue: Venue, market: Market, order: Order, price: int) -
             size = exposure * ((market.mark or price) / SCALE)
         else:
             size = _exposure(venue, other, order, order.side, 0) * (other.mark / SCALE)
-        needed += size / bracket_for(other, size).leverage
+        needed += initial_margin(other, size)
     # The position must also fit its integer, however cheap the coin.
     is_covered = needed <= venue.account.wallet + total_unrealized_pnl(venue) and exposure <= MAX_AMOUNT
     return is_covered or exposure <= _exposure(venue, market, order, order.side, 0)

@@ -1,6 +1,6 @@
 """All that the simulated venue knows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tapewise.venue.compiler import Record, Table, kernel
 from tapewise.venue.engine.latency import Line
@@ -133,11 +133,21 @@ class Venue(Record):
 
 
 @kernel
-def market_index(venue: Venue, symbol_id: int) -> int:
-    for index in range(len(venue.markets)):
-        if venue.markets[index].symbol_id == symbol_id:
+def index_by_symbol(rows: Table[Any], symbol_id: int) -> int:
+    """Ids mostly count up by one, and then there is no search."""
+    if len(rows):
+        guess = symbol_id - rows[0].symbol_id
+        if 0 <= guess < len(rows) and rows[guess].symbol_id == symbol_id:
+            return int(guess)
+    for index in range(len(rows)):
+        if rows[index].symbol_id == symbol_id:
             return index
     return NOT_FOUND
+
+
+@kernel
+def market_index(venue: Venue, symbol_id: int) -> int:
+    return index_by_symbol(venue.markets, symbol_id)
 
 
 @kernel

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import tomli_w
 
 from tapewise.service.execution.twin.gap import MIN_ORDERS, price_gap_bps
-from tapewise.service.persistence.records import Run
+from tapewise.service.persistence.records import RunRecord
 from tapewise.venue.errors import InputError
 from tapewise.venue.files import write_whole
 from tapewise.venue.profile import MAX_LATENCY_MS, LatencyDistribution, VenueProfile
@@ -33,7 +33,7 @@ def calibrate_run(state: Path, out: Path) -> Fit:
     if out.exists() and not (out.is_file() and out.read_bytes().startswith(_FIRST_WORDS.encode())):
         raise InputError(f"{out} exists and was not written by calibrate: choose another name")
     with journal_in(state) as journal:
-        run = journal.find(Run)
+        run = journal.find(RunRecord)
         orders = latest_comparisons(journal)
     if not (run and run.is_live):
         raise InputError(

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tapewise.service.execution.twin.gap import TwinGap
 from tapewise.service.execution.twin.wording import gap_facts
 from tapewise.service.monitoring.wording import money_facts
-from tapewise.service.persistence.records import Comparison, Run
+from tapewise.service.persistence.records import Comparison, RunRecord
 from tapewise.training.evaluation.scores import drawdown_pct
 from tapewise.training.report import charts
 from tapewise.training.report.charts import Chart
@@ -32,7 +32,7 @@ def write_run_report(state: Path, out: Path) -> tuple[str, dict[str, Any], list[
     """Return the run's title, its summary, and the facts at the head of the page."""
     check_report_path(out)
     with journal_in(state) as journal:
-        run, summary = journal.find(Run), summary_of(journal)
+        run, summary = journal.find(RunRecord), summary_of(journal)
         curve, fills, events = (read_table(journal, name) for name in ("equity", "fills", "events"))
         orders = latest_comparisons(journal)
     if not (run and summary and len(curve)):

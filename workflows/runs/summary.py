@@ -5,7 +5,8 @@ from typing import Any
 
 from tapewise.service.persistence.journal import Journal
 from tapewise.service.persistence.records import Account, Checkpoint, Controls, Execution, PositionRecord
-from tapewise.service.persistence.totals import Totals, gain_at
+from tapewise.service.persistence.totals import Totals
+from tapewise.service.portfolio.valuation import gain_at
 from tapewise.service.risk.status import RiskStatus
 from tapewise.strategies.bundles.fitting import plain_name
 from tapewise.venue.units import SCALE
@@ -17,7 +18,7 @@ def summary_of(journal: Journal) -> dict[str, Any]:
     summary: dict[str, Any] = json.loads(checkpoint.summary) if checkpoint else {}
     if not (account and totals):
         return summary
-    holdings, standing = journal.select(PositionRecord), journal.find(RiskStatus) or RiskStatus()
+    holdings, status = journal.select(PositionRecord), journal.find(RiskStatus) or RiskStatus()
     names = {plain_name(name): name for name in summary.get("positions", ())}
     names |= {plain_name(name): market["symbol"] for name, market in summary.get("markets", {}).items()}
     positions = {
@@ -29,15 +30,15 @@ def summary_of(journal: Journal) -> dict[str, Any]:
         unrealized = summary["equity_at_mark"] - summary["equity"]
     else:
         unrealized = sum(gain_at(holding, _latest_price(journal, summary, holding)) for holding in holdings)
-    if standing.number != summary.get("restriction"):
-        summary["risk_reason"] = standing.why.replace("\n", "; ") or None
+    if status.number != summary.get("restriction"):
+        summary["risk_reason"] = status.why.replace("\n", "; ") or None
     summary |= totals.figures(account.wallet or 0.0, unrealized)
     return summary | {
         "positions": positions,
         "working_orders": len(journal.working_orders()),
         "paused": bool((journal.find(Controls) or Controls()).is_paused),
-        "risk_state": str(standing.state),
-        "restriction": standing.number if standing.why else None,
+        "risk_state": str(status.state),
+        "restriction": status.number if status.why else None,
     }
 
 

@@ -13,9 +13,12 @@ from tapewise.replay.bars.prints import instruments_of_bars, tape_of
 from tapewise.replay.rules import instruments_of
 from tapewise.replay.source import Prints, TapeSymbol
 from tapewise.replay.tape import Tape
-from tapewise.service.engine.event_loop import blaming_strategy
+from tapewise.service.assembly.run import register
+from tapewise.service.engine.blame import blaming_strategy
+from tapewise.service.engine.bus import EventBus
+from tapewise.service.engine.engine import Engine
 from tapewise.service.engine.loading import load_strategy
-from tapewise.service.session import PaperSession
+from tapewise.service.execution.paper import SimulatedBroker
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.strategy import Strategy
 from tapewise.strategies.views import SymbolContext, Trade
@@ -25,7 +28,7 @@ from tapewise.training.evaluation.rollout import Rollout
 from tapewise.training.learning.recipe import Lessons, Recipe
 from tapewise.training.stocks.recipe import BarRecipe
 from tapewise.venue.events import Events
-from tapewise.venue.instruments import Instrument
+from tapewise.venue.instruments import Instrument, SymbolRegistry
 from tapewise.venue.profile import VenueProfile
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.units import SCALE
@@ -111,13 +114,15 @@ class _Bookkeeper(Strategy):
 
 def _run_strategy(name: str, instruments: list[Instrument], tape: Tape, stack: VenueStack) -> Evaluation:
     symbol_ids = [instrument.symbol_id for instrument in instruments]
-    runner = PaperSession(tape, instruments, load_strategy(name, symbol_ids, {}), stack).runner
+    registry = register(SymbolRegistry(), instruments, stack.venue_name())
+    engine = Engine(SimulatedBroker(registry, EventBus(), stack, keeps_fills=True))
+    engine.add_strategy(load_strategy(name, symbol_ids, {}))
     with catch_warnings(action="ignore"):  # of two strategies on one symbol, though this one only watches
-        runner.add_strategy(books := _Bookkeeper(symbol_ids, stack))
+        engine.add_strategy(books := _Bookkeeper(symbol_ids, stack))
     with blaming_strategy():
-        runner.start()
-        runner.replay(tape)
-        runner.stop()
+        engine.start()
+        engine.replay(tape)
+        engine.stop()
 
     times, equity, fills = np.asarray(books.times), np.asarray(books.equity), stack._simulator.fill_rows()
     positions = np.stack([_positions(fills[fills["symbol_id"] == i], times[1:]) for i in symbol_ids], axis=1)

@@ -87,6 +87,10 @@ class Gateway(ABC):
         """For how long after it was signed the venue may still act on a request."""
         return float(self.exchange.options.get("recvWindow", _DEFAULT_RECEIVE_WINDOW_MS)) / 1000
 
+    def symbol_of(self, market: Listing) -> str:
+        """As ccxt spells it."""
+        return str(self.exchange.safe_symbol(market.name, None, None, "swap"))
+
     async def load_listing(self) -> set[str]:
         """Return the venue's names of the perpetuals that trade."""
         self.exchange.options["fetchCurrencies"] = False  # it needs the spot wallet's permissions

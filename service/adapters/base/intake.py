@@ -4,19 +4,18 @@ import asyncio
 import math
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import structlog
 
 from tapewise.service.system.clock import steady_ns
+from tapewise.service.system.topics import Topic
 from tapewise.venue.events import EVENT, Events, Kind
 from tapewise.venue.units import MAX_AMOUNT, MAX_TIME_NS, MS_NS, SCALE, SECOND_NS
 
 Row: TypeAlias = tuple[int, int, int, int, int, int, int, int, int, int]  # the fields of EVENT
-OnFunding: TypeAlias = Callable[[int, int, float], object]
-OnFundingDropped: TypeAlias = Callable[[int, int], object]  # a time that was announced, and then moved
 _MAX_GAPS = 100
 _MAX_QTY = round(MAX_AMOUNT * SCALE)
 _ANNOUNCED_EARLY_NS = 60 * SECOND_NS  # a venue may name the next funding time just before the last is due
@@ -53,13 +52,14 @@ def checked_print(trade_id: int, time_ms: Any, price: Any, qty: Any, is_sell: bo
 
 
 class FeedIntake:
-    def __init__(self, on_funding: OnFunding | None, on_funding_dropped: OnFundingDropped | None) -> None:
+    def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
         self.gaps: deque[Gap] = deque(maxlen=_MAX_GAPS)
         self.settled: list[tuple[int, int, float]] = []
         self.rows: list[Row] = []
         self.has_rows = asyncio.Event()
-        self.on_funding, self.on_funding_dropped = on_funding, on_funding_dropped
+        self.funding_announced: Topic[int, int, float] = Topic()  # the symbol, the time and the rate
+        self.funding_moved: Topic[int, int] = Topic()  # the symbol, and the time that no longer holds
 
     def take(self) -> Events:
         events = np.array(self.rows, EVENT)
@@ -69,7 +69,7 @@ class FeedIntake:
 
 
 class Channel:
-    """One symbol's way into the intake."""
+    """Adds one symbol's rows to the intake."""
 
     def __init__(self, intake: FeedIntake, symbol_id: int, market: dict[str, Any]) -> None:
         self.symbol_id, self.symbol, self.market_id = symbol_id, market["symbol"], market["id"]
@@ -144,11 +144,10 @@ class Channel:
         if 0 < due_ns < upcoming[0] and due_ns <= said_ns + _ANNOUNCED_EARLY_NS:
             self._intake.settled.append((due_ns, self.symbol_id, due_rate))
             self._settled_ns = due_ns
-        elif due_ns not in (0, upcoming[0]) and self._intake.on_funding_dropped:
-            self._intake.on_funding_dropped(self.symbol_id, due_ns)
+        elif due_ns not in (0, upcoming[0]):
+            self._intake.funding_moved.publish(self.symbol_id, due_ns)
         self._upcoming = upcoming
-        if self._intake.on_funding:
-            self._intake.on_funding(self.symbol_id, *upcoming)
+        self._intake.funding_announced.publish(self.symbol_id, *upcoming)
 
     def report_gap(self, after_ns: int, before_ns: int, trades: int | None) -> None:
         self._intake.gaps.append(Gap(self.symbol, after_ns, before_ns, trades))

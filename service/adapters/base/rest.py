@@ -4,7 +4,7 @@ import asyncio
 import json
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 from decimal import Decimal
@@ -85,6 +85,7 @@ class RestClient:
         self.exchange, self.limiter, self._codes = exchange, limiter, codes
         self.secrets = {"key": exchange.apiKey, "secret": exchange.secret, "password": exchange.password}
         self.clock, self.clock_was_refused = limiter.clock, asyncio.Event()
+        self._turn: AbstractAsyncContextManager[object] = nullcontext()
         self.on_reply: Callable[[str, int, Any], None] = lambda url, status, body: None
 
     @contextmanager
@@ -98,7 +99,12 @@ class RestClient:
 
     async def send(self, request: Callable[[], Awaitable[Any]]) -> Any:
         await self.limiter.sit_out_pause()
-        return await request()
+        async with self._turn:
+            return await request()
+
+    def send_in_order(self) -> None:
+        """One request at a time from now on. On separate connections, one can overtake another."""
+        self._turn = asyncio.Lock()
 
     def nonce_ms(self) -> int | None:
         return self.clock.now_ms() if self._codes.bad_clock else None  # elsewhere it may be no time at all

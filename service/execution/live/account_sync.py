@@ -38,6 +38,7 @@ class AccountSync:
         audit: Audit,
         risk: RiskChecks,
         timing: Timing,
+        on_failure: Callable[[], None],
     ) -> None:
         self.has_reconciled = asyncio.Event()
         self.last_failure = ""
@@ -46,7 +47,7 @@ class AccountSync:
         self.warnings: deque[tuple[str, str]] = deque(maxlen=_MAX_WARNINGS)  # for the alarms to take
         self.margin_calls = 0
         self._warned_at: dict[str, float] = {}
-        self.on_failure: Callable[[], None] = lambda: None
+        self._on_failure = on_failure
         self._is_due, self._income_came = asyncio.Event(), asyncio.Event()
         self._querying = asyncio.Lock()
         self._gateway, self._ledger, self._orders, self._reconciler = gateway, ledger, orders, reconciler
@@ -124,7 +125,7 @@ class AccountSync:
                 self._reconciler.is_income_due = True
                 self._failures += 1
                 self.passes["failed"] += 1
-                self.on_failure()
+                self._on_failure()
                 if self._failures == _FAILURES_ALLOWED + 1:
                     self._risk.doubt(_RECONCILING, f"the venue does not answer queries: {self.last_failure}")
                 return False

@@ -11,6 +11,7 @@ from tapewise.service.execution.live.ledger import Ledger
 from tapewise.service.execution.live.timing import Timing
 from tapewise.service.persistence.lifecycle import State
 from tapewise.service.persistence.records import Execution, ExecutionKind, PositionRecord
+from tapewise.service.portfolio.portfolio import Portfolio
 from tapewise.service.risk.checks import RiskChecks
 from tapewise.venue.units import SCALE
 
@@ -56,6 +57,7 @@ class Audit:
         self,
         gateway: Gateway,
         ledger: Ledger,
+        portfolio: Portfolio,
         risk: RiskChecks,
         timing: Timing,
         is_trading: Callable[[str], bool],
@@ -64,12 +66,12 @@ class Audit:
         self.unconfirmed = 0.0  # what payments have added to our wallet since it was last seen to agree
         self.marks: dict[str, int] = {}  # of the positions, as last read
         self._gateway, self._ledger, self._risk, self._timing = gateway, ledger, risk, timing
-        self._is_trading = is_trading
+        self._portfolio, self._is_trading = portfolio, is_trading
         self._announced: deque[tuple[float, float]] = deque()  # when, and by how much `unlisted` moved
         # Fills come while the venue is read, so a reading may match any state that the ledger went through.
         self._trail: list[_Own] = []
         self._suspect: tuple[list[str], float, int] = [], 0.0, 0  # the differences, since when, how often
-        ledger.on_booked = self._on_booked
+        ledger.booked.subscribe(self._on_booked)
 
     def expect(self, wallet: float) -> None:
         """The stream has given this balance after a payment. Until that is listed, it is no difference."""
@@ -175,7 +177,7 @@ class Audit:
 
     def _book_unexplained(self, gain: float) -> None:
         ledger, now_ns = self._ledger, self._ledger.now_ns()
-        ts_ns, currency = self._risk.event_ns or now_ns, ledger.account.currency
+        ts_ns, currency = self._portfolio.valuation.event_ns or now_ns, ledger.account.currency
         ledger.book_payment(
             Execution("", str(now_ns), ExecutionKind.UNEXPLAINED, ts_ns, -gain, currency, value=-gain)
         )

@@ -3,9 +3,8 @@
 import asyncio
 import math
 import secrets
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, Protocol
 
 import structlog
 
@@ -23,9 +22,9 @@ from tapewise.service.execution.live.rules import SUSPECT_REASONS, MarketRules
 from tapewise.service.execution.live.timing import Timing
 from tapewise.service.persistence.journal import Journal
 from tapewise.service.persistence.records import Note, OrderRecord
-from tapewise.service.persistence.totals import gain_at
+from tapewise.service.portfolio.portfolio import Portfolio
+from tapewise.service.portfolio.valuation import gain_at
 from tapewise.service.risk.checks import MINUTE_NS, RiskChecks
-from tapewise.service.risk.limits import RiskLimits
 from tapewise.service.risk.status import RiskState
 from tapewise.service.system.clock import steady_ns
 from tapewise.service.system.tasks import Tasks
@@ -39,59 +38,56 @@ _MARKETS_A_START = 100  # the tightest request budget lets a start read about 30
 _log = structlog.get_logger()
 
 
+class AccountListener(Protocol):
+    def on_report(self, report: Report) -> None:
+        """The portfolio and the risk checks have it already."""
+
+    def on_corrected(self) -> None:
+        """The portfolio has changed with no report."""
+
+
 class Connection:
+    """It keeps the portfolio as the ledger has it, and the ledger as the venue has it."""
+
     def __init__(
         self,
         gateway: Gateway,
         greeting: Greeting,
         journal: Journal,
-        limits: RiskLimits,
+        portfolio: Portfolio,
+        risk: RiskChecks,
         timing: Timing,
-        publish: Callable[[Report], None],
-        on_corrected: Callable[[], None],
+        listener: AccountListener,
     ) -> None:
-        self.gateway, self.journal = gateway, journal
-        self._timing, self._publish, self._on_corrected = timing, publish, on_corrected
+        self.gateway, self.journal, self.risk = gateway, journal, risk
+        self._portfolio, self._timing, self._listener = portfolio, timing, listener
         self._cancels_to_answer: set[int] = set()
         self._tasks, self._clock = Tasks(self._on_crash), gateway.rest.clock
-
-        account = open_account(journal, gateway.identity, greeting.markets)
-        symbol_ids = {market.name: market.instrument.symbol_id for market in greeting.markets}
-        self.ledger = ledger = Ledger(journal, account, symbol_ids, self._on_report, self._halt)
-        ledger.on_corrected, ledger.now_ns = self._correct, self._clock.now_ns
-        ledger.equity = lambda: self.figures()["equity_at_mark"]
+        self.ledger = ledger = Ledger(
+            journal,
+            open_account(journal, gateway.identity, greeting.markets),
+            {market.name: market.instrument.symbol_id for market in greeting.markets},
+            self._on_report,
+            risk.halt,
+            on_corrected=self._correct,
+            now_ns=self._clock.now_ns,
+            unrealized=self._unrealized,
+        )
         # Random in part, so that not even a journal restored from a backup can repeat a client id.
         self._client_prefix = ledger.client_prefix + secrets.token_hex(4)
 
-        self.risk = risk = RiskChecks(limits, ledger.wallet, ledger.standing, self._save_standing)
-        risk.clock, risk.venue_clock, self.restriction_at_start = steady_ns, self._clock, risk.standing.number
-        risk.list_instruments(market.instrument for market in greeting.markets if market.is_trading)
-        risk.troubles.set("account", greeting.unsupported)
-        recent = journal.select(
-            OrderRecord, "created_ns > ? ORDER BY order_id", self._clock.now_ns() - MINUTE_NS
-        )
-        risk.sent_ns.extend(min(order.created_ns - self._clock.offset_ns, steady_ns()) for order in recent)
-
         self.rules = rules = MarketRules(gateway, greeting.markets, risk.troubles, timing)
         self.markets = rules.markets
-        self.orders = OrderManager(gateway, ledger, self._tasks, timing)
-        self._audit = audit = Audit(gateway, ledger, risk, timing, rules.is_trading)
-        self.reconciler = Reconciler(gateway, ledger, self.orders, audit, timing, rules.is_trading)
-        self.sync = AccountSync(gateway, ledger, self.orders, self.reconciler, audit, risk, timing)
-        self.sync.on_failure = rules.suspect  # a venue refuses queries about a symbol that it has dropped
+        self.orders = orders = OrderManager(gateway, ledger, self._tasks, timing)
+        self._audit = audit = Audit(gateway, ledger, portfolio, risk, timing, rules.is_trading)
+        self.reconciler = Reconciler(gateway, ledger, orders, audit, timing, rules.is_trading)
+        # A venue refuses queries about a symbol that it has dropped, so a failure puts the rules in doubt.
+        self.sync = AccountSync(gateway, ledger, orders, self.reconciler, audit, risk, timing, rules.suspect)
         self._switch = DeadMansSwitch(gateway, ledger, self.reconciler.foreign, timing, rules.is_trading)
-        self.liquidations_at_start = ledger.totals.liquidations
-        self._correct()
-        journal.on_failure = self._on_journal_failure
-        if journal.failure:
-            self._on_journal_failure(journal.failure)
-
-    @property
-    def has_stake(self) -> bool:
-        return bool(self.ledger.working) or any(holding.qty for holding in self.ledger.holdings.values())
+        self._recover(greeting)
 
     async def start(self) -> None:
-        if self.risk.standing.state != RiskState.RUNNING:
+        if self.risk.status.state != RiskState.RUNNING:
             self.risk.announce()
         await self.sync.price_fees()
         self.sync.start(self._tasks)
@@ -116,7 +112,7 @@ class Connection:
                     await asyncio.wait_for(self._wind_down(), self._timing.stop_s)
         finally:
             await self._tasks.stop()
-            self.journal.save(self.risk.standing, self.ledger.totals)
+            self.journal.save(self.risk.status, self.ledger.totals)
         if self.ledger.working:
             ids = [order.client_id for order in self.ledger.working.values()]
             _log.error("orders may still be working: check the venue, or start again", client_ids=ids)
@@ -148,21 +144,36 @@ class Connection:
 
     def marks(self) -> dict[int, int]:
         """The feed's price or, until it has one, the venue's mark of the position. Else 0."""
-        stakes, listed = self.risk.exposure.stakes, self._audit.marks
-        return {i: stakes[i].price or listed.get(market.name, 0) for i, market in self.markets.items()}
+        held, listed = self._portfolio.positions, self._audit.marks
+        return {i: held[i].price or listed.get(market.name, 0) for i, market in self.markets.items()}
 
     def figures(self) -> dict[str, Any]:
         """They count from the journal's start."""
-        ledger, marks = self.ledger, self.marks()
-        held = [(ledger.holdings[market.name], market, marks[i]) for i, market in self.markets.items()]
-        unrealized = sum(gain_at(holding, mark) for holding, _, mark in held)
-        return ledger.totals.figures(ledger.wallet, unrealized) | {
-            "positions": {market.instrument.name: holding.qty / SCALE for holding, market, _ in held},
-            "markets": {m.name: {"symbol": m.instrument.name, "mark": mark / SCALE} for _, m, mark in held},
-            "last_ts_ns": self.risk.event_ns,
-            "working_orders": len(ledger.working),
+        portfolio, marks, markets = self._portfolio, self.marks(), self.markets.items()
+        return self.ledger.totals.figures(portfolio.wallet, self._unrealized()) | {
+            "positions": {m.instrument.name: portfolio.positions[i].qty / SCALE for i, m in markets},
+            "markets": {m.name: {"symbol": m.instrument.name, "mark": marks[i] / SCALE} for i, m in markets},
+            "last_ts_ns": portfolio.valuation.event_ns,
+            "working_orders": len(portfolio.working),
             "foreign_orders": sum(map(len, self.reconciler.foreign.values())),
         }
+
+    def _recover(self, greeting: Greeting) -> None:
+        journal, risk, clock = self.journal, self.risk, self._clock
+        recent = journal.select(OrderRecord, "created_ns > ? ORDER BY order_id", clock.now_ns() - MINUTE_NS)
+        risk.go_on_from(self.ledger.risk_status, (order.created_ns - clock.offset_ns for order in recent))
+        risk.status_changed.subscribe(self._save_status)
+        risk.list_instruments(market.instrument for market in greeting.markets if market.is_trading)
+        risk.troubles.set("account", greeting.unsupported)
+        self._portfolio.list_symbols(self.markets)
+        self._portfolio.next_order_id = self.ledger.account.first_order_id
+        self._correct()
+        journal.on_failure = self._on_journal_failure
+        if journal.failure:
+            self._on_journal_failure(journal.failure)
+
+    def _unrealized(self) -> float:
+        return sum(gain_at(self._portfolio.positions[i], mark) for i, mark in self.marks().items())
 
     def _fault_of(self, request: Request, call: Call) -> Reason:
         """An amount is sent as it is, or not at all: rounding it would trade what nobody asked for."""
@@ -182,9 +193,10 @@ class Connection:
             self.refuse(request, Reason.UNKNOWN_ORDER)
 
     def _on_report(self, report: Report) -> None:
-        self.risk.exposure.paid_elsewhere = self.ledger.totals.paid_elsewhere
+        self._portfolio.valuation.paid_elsewhere = self.ledger.totals.paid_elsewhere
+        self._portfolio.add_report(report)
         self.risk.on_report(report)
-        self._publish(report)
+        self._listener.on_report(report)
         if report.status == Status.REJECTED and report.reason in SUSPECT_REASONS:
             self.rules.suspect()
         if is_final(report):
@@ -195,51 +207,46 @@ class Connection:
                     self.refuse(cancel_request(report.order_id, report.symbol_id), Reason.UNKNOWN_ORDER)
 
     def _correct(self) -> None:
-        ledger, exposure = self.ledger, self.risk.exposure
-        exposure.wallet, exposure.paid_elsewhere = ledger.wallet, ledger.totals.paid_elsewhere
+        ledger, portfolio, valuation = self.ledger, self._portfolio, self._portfolio.valuation
+        valuation.wallet, valuation.paid_elsewhere = ledger.wallet, ledger.totals.paid_elsewhere
         for market, holding in ledger.holdings.items():
-            exposure.set_position(ledger.symbol_ids[market], holding.qty, holding.entry_price)
+            portfolio.set_position(ledger.symbol_ids[market], holding.qty, holding.entry_price)
         for order_id, order in ledger.working.items():
-            exposure.working.setdefault(order_id, order.remainder(ledger.symbol_ids[order.market]))
-        self._on_corrected()
-
-    def _halt(self, why: str) -> None:
-        self.risk.halt(why)
+            portfolio.working.setdefault(order_id, order.remainder(ledger.symbol_ids[order.market]))
+        self._listener.on_corrected()
 
     def _on_journal_failure(self, why: str) -> None:
         self.risk.halt(f"{why}. No order goes out unless it is on disk, but for those of flatten")
 
-    def _save_standing(self) -> None:
-        standing = self.risk.standing
-        note = Note(steady_ns(), f"{standing.state} {standing.number}: {standing.why}")
-        is_sound = self.journal.save(standing, note) and not self.journal.is_unreadable
-        if not is_sound and standing.state != RiskState.HALTED:
+    def _save_status(self) -> None:
+        status = self.risk.status
+        note = Note(steady_ns(), f"{status.state} {status.number}: {status.why}")
+        is_sound = self.journal.save(status, note) and not self.journal.is_unreadable
+        if not is_sound and status.state != RiskState.HALTED:
             self.risk.halt(f"{self.journal.name} still cannot be used")
 
     def _note_opening_equity(self) -> None:
         """A position from before the journal has no value until it has a price."""
-        totals, stakes = self.ledger.totals, self.risk.exposure.stakes
-        if totals.opening_equity is None and all(
-            mark or not stakes[i].qty for i, mark in self.marks().items()
-        ):
+        totals, held = self.ledger.totals, self._portfolio.positions
+        if totals.opening_equity is None and all(mark or not held[i].qty for i, mark in self.marks().items()):
             totals.opening_equity = self.figures()["opening_equity"]
 
     async def _keep_watch(self) -> None:
-        """For a silent market, where no event prompts the gate."""
-        standing, totals, saved = self.risk.standing, self.ledger.totals, None
+        """For a silent market, where no event prompts the risk checks."""
+        status, totals, saved = self.risk.status, self.ledger.totals, None
         while True:
             self.withdraw()
             self._note_opening_equity()
             marks = (
-                standing.day_equity,
-                standing.peak_equity,
+                status.day_equity,
+                status.peak_equity,
                 totals.opening_equity,
                 totals.orders,
                 totals.cancels,
             )
             if saved != marks:
                 saved = marks
-                self.journal.save(standing, totals)
+                self.journal.save(status, totals)
             await asyncio.sleep(self._timing.retry_s)
 
     async def _wind_down(self) -> None:

@@ -15,9 +15,10 @@ from tapewise.service.persistence.records import (
     PositionRecord,
 )
 from tapewise.service.persistence.totals import Totals
-from tapewise.service.portfolio.portfolio import add_fill
+from tapewise.service.portfolio.valuation import add_fill
 from tapewise.service.risk.status import RiskStatus
 from tapewise.service.system.clock import steady_ns
+from tapewise.service.system.topics import Topic
 from tapewise.venue.engine.position import notional
 from tapewise.venue.messages import SIDE_NAMES, Reason, Report, Status, Tif
 from tapewise.venue.units import SCALE
@@ -44,22 +45,25 @@ class Ledger:
         symbol_ids: Mapping[str, int],
         publish: Callable[[Report], None],
         halt: Callable[[str], None],
+        *,
+        on_corrected: Callable[[], None] = lambda: None,
+        now_ns: Callable[[], int] = steady_ns,
+        unrealized: Callable[[], float] = lambda: 0.0,
     ) -> None:
+        """`on_corrected` hears that the account has changed with no report."""
         self.journal, self.account, self.symbol_ids = journal, account, symbol_ids
-        self.publish, self.halt = publish, halt
+        self.publish, self.halt, self.on_corrected, self.now_ns = publish, halt, on_corrected, now_ns
+        self.booked: Topic[Execution] = Topic()
+        self._unrealized = unrealized
         self.holdings = {h.market: h for h in journal.select(PositionRecord) if h.market in symbol_ids}
         self.former_markets = {
             h.market: h.since_ns for h in journal.select(PositionRecord) if h.market not in symbol_ids
         }
         self.working = {order.order_id: order for order in journal.working_orders()}
-        self.totals, self.standing = (
+        self.totals, self.risk_status = (
             journal.find(Totals) or Totals(),
             journal.find(RiskStatus) or RiskStatus(),
         )
-        self.on_booked: Callable[[Execution], None] = lambda entry: None
-        self.on_corrected: Callable[[], None] = lambda: None  # the account has changed with no report
-        self.now_ns: Callable[[], int] = steady_ns
-        self.equity: Callable[[], float] = lambda: self.wallet
         self._lowest_order_id = journal.order_id_range()[0]
         [(self._booked_until_ns,)] = journal.query("SELECT coalesce(max(ts_ns), 0) FROM entries")
         self._has_met_later_run = False
@@ -165,14 +169,15 @@ class Ledger:
         else:
             self.book_payment(entry)
         self._booked_until_ns = max(self._booked_until_ns, entry.ts_ns)
-        self.on_booked(entry)
+        self.booked.publish(entry)
 
     def book_payment(self, entry: Execution) -> None:
         self.account.wallet = self.wallet - self.paid_from_wallet(entry)
         self.totals.add_entry(entry, self.account.currency)
         if entry.kind in _NO_PROFIT:
-            self.standing.shift(-(entry.value or 0.0), self.equity())
-        self.journal.save(entry, self.account, self.totals, self.standing)
+            equity = self.wallet + self._unrealized() - self.totals.paid_elsewhere
+            self.risk_status.shift(-(entry.value or 0.0), equity)
+        self.journal.save(entry, self.account, self.totals, self.risk_status)
         if entry.kind == ExecutionKind.FUNDING and entry.market in self.symbol_ids:
             self.publish(self._report_of_entry(entry, Status.FUNDING))
         else:

@@ -11,13 +11,13 @@ from tapewise.service.adapters.base.gateway import Gateway, Listing
 from tapewise.service.adapters.base.rest import CountryBlocked, KeyRefused
 from tapewise.service.execution.live.timing import Timing
 from tapewise.service.persistence.journal import Journal
-from tapewise.service.persistence.records import Account, PositionRecord, Run
+from tapewise.service.persistence.records import Account, PositionRecord, RunRecord
 from tapewise.strategies.bundles.fitting import plain_name
 from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.instruments import Instrument
 from tapewise.venue.messages import MAX_SYMBOL_ID
 
-# Each start opens a new block of ids, because those that the risk gate refused are not in the journal.
+# Each start opens a new block of ids, because those that the risk checks refused are not in the journal.
 _ID_BLOCK = 1_000_000
 _log = structlog.get_logger()
 
@@ -77,7 +77,7 @@ def currency_of(markets: Sequence[Listing]) -> str:
 def check_journal(journal: Journal, venue: str, markets: Sequence[Listing]) -> Account:
     """Return its account, or a new one."""
     currency = currency_of(markets)
-    if journal.find(Run, is_live=False):
+    if journal.find(RunRecord, is_live=False):
         raise InputError(f"{journal.name} is the journal of a paper run: choose another state folder")
     account = journal.find(Account) or Account(venue, currency)
     if (account.venue, account.currency) != (venue, currency):

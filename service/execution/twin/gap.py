@@ -5,9 +5,7 @@ from statistics import fmean, median
 from typing import NamedTuple, Self
 
 from tapewise.service.persistence.records import Comparison
-from tapewise.service.risk.checks import RiskChecks
 from tapewise.service.risk.limits import RiskLimits
-from tapewise.service.risk.status import RiskState
 
 RECENT_ORDERS = 100
 MIN_ORDERS = 20  # fewer say too little to halt on, or to calibrate by
@@ -57,13 +55,6 @@ class TwinGap(NamedTuple):
                 f"{over}, orders took {delay:.0f} ms longer than in the twin, and max_twin_gap_ms is {most:g}"
             )
         return None
-
-
-def halt_on_breach(risk: RiskChecks, orders: Collection[Comparison]) -> None:
-    limits = risk.limits
-    is_limited = limits.max_twin_gap_bps or limits.max_twin_gap_ms
-    if is_limited and risk.standing.state != RiskState.HALTED and (why := TwinGap.of(orders).breach(limits)):
-        risk.halt(why)
 
 
 def price_gap_bps(order: Comparison, simulated_price: float) -> float | None:

@@ -31,9 +31,9 @@ class LatencyAdjustedShadow:
                 events[events["kind"] == Kind.TRADE.value][["symbol_id", "ts_ns"]].tolist()
             )
         arrived, horizon_ns = [], NEVER_NS
-        for pair in (pair for pair in pairs if pair.awaits_hindsight):
+        for pair in (pair for pair in pairs if pair.awaits_adjusted):
             if now_ns - pair.sent_ns > _PATIENCE_NS + max(pair.live.arrived_ns - pair.sent_ns, 0):
-                pair.hindsight = Outcome(ended_ns=now_ns)
+                pair.adjusted = Outcome(ended_ns=now_ns)
             elif pair.live.arrived_ns:
                 arrived.append(pair)
             else:
@@ -44,16 +44,16 @@ class LatencyAdjustedShadow:
             if before_ns > horizon_ns or before_ns >= self._traded_ns.get(pair.request.symbol_id, 0):
                 horizon_ns = min(horizon_ns, before_ns)
                 break
-            self._show_until(before_ns)
+            self._dispatch_until(before_ns)
             if pass_time(self.simulator.venue, before_ns):
                 self.simulator.collect_reports()
-            pair.hindsight = Outcome()
+            pair.adjusted = Outcome()
             self.simulator.send(pair.request)
         if horizon_ns == NEVER_NS or horizon_ns != self._held_at_ns:
-            self._show_until(horizon_ns)
+            self._dispatch_until(horizon_ns)
         self._held_at_ns = horizon_ns
 
-    def _show_until(self, ts_ns: int) -> None:
+    def _dispatch_until(self, ts_ns: int) -> None:
         batches, self._waiting = self._waiting, []
         for events in batches:
             is_due = events["ts_ns"] <= ts_ns

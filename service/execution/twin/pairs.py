@@ -1,4 +1,4 @@
-"""An order as the exchange, the twin and hindsight each dealt with it."""
+"""An order as the exchange, the twin and the latency-adjusted shadow each dealt with it."""
 
 from dataclasses import dataclass, field
 
@@ -39,7 +39,7 @@ class Pair:
     sent_ns: int
     live: Outcome = field(default_factory=Outcome)
     twin: Outcome = field(default_factory=Outcome)
-    hindsight: Outcome | None = None  # from when it is sent there
+    adjusted: Outcome | None = None  # from when it is sent there
     give_up_ns: int = 0  # when the twin's is cancelled, now that the live order has ended
 
     @property
@@ -47,12 +47,12 @@ class Pair:
         return self.request.price == MARKET_PRICE or self.request.tif == Tif.IOC
 
     @property
-    def awaits_hindsight(self) -> bool:
-        return self.takes and not self.hindsight and bool(self.live.arrived_ns or not self.live.ended_ns)
+    def awaits_adjusted(self) -> bool:
+        return self.takes and not self.adjusted and bool(self.live.arrived_ns or not self.live.ended_ns)
 
     @property
     def has_ended(self) -> bool:
-        is_judged = self.hindsight.ended_ns if self.hindsight else not self.awaits_hindsight
+        is_judged = self.adjusted.ended_ns if self.adjusted else not self.awaits_adjusted
         return bool(self.live.ended_ns and self.twin.ended_ns and is_judged)
 
     def compared(self, symbol: str, mark: float) -> Comparison:
@@ -67,7 +67,7 @@ class Pair:
             round(twin.quantity, 8),
             live.price,
             twin.price,
-            self.hindsight.price if self.hindsight else 0.0,
+            self.adjusted.price if self.adjusted else 0.0,
             self._latency_ms(live),
             self._latency_ms(twin),
             live.pnl(order.side, mark) - twin.pnl(order.side, mark),

@@ -5,12 +5,11 @@ import pytest
 
 import tapewise as tw
 from tapewise.replay.exchange.server import LocalExchange
-from tapewise.service.monitoring.status import state_of, unreadiness
 from tapewise.venue.errors import InputError
 from tapewise.venue.events import FUNDING
 from tapewise.venue.units import DAY_NS
 
-from support.daemon import KEYS, supervised
+from support.daemon import KEYS, running_node, strategy_of
 from support.exchange import BTC, VENUES, btc_tape, until
 from support.live import PRICE, Hand, journal_rows, venue_stack
 from support.markets import SECOND, T0
@@ -58,11 +57,11 @@ def on(exchange, venue, folder, **more):
     } | more
 
 
-async def step(exchange, supervisor, count=1):
+async def step(exchange, node, count=1):
     for _ in range(count):
         [row] = exchange.step()
-        await until(lambda row=row: supervisor.session.strategy.prices[-1:] == [row["price"] / 1e8 - PRICE])
-        await until(lambda: not supervisor.session.host.is_behind)
+        await until(lambda row=row: strategy_of(node).prices[-1:] == [row["price"] / 1e8 - PRICE])
+        await until(lambda: not node.engine.hosts[0].is_behind)
 
 
 @pytest.mark.parametrize("venue", VENUES)
@@ -73,19 +72,19 @@ async def test_paper_pays_missed_funding_and_refills_before_it_trades(venue, tmp
     tape = tw.Tape.from_events(plain.events, plain.symbols, rates)
     async with LocalExchange(tape, venue_stack(venue), rate_limits=False) as exchange:
         settings = on(exchange, venue, tmp_path / "state", record=tmp_path / "tape")
-        async with supervised(**settings) as first:
+        async with running_node(**settings) as first:
             await step(exchange, first, 2)
-        assert first.summary()["positions"] == {BTC: 0.01}
+        assert first.board.summary()["positions"] == {BTC: 0.01}
 
         exchange.step(8)  # 05:00 to 19:00
-        async with supervised(**settings) as second:
-            hand = second.session.strategy
+        async with running_node(**settings) as second:
+            hand = strategy_of(second)
             await until(lambda: len(hand.prices) == 10 and hand.events)
-            assert state_of(second) == "warming_up"
-            assert "being refilled" in unreadiness(second)[-1]
+            assert second.board.state() == "warming_up"
+            assert "being refilled" in second.board.problems()[-1]
             await step(exchange, second, 2)
-            assert (state_of(second), unreadiness(second)) == ("running", [])
-    summary = second.summary()
+            assert (second.board.state(), second.board.problems()) == ("running", [])
+    summary = second.board.summary()
     assert hand.prices == list(range(12))
     assert (summary["trades"], summary["resumed_at_trade"]) == (12, 2)
     assert (summary["reject_reasons"], summary["positions"]) == ({"stale_data": 8}, {BTC: 0.02})
@@ -97,41 +96,41 @@ async def test_after_a_gap_that_cannot_be_refilled_the_window_fills_anew(tmp_pat
     monkeypatch.setattr(Windowed, "_warm_up_trades", lambda _: 1_003)
     tape = btc_tape(PRICE + np.arange(1_200) / 10)
     async with LocalExchange(tape, venue_stack("bybit"), rate_limits=False) as exchange:
-        async with supervised(**on(exchange, "bybit", tmp_path)) as first:
+        async with running_node(**on(exchange, "bybit", tmp_path)) as first:
             await step(exchange, first, 2)
         exchange.step(1_100)  # Bybit lists only the last 1,000
-        async with supervised(**on(exchange, "bybit", tmp_path)) as second:
-            await until(lambda: len(second.session.strategy.prices) == 1_002)
+        async with running_node(**on(exchange, "bybit", tmp_path)) as second:
+            await until(lambda: len(strategy_of(second).prices) == 1_002)
             await step(exchange, second, 2)
-            assert state_of(second) == "warming_up"
+            assert second.board.state() == "warming_up"
             await step(exchange, second)
-            assert (state_of(second), second.summary()["feed"]["gaps"]) == ("running", 1)
+            assert (second.board.state(), second.board.summary()["feed"]["gaps"]) == ("running", 1)
 
 
 async def test_a_live_run_keeps_its_strategys_state_and_its_pause(tmp_path):
     async with LocalExchange(btc_tape(PRICE + np.arange(9)), venue_stack(), rate_limits=False) as exchange:
         settings = on(exchange, "binanceusdm", tmp_path, limits=LIMITS)
-        async with supervised(True, **settings) as first:
+        async with running_node(True, **settings) as first:
             await step(exchange, first)
             await until(lambda: exchange.orders)
             await step(exchange, first)
-            first.kill_switch.pause()
-            first.record("pause")
+            first.controller.kill_switch.pause()
+            first.controller.record("pause")
         exchange.step(3)
-        async with supervised(True, **settings | {"limits": LIMITS | {"max_position": 2}}) as second:
-            await until(lambda: len(second.session.strategy.prices) == 5)
+        async with running_node(True, **settings | {"limits": LIMITS | {"max_position": 2}}) as second:
+            await until(lambda: len(strategy_of(second).prices) == 5)
             await step(exchange, second, 2)
-            assert second.session.strategy.prices == list(range(7))
-            assert (state_of(second), len(exchange.orders)) == ("paused", 1)
+            assert strategy_of(second).prices == list(range(7))
+            assert (second.board.state(), len(exchange.orders)) == ("paused", 1)
             assert "limits.max_position was 1.0, and is now 2.0" in second.history.notes[-2].text
 
         with pytest.raises(InputError, match="the journal of a live run"):
-            async with supervised(**settings):
+            async with running_node(**settings):
                 pass
-        async with supervised(**settings | {"state": tmp_path / "paper"}):
+        async with running_node(**settings | {"state": tmp_path / "paper"}):
             pass
         with pytest.raises(InputError, match="the journal of a paper run"):
-            async with supervised(True, **settings | {"state": tmp_path / "paper"}):
+            async with running_node(True, **settings | {"state": tmp_path / "paper"}):
                 pass
 
 
@@ -140,25 +139,25 @@ async def test_a_live_run_does_not_wait_for_a_symbol_that_it_has_dropped(tmp_pat
     async with LocalExchange(tw.synthesize(trades=50, seed=1, symbols=2), rate_limits=False) as exchange:
         settings = on(exchange, "binanceusdm", tmp_path, limits=LIMITS)
         both = settings | {"exchange": settings["exchange"] | {"symbols": [BTC, "ETH/USDT:USDT"]}}
-        async with supervised(True, **both) as first:
+        async with running_node(True, **both) as first:
             exchange.step()
-            await until(lambda: first.summary()["trades"])
-        async with supervised(True, **both) as second:
-            assert state_of(second) == "warming_up"
-        async with supervised(True, **settings) as third:
-            assert state_of(third) == "running"
+            await until(lambda: first.board.summary()["trades"])
+        async with running_node(True, **both) as second:
+            assert second.board.state() == "warming_up"
+        async with running_node(True, **settings) as third:
+            assert third.board.state() == "running"
 
 
 async def test_a_feed_that_has_gone_back_in_time_stops_the_run(tmp_path):
     tape = btc_tape(PRICE + np.arange(9), gap=HOUR)
     async with (
         LocalExchange(tape, venue_stack(), rate_limits=False) as exchange,
-        supervised(**on(exchange, "binanceusdm", tmp_path)) as first,
+        running_node(**on(exchange, "binanceusdm", tmp_path)) as first,
     ):
         await step(exchange, first, 5)
     async with (
         LocalExchange(tape, venue_stack(), rate_limits=False) as exchange,
-        supervised(**on(exchange, "binanceusdm", tmp_path)) as second,
+        running_node(**on(exchange, "binanceusdm", tmp_path)) as second,
     ):
         exchange.step()
         await until(second.task.done)
@@ -168,10 +167,10 @@ async def test_a_feed_that_has_gone_back_in_time_stops_the_run(tmp_path):
 async def test_paper_saves_a_fill_while_it_runs_and_the_feed_is_silent(tmp_path):
     async with (
         LocalExchange(btc_tape([PRICE] * 3), venue_stack("bybit"), rate_limits=False) as exchange,
-        supervised(**on(exchange, "bybit", tmp_path)) as supervisor,
+        running_node(**on(exchange, "bybit", tmp_path)) as node,
     ):
         for count in (1, 2):
             exchange.step()
-            await until(lambda count=count: supervisor.summary()["trades"] == count)
+            await until(lambda count=count: node.board.summary()["trades"] == count)
         await until(lambda: journal_rows(tmp_path, "SELECT qty FROM entries"), 20)
         assert journal_rows(tmp_path, "SELECT qty FROM entries") == [(1_000_000,)]

@@ -22,7 +22,7 @@ from tapewise.workflows.runs.pruning import prune_run
 from tapewise.workflows.runs.tables import export_run
 
 from support.bundles import restless
-from support.daemon import eventually, supervised
+from support.daemon import eventually, running_node
 from support.exchange import until
 from support.forks import running, tapewise_json
 from support.live import journal_rows
@@ -89,16 +89,16 @@ def outcome(summary):
 
 
 async def run(stop_at=None, **settings):
-    def progress(trades, _):
-        if stop_at and trades >= stop_at:
+    def stop(node):
+        if stop_at and node.engine.stats.trades >= stop_at:
             asyncio.current_task().cancel()
 
-    async with supervised(progress=progress, **settings) as supervisor:
-        await asyncio.wait([supervisor.task])
-    if not supervisor.task.cancelled():
-        supervisor.task.result()
-    assert supervisor.failure is None
-    return supervisor.summary()
+    async with running_node(on_dispatched=stop, **settings) as node:
+        await asyncio.wait([node.task])
+    if not node.task.cancelled():
+        node.task.result()
+    assert node.failure is None
+    return node.board.summary()
 
 
 def trades_saved(state):
@@ -180,7 +180,7 @@ async def test_a_checkpoint_comes_with_a_strategy_that_is_always_busy_or_a_tape_
 ):
     monkeypatch.chdir(folder)
     monkeypatch.setattr(checkpoints, "_WHEN_QUIET_S", 0.1)
-    async with supervised(tape="trades", state=tmp_path, port=0, **settings):
+    async with running_node(tape="trades", state=tmp_path, port=0, **settings):
         await until(lambda: trades_saved(tmp_path))
 
 

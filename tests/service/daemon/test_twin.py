@@ -8,9 +8,7 @@ import pytest
 
 import tapewise as tw
 from tapewise.replay.exchange.server import LocalExchange
-from tapewise.service.control.actions import Actions
 from tapewise.service.execution.twin.gap import TwinGap
-from tapewise.service.monitoring.status import state_of
 from tapewise.service.persistence.records import Comparison
 from tapewise.service.risk.limits import RiskLimits
 from tapewise.venue.errors import InputError
@@ -20,7 +18,7 @@ from tapewise.workflows.runs.pruning import prune_run
 from tapewise.workflows.runs.report import write_run_report
 from tapewise.workflows.runs.tables import export_run
 
-from support.daemon import KEYS, supervised
+from support.daemon import KEYS, running_node
 from support.exchange import BTC, PRESETS, VENUES, btc_tape, until
 from support.live import PRICE, journal_rows, venue_stack
 from support.markets import SECOND
@@ -58,17 +56,17 @@ async def live_run(folder, venue="binanceusdm", assumed=None, limits=None, then=
         place = {"name": venue, "url": exchange.url, "symbols": [BTC]}
         assumed = {"preset": str(assumed or PRESETS[venue])} | FEES
         settings = {"exchange": place, "venue": assumed, "limits": LIMITS | (limits or {}), "state": folder}
-        async with supervised(True, strategy="x", **settings) as supervisor:
-            session = supervisor.session
+        async with running_node(True, strategy="x", **settings) as node:
+            [host], orders = node.engine.hosts, node.broker.connection.orders
             exchange.step()
             for _ in range(ORDERS):
-                await until(lambda: session.strategy.seen == exchange.status()["rows"])
-                await until(lambda: not (session.host.is_behind or session.connection.orders.placing))
+                await until(lambda: host.strategy.seen == exchange.status()["rows"])
+                await until(lambda: not (host.is_behind or orders.placing))
                 exchange.step(EVERY)
                 await asyncio.sleep(0.11 if venue == "bybit" else 0)  # it allows 10 orders a second
-            await until(lambda: supervisor.history.compared == len(exchange.orders) >= 20)
-            await (then(exchange, supervisor) if then else asyncio.sleep(0))
-    return supervisor.summary()["twin"]
+            await until(lambda: node.twin.count == len(exchange.orders) >= 20)
+            await (then(exchange, node) if then else asyncio.sleep(0))
+    return node.board.summary()["twin"]
 
 
 @pytest.mark.parametrize("venue", VENUES)
@@ -101,12 +99,12 @@ async def test_it_shows_fills_that_latency_costs_and_they_reach_the_report_and_t
 
 @pytest.mark.parametrize("limit", [{"max_twin_gap_ms": 50}, {"max_twin_gap_bps": 1}])
 async def test_a_limit_on_the_gap_halts_until_it_is_accepted(tmp_path, limit):
-    async def accept(_, supervisor):
-        await until(lambda: state_of(supervisor) == "halted")
-        assert next(iter(limit)) in supervisor.summary()["risk_reason"]
-        Actions(supervisor).resume(supervisor.summary()["restriction"])
+    async def accept(_, node):
+        await until(lambda: node.board.state() == "halted")
+        assert next(iter(limit)) in node.board.summary()["risk_reason"]
+        node.controller.resume(node.board.summary()["restriction"])
         await asyncio.sleep(0.3)
-        assert state_of(supervisor) == "running"
+        assert node.board.state() == "running"
 
     await live_run(tmp_path, limits=limit, then=accept, latency_ms=80)
 
@@ -115,17 +113,19 @@ async def test_a_limit_on_the_gap_halts_until_it_is_accepted(tmp_path, limit):
 async def test_a_pruned_live_journal_books_no_fill_twice(tmp_path):
     days = btc_tape([PRICE] * (ORDERS * EVERY + 1), gap=900 * SECOND)
 
-    async def restart(exchange, supervisor):
-        supervisor.task.cancel()
-        await asyncio.wait([supervisor.task])
-        await supervisor.session.broker.__aexit__(None)
-        supervisor.journal.close()
+    async def restart(exchange, node):
+        node.task.cancel()
+        await asyncio.wait([node.task])
+        await node.resources.aclose()
         with pytest.raises(InputError, match="at least 1d"):
             prune_run(tmp_path, SECOND)
         assert prune_run(tmp_path, 86_400 * SECOND)["rows_deleted"] > ORDERS / 2
-        async with supervised(True, **dict(supervisor.config)) as again:
-            assert (again.summary()["risk_state"], again.summary()["fills"]) == ("running", ORDERS)
-            assert again.summary()["positions"] == {BTC: exchange.positions()["BTCUSDT"]}
+        async with running_node(True, **dict(node.config)) as again:
+            assert (again.board.summary()["risk_state"], again.board.summary()["fills"]) == (
+                "running",
+                ORDERS,
+            )
+            assert again.board.summary()["positions"] == {BTC: exchange.positions()["BTCUSDT"]}
 
     await live_run(tmp_path, then=restart, tape=days)
     assert journal_rows(tmp_path, "SELECT count(*) FROM entries WHERE kind = 'fill'")[0][0] < ORDERS / 2
@@ -133,7 +133,7 @@ async def test_a_pruned_live_journal_books_no_fill_twice(tmp_path):
 
 async def test_calibrating_needs_a_live_run_and_overwrites_only_its_own(tmp_path):
     RAMP.save(tmp_path / "tape")
-    async with supervised(tape=tmp_path / "tape", strategy="hold", state=tmp_path):
+    async with running_node(tape=tmp_path / "tape", strategy="hold", state=tmp_path):
         (tmp_path / "mine.toml").write_text("latency_ms = 3")
     for out, cause in (("new.toml", "not from `run --live`"), ("mine.toml", "not written by calibrate")):
         with pytest.raises(InputError, match=cause):

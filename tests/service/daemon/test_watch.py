@@ -12,20 +12,18 @@ from structlog.testing import capture_logs
 
 import tapewise as tw
 from tapewise.replay.exchange.server import LocalExchange
+from tapewise.service.assembly.modes import plan_run
 from tapewise.service.config import RunConfig
-from tapewise.service.control.actions import Actions
-from tapewise.service.daemon import open_session
+from tapewise.service.daemon import listen
 from tapewise.service.monitoring import alarms
-from tapewise.service.monitoring.server import serving
-from tapewise.service.monitoring.status import state_of, status_of, unreadiness
 from tapewise.service.monitoring.webhook import Webhook
-from tapewise.service.supervisor import Supervisor
+from tapewise.service.node import Node
 from tapewise.venue.errors import InputError
 from tapewise.workflows import demo
 
 from campaign import judge
 from support.bundles import flow_follower, restless
-from support.daemon import KEYS, supervised
+from support.daemon import KEYS, running_node, strategy_of
 from support.exchange import BTC, btc_tape, until
 from support.live import PRICE, venue_stack
 from support.markets import stack
@@ -68,17 +66,17 @@ async def holding_live(folder, monkeypatch, venue="binanceusdm", assumed=None):
         monkeypatch.setenv(name, value)
     async with LocalExchange(btc_tape([PRICE] * 50), venue_stack(venue), rate_limits=False) as exchange:
         place = {"name": venue, "url": exchange.url, "symbols": [BTC]}
-        async with supervised(
+        async with running_node(
             True, exchange=place, strategy="hold", state=folder, limits=LIMITS, venue=assumed or {}
-        ) as supervisor:
-            assert unreadiness(supervisor) == ["no trade has come yet"]
+        ) as node:
+            assert node.board.problems() == ["no trade has come yet"]
             exchange.step()
-            await until(lambda: not unreadiness(supervisor))
-            supervisor.session.strategy.emit_market_buy(1, 0.01)
+            await until(lambda: not node.board.problems())
+            strategy_of(node).emit_market_buy(1, 0.01)
             await until(lambda: exchange.orders)
             exchange.step()
-            await until(lambda: supervisor.summary()["fills"])
-            yield exchange, supervisor
+            await until(lambda: node.board.summary()["fills"])
+            yield exchange, node
 
 
 async def swapped_run(folder, bundles, at=(), **settings):
@@ -87,16 +85,14 @@ async def swapped_run(folder, bundles, at=(), **settings):
     for bundle, path in zip(bundles, paths, strict=True):
         bundle.save(path)
 
-    def progress(trades, _):
-        if due and trades >= due[0]:
-            found[0].swap(bundles[-len(due)], "x")
+    def swap_if_due(node):
+        if due and node.engine.stats.trades >= due[0]:
+            node.controller.swap_checked(bundles[-len(due)], "x")
             due.pop(0)
 
-    found, config = [], RunConfig(policy=paths[0], port=0, **settings)
-    found.append(Supervisor(open_session(config), config, progress, True))
-    async with asyncio.timeout(120), AsyncExitStack() as resources:
-        await found[0].run(resources)
-    return found[0]
+    async with running_node(policy=paths[0], port=0, on_dispatched=swap_if_due, **settings) as node:
+        await asyncio.wait_for(node.task, 120)
+    return node
 
 
 async def test_swapping_a_policy_for_itself_changes_no_fill(tmp_path):
@@ -104,8 +100,8 @@ async def test_swapping_a_policy_for_itself_changes_no_fill(tmp_path):
     bundle = restless(tape, stack(latency_ms=300, report_latency_ms=300))
     plain = await swapped_run(tmp_path, [bundle], tape=tmp_path / "tape")
     swapped = await swapped_run(tmp_path, [bundle] * 8, range(300, 3_800, 500), tape=tmp_path / "tape")
-    assert plain.summary()["fills"] > 20
-    assert swapped.summary() == plain.summary()
+    assert plain.board.summary()["fills"] > 20
+    assert swapped.board.summary() == plain.board.summary()
 
 
 async def test_a_policy_with_other_settings_takes_over_the_position_and_the_orders(tmp_path):
@@ -114,10 +110,10 @@ async def test_a_policy_with_other_settings_takes_over_the_position_and_the_orde
         restless(tape, stack(latency_ms=300)),
         flow_follower(gain=0, bias=0.5, venue=stack(latency_ms=300)),
     ]
-    supervisor = await swapped_run(tmp_path, bundles, [2_000], tape=tmp_path / "tape")
-    status = status_of(supervisor)
+    node = await swapped_run(tmp_path, bundles, [2_000], tape=tmp_path / "tape")
+    status = node.board.status()
     assert (status["trades"], status["positions"], status["working_orders"]) == (4_000, {"BTCUSDT": 0.02}, 0)
-    assert supervisor.session.host.contexts[1].position == 0.02
+    assert node.engine.hosts[0].contexts[1].position == 0.02
 
 
 async def test_drift_is_small_on_a_market_like_trainings_and_large_on_another(tmp_path):
@@ -128,7 +124,7 @@ async def test_drift_is_small_on_a_market_like_trainings_and_large_on_another(tm
     for name, events in (("calm", tape.events), ("wild", wild)):
         tw.Tape.from_events(events, tape.symbols).save(tmp_path / name)
         drifts.append(
-            status_of(await swapped_run(tmp_path, [demo.demo_bundle()], tape=tmp_path / name))["drift"]
+            (await swapped_run(tmp_path, [demo.demo_bundle()], tape=tmp_path / name)).board.status()["drift"]
         )
     assert max(drifts[0].values()) < 1
     assert drifts[1]["flow_16s"] > 2
@@ -136,9 +132,11 @@ async def test_drift_is_small_on_a_market_like_trainings_and_large_on_another(tm
 
 async def test_it_is_healthy_but_not_ready_before_it_has_opened(tmp_path):
     btc_tape().save(tmp_path / "tape")
-    config = RunConfig(tape=tmp_path / "tape", strategy="hold")
-    supervisor = Supervisor(open_session(config), config, print, True)
-    async with serving(supervisor, "127.0.0.1", 0, "t") as url, aiohttp.ClientSession(url) as client:
+    async with AsyncExitStack() as resources:
+        node = Node(plan_run(RunConfig(tape=tmp_path / "tape", strategy="hold", port=0)), resources)
+        client = await resources.enter_async_context(
+            aiohttp.ClientSession(await listen(node, resources, "t"))
+        )
         codes = [(await client.get(path)).status for path in ("/healthz", "/readyz", "/metrics", "/status")]
         assert codes == [200, 503, 200, 200]
         assert (await client.post("/control/pause", headers={"Authorization": "Bearer t"})).status == 503
@@ -149,18 +147,19 @@ async def test_the_webhook_hears_of_a_lost_feed_a_liquidation_and_a_halt(tmp_pat
     async with (
         receiver(thanks) as (url, heard),
         Webhook(url, "the run") as webhook,
-        holding_live(tmp_path, monkeypatch) as (exchange, supervisor),
+        holding_live(tmp_path, monkeypatch) as (exchange, node),
     ):
-        supervisor.webhook, supervisor.freshness.max_age_s = webhook, 0.0
+        node.bus.alarms.subscribe(webhook.post)
+        node.board.freshness.max_age_s = 0.0
         await until(lambda: heard)
-        assert "has had no trade" in unreadiness(supervisor)[0]
-        supervisor.freshness.max_age_s = 600.0
+        assert "has had no trade" in node.board.problems()[0]
+        node.board.freshness.max_age_s = 600.0
         await until(lambda: len(heard) == 2)
         exchange.inject("liquidation")
         await until(lambda: len(heard) == 4)
         exchange.inject("public_down", seconds=600)
         await until(lambda: len(heard) == 5)
-        assert unreadiness(supervisor) == ["the feed is not connected"]
+        assert node.board.problems() == ["the feed is not connected"]
     assert [alarm["event"] for alarm in heard] == [
         "feed_lost",
         "feed_restored",
@@ -177,25 +176,25 @@ async def test_a_halted_live_run_flattens_past_a_webhook_that_hangs(tmp_path, mo
     async with (
         receiver(asyncio.Event().wait) as (url, heard),
         Webhook(url, "the run") as webhook,
-        holding_live(tmp_path, monkeypatch, venue) as (exchange, supervisor),
+        holding_live(tmp_path, monkeypatch, venue) as (exchange, node),
     ):
-        supervisor.webhook, actions = webhook, Actions(supervisor)
-        supervisor.session.strategy.emit_limit_buy(1, PRICE / 2, 0.01)
-        supervisor.session.broker._risk.halt("on purpose")
+        node.bus.alarms.subscribe(webhook.post)
+        strategy_of(node).emit_limit_buy(1, PRICE / 2, 0.01)
+        node.broker.risk.halt("on purpose")
         await until(lambda: heard)
         exchange.inject("request_lost")  # so the first try comes to nothing
-        supervisor.session.connection.reconciler._timing = type(supervisor.session.timing)(lag_s=0.0)
-        monkeypatch.setattr(type(supervisor.session.connection.gateway), "receive_window_s", 0.0)
-        actions.flatten()
+        node.broker.connection.reconciler._timing = type(node.broker.timing)(lag_s=0.0)
+        monkeypatch.setattr(type(node.broker.gateway), "receive_window_s", 0.0)
+        node.controller.flatten()
         await until(lambda: len(exchange.orders) == 3)
         exchange.step()
-        await until(lambda: state_of(supervisor) == "halted")
+        await until(lambda: node.board.state() == "halted")
         assert exchange.positions() == {"BTCUSDT": 0}
 
         with pytest.raises(InputError, match="pass --accept 1"):
-            actions.resume(None)
-        actions.resume(1)
-        assert state_of(supervisor) == "running"
+            node.controller.resume(None)
+        node.controller.resume(1)
+        assert node.board.state() == "running"
 
 
 async def test_a_failing_webhook_is_tried_again_and_its_address_is_not_logged(monkeypatch):
@@ -215,28 +214,28 @@ async def test_a_failing_webhook_is_tried_again_and_its_address_is_not_logged(mo
 
 
 async def test_the_status_values_a_position_at_the_latest_price(tmp_path, monkeypatch):
-    async with holding_live(tmp_path, monkeypatch) as (exchange, supervisor):
+    async with holding_live(tmp_path, monkeypatch) as (exchange, node):
         paid = exchange.fills[0].price / 1e8
         exchange._core.print_trade(exchange._core.listing(None), round((paid + 300) * 1e8), 10**6, True)
-        await until(lambda: status_of(supervisor)["holdings"][0]["mark"] == pytest.approx(paid + 300))
-        assert status_of(supervisor)["holdings"][0]["unrealized_pnl"] == pytest.approx(0.01 * 300)
+        await until(lambda: node.board.status()["holdings"][0]["mark"] == pytest.approx(paid + 300))
+        assert node.board.status()["holdings"][0]["unrealized_pnl"] == pytest.approx(0.01 * 300)
 
 
 async def test_margin_use_obeys_the_leverage_cap_of_the_positions_bracket(tmp_path, monkeypatch):
     tw.synthesize(trades=200, seed=2).save(tmp_path / "tape")
     bundle = flow_follower(gain=0, bias=0.5, venue=stack(brackets=BRACKETS))
-    statuses = [status_of(await swapped_run(tmp_path, [bundle], tape=tmp_path / "tape"))]
+    statuses = [(await swapped_run(tmp_path, [bundle], tape=tmp_path / "tape")).board.status()]
     assumed = {"symbol_brackets": {BTC: BRACKETS}}
-    async with holding_live(tmp_path / "state", monkeypatch, assumed=assumed) as (_, supervisor):
-        statuses.append(status_of(supervisor))
+    async with holding_live(tmp_path / "state", monkeypatch, assumed=assumed) as (_, node):
+        statuses.append(node.board.status())
     for status in statuses:
         [held] = status["holdings"]
         assert 0 < status["margin_use"] == pytest.approx(held["notional"] / 4 / status["equity_at_mark"])
 
 
 async def test_the_campaigns_judge_tells_a_halt_from_other_notes(tmp_path, monkeypatch):
-    async with holding_live(tmp_path, monkeypatch) as (exchange, supervisor):
-        supervisor.record("restarted")
+    async with holding_live(tmp_path, monkeypatch) as (exchange, node):
+        node.controller.record("restarted")
         assert list(judge._halts(exchange, tmp_path)) == []
-        supervisor.session.broker._risk.halt("on purpose")
+        node.broker.risk.halt("on purpose")
         assert list(judge._halts(exchange, tmp_path)) == ["trading was restricted: halted 1: on purpose"]

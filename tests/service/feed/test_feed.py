@@ -15,7 +15,7 @@ from tapewise.service.adapters.base.reader import StreamBroken
 from tapewise.service.data import feed as live
 from tapewise.service.data.feed import Feed
 from tapewise.service.data.watchdog import Watchdog
-from tapewise.service.engine.bus import EventBus
+from tapewise.service.engine.bus import Batch, EventQueue
 from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.events import FUNDING, Kind
 
@@ -50,13 +50,17 @@ async def assert_delivers(feed, released):
 
 @pytest.mark.parametrize("venue", EVERY_READER)
 async def test_a_burst_of_20000_trades_reaches_a_small_bus_whole_and_in_order(venue):
-    tape, bus = tw.synthesize(trades=20_000, seed=1), EventBus(1_000)
+    tape, queue = tw.synthesize(trades=20_000, seed=1), EventQueue(1_000)
+
+    async def publish():
+        while True:
+            await queue.put(Batch(await feed.next_batch()))
+
     async with fed(venue, tape) as (exchange, feed):
-        subscription, received = bus.subscribe(), []
-        publishing = asyncio.create_task(feed.publish_to(bus))
+        received, publishing = [], asyncio.create_task(publish())
         exchange.inject("burst")
         while len(received) < 20_000:
-            received += (await anext(subscription))[FIELDS].tolist()
+            received += (await queue.get()).events[FIELDS].tolist()
         publishing.cancel()
     assert received == tape.events[FIELDS].tolist()
     assert feed.counts["reconnects"] == 0
@@ -207,7 +211,8 @@ async def test_marks_and_funding_come_as_the_tape_has_them(venue):
     events["kind"] = Kind.MARK
     funding = np.array([(T0 + 7 * hour, 1, -0.0003), (T0 + 15 * hour, 1, 0.0002)], FUNDING)
     tape = tw.Tape.from_events(events, btc_tape().symbols, funding)
-    async with fed(venue, tape, mark=True, on_funding=lambda *row: announced.append(row)) as (exchange, feed):
+    async with fed(venue, tape, mark=True) as (exchange, feed):
+        feed.funding_announced.subscribe(lambda *row: announced.append(row))
         exchange.step(3)
         await exchange.delivered()
         assert (

@@ -6,7 +6,7 @@ import pytest
 
 from tapewise.service.adapters.base.intake import Channel, FeedIntake
 
-from support.daemon import supervised
+from support.daemon import running_node
 from support.exchange import BTC, VENUES, until
 from support.live import PRICE, stage_of
 from support.markets import SECOND, T0
@@ -18,22 +18,21 @@ HOUR_MS = 3_600_000
 async def funding_paid(stage, change, times_ns):
     """On 0.01, from 01:00. The profile of the paper run has 8 hours, and another rate."""
     exchange, place = stage.exchange, {"name": stage.venue, "url": stage.exchange.url, "symbols": [BTC]}
-    async with supervised(exchange=place, strategy="hold", limits={"max_position": 1}) as supervisor:
-        session = supervisor.session
+    async with running_node(exchange=place, strategy="hold", limits={"max_position": 1}) as node:
 
         async def trade_at(ts_ns):
             exchange._core.wait_until(ts_ns)
             exchange.trade(PRICE, 1)
             await exchange.delivered()
-            await until(lambda: session.stack._simulator.venue.now_ns >= exchange.now_ns)
+            await until(lambda: node.broker.simulator.venue.now_ns >= exchange.now_ns)
 
         await trade_at(T0 + SECOND)
-        session.strategy.emit_market_buy(1, 0.01)
+        node.engine.hosts[0].strategy.emit_market_buy(1, 0.01)
         await trade_at(T0 + 2 * SECOND)
         change()
         for ts_ns in times_ns:
             await trade_at(ts_ns)
-        return session.summary()["funding"]
+        return node.board.summary()["funding"]
 
 
 @pytest.mark.parametrize("venue", VENUES)
@@ -57,7 +56,8 @@ async def test_paper_pays_the_settlements_that_passed_while_no_data_came(venue, 
 def settled_after(*announcements):
     """Each is when it was said and the funding time that it names, in hours."""
     dropped = []
-    intake = FeedIntake(None, lambda _, ts_ns: dropped.append(ts_ns / HOUR))
+    intake = FeedIntake()
+    intake.funding_moved.subscribe(lambda _, ts_ns: dropped.append(ts_ns / HOUR))
     channel = Channel(intake, 1, {"symbol": BTC, "id": "BTCUSDT"})
     for said, due in announcements:
         channel.expect_funding(due * HOUR_MS, 0.001, round(said * HOUR_MS))

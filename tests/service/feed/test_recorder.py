@@ -3,6 +3,7 @@ from contextlib import asynccontextmanager, contextmanager
 
 import numpy as np
 import pytest
+from structlog.testing import capture_logs
 
 import tapewise as tw
 from tapewise.replay.exchange.server import LocalExchange
@@ -10,7 +11,7 @@ from tapewise.service.data.feed import Feed
 from tapewise.service.data.recorder import Recorder
 from tapewise.venue.errors import InputError, RunError
 
-from support.daemon import supervised
+from support.daemon import running_node
 from support.exchange import BTC, VENUES, btc_tape, client_of, until
 
 FIELDS = ["ts_ns", "kind", "price", "qty", "side", "more"]
@@ -85,14 +86,13 @@ async def test_a_full_disk_keeps_what_was_written(tmp_path):
 async def test_a_run_goes_on_when_its_recording_has_filled_the_disk(tmp_path):
     async with LocalExchange(tw.synthesize(trades=3_000, seed=1)) as exchange:
         place = {"name": "binanceusdm", "url": exchange.url, "symbols": [BTC]}
-        async with supervised(exchange=place, strategy="hold", record=tmp_path) as supervisor:
-            session = supervisor.session
+        async with running_node(exchange=place, strategy="hold", record=tmp_path) as node:
             exchange.step()
-            await until(lambda: session.tally.trades)
-            with disk_full_after(2_000):
+            await until(lambda: node.engine.stats.trades)
+            with disk_full_after(2_000), capture_logs() as logs:
                 exchange.step(2_999)
-                await until(lambda: session.tally.trades == 3_000)
-    assert "so far is kept" in str(session._recorder.failure)
+                await until(lambda: node.engine.stats.trades == 3_000)
+    assert "so far is kept" in str(logs)
 
 
 async def test_a_folder_that_holds_something_else_is_left_alone(tmp_path):

@@ -1,7 +1,7 @@
 """The feed's REST calls draw on the same budget as the broker's. The venue counts their weight."""
 
 import asyncio
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 
 import numpy as np
 import pytest
@@ -9,13 +9,11 @@ import pytest
 import tapewise as tw
 from tapewise.replay.exchange.server import LocalExchange
 from tapewise.service.adapters.base.limiter import Call
-from tapewise.service.config import RunConfig
-from tapewise.service.daemon import open_session
 from tapewise.service.data.feed import Feed
 
-from support.daemon import KEYS
+from support.daemon import KEYS, running_node, strategy_of
 from support.exchange import BTC, VENUES, btc_tape, client_of, until
-from support.live import PATIENT, PRICE, venue_stack
+from support.live import PRICE, venue_stack
 
 NAMES = [f"C{number}USDT" for number in range(1, 51)]
 
@@ -33,21 +31,19 @@ async def on_50_books(folder, monkeypatch, is_live):
     """Also yields the weight of each call that Binance has counted."""
     for name, value in KEYS.items():
         monkeypatch.setenv(name, value)
-    async with LocalExchange(tape_of_50(), venue_stack()) as exchange, AsyncExitStack() as resources:
+    async with LocalExchange(tape_of_50(), venue_stack()) as exchange:
         meter, weights = exchange._gateways[0]._weight, []
         monkeypatch.setattr(
             meter, "admits", lambda cost, count=meter.admits: weights.append(cost) or count(cost)
         )
-        config = RunConfig(
+        async with running_node(
+            is_live,
             exchange={"name": "binanceusdm", "url": exchange.url, "symbols": NAMES, "book": True},
             strategy="hold",
             state=folder if is_live else None,
             limits={"max_position": 1, "max_daily_loss": 1_000},
-        )
-        session = open_session(config, is_live)
-        session.timing = PATIENT
-        await session.open(resources)
-        yield exchange, session, weights
+        ) as node:
+            yield exchange, node, weights
 
 
 async def reconnect_until_out_of_room(exchange, feed):
@@ -60,22 +56,22 @@ async def reconnect_until_out_of_room(exchange, feed):
 
 
 async def test_50_books_on_paper_stay_within_the_feeds_share(tmp_path, monkeypatch):
-    async with on_50_books(tmp_path, monkeypatch, is_live=False) as (exchange, session, weights):
+    async with on_50_books(tmp_path, monkeypatch, is_live=False) as (exchange, node, weights):
         assert exchange.requests.count("GET /fapi/v1/depth") == 50
-        await reconnect_until_out_of_room(exchange, session.feed)
+        await reconnect_until_out_of_room(exchange, node.source.feed)
         assert 1_000 < sum(weights) <= 0.7 * 2_400 + 1  # the list of markets came first
 
 
 async def test_50_books_live_leave_room_for_a_cancel_and_a_reconciliation(tmp_path, monkeypatch):
-    async with on_50_books(tmp_path, monkeypatch, is_live=True) as (exchange, session, weights):
-        connection, order_id = session.connection, session.strategy.emit_limit_buy(1, PRICE / 2, 0.01)
+    async with on_50_books(tmp_path, monkeypatch, is_live=True) as (exchange, node, weights):
+        connection, order_id = node.broker.connection, strategy_of(node).emit_limit_buy(1, PRICE / 2, 0.01)
         await until(lambda: exchange.orders)
-        await reconnect_until_out_of_room(exchange, session.feed)
-        session.strategy.emit_cancel(order_id)
+        await reconnect_until_out_of_room(exchange, node.source.feed)
+        strategy_of(node).emit_cancel(order_id)
         await until(lambda: exchange.orders[0].state == "canceled")
         assert await connection.sync.reconcile()
         assert sum(weights) <= 0.8 * 2_400
-        assert not session.feed.limiter.is_paused
+        assert not node.source.feed.limiter.is_paused
         connection.sync.has_reconciled.clear()  # a last pass would wait for the next minute's budget
 
 

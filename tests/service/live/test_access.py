@@ -6,8 +6,8 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 import tapewise as tw
+from tapewise.service.assembly.modes import plan_run
 from tapewise.service.config import RunConfig
-from tapewise.service.daemon import open_session
 from tapewise.service.data.feed import Feed
 
 from support.daemon import KEYS
@@ -28,21 +28,21 @@ def private_pem(key, password=None):
     return key.private_bytes(PEM, serialization.PrivateFormat.PKCS8, lock).decode()
 
 
-def live_session(monkeypatch, folder, **exchange):
+def live_run(monkeypatch, folder, **exchange):
     """It is never opened, so it dials nothing."""
     for name, value in KEYS.items():
         monkeypatch.setenv(name, value)
     limits = {"max_position": 1, "max_daily_loss": 100}
     config = RunConfig(exchange=exchange | {"symbols": [BTC]}, strategy="hold", state=folder, limits=limits)
-    return open_session(config, True)
+    return plan_run(config, True)
 
 
 @pytest.mark.parametrize(("demo", "suffix"), [(False, ""), (True, "-demo")])
 async def test_a_regional_hostname_is_in_every_address(monkeypatch, tmp_path, demo, suffix):
-    session = live_session(monkeypatch, tmp_path, name="bybit", hostname="bybit.example", demo=demo)
-    feed_client, trading_client = session._client, session._trading_client
-    gateway = tw.CcxtBroker(trading_client, tw.SymbolRegistry())._gateway
-    assert session.venue_name == f"bybit at api{suffix}.bybit.example"
+    run = live_run(monkeypatch, tmp_path, name="bybit", hostname="bybit.example", demo=demo)
+    feed_client, trading_client = run.source.feed.client, run.broker.gateway.exchange
+    gateway = run.broker.gateway
+    assert run.broker.venue_name == f"bybit at api{suffix}.bybit.example"
     assert [
         feed_client.sign("v5/market/time", ["public"])["url"],
         trading_client.sign("v5/order/create", ["private"], "POST")["url"],
@@ -58,7 +58,7 @@ async def test_a_regional_hostname_is_in_every_address(monkeypatch, tmp_path, de
 
 def test_a_hostname_that_would_be_ignored_is_refused(monkeypatch, tmp_path):
     with pytest.raises(tw.InputError, match="no regional sites of binanceusdm"):
-        live_session(monkeypatch, tmp_path, name="binanceusdm", hostname="binance.example")
+        live_run(monkeypatch, tmp_path, name="binanceusdm", hostname="binance.example")
 
 
 @pytest.mark.parametrize("venue", VENUES)

@@ -9,11 +9,11 @@ from aiohttp.test_utils import RawTestServer
 from pydantic import SecretStr
 from structlog.testing import capture_logs
 
-from tapewise.service.control.actions import Actions
+from tapewise.service.monitoring.latency import Latencies
 from tapewise.service.monitoring.metrics import RunCollector
 from tapewise.service.monitoring.webhook import Webhook
 
-from support.daemon import KEYS, supervised
+from support.daemon import KEYS, running_node
 from support.exchange import BTC, VENUES, until
 from support.live import PRICE, journal_rows, stage_of
 
@@ -64,24 +64,25 @@ async def test_a_margin_call_is_logged_counted_and_posted(binance, monkeypatch):
         await rig.hold(0.01)
     async with (
         heard_webhook() as (webhook, posted),
-        supervised(
+        running_node(
             True,
             exchange={"name": binance.venue, "url": binance.exchange.url, "symbols": [BTC]},
             strategy="hold",
             state=binance.folder,
             limits={"max_position": 1, "max_daily_loss": 1_000},
-        ) as supervisor,
+        ) as node,
     ):
-        supervisor.webhook = webhook
+        node.bus.alarms.subscribe(webhook.post)
         with capture_logs() as logs:
             binance.exchange.inject("margin_call")
             await until(lambda: "margin_call" in posted)
         text = posted["margin_call"]
         assert "called for margin on BTCUSDT" in text
         assert {"event": text, "log_level": "error"} in logs
-        metrics = {metric.name: metric for metric in RunCollector(supervisor, Actions(supervisor)).collect()}
+        collector = RunCollector(node.board, Latencies(node.engine, node.broker), node.checkpoints, webhook)
+        metrics = {metric.name: metric for metric in collector.collect()}
         assert metrics["tapewise_margin_calls"].samples[0].value == 1
-        assert supervisor.summary()["risk_state"] == "running"
+        assert node.board.summary()["risk_state"] == "running"
 
 
 @pytest.mark.parametrize("venue", VENUES)

@@ -108,4 +108,4 @@ async def test_each_refusal_has_its_reason_and_leaves_nothing_behind(rig):
     assert {why: hand.story(order) for why, order in orders.items()} == {
         why: [f"rejected: {why}"] for why in orders
     }
-    assert (hand.open_orders(), rig.broker._risk.exposure.working, rig.position()) == ([], {}, 0)
+    assert (hand.open_orders(), rig.inner.portfolio.working, rig.position()) == ([], {}, 0)

@@ -57,7 +57,7 @@ async def test_an_order_that_never_arrived_is_given_up_and_not_resent(stage):
     async with stage.rig(**options, limits={"max_position": 0.05}) as rig:
         rig.exchange.inject("request_lost")
         await rig.hear(rig.hand.emit_market_buy(1, 0.05), "rejected: never_arrived")
-        assert (rig.exchange.orders, rig.broker._risk.exposure.working) == ([], {})
+        assert (rig.exchange.orders, rig.inner.portfolio.working) == ([], {})
 
 
 async def test_an_order_is_awaited_for_as_long_as_the_venue_could_take_it(stage):
@@ -274,7 +274,7 @@ async def test_a_fee_in_another_currency_is_kept_apart(rig):
     await rig.reconcile()
     await rig.assert_in_step()
     assert rig.connection.ledger.wallet == 10_000
-    assert rig.broker._figures()["other_fees"] == {"BNB": rig.exchange.fills[0].fee}
+    assert rig.inner.figures()["other_fees"] == {"BNB": rig.exchange.fills[0].fee}
 
 
 async def test_an_account_in_hedge_mode_is_refused(stage):
@@ -343,8 +343,8 @@ async def test_quotes_are_withdrawn_when_the_data_stops(stage):
         await rig.trade()
         order = rig.hand.emit_limit_buy(1, BID, 0.01)
         await rig.hear(order, "accepted")
-        now_ns = rig.broker._risk.clock()
-        rig.broker._risk.clock = lambda: now_ns + 61 * 10**9
+        now_ns = rig.inner.risk.clock()
+        rig.inner.risk.clock = lambda: now_ns + 61 * 10**9
         await rig.hear(order, "accepted", "canceled")
         await rig.hear(rig.hand.emit_limit_buy(1, BID, 0.01), "rejected: stale_data")
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.daemon import KEYS, supervised
+from support.daemon import KEYS, running_node, strategy_of
 from support.exchange import BTC, until
 from support.live import PRICE, journal_rows
 
@@ -25,7 +25,7 @@ async def test_they_count_toward_the_daily_loss_across_a_restart(stage):
         await rig.trade()
         await churn(rig, 1)
         assert rig.broker.risk_reason == "today's loss reached 60.00, and max_daily_loss is 55"
-        figures = rig.broker._figures()
+        figures = rig.inner.figures()
         assert [figures[name] for name in ("fees", "pnl", "equity")] == pytest.approx([60, -60, 10_000])
         assert figures["other_fees"] == pytest.approx({"BNB": 0.1})
 
@@ -43,7 +43,7 @@ async def test_with_no_price_for_bnb_the_highest_base_rate_is_assumed(binance, m
     binance.exchange.inject("fee_currency")
     async with binance.rig() as rig:
         await rig.hold(0.4)
-        assert rig.broker._figures()["fees"] == pytest.approx(11)
+        assert rig.inner.figures()["fees"] == pytest.approx(11)
 
 
 async def test_the_twin_sees_no_gap_in_them(stage, monkeypatch):
@@ -51,23 +51,23 @@ async def test_the_twin_sees_no_gap_in_them(stage, monkeypatch):
         monkeypatch.setenv(name, value)
     exchange, gaps = stage.exchange, "SELECT live_quantity, twin_quantity, pnl_gap FROM comparisons"
     exchange.inject("fee_currency")
-    async with supervised(
+    async with running_node(
         True,
         exchange={"name": stage.venue, "url": exchange.url, "symbols": [BTC]},
         strategy="hold",
         state=stage.folder,
         limits={"max_position": 1, "max_daily_loss": 1_000},
         venue={"taker_fee_bps": 5},
-    ) as supervisor:
+    ) as node:
 
         def trade_until_compared():
             exchange.trade(PRICE, 10)
             return journal_rows(stage.folder, gaps)
 
         exchange.trade(PRICE, 10)
-        await until(lambda: supervisor.session.broker._risk.event_ns)
-        supervisor.session.strategy.emit_market_buy(1, 0.4)
+        await until(lambda: node.broker.portfolio.valuation.event_ns)
+        strategy_of(node).emit_market_buy(1, 0.4)
         await until(trade_until_compared)
-        assert supervisor.summary()["fees"] == pytest.approx(10)
+        assert node.board.summary()["fees"] == pytest.approx(10)
     assert exchange.fills[0].fee_asset == "BNB"
     assert journal_rows(stage.folder, gaps) == [(0.4, 0.4, pytest.approx(0, abs=1e-4))]

@@ -19,7 +19,7 @@ def payments(stage):
 
 
 def figures(rig, *names):
-    return pytest.approx([rig.broker._figures()[name] for name in names])
+    return pytest.approx([rig.inner.figures()[name] for name in names])
 
 
 def move_wallet(stage, amount):

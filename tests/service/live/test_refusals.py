@@ -24,7 +24,7 @@ UNSURE = {"binanceusdm": [-1000, -1001, -1006, -1007, -4116], "bybit": [10000, 1
 async def answer_to(rig, code):
     """The order's state and reports once its reply is read."""
     rig.exchange.inject("refusal", code=code)
-    await until(rig.broker._has_room_to_close)  # Bybit takes ten orders a second
+    await until(rig.inner.has_room_to_close)  # Bybit takes ten orders a second
     order_id = rig.hand.emit_limit_buy(1, PRICE - 100, 0.002)
     await rig.settle()
     [(state,)] = journal_rows(rig.broker._folder, f"SELECT state FROM orders WHERE order_id = {order_id}")
@@ -39,7 +39,7 @@ async def test_a_plain_refusal_is_a_rejection_with_no_lookup(stage):
     }
     async with stage.rig(timing={"stop_s": 0}) as rig, rig.connection.sync._querying:
         assert {code: await answer_to(rig, code) for code in expected} == expected
-        assert (rig.broker.risk_reason, rig.connection.risk.exposure.working) == (None, {})
+        assert (rig.broker.risk_reason, rig.inner.portfolio.working) == (None, {})
 
 
 async def test_a_code_that_proves_nothing_leaves_the_order_unknown(stage):

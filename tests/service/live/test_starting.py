@@ -66,7 +66,7 @@ async def test_a_start_with_many_symbols_outlasts_the_venues_request_budget(monk
     tape = tw.Tape.from_events(events, symbols)
     async with LocalExchange(tape, rate_limits=False) as exchange, client_of(exchange) as client:
         broker = tw.CcxtBroker(client, registry)
-        broker._timing = replace(PATIENT, start_s=minute_s, stop_s=0.1)
+        broker._broker.timing = replace(PATIENT, start_s=minute_s, stop_s=0.1)
         async with broker:
             assert broker.risk_reason is None
 
@@ -259,7 +259,7 @@ async def test_another_exchange_trades_through_the_unified_api_only_when_asked(b
         with pytest.raises(tw.InputError, match="trading on elsewhere is untested"):
             tw.CcxtBroker(client, btc_registry())
         broker = tw.CcxtBroker(client, btc_registry(), allow_untested=True)
-        broker._timing = PATIENT
+        broker._broker.timing = PATIENT
         async with broker:
             rig = LiveRig(broker, binance.exchange, None)
             binance.exchange.inject("reply_503")

@@ -1,16 +1,16 @@
 """A live run on the real feed, in this process."""
 
-import asyncio
-from contextlib import AsyncExitStack, asynccontextmanager
+import re
+from contextlib import asynccontextmanager
 
 import pytest
 
 import tapewise as tw
-from tapewise.service.config import RunConfig
-from tapewise.service.daemon import open_session
+from tapewise.venue.messages import trade_event
 
+from support.daemon import running_node, strategy_of
 from support.exchange import BTC, KEY, SECRET, until
-from support.live import PATIENT, PRICE, Hand, stage_of
+from support.live import PRICE, Hand, stage_of
 from support.markets import SECOND
 
 
@@ -34,32 +34,24 @@ async def trading(stage, monkeypatch, is_live=True, **params):
     monkeypatch.setattr(
         "tapewise.service.data.exchange_setup.load_strategy", lambda _, ids, __: Eager(ids, **params)
     )
-    config = RunConfig(
+    async with running_node(
+        is_live,
         exchange={"name": stage.venue, "url": stage.exchange.url, "symbols": [BTC]},
         strategy="eager",
         state=stage.folder if is_live else None,
         limits={"max_position": 1, "max_daily_loss": 1000},
-    )
-    session = open_session(config, is_live)
-    session.timing = PATIENT
-    async with AsyncExitStack() as resources:
-        await session.open(resources)
-        task = asyncio.create_task(session.run())
-        try:
-            yield session, session.runner._strategies[0], task
-        finally:
-            task.cancel()
-            await asyncio.wait([task])
+    ) as node:
+        yield node, strategy_of(node), node.task
 
 
 async def test_trades_that_refill_a_gap_are_seen_but_add_no_risk(stage, monkeypatch):
     exchange = stage.exchange
-    async with trading(stage, monkeypatch) as (session, hand, _):
+    async with trading(stage, monkeypatch) as (node, hand, _):
         exchange.inject("public_down", seconds=600)
-        await until(lambda: not session._feed.is_connected)
+        await until(lambda: not node.source.is_connected)
         exchange.trade(PRICE + 1, 1)
         exchange.faults.clear()
-        await until(lambda: hand.story(hand.orders.get(PRICE + 1)) and session._feed.is_connected)
+        await until(lambda: hand.story(hand.orders.get(PRICE + 1)) and node.source.is_connected)
         exchange.trade(PRICE + 2, 1)
         await until(lambda: hand.story(hand.orders.get(PRICE + 2)))
         assert [hand.story(order) for order in hand.orders.values()] == [
@@ -69,24 +61,22 @@ async def test_trades_that_refill_a_gap_are_seen_but_add_no_risk(stage, monkeypa
 
 
 async def test_a_strategy_that_raises_in_a_silent_market_ends_the_run_and_its_orders(stage, monkeypatch):
-    async def trade():
-        async with trading(stage, monkeypatch, breaks=True) as (_, _, task):
-            stage.exchange.trade(PRICE, 1)
-            await task
-
-    with pytest.raises(tw.RunError, match=r"(?s)the strategy raised AssertionError.*Eager.on_order_update"):
-        await trade()
+    async with trading(stage, monkeypatch, breaks=True) as (node, _, task):
+        stage.exchange.trade(PRICE, 1)
+        await task
+    assert isinstance(node.failure, tw.RunError)
+    assert re.match(r"(?s)the strategy raised AssertionError.*Eager.on_order_update", str(node.failure))
     assert [order.state for order in stage.exchange.orders] == ["canceled"]
 
 
 async def test_paper_on_a_feed_pays_the_funding_rate_that_the_venue_announces(tmp_path, monkeypatch):
     async with (
         stage_of("binanceusdm", tmp_path, funding_rate=0.002) as stage,
-        trading(stage, monkeypatch, is_live=False) as (session, hand, _),
+        trading(stage, monkeypatch, is_live=False) as (node, hand, _),
     ):
         stage.exchange._core.wait_until(stage.exchange.now_ns + SECOND)  # marks come once a second
         stage.exchange.trade(PRICE, 1)
-        await until(lambda: hand.orders and session._feed.counts["marks"])
+        await until(lambda: hand.orders and node.source.counts["marks"])
         for ts_ns, price in ((SECOND, PRICE - 1001), (8 * 3600 * SECOND, PRICE)):
-            session.runner.on_trade(1, price, 1, False, stage.exchange.now_ns + ts_ns)
-        assert session.summary()["funding"] == pytest.approx(0.01 * PRICE * 0.002, rel=0.03)
+            node.engine.dispatch_one(trade_event(1, price, 1, False, stage.exchange.now_ns + ts_ns))
+        assert node.board.summary()["funding"] == pytest.approx(0.01 * PRICE * 0.002, rel=0.03)

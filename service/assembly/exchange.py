@@ -1,0 +1,66 @@
+"""Runs on an exchange's feed: with the simulated venue, or with real orders."""
+
+from contextlib import AsyncExitStack
+
+from tapewise.service.adapters.clients import gateway_for
+from tapewise.service.assembly.run import Run, register
+from tapewise.service.config import RunConfig
+from tapewise.service.data.exchange_setup import ExchangeSetup
+from tapewise.service.data.feed import Feed
+from tapewise.service.data.feed_source import FeedSource
+from tapewise.service.data.recorder import Recorder
+from tapewise.service.engine.bus import EventBus
+from tapewise.service.execution.live.broker import LiveBroker
+from tapewise.service.execution.paper import SimulatedBroker
+from tapewise.service.risk.limits import check_live_limits, checked_limits
+from tapewise.service.system.keys import read_keys
+from tapewise.strategies.bundles.bundle import Bundle
+from tapewise.strategies.strategy import Strategy
+from tapewise.venue.instruments import SymbolRegistry
+
+
+def feed_run(config: RunConfig, bundle: Bundle | None) -> Run:
+    setup, bus = ExchangeSetup(config, bundle), EventBus(config.max_queue_events)
+    feed, stack = setup.new_feed(setup.new_client()), setup.new_stack()
+    broker = SimulatedBroker(SymbolRegistry(), bus, stack, config.limits, feed.limiter.clock)
+
+    async def load(resources: AsyncExitStack) -> Strategy:
+        resources.push_async_callback(feed.client.close)
+        instruments, strategy = setup.load_strategy(await feed.load(), stack.profile)
+        register(broker.registry, instruments, broker.venue_name)
+        await _record(config, feed, bus, resources)
+        return strategy
+
+    source = FeedSource(feed, bus, broker.risk.troubles, config.max_data_age_s, broker.funding)
+    return Run(config, source, broker, stack, load)
+
+
+def live_run(config: RunConfig, bundle: Bundle | None) -> Run:
+    check_live_limits(config.limits)
+    setup, bus = ExchangeSetup(config, bundle), EventBus(config.max_queue_events)
+    client, stack = setup.new_client(), setup.new_stack()
+    gateway = gateway_for(setup.new_client(**read_keys()), setup.exchange.allow_untested)
+    # The venue counts by address, so its budget and its pauses are for the feed's calls too.
+    feed = setup.new_feed(client, gateway.rest.limiter)
+    registry = register(SymbolRegistry(), setup.named_instruments, setup.exchange.name)
+    broker = LiveBroker(registry, bus, gateway, checked_limits(config.limits), owns_client=True)
+
+    async def load(resources: AsyncExitStack) -> Strategy:
+        resources.push_async_callback(client.close)
+        resources.enter_context(gateway.rest.governing(client))
+        broker.check_listed()
+        feed.keeps_trying = broker.portfolio.has_stake
+        client.set_markets_from_exchange(gateway.exchange)
+        _, strategy = setup.load_strategy(await feed.load(), None)
+        await _record(config, feed, bus, resources)
+        return strategy
+
+    return Run(
+        config, FeedSource(feed, bus, broker.risk.troubles, config.max_data_age_s), broker, stack, load
+    )
+
+
+async def _record(config: RunConfig, feed: Feed, bus: EventBus, resources: AsyncExitStack) -> None:
+    if config.record:
+        recorder = await resources.enter_async_context(Recorder(config.record, feed))
+        bus.received.subscribe(recorder.write_if_possible)

@@ -1,0 +1,57 @@
+"""Chooses the kind of run that a config asks for."""
+
+from dataclasses import replace
+
+from tapewise.service.assembly.recorded import bar_run, tape_run
+from tapewise.service.assembly.run import Run
+from tapewise.service.config import RunConfig
+from tapewise.strategies.bars.policy import PAPER_ONLY
+from tapewise.strategies.bundles.bundle import is_for_bars, read_unchecked
+from tapewise.venue.errors import InputError
+
+
+def plan_run(config: RunConfig, is_live: bool = False, accept: int | None = None) -> Run:
+    """It dials nothing yet. `accept` is the number of a restriction to lift."""
+    _check_mode(config, is_live, accept)
+    bundle = read_unchecked(config.policy) if config.policy else None
+    if is_live and is_for_bars(bundle):
+        raise InputError(PAPER_ONLY)
+    plan = bar_run if config.bars else tape_run
+    if config.exchange:
+        from tapewise.service.assembly.exchange import feed_run, live_run  # they bring ccxt
+
+        plan = live_run if is_live else feed_run
+    return replace(plan(config, bundle), unchecked_bundle=bundle, accept=accept)
+
+
+def _check_mode(config: RunConfig, is_live: bool, accept: int | None) -> None:
+    has_tape, has_exchange = bool(config.tape or config.bars), config.exchange is not None
+    for is_wrong, message in (
+        (
+            is_live and not has_exchange,
+            "--live needs an exchange: pass --exchange, or set it in a config file",
+        ),
+        (
+            not (has_tape or has_exchange),
+            "no tape to run on: pass --tape, --bars, or --exchange for a live feed",
+        ),
+        (config.bars and (config.tape or has_exchange), "give bars, a tape or an exchange: only one"),
+        (has_tape and has_exchange, "give a tape or an exchange, not both"),
+        (config.strategy and config.policy, "give a strategy or a policy, not both"),
+        (
+            not (config.strategy or config.policy),
+            "no strategy to run: pass --strategy (try momentum) or --policy, or set one in a config file",
+        ),
+        (has_tape and config.record, "only a feed is recorded, and this run reads a tape"),
+        (has_exchange and config.speed, "a speed paces a tape, and this run reads a feed"),
+        (
+            is_live and not config.state,
+            "--live needs --state DIR: the journal there is how a restart recovers",
+        ),
+        (
+            accept is not None and not config.state,
+            "--accept lifts a restriction in a journal, and needs --state",
+        ),
+    ):
+        if is_wrong:
+            raise InputError(message)

@@ -1,0 +1,161 @@
+"""An exchange's feed as a source: it tells how old its events are, and goes on from a checkpoint."""
+
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import AsyncExitStack
+from typing import Any, Protocol
+
+import numpy as np
+
+from tapewise.service.data.ages import EventAges
+from tapewise.service.data.feed import Feed
+from tapewise.service.data.source import Source
+from tapewise.service.engine.bus import Batch, EventBus
+from tapewise.service.risk.troubles import Troubles
+from tapewise.service.system.clock import LONG_AGO_NS, steady_ns
+from tapewise.strategies.bundles.bundle import Bundle
+from tapewise.strategies.bundles.fitting import fit_to_market
+from tapewise.venue.errors import RunError
+from tapewise.venue.events import EVENT, Events, Kind
+from tapewise.venue.profile import VenueProfile
+from tapewise.venue.units import SECOND_NS
+
+_SHORTEST_FUNDING_NS = 3_600 * SECOND_NS
+_MAX_CLOCK_SLIP_NS = 600 * SECOND_NS
+_LATE = "late data"
+_FRESH_AGAIN_NS = SECOND_NS  # for so long, since one stream can be late while another is not
+_TRADE, _MARK = Kind.TRADE.value, Kind.MARK.value
+
+
+class FundingSink(Protocol):
+    """A simulated venue, which pays the rates that the real one announces."""
+
+    @property
+    def settled_until_ns(self) -> int: ...
+
+    def add_rates(self, symbol_id: int, rates: Iterable[tuple[int, float]]) -> None: ...
+
+    def drop_rate(self, symbol_id: int, ts_ns: int) -> None: ...
+
+
+class FeedSource(Source):
+    is_realtime = True
+
+    def __init__(
+        self,
+        feed: Feed,
+        bus: EventBus,
+        troubles: Troubles,
+        max_age_s: float,
+        funding: FundingSink | None = None,
+    ) -> None:
+        self.feed, self._bus, self._troubles, self._funding = feed, bus, troubles, funding
+        self._ages, self._max_age_s, self._late_ns = EventAges(feed, max_age_s), max_age_s, 0
+        self._last_trades: dict[int, tuple[int, int]] = {}  # by symbol: the id and the time
+        self._is_resumed = False
+        bus.dispatched.subscribe(self._note_trades)
+        if funding:
+            feed.funding_announced.subscribe(lambda i, ts_ns, rate: funding.add_rates(i, [(ts_ns, rate)]))
+            feed.funding_moved.subscribe(funding.drop_rate)
+
+    @property
+    def is_connected(self) -> bool:
+        return self.feed.is_connected
+
+    @property
+    def lag_s(self) -> float:
+        return self._ages.lag_s
+
+    @property
+    def counts(self) -> Mapping[str, int]:
+        return self.feed.counts
+
+    def figures(self, last_ts_ns: int) -> dict[str, Any]:
+        return {"feed": dict(self.feed.counts)}
+
+    def snapshot(self) -> dict[str, Any]:
+        return {"last_trades": self._last_trades}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self._last_trades, self._is_resumed = dict(state["last_trades"]), True
+
+    def fit(self, bundle: Bundle, venue: VenueProfile | None, allow_mismatch: bool) -> Bundle:
+        feed = self.feed
+        return fit_to_market(
+            bundle, feed.tape_symbols(), feed.prints, not feed.has_book, venue, allow_mismatch
+        )
+
+    async def start(self, resources: AsyncExitStack) -> None:
+        if self._is_resumed:
+            self.feed.keeps_trying = True  # it has worked before, and the account needs looking after
+            self.feed.resume_after(self._last_trade_rows())
+        if self._last_trades:
+            await self._add_missed_rates()
+        await resources.enter_async_context(self.feed)
+
+    async def batches(self) -> AsyncIterator[Batch]:
+        feed, refilled = self.feed, 0
+        resumed_ns = max((ts_ns for _, ts_ns in self._last_trades.values()), default=0)
+        if feed.has_book:  # the one in a checkpoint is old, and must not be traded on
+            clears = self._last_trade_rows()
+            clears["kind"] = Kind.CLEAR.value
+            yield Batch(clears, LONG_AGO_NS)
+        while True:
+            asked_ns = steady_ns()
+            events = await feed.next_batch()
+            self._bus.received.publish(events)
+            if resumed_ns:
+                _check_clock(events, resumed_ns)
+            if self._may_have_missed_funding(events, steady_ns() - asked_ns):
+                await self._add_missed_rates()
+            # Refilled trades fill the windows, but their prices are past.
+            is_past, refilled = feed.counts["refilled"] > refilled, feed.counts["refilled"]
+            if resumed_ns and not is_past and _TRADE in events["kind"]:
+                resumed_ns = 0
+            yield Batch(events, LONG_AGO_NS if is_past else await self._judge_age(events))
+
+    def _note_trades(self, batch: Batch) -> None:
+        for ts_ns, _, _, _, trade_id, symbol_id, kind, *_ in batch.events.tolist():
+            if kind == _TRADE:
+                self._last_trades[symbol_id] = trade_id, ts_ns
+
+    def _last_trade_rows(self) -> Events:
+        rows = np.zeros(len(self._last_trades), EVENT)
+        rows[["symbol_id", "id", "ts_ns"]] = [(i, *last) for i, last in self._last_trades.items()] or 0
+        return rows
+
+    async def _judge_age(self, events: Events) -> int:
+        """Return when they were made."""
+        made_ns, most_s = await self._ages.made_ns(events), self._max_age_s
+        if (now_ns := steady_ns()) - made_ns > most_s * SECOND_NS:
+            self._late_ns = now_ns
+            self._troubles.set(
+                _LATE,
+                f"market data is over {most_s:g} s old when it is read. Check the network, and whether this "
+                "machine is overloaded or was suspended. Trading goes on once the data is fresh",
+            )
+        elif now_ns - self._late_ns > _FRESH_AGAIN_NS:
+            self._troubles.set(_LATE, None)
+        return made_ns
+
+    def _may_have_missed_funding(self, events: Events, waited_ns: int) -> bool:
+        """The feed announces only the next one."""
+        settled_ns = self._funding.settled_until_ns if self._funding and len(events) else 0
+        return (
+            bool(settled_ns) and max(waited_ns, int(events["ts_ns"][-1]) - settled_ns) > _SHORTEST_FUNDING_NS
+        )
+
+    async def _add_missed_rates(self) -> None:
+        """The venue pays them as the next event moves its clock on."""
+        if funding := self._funding:
+            for instrument in self.feed.instruments:
+                rates = await self.feed.fetch_funding_rates(instrument, funding.settled_until_ns)
+                funding.add_rates(instrument.symbol_id, rates)
+
+
+def _check_clock(events: Events, resumed_ns: int) -> None:
+    """A feed that has gone back in time would have all its trades dropped as repeats."""
+    if ((events["kind"] == _MARK) & (events["ts_ns"] < resumed_ns - _MAX_CLOCK_SLIP_NS)).any():
+        raise RunError(
+            "the feed's time is earlier than the journal's. If it is a replay that has begun again, "
+            "start it with --now, or choose a new state folder"
+        )

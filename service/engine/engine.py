@@ -1,0 +1,235 @@
+"""Hosts the strategies, and dispatches market events and reports to them."""
+
+import struct
+from collections.abc import Callable, Mapping
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from tapewise.replay.tape import Tape
+from tapewise.service.engine.broker import Broker
+from tapewise.service.engine.fast_path import (
+    BOOK_ROWS,
+    BOOK_UPDATES,
+    END,
+    FIRST_STRATEGY,
+    MARKS,
+    RISK,
+    SAMPLE,
+    TRADES,
+    VENUE,
+    Progress,
+    run_until_needed,
+)
+from tapewise.service.engine.lineup import Lineup
+from tapewise.service.engine.routing import OrderRouter
+from tapewise.strategies.host import StrategyHost
+from tapewise.strategies.strategy import Strategy
+from tapewise.venue.errors import InputError, RunError
+from tapewise.venue.events import EVENT, Events
+from tapewise.venue.messages import Event, Request, cancel_request
+from tapewise.venue.units import NEVER_NS
+
+_EVERY_KIND = TRADES | MARKS | BOOK_UPDATES | BOOK_ROWS
+_ROW = struct.Struct("<q8x2q8xI3Bx")  # an Event's fields, in the layout of EVENT
+
+
+class Engine:
+    def __init__(self, broker: Broker, submit: Callable[[Request], object] | None = None) -> None:
+        """`submit` gets the strategies' orders, if not the broker itself."""
+        self.broker, self.bus, self.portfolio = broker, broker.bus, broker.portfolio
+        self.router = OrderRouter(broker, submit or broker.submit)
+        self.stats = self.router.stats
+        self.is_running = False
+        self.rows_done = self.resumed_at_trade = 0
+        self.taken_up_at = 0.0  # of the event in hand, by `perf_counter`; 0 between batches
+        self._lineup, self._progress = Lineup(()), Progress.allocate()
+        self.sample_at(NEVER_NS)
+        broker.attach(self)
+
+    @property
+    def hosts(self) -> tuple[StrategyHost, ...]:
+        return self._lineup.hosts
+
+    @property
+    def rows_in_hand(self) -> int:
+        """How far the batch in hand has come; 0 between batches."""
+        return self._progress.rows
+
+    def sample_at(self, ts_ns: int) -> None:
+        """The first event from then on prompts `bus.sample_due`, whose subscriber must call this again."""
+        self._progress.sample_ns = ts_ns
+
+    def add_strategy(
+        self, strategy: Strategy, kind: Callable[..., StrategyHost] = StrategyHost
+    ) -> StrategyHost:
+        """It sees the events after the one in hand."""
+        name = type(strategy).__name__
+        if not hasattr(strategy, "symbols"):
+            raise InputError(f"{name}.__init__ must call super().__init__(symbols)")
+        if any(strategy is host.strategy for host in self.hosts):
+            raise InputError(f"this {name} is in the Runner already")
+        for symbol_id in sorted(strategy.symbols):
+            if rival := self.portfolio.strategy_in(symbol_id):
+                self.broker.share_symbol(symbol_id, rival.strategy)
+        host = self._new_host(strategy, kind)
+        self.broker.forget_reports_of(strategy.symbols)
+        self.portfolio.add_strategy(host)
+        self._line_up([*self.hosts, host], host)
+        self.hand_over_account(host)
+        if self.is_running:
+            host.call(strategy.on_start)
+        return host
+
+    def replace_strategy(self, old: StrategyHost, strategy: Strategy) -> StrategyHost:
+        """The new one owns the old one's orders and positions, but has yet to be told of them."""
+        host = self._new_host(strategy, StrategyHost)
+        self.deliver_reports()
+        old.dismiss()
+        self.portfolio.replace_strategy(old, host)
+        self.router.replace_strategy(old, host)
+        self._line_up([host if each is old else each for each in self.hosts], host)
+        return host
+
+    def hand_over_account(self, host: StrategyHost) -> None:
+        """Tell it of its positions and working orders, as the portfolio has them."""
+        for symbol_id, share in self.portfolio.shares[host].items():
+            host.set_position(symbol_id, share.qty, share.entry_price, self.portfolio.wallet)
+        host.open_orders.clear()
+        for order in self.portfolio.orders_of(host):
+            self.portfolio.owners[order.order_id] = host
+            if not host.adopt_order(order):
+                self.router.send(host, cancel_request(order.order_id, order.symbol_id), self.broker.submit)
+
+    def start(self) -> None:
+        if not self.is_running:
+            self.is_running = True
+            for host in self.hosts:
+                host.call(host.strategy.on_start)
+
+    def stop(self) -> None:
+        if self.is_running:
+            self.is_running = False
+            for host in self.hosts:
+                host.call(host.strategy.on_stop)
+
+    def dispatch(self, events: Events, made_ns: int = 0) -> int:
+        """Return how many it went through: fewer if a strategy has joined, or has fallen behind."""
+        self.broker.prepare(events)
+        return self._run(np.ascontiguousarray(events), made_ns, self._lineup.watched)
+
+    def dispatch_one(self, event: Event) -> None:
+        ts_ns, symbol_id, kind, side, price, qty, more = event
+        if symbol_id not in self.portfolio.positions:
+            self.broker.registry[symbol_id]  # it names an unknown one
+            self.broker.list_symbols()
+        row = np.frombuffer(_ROW.pack(ts_ns, price, qty, symbol_id, kind, side, more), EVENT)
+        self.broker.prepare(row if kind else None)
+        self._run(row, 0, _EVERY_KIND)
+
+    def replay(self, tape: Tape) -> None:
+        self.broker.expect_funding(tape.funding)
+        for events in tape.batches():
+            while len(events):
+                events = events[self.dispatch(events, int(events["recv_ts_ns"][0])) :]
+
+    def deliver_reports(self) -> None:
+        """Also between events: a real venue's reports do not wait for the market."""
+        if self.is_running:
+            self.router.deliver(self.broker.take_reports(), self.hosts)
+
+    def correct_positions(self) -> None:
+        """The portfolio has changed with no report."""
+        for host, shares in self.portfolio.shares.items():
+            for symbol_id, share in shares.items():
+                host.call(host.set_position, symbol_id, share.qty, share.entry_price, self.portfolio.wallet)
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "trades": self.stats.trades,
+            "resumed_at_trade": self.resumed_at_trade,
+        } | self.account_summary()
+
+    def account_summary(self) -> dict[str, Any]:
+        """A live broker's own counts, which are its journal's, stand in place of this process's."""
+        risk = self.broker.risk
+        status = {
+            "risk_state": str(risk.status.state),
+            "risk_reason": risk.reason,
+            "restriction": risk.restriction,
+        }
+        return self.stats.figures() | self.broker.figures() | status
+
+    def snapshot(self) -> dict[str, Any]:
+        """A real account is not here: its broker recovers it from the journal and the venue."""
+        venue = self.broker.snapshot()
+        own = {"rows_done": self.rows_done, "risk": self.broker.risk.snapshot()}
+        return {"paper": venue and venue | own | self.router.snapshot() | self.portfolio.snapshot()}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self.stats.trades = state["trades"]
+        if account := state["paper"]:
+            self.rows_done = account["rows_done"]
+            self.broker.restore(account)
+            self.broker.risk.restore(account["risk"])
+            self.portfolio.restore(account)
+            self.router.restore(account, self.hosts[0])
+        self.resumed_at_trade = self.stats.trades
+
+    def _run(self, events: Events, made_ns: int, watched: int) -> int:
+        if not self.is_running:
+            raise RunError("the Runner is not running: call runner.start() first")
+        lineup, progress, portfolio, broker = self._lineup, self._progress, self.portfolio, self.broker
+        simulator, risk = broker.simulator, broker.risk
+        hosts, traders, wanted, threaded = lineup.hosts, lineup.traders, lineup.wanted, lineup.threaded
+        risk.begin_batch(made_ns)
+        if threaded:
+            lineup.begin_batch()
+        place, step = 0, RISK
+        while True:
+            place, step, flag, event = run_until_needed(
+                simulator.venue, portfolio.valuation, risk.band, traders, wanted, progress,
+                events, place, step, watched, bool(simulator.reports),
+            )  # fmt: skip
+            self.taken_up_at = perf_counter()
+            if FIRST_STRATEGY <= step < SAMPLE:
+                hosts[step - FIRST_STRATEGY].call_hook(event, flag)
+            elif step == END:
+                break
+            elif step == VENUE:
+                if flag:
+                    simulator.collect_reports()
+                if threaded:
+                    lineup.queue_for_late(events, place)
+                self.router.deliver(broker.take_reports(), self._lineup.hosts)
+            elif step == RISK:
+                self._check_risk(is_priced=flag, is_last=place + 1 == len(events))
+            else:
+                self.bus.sample_due.publish(event[0])
+            if (threaded and lineup.set_late_aside(place, step)) or lineup is not self._lineup:
+                events = events[: place + 1]
+            step += 1
+        if threaded:
+            lineup.queue_for_late(events, place)
+        self.stats.trades += progress.trades
+        self.rows_done += place
+        self.taken_up_at, progress.trades, progress.rows = 0.0, 0, 0
+        return place
+
+    def _check_risk(self, is_priced: bool, is_last: bool) -> None:
+        risk = self.broker.risk
+        if is_priced:
+            risk.check_losses()
+        if self.portfolio.working:
+            self.broker.withdraw_orders()
+        if is_priced and not is_last:
+            risk.rest()
+
+    def _new_host(self, strategy: Strategy, kind: Callable[..., StrategyHost]) -> StrategyHost:
+        instruments = self.broker.instruments_for(strategy)
+        return kind(strategy, instruments, self.router, self.portfolio.wallet, self.bus.decisions.publish)
+
+    def _line_up(self, hosts: list[StrategyHost], newcomer: StrategyHost) -> None:
+        self._lineup = Lineup(hosts)
+        self.bus.strategy_added.publish(newcomer)

@@ -1,0 +1,68 @@
+"""What a daemon needs of a broker, beyond what its engine does."""
+
+from abc import abstractmethod
+from contextlib import AsyncExitStack
+from typing import NamedTuple
+
+from tapewise.service.engine.broker import Broker
+from tapewise.service.persistence.journal import Journal
+from tapewise.venue.errors import InputError
+from tapewise.venue.instruments import Instrument
+from tapewise.venue.messages import Report
+
+
+class CannotTrade(InputError):
+    """The venue has dropped a symbol of the run. The others can still be flattened."""
+
+
+class Worth(NamedTuple):
+    equity: float  # at the mark
+    fees: float
+    funding: float
+    transfers: float
+
+
+class SyncHealth(NamedTuple):
+    """Of an account that must be kept in sync with a real venue."""
+
+    passes: dict[str, int]
+    reconciled_at: float
+    margin_calls: int
+    warnings: list[str]
+
+
+class VenueBroker(Broker):
+    is_live: bool
+    venue_name: str
+    is_connected = False  # to an account that can be flattened with no strategy, feed or compiled code
+    liquidations_at_start = 0  # any more are news
+
+    @abstractmethod
+    async def connect(self, resources: AsyncExitStack, journal: Journal | None) -> None:
+        """What must be closed after the run goes on `resources`."""
+
+    @abstractmethod
+    def worth(self) -> Worth: ...
+
+    @abstractmethod
+    def marks(self) -> dict[int, int]:
+        """The price at which each symbol is valued; 0 before the first."""
+
+    @abstractmethod
+    def now_s(self, report: Report | None = None) -> float:
+        """On the clock by which the venue answers: now, or when it gave this report."""
+
+    @abstractmethod
+    def has_room_to_close(self) -> bool:
+        """Whether the venue's rate limits would let one more order through."""
+
+    def listed_instruments(self) -> list[Instrument]:
+        """With the venue's rules."""
+        return list(self.registry)
+
+    def health(self) -> SyncHealth | None:
+        return None
+
+    def take_warnings(self) -> list[tuple[str, str]]:
+        """What the venue has said that an operator must hear: the alarm's name, and a sentence."""
+        return []

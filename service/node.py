@@ -1,0 +1,251 @@
+"""Builds a run's parts, starts them in order and stops them in reverse. No other module knows them all."""
+
+import asyncio
+import json
+import math
+import time
+from contextlib import AsyncExitStack, closing
+from functools import partial
+from typing import Any
+
+import structlog
+
+from tapewise.service.assembly.run import Run
+from tapewise.service.control.controller import TradingController
+from tapewise.service.control.kill_switch import KillSwitch
+from tapewise.service.control.swap import Swapper
+from tapewise.service.control.warm_up import WarmUp
+from tapewise.service.engine.bus import Batch
+from tapewise.service.engine.compiling import load_engine_in_background
+from tapewise.service.engine.engine import Engine
+from tapewise.service.engine.event_loop import run_loop
+from tapewise.service.engine.threaded_host import ThreadedStrategyHost, needs_own_thread
+from tapewise.service.execution.broker import CannotTrade
+from tapewise.service.execution.twin.twin import Twin
+from tapewise.service.monitoring.alarms import Alarms
+from tapewise.service.monitoring.drift import Drift
+from tapewise.service.monitoring.freshness import Freshness
+from tapewise.service.monitoring.history import History
+from tapewise.service.monitoring.status import StatusBoard
+from tapewise.service.monitoring.strategy_health import check_strategies
+from tapewise.service.persistence.checkpoints import Checkpoints, State, read_checkpoint
+from tapewise.service.persistence.codec import DamagedState, requiring_fields
+from tapewise.service.persistence.identity import claim, identity_of
+from tapewise.service.persistence.journal import Journal
+from tapewise.service.persistence.records import Controls, RunRecord
+from tapewise.strategies.bundles.bundle import Bundle, check_actions
+from tapewise.strategies.strategy import Strategy
+from tapewise.venue.errors import InputError, RunError
+
+_TICK_S = 0.1
+_FEED_WAITS_S = 0.25  # for a slow strategy, before the market goes on without it
+_LAST_HOOKS_S = 5.0
+_MAX_ORDER_LAG_S = 10.0
+_log = structlog.get_logger()
+
+
+class Node:
+    """Closing `resources` stops what it has started. `has_operator` means that commands can reach it."""
+
+    def __init__(self, run: Run, resources: AsyncExitStack, *, has_operator: bool = False) -> None:
+        config, broker, source = run.config, run.broker, run.source
+        self.config, self.broker, self.source, self.bus = config, broker, source, broker.bus
+        self.failure: Exception | None = None
+        self.started_at: float | None = None
+        self._run, self._resources, self._has_operator = run, resources, has_operator
+        self._max_lag_s = (config.limits and config.limits.max_data_age_seconds) or _MAX_ORDER_LAG_S
+        self._task: asyncio.Task[Any] | None = None
+
+        folder = config.state and config.state.expanduser()
+        self.journal = journal = resources.enter_context(closing(Journal(folder))) if folder else None
+        self.engine = engine = Engine(broker)
+        self.twin = Twin(engine, run.stack.profile) if broker.is_live else None
+        self.history = History(engine, broker, journal)
+
+        switch = KillSwitch(engine.router, broker, (journal and journal.find(Controls)) or Controls())
+        warm_up = WarmUp(engine, source)
+        swapper = Swapper(engine, warm_up, self._fit, folder)
+        self.controller = controller = TradingController(
+            engine, broker, switch, warm_up, swapper, journal, self._save
+        )
+        controller.notes.subscribe(self.history.notes.append)
+
+        title, freshness = config.title(broker.is_live), Freshness(engine, source, config.max_data_age_s)
+        drift = None if config.port is None else Drift(self.bus)
+        self.board = StatusBoard(
+            title, engine, broker, source, controller, self.history, freshness, self.twin, drift
+        )
+        self.checkpoints: Checkpoints | None = None
+        if journal:
+            parts = self.history, source, swapper, warm_up
+            self.checkpoints = Checkpoints(
+                journal, engine, parts, self.board.summary, lambda: source.is_realtime or switch.is_paused
+            )
+        self.bus.failures.subscribe(self._fail)
+
+    async def run(self) -> None:
+        """The exit comes first: the controls, then the account, and only then what trading needs."""
+        self._task, self.controller.is_open = asyncio.current_task(), True
+        try:
+            state = read_checkpoint(self.journal) if self.journal else None
+            await self.broker.connect(self._resources, self.journal)
+            self.broker.risk.settle_restriction(self._run.accept)
+            self._resources.callback(asyncio.create_task(self._keep_ticking()).cancel)
+            await load_engine_in_background()
+            try:
+                await self._prepare(state)
+            except (InputError, RunError) as error:
+                await self._stay_up_to_flatten(error)
+            await run_loop(self.engine, self.source.batches(), self)
+            if not self.engine.stats.trades:
+                raise InputError("the tape has no trades")
+        except DamagedState as error:
+            assert self.journal
+            raise self.journal.damage(str(error)) from None
+        except asyncio.CancelledError:
+            if not self.failure:
+                raise
+        finally:
+            self.controller.is_open = False
+
+    def on_started(self) -> None:
+        self.started_at = time.monotonic()
+        self.bus.started.publish()
+        self._save()
+
+    async def before_dispatch(self, batch: Batch) -> None:
+        [host], controller, is_realtime = self.engine.hosts, self.controller, self.source.is_realtime
+        if host.is_behind:
+            while (host := self.engine.hosts[0]).is_behind and not (
+                controller.kill_switch.is_flattening
+                or host.has_failed
+                or (is_realtime and host.lag_s > _FEED_WAITS_S)
+            ):
+                await host.catch_up(_TICK_S / 2)
+            if self.checkpoints and not (is_realtime or self.failure):  # on a tape, it gets no other rest
+                self.checkpoints.save_if_due()
+        if self.failure:
+            await asyncio.sleep(0)  # the cancel is on its way
+        if controller.warm_up.is_on:
+            controller.warm_up.admit(batch)
+            controller.hold_orders()
+
+    async def before_stop(self) -> None:
+        await self.engine.hosts[0].catch_up(_LAST_HOOKS_S)
+        self.bus.ticks.publish()
+        self.history.sample()
+        self._save()
+
+    async def _prepare(self, state: State | None) -> None:
+        run, config, engine = self._run, self.config, self.engine
+        if run.unchecked_bundle:
+            await asyncio.to_thread(check_actions, run.unchecked_bundle, str(config.policy))
+        strategy = await run.load_strategy(self._resources)
+        self._host(strategy)
+        if self.journal:
+            await self._claim(self.journal, strategy, state)
+        if self.journal or config.port is not None:
+            self.history.start()
+        if self.twin:
+            self.twin.start(self.broker.listed_instruments())
+            self.twin.compared.subscribe(self.history.add_comparison)
+        if self.checkpoints and state:
+            with requiring_fields():
+                await self.checkpoints.restore(state, self.controller.hold_orders)
+            self.broker.risk.settle_restriction(run.accept)
+            _log.info(
+                "resumed", at_trade=engine.resumed_at_trade, paused=self.controller.kill_switch.is_paused
+            )
+            self.history.note("restarted")
+        if self.source.is_realtime:
+            self.bus.ticks.subscribe(
+                partial(check_strategies, engine, self._max_lag_s, config.max_data_age_s)
+            )
+        Alarms(self.broker, self.board.freshness)
+        self.controller.hold_orders()
+        self.controller.is_prepared = True
+        await self.source.start(self._resources)
+
+    def _host(self, strategy: Strategy) -> None:
+        """A user's code gets a thread of its own wherever its slowness could hold something up."""
+        if not (needs_own_thread(strategy) and (self._is_paced or self._has_operator)):
+            self.engine.add_strategy(strategy)
+            return
+        max_lag_s = self._max_lag_s if self.source.is_realtime else math.inf
+        kind = partial(
+            ThreadedStrategyHost,
+            broker=self.broker,
+            max_lag_s=max_lag_s,
+            on_failure=self._on_strategy_failure,
+        )
+        self._resources.push_async_callback(self.engine.add_strategy(strategy, kind).leave, _LAST_HOOKS_S)
+
+    async def _claim(self, journal: Journal, strategy: Strategy, state: State | None) -> None:
+        stack, tape_digest = self._run.stack, await asyncio.to_thread(self.source.digest)
+        identity = json.dumps(identity_of(self.config, strategy, self.broker.registry, stack, tape_digest))
+        profile = stack.profile.model_dump_json(exclude_defaults=True)
+        with requiring_fields():
+            claim(journal, RunRecord(self.broker.is_live, self.board.title, identity, profile), state)
+
+    async def _stay_up_to_flatten(self, error: Exception) -> None:
+        """If that is of any use. Else the error ends the run."""
+        if not (self.broker.is_connected and self.broker.portfolio.has_stake):
+            raise error
+        if not (isinstance(error, CannotTrade) and self._has_operator):
+            _log.error(
+                "positions are open: to close them, start with --strategy hold and --port, and flatten"
+            )
+            raise error
+        self.controller.strategy_failure = error
+        _log.error("nothing is traded, and the daemon stays up so that you can flatten", why=str(error))
+        self.bus.alarms.publish("strategy_failed", f"nothing is traded: {error}")
+        await asyncio.Future()
+
+    async def _keep_ticking(self) -> None:
+        try:
+            while True:
+                due = time.monotonic() + _TICK_S
+                await asyncio.sleep(_TICK_S)
+                self.bus.loop_lags.publish(max(time.monotonic() - due, 0.0))
+                self.controller.enforce()
+                if self.controller.is_running:
+                    self.bus.ticks.publish()
+                    if self.checkpoints:
+                        self.checkpoints.save_if_due()
+        except Exception as error:
+            self._fail(error)
+
+    @property
+    def _is_paced(self) -> bool:
+        return self.source.is_realtime or bool(self.config.speed)
+
+    def _fit(self, bundle: Bundle, allow_mismatch: bool) -> Bundle:
+        simulated = None if self.broker.is_live else self._run.stack.profile
+        return self.source.fit(bundle, simulated, allow_mismatch or self.config.allow_mismatch)
+
+    def _save(self) -> None:
+        if self.checkpoints:
+            self.checkpoints.save()
+
+    def _on_strategy_failure(self, error: Exception) -> None:
+        self.controller.strategy_failure = error
+        if self._has_operator and self._is_paced and self.engine.is_running:
+            self.controller.pause_for_failure(error)
+        else:
+            self._fail(error)
+
+    def _fail(self, error: Exception) -> None:
+        if not self.failure:
+            self.failure = error
+            if self._task:
+                self._task.cancel()
+
+
+async def run_to_end(run: Run) -> Node:
+    """For a caller that is no daemon."""
+    async with AsyncExitStack() as resources:
+        node = Node(run, resources)
+        await node.run()
+    if node.failure:
+        raise node.failure
+    return node

@@ -1,0 +1,72 @@
+"""The account's positions at the latest prices. It is a record, so that the compiled loop can mark it."""
+
+from dataclasses import dataclass
+from typing import cast
+
+from tapewise.venue.compiler import Record, Table, kernel
+from tapewise.venue.engine.position import Position, apply_fill, unrealized_pnl
+from tapewise.venue.engine.state import NOT_FOUND, index_by_symbol
+from tapewise.venue.events import Kind
+from tapewise.venue.messages import Event
+from tapewise.venue.units import SCALE
+
+
+class MarkedPosition(Record):
+    symbol_id: int
+    qty: int
+    entry_price: float
+    price: int  # the latest trade or mark; 0 before the first
+    seen_ns: int
+    gain: float  # unrealised, in whole units of 1e-8, so that a running sum does not drift
+
+
+class Valuation(Record):
+    wallet: float
+    paid_elsewhere: float  # costs that came out of another currency, which equity must bear too
+    total_gain: float
+    event_ns: int
+    made_ns: int  # on a feed, when the events in hand were made. 0 if they tell the time themselves
+    positions: Table[MarkedPosition]
+
+
+@kernel
+def mark_to_event(valuation: Valuation, event: Event) -> None:
+    valuation.event_ns = max(valuation.event_ns, event.ts_ns)
+    index = index_by_symbol(valuation.positions, event.symbol_id)
+    if index != NOT_FOUND:
+        position = valuation.positions[index]
+        position.seen_ns = valuation.made_ns or valuation.event_ns
+        if event.kind == Kind.TRADE or event.kind == Kind.MARK:
+            position.price = event.price
+            revalue(valuation, position)
+
+
+@kernel
+def revalue(valuation: Valuation, position: MarkedPosition) -> None:
+    price = position.price
+    gain = (unrealized_pnl(position, price) * SCALE + 0.5) // 1 if price else 0.0  # type: ignore[arg-type]
+    valuation.total_gain += gain - position.gain
+    position.gain = gain
+
+
+@kernel
+def equity_of(valuation: Valuation) -> float:
+    return valuation.wallet - valuation.paid_elsewhere + valuation.total_gain / SCALE
+
+
+@dataclass(slots=True)
+class Share:
+    """One strategy's part of a position."""
+
+    qty: int = 0
+    entry_price: float = 0.0
+
+
+def add_fill(held: object, side: int, price: int, qty: int) -> float:
+    """The venue's rule, on anything with a `qty` and an `entry_price`. Return the PnL that it realises."""
+    return apply_fill(cast(Position, held), side, price, qty)
+
+
+def gain_at(held: object, mark: int) -> float:
+    """With no mark, a position counts at its entry price."""
+    return unrealized_pnl(cast(Position, held), mark) + 0.0 if mark else 0.0  # never -0.0

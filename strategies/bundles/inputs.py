@@ -1,0 +1,37 @@
+"""Which of a bundle's inputs describe the market, and how they were spread in training."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tapewise.strategies.bundles.bundle import Bundle
+from tapewise.strategies.engine.features import FEATURE_NAMES
+from tapewise.strategies.policy import RLPolicy
+from tapewise.strategies.strategy import Strategy
+
+# The policy's own doing, or the clock's.
+_NOT_MARKET = "time_to_funding", "position", "unrealized_return"
+
+
+class MarketInputs(NamedTuple):
+    places: list[int]  # in the flat observation
+    names: list[str]
+    mean: NDArray[np.float64]
+    scale: NDArray[np.float64]
+
+
+def market_inputs(strategy: Strategy) -> MarketInputs | None:
+    """None unless it runs a bundle that records the mean and spread of its inputs, and says what they are."""
+    if not (isinstance(strategy, RLPolicy) and isinstance(bundle := strategy.model, Bundle)):
+        return None
+    manifest, inputs, at = bundle._manifest, bundle._arrays["inputs"], 0
+    if manifest.observation_builder or (inputs == (0, 1)).all():
+        return None
+    found: dict[int, str] = {}
+    for symbol_id in bundle.symbol_ids:
+        config = manifest.settings.symbols[symbol_id].observation
+        names = FEATURE_NAMES if config.features == "stationary" else ("price",) * config.window_size
+        found |= {p: name for p, name in enumerate(names, at) if name not in _NOT_MARKET and inputs[p, 1]}
+        at += config.width
+    return MarketInputs(list(found), list(found.values()), *inputs[list(found)].T) if found else None

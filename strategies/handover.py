@@ -1,0 +1,39 @@
+"""What a policy can take over from the strategy whose place it takes."""
+
+import numpy as np
+
+from tapewise.strategies.engine.calls import dispatch_all_to_trader
+from tapewise.strategies.host import StrategyHost
+from tapewise.strategies.market_memory import PRICES, WHOLE, market_memory
+from tapewise.strategies.policy import settings_of
+from tapewise.venue.compiler.columns import load_columns
+from tapewise.venue.events import Events, Kind
+
+
+def inherit_all(old: StrategyHost, new: StrategyHost) -> bool:
+    """Return whether it could: only with equal settings does it go on as the old one would have."""
+    if old.is_behind or settings_of(old.strategy) != settings_of(new.strategy):
+        return False
+    new.trader.memory[:], new.open_orders = old.trader.memory, old.open_orders
+    return True
+
+
+def inherit_market(old: StrategyHost, new: StrategyHost, recent: Events) -> dict[int, int]:
+    """`recent` fills its windows. Return how many more trades of each symbol it must see."""
+    trades = np.ascontiguousarray(recent[recent["kind"] == Kind.TRADE.value])
+    dispatch_all_to_trader(new.trader, trades, 0, len(trades))
+    new.trader.opening_wallet = old.trader.opening_wallet
+    if not old.is_behind:
+        parts = WHOLE if _windows(old) == _windows(new) else PRICES
+        load_columns(new.trader, market_memory(old.trader, parts), parts)
+        if parts is WHOLE:
+            return {}
+    due = {i: new.warm_up_trades - int((trades["symbol_id"] == i).sum()) for i in new.strategy.symbols}
+    return {symbol_id: count for symbol_id, count in due.items() if count > 0}
+
+
+def _windows(host: StrategyHost) -> object:
+    settings = settings_of(host.strategy)
+    return settings and [
+        (i, s.observation.features, s.observation.window_size) for i, s in settings.symbols.items()
+    ]
