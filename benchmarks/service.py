@@ -70,7 +70,7 @@ def results() -> Iterator[Result]:
                 return TRADES / took
 
             theirs, ours = in_turns(ROUNDS, peer_rate, lambda: replay_rate(saved))
-    yield Result("Service replay", ours, theirs, "trades/s", "NautilusTrader", 3)
+    yield Result("Service replay", ours, theirs, "trades/s", "NautilusTrader", 4)
 
 
 if __name__ == "__main__":

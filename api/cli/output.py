@@ -54,7 +54,17 @@ def progress(label: str) -> Iterator[Callable[[float, float | None], None]]:
     from rich.markup import escape
     from rich.progress import Progress
 
+    from tapewise.venue.compiling import compile_progress
+
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task(escape(label), total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+        compiling, usual = bar.add_task("Compiling", visible=False), compile_progress.show
+        if console.is_terminal:
+            compile_progress.show = lambda done, total: bar.update(
+                compiling, completed=done, total=total, visible=done < total
+            )
+        try:
+            yield lambda done, total: bar.update(task, completed=done, total=total)
+        finally:
+            compile_progress.show = usual

@@ -5,18 +5,17 @@ import asyncio
 from tapewise.service.engine import fast_path
 from tapewise.strategies.bundles import deciding
 from tapewise.strategies.engine import calls as trader_calls
-from tapewise.venue.compiler.functions import load_all
+from tapewise.venue.compiler.functions import load_all, loaders_of
 from tapewise.venue.engine import calls as venue_calls
 
 _MODULES = venue_calls, trader_calls, deciding, fast_path
 
 
 def load_engine() -> None:
-    for module in _MODULES:
-        load_all(module)
+    load_all(*_MODULES)
 
 
 async def load_engine_in_background() -> None:
     """A first compile takes half a minute, and the account must be looked after meanwhile."""
-    for module in _MODULES:
-        await asyncio.to_thread(load_all, module)
+    for load in await asyncio.to_thread(loaders_of, *_MODULES):
+        await asyncio.to_thread(load)

@@ -1,4 +1,4 @@
-"""The trader's ways in from Python."""
+"""The trader's entry points from Python."""
 
 from typing import Any
 

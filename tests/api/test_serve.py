@@ -94,14 +94,14 @@ async def test_a_paper_run_misses_no_trade_of_a_replay_that_has_begun_again(venu
         place = {"name": venue, "url": first.url, "symbols": [BTC]}
         async with running_node(exchange=place, strategy="hold", state=tmp_path) as run:
             first.step(5)
-            await until(lambda: run.summary()["trades"] == 5)
+            await until(lambda: run.board.summary()["trades"] == 5)
             await serving.aclose()
             port = urlsplit(place["url"]).port
             later = LocalExchange(tape, port=port, shift_ns=3_600 * SECOND)
             await serving.enter_async_context(later)
             await until(lambda: run.source.counts["reconnects"] and run.source.is_connected)
             later.step(9)
-            await until(lambda: run.summary()["trades"] == 5 + 9)
+            await until(lambda: run.board.summary()["trades"] == 5 + 9)
 
 
 @pytest.mark.filterwarnings("ignore:.*torn tail")

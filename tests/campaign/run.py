@@ -112,9 +112,9 @@ async def _recover(exchange, venue, state):
     async with client_of(exchange, venue) as client:
         hasten(client)
         broker = tw.CcxtBroker(client, registry, state=state, limits=LIMITS)
-        broker._timing = TIMING
+        broker._broker.timing = TIMING
         async with broker:
-            connection = broker._connection
+            connection = broker._broker.connection
             for order in list(connection.ledger.working.values()):
                 connection.orders.cancel(order)
             await until(lambda: not connection.ledger.working, 300)

@@ -30,7 +30,7 @@ async def exchange():
         yield exchange
 
 
-def assert_in_step(status, exchange):
+def assert_in_sync(status, exchange):
     assert (status["risk_state"], status["risk_reason"], status["foreign_orders"]) == ("running", None, 0)
     assert status["positions"] == {BTC: exchange.positions()["BTCUSDT"]}
     assert status["equity"] == pytest.approx(exchange.balances()["USDT"], abs=1e-6)
@@ -39,11 +39,11 @@ def assert_in_step(status, exchange):
 async def test_it_finds_its_position_and_orders_and_books_nothing_twice(exchange, folder):
     async with live_daemon(exchange, folder) as daemon:
         status = await asyncio.to_thread(daemon.status)
-        assert_in_step(status, exchange)
+        assert_in_sync(status, exchange)
         resting = [(order["side"], order["price"], order["quantity"]) for order in status["open_orders"]]
         assert resting == [("buy", 49_000, 0.005), ("sell", 51_000, 0.003)]
         assert account_of(exchange) == ACCOUNT
-        assert_in_step(await asyncio.to_thread(daemon.stop), exchange)
+        assert_in_sync(await asyncio.to_thread(daemon.stop), exchange)
     assert [order.state for order in exchange.orders[-2:]] == ["canceled"] * 2
 
     released = released_tables(folder, "live")
@@ -57,13 +57,13 @@ async def test_it_books_what_it_missed_and_its_strategy_goes_on(exchange, folder
     exchange.trade(48_900, 10, is_buy=False)  # through the resting bid
     exchange.inject("funding")
     async with live_daemon(exchange, folder) as daemon:
-        assert_in_step(await asyncio.to_thread(daemon.status), exchange)
+        assert_in_sync(await asyncio.to_thread(daemon.status), exchange)
         exchange.trade(50_000, 10)  # orders wait until a new trade shows that the feed has caught up
         await status_when(daemon, lambda status: status["ready"])
         await trade_with_daemon(exchange, [AFTER_THE_RESTART])
         exchange.trade(50_000, 10)
         await status_when(daemon, lambda status: status["positions"][BTC] == exchange.positions()["BTCUSDT"])
-        assert_in_step(await asyncio.to_thread(daemon.stop), exchange)
+        assert_in_sync(await asyncio.to_thread(daemon.stop), exchange)
     assert [order.client_id for order in exchange.orders[:-1]] == CLIENT_IDS
     assert exchange.orders[-1].client_id not in CLIENT_IDS
 

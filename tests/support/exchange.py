@@ -8,13 +8,14 @@ import numpy as np
 from tapewise.replay.exchange.server import LocalExchange
 from tapewise.replay.tape import Tape, TapeSymbol
 from tapewise.service.adapters.clients import new_client
+from tapewise.service.adapters.registry import adapter_for, tested_venues
 from tapewise.venue.stack import VenueStack
 
 from support.markets import trades
 
 KEY, SECRET = "test-key", "test-secret"
-VENUES = ("binanceusdm", "bybit")
-PRESETS = {"binanceusdm": "binance_um_futures", "bybit": "bybit_linear"}
+VENUES = tuple(tested_venues())
+PRESETS = {venue: adapter_for(venue).capabilities.preset for venue in VENUES}
 BTC = "BTC/USDT:USDT"
 
 

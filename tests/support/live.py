@@ -83,6 +83,8 @@ class LiveRig(Rig):
         for _ in range(2):
             await until(lambda: not (self.connection.orders.placing or self.connection.orders.canceling))
             await self.exchange.delivered()
+            if not self.inner.gateway.capabilities.is_tested:  # it has no stream
+                await self.reconcile()
         await asyncio.sleep(0)
 
     async def hear(self, order_id, *story):
@@ -105,7 +107,7 @@ class LiveRig(Rig):
     def position(self):
         return self.exchange.positions()["BTCUSDT"]
 
-    async def assert_in_step(self):
+    async def assert_in_sync(self):
         await until(lambda: self.broker.risk_reason is None)
         assert self.hand.ctx.position == self.position()
         assert abs(self.connection.ledger.wallet - self.exchange.balances()["USDT"]) < 1e-6

@@ -87,13 +87,22 @@ def python(code, folder, **environment):
     )
 
 
-def test_the_cache_notices_a_changed_kernel_in_another_file(tmp_path):
+@pytest.mark.parametrize(
+    ("line", "call"),
+    [
+        ("from tapewise.rule import rule", "rule"),
+        ("from tapewise import (\n    rule as rules,\n)", "rules.rule"),
+        ("import tapewise.rule", "tapewise.rule.rule"),
+        ("from .rule import rule", "rule"),
+    ],
+)
+def test_the_cache_notices_a_changed_kernel_in_another_file(tmp_path, line, call):
     package = tmp_path / "tapewise"
     shutil.copytree(Path(tapewise.venue.__file__).parent, package / "venue")
     (package / "__init__.py").touch()
     (package / "entry.py").write_text(
-        "from tapewise.venue.compiler import compiled\nfrom tapewise.rule import rule\n"
-        "@compiled\ndef entry(x: int) -> int:\n    return rule(x)\n"
+        f"from tapewise.venue.compiler import compiled\n{line}\n"
+        f"@compiled\ndef entry(x: int) -> int:\n    return {call}(x)\n"
     )
     runs = []
     for factor in (2, 2, 3):
@@ -103,6 +112,29 @@ def test_the_cache_notices_a_changed_kernel_in_another_file(tmp_path):
         run = python("from tapewise.entry import entry; print(entry(5))", tmp_path, NUMBA_CACHE_DIR="cache")
         runs.append((int(run.stdout), "compiling" in run.stderr))
     assert runs == [(10, True), (10, False), (15, True)]
+
+
+@pytest.mark.parametrize("change", ["del codegen.JITCodeLibrary", "codegen.JITCodeLibrary = object"])
+def test_without_numbas_private_hooks_it_warns_and_gives_the_same(tmp_path, change):
+    code = (
+        f"import numba.core.codegen as codegen, numba.core.registry; {change}\n"
+        "from support.venue_records import Store, scribble_compiled\n"
+        "print(scribble_compiled(Store.allocate(cells=4, shelves=2, numbers=3, quotes=2), 7))"
+    )
+    run = python(code, Path(__file__).parents[1], NUMBA_CACHE_DIR=str(tmp_path))
+    assert (run.stdout, "uses its public API" in run.stderr) == ("8.25\n", True)
+    assert [folder.name.endswith("-public") for folder in tmp_path.iterdir()] == [True]
+
+
+def test_compiling_is_announced_once_and_then_tells_its_progress(tmp_path):
+    code = (
+        "from tapewise.venue import compiling; compiling._QUIET_S = 0\n"
+        "from tapewise.venue.compiler.functions import load_all\n"
+        "from support import venue_records; load_all(venue_records)"
+    )
+    cold, warm = (python(code, Path(__file__).parents[1], NUMBA_CACHE_DIR=str(tmp_path)).stderr for _ in "12")
+    assert (cold.count("is compiling"), warm) == (1, "")
+    assert "2 of 4 parts are compiled" in cold
 
 
 def test_the_engine_gives_the_same_reports_as_plain_python():

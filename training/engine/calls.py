@@ -1,4 +1,4 @@
-"""The episode's ways in from Python."""
+"""The episode's entry points from Python."""
 
 from tapewise.strategies.engine.observation import write_observation
 from tapewise.training.engine.episode import Episode, StepResult

@@ -1,14 +1,11 @@
-"""`@compiled` makes a fast way in from Python."""
+"""`@compiled` makes a fast entry point from Python."""
 
-import hashlib
-import importlib.util
 import inspect
-import re
-import sys
 import threading
 import typing
 from collections.abc import Callable
-from functools import cache, partial, update_wrapper
+from contextlib import nullcontext
+from functools import partial, update_wrapper
 from pathlib import Path
 from types import ModuleType
 from typing import Annotated, Any, TypeAlias, TypeVar
@@ -17,8 +14,9 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from tapewise.venue.compiler.caching import cache_folder, cached_njit
+from tapewise.venue.compiler.caching import cache_folder, cached_njit, version_of
 from tapewise.venue.compiler.lowering import numba_type
+from tapewise.venue.compiling import compile_progress
 from tapewise.venue.events import EVENT, Events
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -29,10 +27,8 @@ Int64s: TypeAlias = Annotated[NDArray[np.int64], numba.int64[::1]]
 Float32Grid: TypeAlias = Annotated[NDArray[np.float32], numba.float32[:, ::1]]
 Float64Grid: TypeAlias = Annotated[NDArray[np.float64], numba.float64[:, ::1]]
 
-# Without Numba's runtime, compiled code can neither allocate nor spend time on reference counts.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_OWN_IMPORT = re.compile(r"^from (tapewise\.[\w.]+) import", re.MULTILINE)
 _loading = threading.Lock()
+_loaded: dict[Callable[..., Any], tuple[Callable[..., Any], Any]] = {}  # the dispatcher keeps its code alive
 _without_gil: set[Callable[..., Any]] = set()
 
 
@@ -60,36 +56,45 @@ def without_gil(function: F) -> F:
     return function
 
 
-def load_all(module: ModuleType) -> None:
-    """Compile the module's ways in now, so that none stalls a run at its first call."""
-    for function in vars(module).values():
-        if hasattr(function, "__wrapped__") and function.__module__ == module.__name__:
-            _load(function.__wrapped__)
+def load_all(*modules: ModuleType) -> None:
+    """Compile the modules' entry points now, so that none stalls a run at its first call."""
+    for load in loaders_of(*modules):
+        load()
 
 
-@cache
+def loaders_of(*modules: ModuleType) -> list[Callable[[], object]]:
+    """One for each entry point, for a caller that may have to stop between two."""
+    functions = [
+        function.__wrapped__
+        for module in modules
+        for function in vars(module).values()
+        if hasattr(function, "__wrapped__") and function.__module__ == module.__name__
+    ]
+    compile_progress.plan(function for function in functions if not _is_at_hand(function))
+    return [partial(_load, function) for function in functions if function not in _loaded]
+
+
 def _load(function: Callable[..., Any]) -> Callable[..., Any]:
-    signature = tuple(_argument_type(p.annotation) for p in inspect.signature(function).parameters.values())
-    with _loading:
-        # Numba's cache misses a change to a callee in another file, so each version gets its own folder.
-        folder = cache_folder(_version_of(function.__module__))
-        dispatcher = cached_njit(function, folder, nogil=function in _without_gil, **_OPTIONS)
-        if not any(folder.glob(f"*/*.{function.__name__}-*.nbi")):
-            _announce_compiling()
-        dispatcher.compile(signature)
-    _keep_alive.append(dispatcher)
-    return typing.cast(Callable[..., Any], dispatcher.overloads[signature].entry_point)
+    with nullcontext() if function in _loaded else _loading:
+        if function not in _loaded:
+            parameters = inspect.signature(function).parameters.values()
+            is_new, folder = not _is_at_hand(function), _folder_of(function)
+            compile_progress.plan([function] * is_new)
+            options = {"nogil": function in _without_gil, "error_model": "numpy"}
+            dispatcher = cached_njit(function, folder, allocates=False, **options)
+            entry_point = dispatcher.compile(tuple(_argument_type(p.annotation) for p in parameters))
+            _loaded[function] = entry_point, dispatcher
+            if is_new:
+                compile_progress.finish_one()
+    return _loaded[function][0]
 
 
-_keep_alive: list[Any] = []
+def _is_at_hand(function: Callable[..., Any]) -> bool:
+    return function in _loaded or any(_folder_of(function).glob(f"*/*.{function.__name__}-*.nbi"))
 
 
-@cache
-def _announce_compiling() -> None:
-    print(
-        "tapewise is compiling a part of its engine, in under a minute. Later runs skip this.",
-        file=sys.stderr,
-    )
+def _folder_of(function: Callable[..., Any]) -> Path:
+    return cache_folder(version_of(function.__module__))
 
 
 def _argument_type(annotation: Any) -> Any:
@@ -101,21 +106,3 @@ def _argument_type(annotation: Any) -> Any:
         parts = [_argument_type(part) for part in annotation.__annotations__.values()]
         return numba.types.BaseTuple.from_types(parts, annotation)
     return numba_type(annotation)
-
-
-@cache
-def _source(module: str) -> str:
-    spec = importlib.util.find_spec(module)
-    assert spec is not None
-    return Path(str(spec.origin)).read_text(encoding="utf-8")
-
-
-@cache
-def _version_of(module: str) -> str:
-    """A hash of the module and of every module of ours that it imports, however indirectly."""
-    modules = [module]
-    for name in modules:
-        modules.extend(
-            found for found in dict.fromkeys(_OWN_IMPORT.findall(_source(name))) if found not in modules
-        )
-    return hashlib.sha256("".join(map(_source, modules)).encode()).hexdigest()[:16]

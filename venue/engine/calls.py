@@ -1,4 +1,4 @@
-"""The engine's ways in from Python."""
+"""The engine's entry points from Python."""
 
 from typing import Any
 

@@ -3,9 +3,8 @@
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
-from unittest import mock
 
 from tapewise.venue.errors import RunError, missing_extra
 
@@ -22,17 +21,29 @@ def connected_to_ray(address: str) -> Iterator[Any]:
     with missing_extra("cluster", "--ray"):
         import ray
 
-    try:
-        if address == LOCAL:
-            # Even with the dashboard and usage statistics off, Ray's API server would start, only to ask
-            # the cloud providers' metadata addresses where it is. No option leaves it out.
-            with mock.patch("ray._private.node.Node.start_api_server"):
-                ray.init(LOCAL, include_dashboard=False, **_QUIET)
-        else:
-            ray.init(address, **_QUIET)
-    except (ConnectionError, ValueError) as error:
-        raise RunError(f"cannot reach a Ray cluster at {address}: {error}") from None
-    try:
+    with ExitStack() as started:
+        try:
+            ray.init(_start_local_cluster(started) if address == LOCAL else address, **_QUIET)
+        except (ConnectionError, ValueError) as error:
+            raise RunError(f"cannot reach a Ray cluster at {address}: {error}") from None
+        started.callback(ray.shutdown)
         yield ray
-    finally:
-        ray.shutdown()
+
+
+def _start_local_cluster(started: ExitStack) -> str:
+    """Return its address."""
+    from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
+    from ray._private.node import Node
+    from ray._private.parameter import RayParams
+
+    class Head(Node):  # type: ignore[misc]
+        def start_api_server(self, **options: Any) -> None:
+            """With no dashboard, it would only ask the clouds' metadata addresses where it is."""
+
+    if not hasattr(Node, "start_api_server"):
+        raise RunError("this Ray might call outside this machine: install the version that tapewise asks for")
+    ensure_token_if_auth_enabled()
+    options = {"shutdown_at_exit": False, "spawn_reaper": True, "ray_init_cluster": True}
+    head = Head(RayParams(include_dashboard=False), head=True, **options)
+    started.callback(head.kill_all_processes, check_alive=False, allow_graceful=True)
+    return str(head.gcs_address)

@@ -28,14 +28,17 @@ FIELDS = ["ts_ns", "symbol_id", "price", "qty", "side"]
 
 
 @asynccontextmanager
-async def fed(venue, tape=None, symbols=(BTC,), before=lambda exchange: None, **options):
+async def fed(venue, tape=None, symbols=(BTC,), before=lambda exchange: None, announced=None, **options):
     tape = tape or tw.synthesize(trades=3_000, seed=1)
     async with (
         LocalExchange(tape) as exchange,
         client_of(exchange, venue.replace("other", "bybit"), id=venue) as client,
     ):
         before(exchange)
-        async with Feed(client, dict(enumerate(symbols, 1)), **{"mark": False} | options) as feed:
+        feed = Feed(client, dict(enumerate(symbols, 1)), **{"mark": False} | options)
+        if announced is not None:
+            feed.funding_announced.subscribe(lambda *row: announced.append(row))
+        async with feed:
             if venue == "other":
                 await until(lambda: exchange.subscriptions)
             yield exchange, feed
@@ -211,8 +214,7 @@ async def test_marks_and_funding_come_as_the_tape_has_them(venue):
     events["kind"] = Kind.MARK
     funding = np.array([(T0 + 7 * hour, 1, -0.0003), (T0 + 15 * hour, 1, 0.0002)], FUNDING)
     tape = tw.Tape.from_events(events, btc_tape().symbols, funding)
-    async with fed(venue, tape, mark=True) as (exchange, feed):
-        feed.funding_announced.subscribe(lambda *row: announced.append(row))
+    async with fed(venue, tape, mark=True, announced=announced) as (exchange, feed):
         exchange.step(3)
         await exchange.delivered()
         assert (

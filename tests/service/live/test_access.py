@@ -109,7 +109,7 @@ async def test_a_block_in_the_midst_of_a_run_is_no_rate_limit(rig):
         await rig.connection.sync.reconcile()
     assert "does not serve the country" in rig.broker.risk_reason
     rig.exchange.faults.clear()
-    await rig.assert_in_step()
+    await rig.assert_in_sync()
 
 
 @pytest.mark.parametrize(

@@ -98,7 +98,7 @@ async def test_a_fill_is_booked_after_the_local_exchange_has_restarted(venue, tm
         async with second.rig() as rig:
             await round_trip(rig)
             await rig.reconcile()
-            await rig.assert_in_step()
+            await rig.assert_in_sync()
     assert journal_rows(tmp_path, "SELECT count(*) FROM entries") == [(4,)]
 
 
@@ -112,6 +112,6 @@ async def test_a_run_goes_on_while_the_local_exchange_restarts(venue, tmp_path):
             port = {"port": urlsplit(first.exchange.url).port}
             rig.exchange = (await server.enter_async_context(stage_of(venue, None, port, **FREE))).exchange
             await until(lambda: rig.connection.sync._connections > 1)
-            await rig.assert_in_step()
+            await rig.assert_in_sync()
             await rig.hold(0.02)
-            await rig.assert_in_step()
+            await rig.assert_in_sync()

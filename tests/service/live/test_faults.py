@@ -39,7 +39,7 @@ async def test_an_order_whose_reply_is_lost_is_placed_once_and_reserved_meanwhil
             await rig.hear(hand.emit_limit_buy(1, BID, 0.02), "rejected: max_position")
             exchange.trade(BID - 1, 1, is_buy=False)
         await rig.hear(order, "accepted", "filled")
-        await rig.assert_in_step()
+        await rig.assert_in_sync()
     assert (len(exchange.orders), rig.position()) == (1, 0.04)
 
 
@@ -64,7 +64,7 @@ async def test_an_order_is_awaited_for_as_long_as_the_venue_could_take_it(stage)
     async with stage.rig(client={"options": {"recvWindow": 50_000}}, timing={"lag_s": 0}) as rig:
         rig.exchange.inject("request_late", seconds=0.7)
         await rig.hear(rig.hand.emit_limit_buy(1, BID, 0.01), "accepted")
-        await rig.assert_in_step()
+        await rig.assert_in_sync()
 
 
 async def test_an_acknowledged_order_that_is_briefly_not_found_stays_working(stage):
@@ -96,7 +96,7 @@ async def test_the_streams_events_may_come_before_the_reply_and_twice(rig):
     await rig.trade(BID - 1, is_buy=False)
     await rig.reconcile()
     assert rig.hand.story(order) == ["accepted", "filled"]
-    await rig.assert_in_step()
+    await rig.assert_in_sync()
 
 
 async def test_three_quick_partial_fills_reach_the_strategy_in_a_silent_market(stage):
@@ -106,7 +106,7 @@ async def test_three_quick_partial_fills_reach_the_strategy_in_a_silent_market(s
         while len(rig.exchange.fills) < 3:
             rig.exchange.trade(BID, 1, is_buy=False)
         await rig.hear(order, "accepted", *["partially_filled"] * 3)
-        await rig.assert_in_step()
+        await rig.assert_in_sync()
 
 
 async def test_a_fill_while_the_stream_is_down_is_found_and_no_risk_is_added_meanwhile(rig):
@@ -122,7 +122,7 @@ async def test_a_fill_while_the_stream_is_down_is_found_and_no_risk_is_added_mea
     await rig.hear(flip, "accepted", "filled")
     assert (rig.position(), rig.exchange.orders[-1].reduce_only) == (0, True)
     rig.exchange.faults.clear()
-    await rig.assert_in_step()
+    await rig.assert_in_sync()
 
 
 async def test_fills_booked_out_of_order_are_no_difference(stage):
@@ -141,7 +141,7 @@ async def test_fills_booked_out_of_order_are_no_difference(stage):
         for _ in range(4):
             await rig.reconcile()
         assert (hand.story(missed), hand.ctx.entry_price) == (["accepted", "filled"], PRICE - 500)
-        await rig.assert_in_step()
+        await rig.assert_in_sync()
 
 
 async def test_more_fills_and_orders_than_a_page_holds_are_all_read(stage):
@@ -168,7 +168,7 @@ async def test_a_stream_that_stays_open_but_silent_is_replaced(stage):
         rig.exchange.trade(BID - 1, 1, is_buy=False)
         await rig.hear(order, "accepted", "filled")
         await until(lambda: any(not peer.is_mute for peer in peers))
-        await rig.assert_in_step()
+        await rig.assert_in_sync()
 
 
 async def test_an_idle_account_extends_its_listen_key_again_and_again(binance):
@@ -182,7 +182,7 @@ async def test_an_expired_listen_key_is_replaced(binance, is_silent):
     async with binance.rig(timing={"upkeep_s": 0.1 if is_silent else 600}) as rig:
         rig.exchange.inject("listen_key_expiry", silent=is_silent)
         await until(lambda: rig.exchange.requests.count("POST /fapi/v1/listenKey") == 2)
-        await rig.assert_in_step()
+        await rig.assert_in_sync()
         order = rig.hand.emit_limit_buy(1, BID, 0.01)
         async with rig.connection.sync._querying:  # so only the stream can tell
             await rig.trade(BID - 1, is_buy=False)
@@ -195,7 +195,7 @@ async def test_a_cancel_that_races_a_fill_loses_nothing(rig):
     rig.exchange.inject("cancel_race")
     rig.hand.emit_cancel(order)
     await rig.hear(order, "accepted", "filled", "cancel_rejected: unknown_order")
-    await rig.assert_in_step()
+    await rig.assert_in_sync()
 
 
 async def test_a_429_pauses_every_call_for_as_long_as_it_asks(stage):
@@ -233,7 +233,7 @@ async def test_a_drifting_clock_costs_one_refusal(rig, drift_s):
     rig.exchange.inject("clock_drift", seconds=drift_s)
     await rig.hear(rig.hand.emit_limit_buy(1, BID, 0.01), "rejected: venue_refused")
     await rig.reconcile()
-    await rig.assert_in_step()
+    await rig.assert_in_sync()
     await rig.hear(rig.hand.emit_limit_buy(1, BID, 0.01), "accepted")
 
 
@@ -251,7 +251,7 @@ async def test_a_liquidation_flattens_the_strategy_and_halts(rig, is_streamed):
     await rig.hear(rig.hand.emit_market_buy(1, 0.01), "rejected: halted")
     rig.exchange.faults.clear()
     rig.broker.resume()
-    await rig.assert_in_step()
+    await rig.assert_in_sync()
 
 
 @pytest.mark.parametrize("is_streamed", [True, False])
@@ -263,7 +263,7 @@ async def test_funding_moves_the_wallet_once_and_the_position_never(rig, is_stre
     rig.exchange.inject("funding")
     await rig.hear(0, "funding")
     rig.exchange.faults.clear()
-    await rig.assert_in_step()
+    await rig.assert_in_sync()
     assert (rig.hand.story(0), rig.hand.events[-1].fee, rig.hand.ctx.position) == (["funding"], 0.2, 0.04)
 
 
@@ -272,7 +272,7 @@ async def test_a_fee_in_another_currency_is_kept_apart(rig):
     rig.hand.emit_market_buy(1, 0.04)
     await rig.trade()
     await rig.reconcile()
-    await rig.assert_in_step()
+    await rig.assert_in_sync()
     assert rig.connection.ledger.wallet == 10_000
     assert rig.inner.figures()["other_fees"] == {"BNB": rig.exchange.fills[0].fee}
 
@@ -302,7 +302,7 @@ async def test_a_full_disk_sends_no_order_but_still_cancels_and_books_fills(stag
         assert rig.broker.risk_state == "halted"
     assert journal_rows(stage.folder, "SELECT qty FROM holdings") == [(0,)]
     async with stage.rig() as rig:
-        await rig.assert_in_step()
+        await rig.assert_in_sync()
         assert (rig.hand.ctx.position, rig.hand.open_orders()) == (0.01, [])
 
 

@@ -37,7 +37,7 @@ async def assert_untroubled(rig):
     await look_again_and_again(rig)
     await rig.trade()  # the loss limits are weighed at a price
     assert (rig.broker.risk_state, rig.broker.risk_reason) == ("running", None)
-    await rig.assert_in_step()
+    await rig.assert_in_sync()
 
 
 async def test_each_kind_is_booked_as_what_it_is(stage):
@@ -173,7 +173,7 @@ async def test_a_tax_on_fees_is_a_fee(stage):
         stage.exchange.inject("private_silent")
         await rig.hold(0.02)
         await look_again_and_again(rig)
-        await rig.assert_in_step()  # it waits out the doubt while the silent stream is replaced
+        await rig.assert_in_sync()  # it waits out the doubt while the silent stream is replaced
         assert figures(rig, "fees", "pnl") == [1.77, -1.77]
 
 

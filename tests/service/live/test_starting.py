@@ -91,7 +91,7 @@ async def test_a_restarted_strategy_finds_its_position_and_orders_and_new_ids(st
         hand = rig.hand
         assert (hand.ctx.position, hand.ctx.entry_price) == (0.02, PRICE - 50)
         assert [order.order_id for order in hand.open_orders()] == [resting]
-        await rig.assert_in_step()
+        await rig.assert_in_sync()
         await rig.hear(new := hand.emit_market_buy(1, 0.025), "rejected: max_position")
         assert new > refused
         await rig.trade(BID - 1001, is_buy=False)
@@ -143,7 +143,7 @@ async def test_a_position_from_before_the_journal_halts_until_it_is_accepted(sta
     async with stage.rig() as rig:
         rig.broker.resume()
     async with stage.rig() as rig:
-        await rig.assert_in_step()
+        await rig.assert_in_sync()
         assert (rig.hand.ctx.position, rig.broker.fills_list()) == (0.01, [])
 
 
@@ -160,7 +160,7 @@ async def test_a_difference_that_nothing_explains_is_doubted_and_then_halts(stag
         assert rig.broker.risk_reason == "the wallet is 9,500.00 at the venue but 10,000.00 in the journal"
         rig.broker.resume()
         await rig.trade()
-        await rig.assert_in_step()  # a withdrawal is no trading loss
+        await rig.assert_in_sync()  # a withdrawal is no trading loss
 
         venue.markets[0].position.qty, venue.markets[0].position.entry_price = units("0.03"), PRICE
         await rig.reconcile()
@@ -214,7 +214,7 @@ async def test_a_start_outlasts_a_few_failures_but_not_an_outage(stage):
     for fault in ("reply_empty", "reply_cut", "reply_503"):
         stage.exchange.inject(fault, on="query", times=2)
     async with stage.rig() as rig:
-        await rig.assert_in_step()
+        await rig.assert_in_sync()
     stage.exchange.inject("request_lost", on="any", times=10**6)
     with pytest.raises(tw.RunError, match=f"cannot reach {stage.venue} at 127.0.0.1"):
         async with stage.rig(timing={"start_s": 0.1}):
@@ -268,7 +268,7 @@ async def test_another_exchange_trades_through_the_unified_api_only_when_asked(b
             await rig.hear(lost, "accepted", "filled")
             rig.hand.emit_cancel(resting)
             await rig.hear(resting, "accepted", "canceled")
-            await rig.assert_in_step()
+            await rig.assert_in_sync()
     assert len(binance.exchange.orders) == 2
 
 

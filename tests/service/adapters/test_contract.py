@@ -1,4 +1,4 @@
-"""What every broker must do alike: on paper, and through ccxt on each venue."""
+"""What every broker must do alike: on paper, and through each adapter of the registry."""
 
 import pytest
 
@@ -8,9 +8,11 @@ from support.exchange import VENUES
 from support.live import PRICE, PaperRig, btc_registry, stage_of, venue_stack
 
 LIMITS = {"max_position": 10}
+# The local exchange's Binance under a name that the registry lacks, so that the fallback serves it.
+UNIFIED = {"client": {"id": "elsewhere"}, "allow_untested": True}
 
 
-@pytest.fixture(params=["paper", *VENUES])
+@pytest.fixture(params=["paper", *VENUES, "unified"])
 async def rig(request, tmp_path):
     if request.param == "paper":
         rig = PaperRig(tw.PaperBroker(btc_registry(), venue_stack(), limits=LIMITS))
@@ -18,11 +20,12 @@ async def rig(request, tmp_path):
             await rig.trade()
         yield rig
     else:
-        async with stage_of(request.param, tmp_path) as stage, stage.rig(limits=LIMITS) as rig:
+        venue, options = (VENUES[0], UNIFIED) if request.param == "unified" else (request.param, {})
+        async with stage_of(venue, tmp_path) as stage, stage.rig(limits=LIMITS, **options) as rig:
             await rig.trade()
             yield rig
             await rig.reconcile()
-            await rig.assert_in_step()
+            await rig.assert_in_sync()
 
 
 async def test_a_market_order_fills_as_a_taker_and_a_flip_moves_the_entry_price(rig):
@@ -93,7 +96,7 @@ async def test_a_reduce_only_order_stops_at_flat(rig):
     assert rig.hand.ctx.position == rig.position() == 0
 
 
-async def test_each_refusal_has_its_reason_and_leaves_nothing_behind(rig):
+async def test_each_refusal_has_its_reason_and_leaves_nothing_behind(rig, request):
     hand = rig.hand
     orders = {
         "post_only_would_cross": hand.emit_limit_buy(1, PRICE + 100, 0.01, "post_only"),
@@ -105,7 +108,10 @@ async def test_each_refusal_has_its_reason_and_leaves_nothing_behind(rig):
         "max_position": hand.emit_market_sell(1, 11),
     }
     await rig.trade()
+    # The fallback knows no venue's error codes, so it names only what is refused on our side.
+    is_fallback = request.node.callspec.params["rig"] == "unified"
+    named = ("tick_size", "lot_size", "max_position") if is_fallback else orders
     assert {why: hand.story(order) for why, order in orders.items()} == {
-        why: [f"rejected: {why}"] for why in orders
+        why: [f"rejected: {why if why in named else 'venue_refused'}"] for why in orders
     }
     assert (hand.open_orders(), rig.inner.portfolio.working, rig.position()) == ([], {}, 0)
