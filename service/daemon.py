@@ -1,6 +1,7 @@
 """A node as a process: on uvloop, with logs and metrics, until the tape ends or a signal comes."""
 
 import asyncio
+import gc
 import signal
 import time
 from contextlib import AsyncExitStack
@@ -12,6 +13,7 @@ import uvloop
 from tapewise.replay.source import Progress, no_progress
 from tapewise.service.assembly.run import Run
 from tapewise.service.control.tokens import VARIABLE, advertising, new_token, stated_token
+from tapewise.service.monitoring.latency import Latencies
 from tapewise.service.node import Node
 from tapewise.service.system.logs import configure_logs
 from tapewise.venue.errors import InputError, RunError
@@ -42,6 +44,9 @@ async def _serve(run: Run, progress: Progress) -> dict[str, Any]:
             if config.state and url:
                 _advertise(run, resources, url, None if own_token else token)
             bus.started.subscribe(lambda: _announce(node, url))
+            # Else each full collection would go through all the libraries' objects, and stall for 100 ms.
+            bus.started.subscribe(gc.freeze)
+            resources.callback(gc.unfreeze)
             bus.dispatched.subscribe(lambda batch: progress(node.engine.stats.trades, run.source.trade_count))
             stopped_by = await _run_until_signal(node)
         except Exception as failure:
@@ -64,7 +69,6 @@ async def listen(
     """Serve the page, the metrics and the controls, if there is a port. Return the address."""
     if node.config.port is None:
         return None
-    from tapewise.service.monitoring.latency import Latencies
     from tapewise.service.monitoring.metrics import RunCollector
     from tapewise.service.monitoring.server import serving
 

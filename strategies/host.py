@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 OnDecision: TypeAlias = Callable[[Any, float], None]
 
 _TRADE, _MARK, _FILL = Kind.TRADE.value, Kind.MARK.value, Status.FILL.value
+_new = object.__new__
 
 
 class Router(Protocol):
@@ -124,7 +125,9 @@ class StrategyHost:
             if is_decision and self.decide:
                 self.decide(self)
             elif is_decision or self.wants_every_trade:
-                trade = Trade(symbol_id, price / SCALE, qty / SCALE, side == 0, ts_ns)
+                trade = _new(Trade)  # calling its __init__ would be a tenth of a replay's time
+                trade.symbol, trade.price, trade.quantity = symbol_id, price / SCALE, qty / SCALE
+                trade.is_buy, trade.timestamp_ns = side == 0, ts_ns
                 self._hooks.on_trade(self.contexts[symbol_id], trade)
         elif kind != _MARK and not more:
             self._hooks.on_book_update(self.contexts[symbol_id])

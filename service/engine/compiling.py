@@ -3,12 +3,13 @@
 import asyncio
 
 from tapewise.service.engine import fast_path
+from tapewise.service.portfolio import valuation
 from tapewise.strategies.bundles import deciding
 from tapewise.strategies.engine import calls as trader_calls
 from tapewise.venue.compiler.functions import load_all, loaders_of
 from tapewise.venue.engine import calls as venue_calls
 
-_MODULES = venue_calls, trader_calls, deciding, fast_path
+_MODULES = venue_calls, trader_calls, deciding, valuation, fast_path
 
 
 def load_engine() -> None:

@@ -13,12 +13,12 @@ from tapewise.service.engine.fast_path import (
     BOOK_ROWS,
     BOOK_UPDATES,
     END,
-    FIRST_STRATEGY,
     MARKS,
     RISK,
     SAMPLE,
     TRADES,
     VENUE,
+    LoopState,
     Progress,
     run_until_needed,
 )
@@ -45,6 +45,7 @@ class Engine:
         self.rows_done = self.resumed_at_trade = 0
         self.taken_up_at = 0.0  # of the event in hand, by `perf_counter`; 0 between batches
         self._lineup, self._progress = Lineup(()), Progress.allocate()
+        self._state = self._relink(self._lineup)
         self.sample_at(NEVER_NS)
         broker.attach(self)
 
@@ -180,21 +181,22 @@ class Engine:
     def _run(self, events: Events, made_ns: int, watched: int) -> int:
         if not self.is_running:
             raise RunError("the Runner is not running: call runner.start() first")
-        lineup, progress, portfolio, broker = self._lineup, self._progress, self.portfolio, self.broker
-        simulator, risk = broker.simulator, broker.risk
-        hosts, traders, wanted, threaded = lineup.hosts, lineup.traders, lineup.wanted, lineup.threaded
-        risk.begin_batch(made_ns)
+        lineup, state, broker, simulator = self._lineup, self._state, self.broker, self.broker.simulator
+        hosts, threaded, progress, portfolio = lineup.hosts, lineup.threaded, self._progress, self.portfolio
+        broker.risk.begin_batch(made_ns)
         if threaded:
             lineup.begin_batch()
         place, step = 0, RISK
         while True:
+            # Either moves when it grows, which a hook can bring about.
+            if state.venue is not simulator.venue or state.valuation is not portfolio.valuation:
+                state = self._relink(lineup)
             place, step, flag, event = run_until_needed(
-                simulator.venue, portfolio.valuation, risk.band, traders, wanted, progress,
-                events, place, step, watched, bool(simulator.reports),
-            )  # fmt: skip
+                state, events, place, step, watched, len(simulator.reports)
+            )
             self.taken_up_at = perf_counter()
-            if FIRST_STRATEGY <= step < SAMPLE:
-                hosts[step - FIRST_STRATEGY].call_hook(event, flag)
+            if VENUE < step < SAMPLE:
+                hosts[step].call_hook(event, flag)
             elif step == END:
                 break
             elif step == VENUE:
@@ -217,6 +219,19 @@ class Engine:
         self.taken_up_at, progress.trades, progress.rows = 0.0, 0, 0
         return place
 
+    def _relink(self, lineup: Lineup) -> LoopState:
+        state = LoopState(
+            venue=self.broker.simulator.venue,
+            valuation=self.portfolio.valuation,
+            band=self.broker.risk.band,
+            traders=lineup.traders,
+            wanted=lineup.wanted,
+            progress=self._progress,
+        )
+        if lineup is self._lineup:
+            self._state = state
+        return state
+
     def _check_risk(self, is_priced: bool, is_last: bool) -> None:
         risk = self.broker.risk
         if is_priced:
@@ -232,4 +247,5 @@ class Engine:
 
     def _line_up(self, hosts: list[StrategyHost], newcomer: StrategyHost) -> None:
         self._lineup = Lineup(hosts)
+        self._relink(self._lineup)
         self.bus.strategy_added.publish(newcomer)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tapewise.service.engine.fast_path import BOOK_UPDATES, FIRST_STRATEGY, MARKS, TRADES
+from tapewise.service.engine.fast_path import BOOK_UPDATES, MARKS, RISK, TRADES
 from tapewise.strategies.engine.state import Trader
 from tapewise.strategies.host import StrategyHost
 from tapewise.venue.compiler import Record, References, Table
@@ -32,13 +32,13 @@ class Lineup:
         for index in self.late:
             self.traders[index] = self.hosts[index].trader
         self.late.clear()
-        self.set_late_aside(0, 0)
+        self.set_late_aside(0, RISK)
 
     def set_late_aside(self, place: int, step: int) -> bool:
         """After that step of that event. Return whether one has fallen behind just now."""
         fallen = [index for index in self.threaded if self.hosts[index].is_behind and index not in self.late]
         for index in fallen:
-            self.traders[index], self.late[index] = _IDLE, place + (step >= FIRST_STRATEGY + index)
+            self.traders[index], self.late[index] = _IDLE, place + (step >= index)
         return bool(fallen)
 
     def queue_for_late(self, events: Events, stop: int) -> None:

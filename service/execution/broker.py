@@ -15,13 +15,6 @@ class CannotTrade(InputError):
     """The venue has dropped a symbol of the run. The others can still be flattened."""
 
 
-class Worth(NamedTuple):
-    equity: float  # at the mark
-    fees: float
-    funding: float
-    transfers: float
-
-
 class SyncHealth(NamedTuple):
     """Of an account that must be kept in sync with a real venue."""
 
@@ -42,7 +35,8 @@ class VenueBroker(Broker):
         """What must be closed after the run goes on `resources`."""
 
     @abstractmethod
-    def worth(self) -> Worth: ...
+    def worth(self) -> tuple[float, float, float, float]:
+        """The equity at the mark, the fees and the funding paid, and the transfers in."""
 
     @abstractmethod
     def marks(self) -> dict[int, int]:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tapewise.replay.source import Funding
 from tapewise.service.engine.broker import refusal_of
 from tapewise.service.engine.bus import EventBus
-from tapewise.service.execution.broker import VenueBroker, Worth
+from tapewise.service.execution.broker import VenueBroker
 from tapewise.service.execution.funding import SimulatedFunding
 from tapewise.service.persistence.journal import Journal
 from tapewise.service.portfolio.portfolio import Portfolio
@@ -102,22 +102,22 @@ class SimulatedBroker(VenueBroker):
 
     def figures(self) -> dict[str, Any]:
         """By the venue's own books, so that a fill whose report is still on its way counts."""
-        account, worth = self._stack.account(), self.worth()
+        account, (equity, fees, funding, _) = self._stack.account(), self.worth()
         return {
             "liquidations": self._stack.liquidation().liquidations_count(),
-            "fees": worth.fees,
-            "funding": worth.funding,
+            "fees": fees,
+            "funding": funding,
             "opening_equity": self._opening_equity,
             "equity": account.equity(),
-            "equity_at_mark": worth.equity,
-            "pnl": worth.equity - self._opening_equity,
+            "equity_at_mark": equity,
+            "pnl": equity - self._opening_equity,
             "positions": {i.name: account.position(i.symbol_id) for i in self.registry},
             "last_ts_ns": self.simulator.venue.now_ns,
         }
 
-    def worth(self) -> Worth:
+    def worth(self) -> tuple[float, float, float, float]:
         account = self.simulator.venue.account
-        return Worth(self.simulator.equity_at_mark(), account.fees_paid, account.funding_paid, 0.0)
+        return self.simulator.equity_at_mark(), account.fees_paid, account.funding_paid, 0.0
 
     def marks(self) -> dict[int, int]:
         return {market.symbol_id: market.mark for market in self.simulator.venue.markets}

@@ -2,9 +2,8 @@
 
 from collections import deque
 from collections.abc import Mapping
+from itertools import groupby
 from typing import Any
-
-import numpy as np
 
 from tapewise.service.engine.bus import Batch
 from tapewise.service.engine.engine import Engine
@@ -69,8 +68,11 @@ class History:
 
     def drawdown_at(self, equity: float, transfers: float) -> float:
         """It moves the peak on. A transfer scales the peak, and so leaves the drawdown as it was."""
-        earlier = transfers if self._transfers is None else self._transfers
-        peak = max(scaled_peak(self._peak_equity + earlier, transfers - earlier, equity), equity)
+        peak = self._peak_equity + transfers
+        if self._transfers not in (None, transfers):
+            earlier = self._transfers or 0.0
+            peak = scaled_peak(self._peak_equity + earlier, transfers - earlier, equity)
+        peak = max(peak, equity)
         self._peak_equity, self._transfers = peak - transfers, transfers
         return 1 - equity / peak if peak > 0 else 0.0
 
@@ -109,10 +111,8 @@ class History:
     def _thin(self) -> None:
         """Twice the interval, and the first sample of each."""
         self._interval_ns *= 2
-        _, firsts = np.unique(
-            [sample.ts_ns // self._interval_ns for sample in self.samples], return_index=True
-        )
-        self.samples = [self.samples[place] for place in firsts]
+        by_interval = groupby(self.samples, lambda sample: sample.ts_ns // self._interval_ns)
+        self.samples = [next(samples) for _, samples in by_interval]
         if self._journal:
             self._journal.thin_samples(self._interval_ns, {sample.ts_ns for sample in self.samples})
 

@@ -1,21 +1,32 @@
 """Latencies, measured as decisions, orders and reports pass."""
 
+from bisect import bisect_left
 from time import perf_counter
-
-from prometheus_client import Histogram
 
 from tapewise.service.engine.engine import Engine
 from tapewise.service.execution.broker import VenueBroker
 from tapewise.venue.messages import Report, Request, Status, is_final
 
-_BUCKETS_S = [float(f"{step}e{power}") for power in range(-5, 1) for step in (1, 2.5, 5)] + [10.0]
+BUCKETS_S = [float(f"{step}e{power}") for power in range(-5, 1) for step in (1, 2.5, 5)] + [10.0]
 _ACCEPTED = Status.ACCEPTED.value
+
+
+class Histogram:
+    """Only counts. The library's own takes locks, which each decision would pay for."""
+
+    def __init__(self, name: str, text: str) -> None:
+        self.name, self.text = name, text
+        self.counts, self.sum = [0] * (len(BUCKETS_S) + 1), 0.0
+
+    def observe(self, seconds: float) -> None:
+        self.counts[bisect_left(BUCKETS_S, seconds)] += 1
+        self.sum += seconds
 
 
 class Latencies:
     def __init__(self, engine: Engine, broker: VenueBroker) -> None:
         self.histograms = [
-            Histogram(f"tapewise_{name}_seconds", text, buckets=_BUCKETS_S, registry=None)
+            Histogram(f"tapewise_{name}_seconds", text)
             for name, text in (
                 ("loop_lag", "How late the event loop runs a timer."),
                 ("trade_to_signal", "From taking up a market event to sending an order that it prompted."),

@@ -1,19 +1,22 @@
 """`/metrics`. Most figures are read when Prometheus asks, so trading pays nothing for them."""
 
+import math
 import os
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import accumulate
 from typing import Any
 
 from prometheus_client import Metric
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
 from tapewise.service.control.controller import ACTIONS
 from tapewise.service.execution.broker import SyncHealth
 from tapewise.service.execution.twin.gap import BPS
-from tapewise.service.monitoring.latency import Latencies
+from tapewise.service.monitoring.latency import BUCKETS_S, Latencies
 from tapewise.service.monitoring.status import STATES, StatusBoard
 from tapewise.service.monitoring.webhook import Webhook
 from tapewise.service.persistence.checkpoints import Checkpoints
@@ -76,9 +79,10 @@ class RunCollector(Collector):
                     "journal_size_bytes", "The journal on disk.", os.path.getsize(checkpoints.journal.name)
                 )
         for histogram in self._latencies.histograms:
-            for family in histogram.collect():
-                family.samples = [sample for sample in family.samples if not sample.name.endswith("_created")]
-                yield family
+            buckets = zip(
+                map(floatToGoString, (*BUCKETS_S, math.inf)), accumulate(histogram.counts), strict=True
+            )
+            yield HistogramMetricFamily(histogram.name, histogram.text, list(buckets), histogram.sum)
 
 
 def _account(status: Mapping[str, Any], health: SyncHealth, is_in_doubt: bool) -> Iterator[Metric]:

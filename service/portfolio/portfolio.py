@@ -10,6 +10,7 @@ from tapewise.service.portfolio.valuation import (
     add_fill,
     equity_of,
     revalue,
+    total_notional,
 )
 from tapewise.strategies.host import StrategyHost
 from tapewise.venue.compiler import copy_state
@@ -106,18 +107,20 @@ class Portfolio:
 
     def worst_case_notional(self, new_order: Request) -> float:
         """Over all symbols, each at the larger of its two worst cases."""
-        orders, total = (new_order, *self.working.values()), 0.0
-        ordered = {order.symbol_id for order in orders}
-        for symbol_id, position in self.positions.items():
-            price, size = position.price or round(position.entry_price * SCALE), abs(position.qty)
-            if symbol_id in ordered:
-                own = [order for order in orders if order.symbol_id == symbol_id]
-                price = max(price, *(order.price for order in own))
-                size = max(
-                    side * position.qty + sum(o.qty for o in own if o.side == side) for side in (BUY, SELL)
-                )
-            if size:
-                total += notional(price, size)
+        ordered: dict[int, list[int]] = {}  # by symbol: the highest price, and the quantities bought and sold
+        for _, symbol_id, side, price, qty, _, _ in (new_order, *self.working.values()):
+            sums = ordered.setdefault(symbol_id, [0, 0, 0])
+            sums[0] = max(sums[0], price)
+            sums[1 if side == BUY else 2] += qty
+        total = total_notional(self.valuation)
+        for symbol_id, (highest, buys, sells) in ordered.items():
+            position = self.positions[symbol_id]
+            qty, price = position.qty, position.price or round(position.entry_price * SCALE)
+            total = (
+                total
+                - notional(price, abs(qty))
+                + notional(max(price, highest), max(buys + qty, sells - qty))
+            )
         return total
 
     def adding_risk(self, symbol_id: int) -> Iterator[Request]:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import cast
 
-from tapewise.venue.compiler import Record, Table, kernel
-from tapewise.venue.engine.position import Position, apply_fill, unrealized_pnl
+from tapewise.venue.compiler import Record, Table, compiled, kernel
+from tapewise.venue.engine.position import Position, apply_fill, notional, unrealized_pnl
 from tapewise.venue.engine.state import NOT_FOUND, index_by_symbol
 from tapewise.venue.events import Kind
 from tapewise.venue.messages import Event
@@ -52,6 +52,16 @@ def revalue(valuation: Valuation, position: MarkedPosition) -> None:
 @kernel
 def equity_of(valuation: Valuation) -> float:
     return valuation.wallet - valuation.paid_elsewhere + valuation.total_gain / SCALE
+
+
+@compiled
+def total_notional(valuation: Valuation) -> float:
+    """A position with no price yet counts at its entry price."""
+    total = 0.0
+    for index in range(len(valuation.positions)):
+        position = valuation.positions[index]
+        total += notional(position.price or round(position.entry_price * SCALE), abs(position.qty))
+    return total
 
 
 @dataclass(slots=True)

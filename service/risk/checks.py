@@ -42,7 +42,7 @@ class RiskChecks:
         self._portfolio, self._venue_clock = portfolio, venue_clock or VenueClock()
         self._sent_ns: deque[int] = deque(maxlen=limits.max_orders_per_minute or 0)
         self._max_positions: dict[int, float] = {}
-        self._max_age_ns = (limits.max_data_age_seconds or math.inf) * SECOND_NS
+        self._max_age_ns = int(min((limits.max_data_age_seconds or math.inf) * SECOND_NS, NEVER_NS))
         self._withdrawn: set[int] = set()
         self._restored_number: int | None = None
 
@@ -63,16 +63,19 @@ class RiskChecks:
     def admit(self, request: Request) -> Request | Reason:
         if self.status.state == _HALTED:
             return Reason.HALTED
-        if restraint := self._restraint(request.symbol_id):
+        now_ns, position = self._now(), self._portfolio.positions[request.symbol_id]
+        fresh_until_ns = position.seen_ns + self._max_age_ns
+        if restraint := self._restraint(is_stale=now_ns > fresh_until_ns):
             closable = -self._portfolio.worst_case_position(request.symbol_id, request.side)
             if closable <= 0:
                 return restraint
             # The flag makes the venue hold to this too, in case our position is wrong.
             request = request._replace(qty=min(request.qty, closable), reduce_only=True)
-        if reason := self._limit_passed(request):
+        if reason := self._limit_passed(request, position.price, now_ns):
             return reason
-        self._sent_ns.append(self._now())
-        self.band.until_ns = 0
+        self._sent_ns.append(now_ns)
+        if restraint or fresh_until_ns < self.band.until_ns:  # it may have to be withdrawn by then
+            self.band.until_ns = 0 if restraint else fresh_until_ns
         return request
 
     def spare(self, order_id: int) -> None:
@@ -98,11 +101,11 @@ class RiskChecks:
         # A real clock runs without events, and a real account changes without reports.
         if self.clock or portfolio.equity() is None or (portfolio.working and self._is_restricted):
             return
-        until_ns: float = (status.day + 1) * DAY_NS
-        for order in portfolio.working.values() if self.limits.max_data_age_seconds else ():
-            until_ns = min(until_ns, portfolio.positions[order.symbol_id].seen_ns + int(self._max_age_ns))
+        fresh_until_ns = (
+            portfolio.positions[o.symbol_id].seen_ns + self._max_age_ns for o in portfolio.working.values()
+        )
         self.band.lowest_equity, self.band.highest_equity = status.quiet_range(self.limits)
-        self.band.until_ns = int(until_ns)
+        self.band.until_ns = min([(status.day + 1) * DAY_NS, *fresh_until_ns])
 
     def on_report(self, report: Report) -> None:
         """Once the portfolio has it."""
@@ -187,18 +190,17 @@ class RiskChecks:
     def _is_restricted(self) -> bool:
         return self.status.state != _RUNNING or bool(self.troubles)
 
-    def _restraint(self, symbol_id: int) -> Reason:
+    def _restraint(self, is_stale: bool) -> Reason:
         if self.status.state != _RUNNING:
             return Reason.ONLY_REDUCING
         if self.doubts:
             return Reason.IN_DOUBT
-        if self._portfolio.valuation.made_ns == LONG_AGO_NS or self._is_stale(symbol_id):
+        if is_stale or self._portfolio.valuation.made_ns == LONG_AGO_NS:
             return Reason.STALE_DATA
         return Reason.IN_DOUBT if self.troubles else Reason.NONE
 
-    def _limit_passed(self, order: Request) -> Reason:
+    def _limit_passed(self, order: Request, price: int, now_ns: int) -> Reason:
         limits, portfolio = self.limits, self._portfolio
-        price = portfolio.positions[order.symbol_id].price
         if not price and (limits.max_order_notional or limits.max_notional or limits.max_price_distance_bps):
             return Reason.STALE_DATA
         if notional(max(price, order.price), order.qty) > (limits.max_order_notional or math.inf):
@@ -206,7 +208,7 @@ class RiskChecks:
         most_bps = limits.max_price_distance_bps
         if most_bps and order.price and abs(order.price - price) * _BPS > most_bps * price:
             return Reason.MAX_PRICE_DISTANCE
-        if len(self._sent_ns) == limits.max_orders_per_minute and self._now() - self._sent_ns[0] < MINUTE_NS:
+        if len(self._sent_ns) == limits.max_orders_per_minute and now_ns - self._sent_ns[0] < MINUTE_NS:
             return Reason.MAX_ORDERS_PER_MINUTE
         position = portfolio.worst_case_position(order.symbol_id, order.side) + order.qty
         if position > self._max_positions[order.symbol_id]:

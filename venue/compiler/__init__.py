@@ -11,6 +11,7 @@ from tapewise.venue.compiler.functions import (
 )
 from tapewise.venue.compiler.kernels import array_kernel, called_kernel, kernel
 from tapewise.venue.compiler.records import (
+    Links,
     Record,
     References,
     Table,
@@ -27,6 +28,7 @@ __all__ = [
     "Float64Grid",
     "Float64s",
     "Int64s",
+    "Links",
     "Record",
     "References",
     "Table",

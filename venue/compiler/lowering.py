@@ -24,6 +24,7 @@ from numba.extending import (
 from tapewise.venue.compiler.records import (
     TABLE_HEADER_WORDS,
     WORD_BYTES,
+    Links,
     Record,
     References,
     assign,
@@ -57,13 +58,19 @@ class ReferencesType(types.Type):  # type: ignore[misc]
         super().__init__(f"References[{record.__module__}.{record.__name__}]")
 
 
+class LinksType(types.Type):  # type: ignore[misc]
+    def __init__(self, links: type[Links]) -> None:
+        self.links = links
+        super().__init__(f"{links.__module__}.{links.__name__}")
+
+
 def numba_type(kind: Any) -> Any:
     if typing.get_origin(kind) is References:
         return ReferencesType(typing.get_args(kind)[0])
     if is_table(kind):
         return TableType(typing.get_args(kind)[0])
-    if issubclass(kind, Record):
-        return RecordType(kind)
+    if issubclass(kind, Record | Links):
+        return RecordType(kind) if issubclass(kind, Record) else LinksType(kind)
     if issubclass(kind, tuple):
         return types.BaseTuple.from_types(
             [numba_type(field.type) for field in fields_of(kind).values()], kind
@@ -152,6 +159,22 @@ class _Fields(AttributeTemplate):  # type: ignore[misc]
         return numba_type(field.type) if field else None
 
 
+class _Members(AttributeTemplate):  # type: ignore[misc]
+    key = LinksType
+
+    def generic_resolve(self, links: LinksType, name: str) -> Any:
+        kind = links.links.__annotations__.get(name)
+        return numba_type(kind) if kind else None
+
+
+def _get_member(context: Any, builder: Any, links: LinksType, pointer: Any, name: str) -> Any:
+    return _follow(builder, pointer, list(links.links.__annotations__).index(name))
+
+
+def _follow(builder: Any, pointer: Any, word: Any) -> Any:
+    return builder.inttoptr(builder.load(_word_at(builder, pointer, word)), _WORD.as_pointer())
+
+
 def _get_field(context: Any, builder: Any, record: RecordType, pointer: Any, name: str) -> Any:
     word, kind = fields_of(record.record)[name]
     return _load(context, builder, _word_at(builder, pointer, word), kind)
@@ -175,8 +198,7 @@ def _count_references(context: Any, builder: Any, signature: Any, args: Any) -> 
 
 
 def _get_reference(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    address = builder.load(_word_at(builder, args[0], builder.add(args[1], _WORD(1))))
-    return builder.inttoptr(address, _WORD.as_pointer())
+    return _follow(builder, args[0], builder.add(args[1], _WORD(1)))
 
 
 def _type_get_row(table: Any, index: Any) -> Any:
@@ -239,10 +261,12 @@ def _implement(function: Any, typer: Any, generate: Callable[..., Any], *argumen
     lower_builtin(function, *argument_types)(generate)
 
 
-for _pointer_type in (RecordType, TableType, ReferencesType):
+for _pointer_type in (RecordType, TableType, ReferencesType, LinksType):
     register_model(_pointer_type)(_PointerModel)
     unbox(_pointer_type)(_unbox)
 infer_getattr(_Fields)
+infer_getattr(_Members)
+lower_getattr_generic(LinksType)(_get_member)
 lower_getattr_generic(RecordType)(_get_field)
 lower_setattr_generic(RecordType)(_set_field)
 _implement(len, _type_len, _count_rows, TableType)

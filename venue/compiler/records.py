@@ -6,6 +6,7 @@ of the array is a copy of the state. Table sizes are data: one compilation serve
 
 import typing
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from copy import deepcopy
 from functools import cache
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
@@ -164,6 +165,18 @@ class References(Generic[R]):
         self._records[index], self._words[1 + index] = record, record.address
 
 
+class Links:
+    """Subclass with annotations: records, tables or references. They pass as one argument, to save time."""
+
+    def __init__(self, **members: Any) -> None:
+        vars(self).update(members)
+        self._words = np.array([members[name].address for name in self.__annotations__], np.int64)
+        self.address: int = self._words.ctypes.data
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return type(self)(**{name: deepcopy(getattr(self, name), memo) for name in self.__annotations__})
+
+
 def assign(target: R, source: R) -> None:
     """Copy a record that holds no table."""
     target._ints[target._at : target._at + target.words] = source._ints[
@@ -248,6 +261,8 @@ def _accessor(field: Field) -> property:
     if is_table(kind):
         (row_type,) = typing.get_args(kind)
         return property(lambda record: record._table(record._at + word, row_type))
+    if issubclass(kind, Record):
+        return property(lambda record: record._part(record._at + word, kind), write)
     return property(lambda record: record._read(record._at + word, kind), write)
 
 

@@ -12,7 +12,7 @@ from tapewise.service.adapters.base.limiter import Call
 from tapewise.service.engine.blame import blamed
 from tapewise.service.engine.broker import closing_sizes
 from tapewise.service.engine.bus import EventBus
-from tapewise.service.execution.broker import CannotTrade, SyncHealth, VenueBroker, Worth
+from tapewise.service.execution.broker import CannotTrade, SyncHealth, VenueBroker
 from tapewise.service.execution.live.connection import Connection
 from tapewise.service.execution.live.opening import greet
 from tapewise.service.execution.live.rules import delisting_of
@@ -122,9 +122,9 @@ class LiveBroker(VenueBroker):
     def figures(self) -> dict[str, Any]:
         return self.connection.figures()
 
-    def worth(self) -> Worth:
+    def worth(self) -> tuple[float, float, float, float]:
         figures = self.figures()
-        return Worth(figures["equity_at_mark"], figures["fees"], figures["funding"], figures["transfers"])
+        return figures["equity_at_mark"], figures["fees"], figures["funding"], figures["transfers"]
 
     def marks(self) -> dict[int, int]:
         marks = self.connection.marks()

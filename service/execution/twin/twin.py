@@ -43,8 +43,9 @@ class Twin:
         self._pairs: dict[int, Pair] = {}
         # Those that take, or whose live order has ended. Resting orders cost a batch nothing, however many.
         self._closing: dict[int, Pair] = {}
-        # What it was told, each with the rows of the batch that came before. It catches up after the batch.
+        # Orders and reports, each with how many of its batch's rows came before it.
         self._backlog: list[tuple[int, Callable[[], None]]] = []
+        self._batches: list[tuple[Events, list[tuple[int, Callable[[], None]]]]] = []
         self._engine, self._has_halted = engine, False
 
     def start(self, instruments: Iterable[Instrument]) -> None:
@@ -53,7 +54,8 @@ class Twin:
             simulator.list_instruments(listed)
         engine.bus.orders.subscribe(self._note_order)
         engine.bus.reports.subscribe(lambda report: self._note(partial(self._hear, report)))
-        engine.bus.dispatched.subscribe(self._follow)
+        engine.bus.dispatched.subscribe(self._note_batch)
+        engine.bus.ticks.subscribe(self._catch_up)
         engine.bus.ticks.subscribe(self._enforce_limits)
 
     def _note_order(self, request: Request) -> None:
@@ -62,15 +64,22 @@ class Twin:
     def _note(self, work: Callable[[], None]) -> None:
         self._backlog.append((self._engine.rows_in_hand, work))
 
-    def _follow(self, batch: Batch) -> None:
-        backlog, self._backlog, seen = self._backlog, [], 0
-        for rows, work in backlog:
-            if rows > seen:
-                dispatch_all(self.simulator, batch.events[seen:rows])
-                seen = rows
-            work()
-        dispatch_all(self.simulator, batch.events[seen:])
-        self._compare(batch.events)
+    def _note_batch(self, batch: Batch) -> None:
+        self._batches.append((batch.events, self._backlog))
+        self._backlog = []
+
+    def _catch_up(self) -> None:
+        """At a tick, so that its work holds no order up. The outcome is the same whenever that is."""
+        batches, self._batches = self._batches, []
+        for events, backlog in batches:
+            seen = 0
+            for rows, work in backlog:
+                if rows > seen:
+                    dispatch_all(self.simulator, events[seen:rows])
+                    seen = rows
+                work()
+            dispatch_all(self.simulator, events[seen:])
+            self._compare(events)
 
     def _enforce_limits(self) -> None:
         risk = self._engine.broker.risk
