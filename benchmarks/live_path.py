@@ -11,6 +11,7 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, closing
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ from tapewise.service.persistence.journal import Journal
 from tapewise.service.persistence.records import OrderRecord
 
 SYMBOL, PRICE, BID, QTY = "BTC/USDT:USDT", 50_000.0, 49_000.0, 0.01
-WARM_UP, ORDERS, GAP_S = 20, 400, 0.025
+WARM_UP, ORDERS, GAP_S = 20, 300, 0.02
 KEY = "benchmark"
 
 
@@ -100,14 +101,53 @@ def sync_s(journal: Journal, order_id: int) -> float:
     return time.perf_counter() - began
 
 
+def save_bidding_bundle(path: Path) -> None:
+    """A 64x64 network that asks for the same as `Bidder`, whatever it sees."""
+    import torch
+
+    from tapewise.rl_env import FloxTradingEnv, make_bundle
+
+    rules = {"tick_size": 0.1, "lot_size": 0.001, "min_notional": 100, "max_price_offset_ticks": 10_000}
+    env = FloxTradingEnv.from_venue_stack(
+        tw.VenueStack.binance_um_futures(), tape=tw.synthesize(trades=100, seed=0), max_position=QTY, **rules
+    )
+    widths = env.observation_space.shape[0], 64, 64
+    layers = [part for pair in pairwise(widths) for part in (torch.nn.Linear(*pair), torch.nn.Tanh())]
+    network = torch.nn.Sequential(*layers, torch.nn.Linear(64, 3))
+    with torch.no_grad():
+        network[-1].weight.zero_()
+        network[-1].bias.copy_(torch.tensor([1, -10_000, 1]))
+    make_bundle(network, env).save(path)
+
+
 async def measure(folder: Path) -> list[list[float]]:
-    limits = "--limit", "max_position=1", "--limit", "max_daily_loss=1000"
-    run = "-m", "tapewise", "run", "--live", "--state", str(folder / "state"), "--port", "0", *limits
-    run += "--strategy", f"{__file__}:Bidder", "--log-level", "error", "--exchange", "binanceusdm"
-    async with traded_by(*run, "--symbol", SYMBOL, "--url") as ours, traded_by(__file__) as plain:
-        with closing(Journal(folder / "other")) as journal:
+    def run(state: str, *flags: str) -> tuple[str, ...]:
+        limits = "--limit", "max_position=1", "--limit", "max_daily_loss=1000"
+        place = "--exchange", "binanceusdm", "--symbol", SYMBOL, "--state", str(folder / state)
+        return (
+            "-m",
+            "tapewise",
+            "run",
+            "--live",
+            "--port",
+            "0",
+            "--log-level",
+            "error",
+            *limits,
+            *place,
+            *flags,
+            "--url",
+        )
+
+    save_bidding_bundle(folder / "bundle")
+    async with (
+        traded_by(*run("first", "--policy", str(folder / "bundle"))) as bundle,
+        traded_by(*run("second", "--strategy", f"{__file__}:Bidder")) as strategy,
+        traded_by(__file__) as plain,
+    ):
+        with closing(Journal(folder / "third")) as journal:
             return [
-                [await reaction_s(ours, 10), await reaction_s(plain, 10), sync_s(journal, number)]
+                [*[await reaction_s(each, 10) for each in (bundle, strategy, plain)], sync_s(journal, number)]
                 for number in range(WARM_UP + ORDERS)
             ][WARM_UP:]
 
@@ -115,9 +155,12 @@ async def measure(folder: Path) -> list[list[float]]:
 def results() -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as folder:
         taken_us = np.array(uvloop.run(measure(Path(folder)))) * 1e6
-    (ours, plain, sync), (ours_p99, plain_p99, _) = np.percentile(taken_us, [50, 99], axis=0)
-    print(f"Live path: loop {plain:.0f} µs, sync {sync:.0f}; p99 {ours_p99:.0f} beside {plain_p99:.0f}")
-    yield Result("Live, socket to socket", ours, plain + sync, "µs", "ccxt loop and a sync", 1)
+    (bundle, strategy, plain, sync), tails = np.percentile(taken_us, [50, 99], axis=0)
+    print(f"Live path: the loop takes {plain:.0f} µs and a sync {sync:.0f}; p99 of each {tails.round()}")
+    yield Result("Socket to socket, a bundle", bundle, plain + sync, "µs", "ccxt loop and a sync", 1)
+    yield Result(
+        "Socket to socket, a Python strategy", strategy, plain + sync, "µs", "ccxt loop and a sync", 1
+    )
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ class Result(NamedTuple):
     def __str__(self) -> str:
         ours, theirs = (f"{value:,.{0 if value >= 100 else 1}f}" for value in (self.ours, self.theirs))
         verdict = f"  aim {self.aim:g}x: {'met' if self.ratio >= self.aim else 'MISSED'}" if self.aim else ""
-        return f"{self.work:42}{ours:>11} {self.unit:9}{self.peer:>21}{theirs:>11}{self.ratio:8.1f}x{verdict}"
+        return f"{self.work:42}{ours:>11} {self.unit:9}{self.peer:>21}{theirs:>11}{self.ratio:8.3g}x{verdict}"
 
 
 class Bound(NamedTuple):

@@ -47,7 +47,7 @@ async def _serve(run: Run, progress: Progress) -> dict[str, Any]:
             # Else each full collection would go through all the libraries' objects, and stall for 100 ms.
             bus.started.subscribe(gc.freeze)
             resources.callback(gc.unfreeze)
-            bus.dispatched.subscribe(lambda batch: progress(node.engine.stats.trades, run.source.trade_count))
+            bus.ticks.subscribe(lambda: progress(node.engine.stats.trades, run.source.trade_count))
             stopped_by = await _run_until_signal(node)
         except Exception as failure:
             _log.debug("failed", exc_info=failure)

@@ -9,7 +9,7 @@ import ccxt
 from tapewise.service.adapters.base.limiter import Call
 from tapewise.service.data.feed import Feed
 from tapewise.service.system.clock import steady_ns
-from tapewise.venue.events import Events, Kind
+from tapewise.venue.events import EVENT, Events, Kind
 from tapewise.venue.units import MS_NS, SECOND_NS
 
 # Events further than this from the exchange's clock come from a replay, which keeps a time of its own.
@@ -19,6 +19,7 @@ _CLOCK_RETRY_NS = 10 * SECOND_NS
 _PATIENCE_S = 2.0
 _MAX_READINGS = 256
 _TRADE, _CLEAR, _MARK = Kind.TRADE.value, Kind.CLEAR.value, Kind.MARK.value
+_TIME, _RECEIVED, _KIND = map(list(EVENT.fields or ()).index, ("ts_ns", "recv_ts_ns", "kind"))
 
 
 class EventAges:
@@ -31,16 +32,17 @@ class EventAges:
 
     async def made_ns(self, events: Events) -> int:
         """When the oldest was made, on the steady clock. It is never later than its receipt."""
-        received_ns, kinds = int(events["recv_ts_ns"][0]), events["kind"]
-        if _CLEAR in kinds:  # a snapshot bears the time of the book's last change
-            events = events[(kinds == _TRADE) | (kinds == _MARK)]
-        if not len(events):
+        rows = events.tolist()  # a batch is small, and NumPy is slow to start on one after a wait
+        received_ns: int = rows[0][_RECEIVED]
+        if any(row[_KIND] == _CLEAR for row in rows):  # a snapshot bears the time of the book's last change
+            rows = [row for row in rows if row[_KIND] in (_TRADE, _MARK)]
+        if not rows:
             return received_ns
         await self._keep_clock()
-        ts_ns, offset_ns = int(events["ts_ns"].min()), self._clock.offset_ns
-        self.lag_s = (int(events["recv_ts_ns"][-1]) + offset_ns - int(events["ts_ns"][-1])) / SECOND_NS
+        ts_ns, offset_ns = min(rows)[_TIME], self._clock.offset_ns
+        self.lag_s = (rows[-1][_RECEIVED] + offset_ns - rows[-1][_TIME]) / SECOND_NS
         if self._clock.asked_ns and -_MAX_LEAD_NS < received_ns + offset_ns - ts_ns < _MAX_LAG_NS:
-            return min(ts_ns - offset_ns, received_ns)
+            return min(int(ts_ns) - offset_ns, received_ns)
         await self._keep_readings()
         return min(self._replayed_ns(ts_ns) or received_ns, received_ns)
 

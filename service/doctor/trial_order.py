@@ -18,7 +18,6 @@ from tapewise.service.persistence.lifecycle import Step
 from tapewise.service.persistence.records import OrderRecord, OrderStatusReport
 from tapewise.service.risk.limits import position_limit
 from tapewise.venue.engine.position import notional
-from tapewise.venue.instruments import step_units
 from tapewise.venue.messages import BUY, Tif
 
 _SHARE_OF_PRICE = 0.9
@@ -63,7 +62,7 @@ async def check_test_order(run: Subject) -> Findings:
 async def _smallest_bid(gateway: Gateway, market: Listing) -> OrderRecord:
     rules, listed = market.instrument, gateway.exchange.market(market.instrument.name)
     ticker = await gateway.rest.attempt(lambda: gateway.exchange.fetch_ticker(listed["symbol"]))
-    tick, lot = step_units(rules.tick_size, "tick_size"), step_units(rules.lot_size, "lot_size")
+    tick, lot = market.steps
     price = max(int(units(ticker["last"]) * _SHARE_OF_PRICE) // tick, 1) * tick
     fewest = units((listed["limits"]["amount"]["min"] or 0) * (listed["contractSize"] or 1))
     lots = max(math.floor((rules.min_notional or 0) / notional(price, lot)) + 1, -(-fewest // lot))

@@ -14,17 +14,19 @@ class Freshness:
         self.max_age_s, self.is_realtime = max_age_s, source.is_realtime
         self._engine, self._source, self._began = engine, source, time.monotonic()
         self._traded_at: dict[int, float] = {}
-        engine.bus.dispatched.subscribe(self._add)
+        self._unread: list[tuple[Batch, float]] = []  # read later, as an order may be about to leave
+        engine.bus.dispatched.subscribe(lambda batch: self._unread.append((batch, time.monotonic())))
+        engine.bus.ticks.subscribe(self._last_trades)
 
     @property
     def has_data(self) -> bool:
-        return any(not self._traded_at.keys().isdisjoint(host.contexts) for host in self._engine.hosts)
+        return any(not self._last_trades().keys().isdisjoint(host.contexts) for host in self._engine.hosts)
 
     def ages_s(self) -> dict[str, float]:
         """Since each symbol's last trade, or else since the start."""
-        registry, now = self._engine.broker.registry, time.monotonic()
+        registry, traded_at, now = self._engine.broker.registry, self._last_trades(), time.monotonic()
         symbol_ids = (i for host in self._engine.hosts for i in host.strategy.symbols)
-        return {str(registry[i].name): now - self._traded_at.get(i, self._began) for i in symbol_ids}
+        return {str(registry[i].name): now - traded_at.get(i, self._began) for i in symbol_ids}
 
     def problem(self) -> str | None:
         if not self._source.is_connected:
@@ -32,7 +34,10 @@ class Freshness:
         name, age_s = max(self.ages_s().items(), key=lambda each: each[1])
         return f"{name} has had no trade for {age_s:.0f} s" if age_s > self.max_age_s else None
 
-    def _add(self, batch: Batch) -> None:
-        if batch.made_ns != LONG_AGO_NS:  # else it refills a gap
-            traded = batch.events["symbol_id"][batch.events["kind"] == Kind.TRADE.value]
-            self._traded_at.update(dict.fromkeys(traded.tolist(), time.monotonic()))
+    def _last_trades(self) -> dict[int, float]:
+        for (events, made_ns), at in self._unread:
+            if made_ns != LONG_AGO_NS:  # else it refills a gap
+                traded = events["symbol_id"][events["kind"] == Kind.TRADE.value]
+                self._traded_at.update(dict.fromkeys(traded.tolist(), at))
+        self._unread.clear()
+        return self._traded_at

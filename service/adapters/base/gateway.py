@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
@@ -14,7 +15,7 @@ from tapewise.service.adapters.base.rest import Codes, OutcomeUnknown, RestClien
 from tapewise.service.persistence.records import Execution, OrderRecord, OrderStatusReport
 from tapewise.service.system.clock import steady_ns
 from tapewise.venue.errors import InputError
-from tapewise.venue.instruments import Instrument
+from tapewise.venue.instruments import Instrument, step_units
 from tapewise.venue.units import SECOND_NS
 
 _DEFAULT_RECEIVE_WINDOW_MS = 60_000
@@ -29,6 +30,12 @@ class Listing:
     instrument: Instrument  # with the venue's rules
     max_market_qty: int | None = None
     is_trading: bool = True
+
+    @cached_property
+    def steps(self) -> tuple[int, int]:
+        """The tick and the lot, in units of 1e-8."""
+        rules = self.instrument
+        return step_units(rules.tick_size, "tick_size"), step_units(rules.lot_size, "lot_size")
 
 
 class VenuePosition(NamedTuple):

@@ -77,7 +77,8 @@ def units(amount: str | float | None) -> int:
 
 
 def decimal_text(amount: int) -> str:
-    return f"{Decimal(amount).scaleb(-_DECIMALS).normalize():f}"
+    whole, part = divmod(abs(amount), 10**_DECIMALS)
+    return f"{'-' * (amount < 0)}{whole}.{part:0{_DECIMALS}}".rstrip("0").rstrip(".")
 
 
 class RestClient:

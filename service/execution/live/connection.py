@@ -29,7 +29,6 @@ from tapewise.service.risk.status import RiskState
 from tapewise.service.system.clock import steady_ns
 from tapewise.service.system.tasks import Tasks
 from tapewise.venue.errors import RunError
-from tapewise.venue.instruments import step_units
 from tapewise.venue.messages import Reason, Report, Request, Status, cancel_request, is_final
 from tapewise.venue.units import SCALE
 
@@ -177,10 +176,10 @@ class Connection:
 
     def _fault_of(self, request: Request, call: Call) -> Reason:
         """An amount is sent as it is, or not at all: rounding it would trade what nobody asked for."""
-        rules = self.markets[request.symbol_id].instrument
-        if request.price % step_units(rules.tick_size, "tick_size"):
+        tick, lot = self.markets[request.symbol_id].steps
+        if request.price % tick:
             return Reason.TICK_SIZE
-        if request.qty % step_units(rules.lot_size, "lot_size"):
+        if request.qty % lot:
             return Reason.LOT_SIZE
         return Reason.NONE if self.gateway.rest.limiter.try_take(call) else Reason.RATE_LIMIT
 
