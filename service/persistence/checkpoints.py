@@ -21,7 +21,8 @@ from tapewise.venue.messages import Request
 State: TypeAlias = dict[str, Any]
 
 _AFTER_ORDERS_S, _WHEN_QUIET_S = 0.25, 10.0
-_REST_PER_WORK = 30  # so that saving takes about 3% of the time at most, however large the state
+_REST_PER_WORK = 30  # so that saving takes about 3% of the time, however large the state
+_MAX_DEFERRED_ROWS = 2_000  # a replay makes fills so fast that a rest of seconds would fill the memory
 _log = structlog.get_logger()
 
 
@@ -53,7 +54,8 @@ class Checkpoints:
 
     def save_if_due(self) -> None:
         wait_s = _WHEN_QUIET_S if self._activity == self._activity_now() else _AFTER_ORDERS_S
-        if time.monotonic() - self.saved_at >= max(wait_s, self._rest_s):
+        is_full = len(self.journal.deferred) >= _MAX_DEFERRED_ROWS
+        if is_full or time.monotonic() - self.saved_at >= max(wait_s, self._rest_s):
             self.save()
 
     def save(self) -> None:
