@@ -16,7 +16,7 @@ from tapewise.replay.spool import Spool
 from tapewise.venue.errors import InputError
 from tapewise.venue.events import EVENT, Events
 
-_READ_BYTES = 1 << 20
+_READ_BYTES = 1 << 19
 _LZ4_MAX_RATIO = 255
 _FAULTS = {
     frames.BAD_VERSION: "a frame has an unknown record version or flag",
