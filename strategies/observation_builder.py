@@ -54,7 +54,7 @@ class ObservationBuilder:
         self._desk = self._trader.symbols[0]
         self._pristine = self._trader.memory.copy()
         self._width = self._settings.width
-        # A policy's compiled trader does a stock builder's work for it. `build` then shows what that sees.
+        # A policy's compiled trader does a default builder's work. `build` then gives what that sees.
         self._stand_in: Callable[[], NDArray[np.float32]] | None = None
 
     def reset(self, first_price: float | None = None) -> None:

@@ -1,4 +1,4 @@
-"""Hands a trader's observation to a model: as one array or keyed by symbol, stock or from users' builders."""
+"""Hands an observation to a model: as one array or keyed by symbol, the default or from users' builders."""
 
 import copy
 from collections.abc import Mapping, Sequence
@@ -36,11 +36,11 @@ class Observer:
         }
         self.width = sum(widths.values())
         self.is_keyed = settings.is_keyed
-        # The compiled trader already does all that a stock builder would.
+        # The compiled trader already does all that a default builder would.
         self.custom = {
             i: builder for i, builder in builders.items() if type(builder) is not ObservationBuilder
         }
-        self._stock = {i: builder for i, builder in builders.items() if i not in self.custom}
+        self._default = {i: builder for i, builder in builders.items() if i not in self.custom}
         self.is_plain = not (self.is_keyed or self.custom)
         for builder in self.custom.values():
             missing = [name for name in ("reset", "on_trade", "build") if not hasattr(builder, name)]
@@ -53,8 +53,8 @@ class Observer:
         for builder in self.custom.values():
             builder.reset()
 
-    def stand_in_for_stock_builders(self, trader: Trader) -> None:
-        for symbol_id, builder in self._stock.items():
+    def stand_in_for_default_builders(self, trader: Trader) -> None:
+        for symbol_id, builder in self._default.items():
             builder._stand_in = partial(_part_of, trader, self.width, self.parts[str(symbol_id)])
 
     def dispatch_trades(self, events: Events) -> None:
@@ -63,11 +63,11 @@ class Observer:
             if symbol_id in self.custom:
                 self.custom[symbol_id].on_trade(price / SCALE, qty / SCALE, side == 0, ts_ns)
 
-    def present(self, stock: NDArray[np.float32], trader: Trader) -> Observation:
-        """`stock` is what the compiled trader wrote."""
+    def present(self, written: NDArray[np.float32], trader: Trader) -> Observation:
+        """`written` is what the compiled trader wrote."""
         if self.is_plain:
-            return stock
-        parts = {key: stock[part] for key, part in self.parts.items()}
+            return written
+        parts = {key: written[part] for key, part in self.parts.items()}
         for symbol_id, builder in self.custom.items():
             parts[str(symbol_id)] = _build(builder, trader.symbols[symbol_index(trader, symbol_id)])
         return parts if self.is_keyed else parts.popitem()[1]

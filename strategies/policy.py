@@ -167,7 +167,7 @@ class RLPolicy(Strategy):
                     )
         trader = self._settings.new_trader()
         self._observer.reset()
-        self._observer.stand_in_for_stock_builders(trader)
+        self._observer.stand_in_for_default_builders(trader)
         return trader
 
     def _check_observation_shape(self) -> None:

@@ -1,4 +1,4 @@
-"""What a strategy is shown and what it sends, in prices and quantities rather than the engine's units."""
+"""What a strategy is given and what it sends, in prices and quantities rather than the engine's units."""
 
 from dataclasses import dataclass
 

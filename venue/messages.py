@@ -60,7 +60,7 @@ class Reason(IntEnum):
     # From a real exchange.
     VENUE_REFUSED = 15
     NEVER_ARRIVED = 16
-    # From the risk gate.
+    # From the risk checks.
     MAX_ORDER_NOTIONAL = 17
     MAX_POSITION = 18
     MAX_NOTIONAL = 19

@@ -27,7 +27,7 @@ PAPER_ONLY = "a bar policy trades on paper only: it needs a cash account, and li
 
 
 class BarPolicy(Strategy):
-    """It builds bars from the trades that it is shown, unless `follow_bars` has given it a file's."""
+    """It builds bars from the trades that it is given, unless `follow_bars` has given it a file's."""
 
     _bar: int  # the number of the one in hand, when they are built from trades
     _closes: Floats  # of the bar in hand
@@ -130,7 +130,7 @@ class BarPolicy(Strategy):
         settings, portfolio, assets = self._settings, self._portfolio, len(self.symbols)
         contexts = [self._hosted().contexts[symbol_id] for symbol_id in self.symbols]
         prices = np.array([ctx.last_trade_price for ctx in contexts])
-        self._take_stock(contexts)
+        self._read_account(contexts)
         for order in self.open_orders():  # its market has not opened since, and its cash is spoken for
             place = self._places[order.symbol]
             is_priced[place] = False
@@ -153,7 +153,7 @@ class BarPolicy(Strategy):
                     emit(symbol_id, abs(holding.traded))
         self._hosted().on_decision(observation, took_s)
 
-    def _take_stock(self, contexts: Sequence[SymbolContext]) -> None:
+    def _read_account(self, contexts: Sequence[SymbolContext]) -> None:
         if self._cash is None:  # from here on it is counted fill by fill, which rounds as the venue does
             self._cash = self._hosted().trader.wallet - sum(c.position * c.entry_price for c in contexts)
         self._portfolio.cash = self._cash

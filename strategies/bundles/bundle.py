@@ -129,9 +129,9 @@ class Bundle:
 
     def _decider(self, observer: Observer, discrete: DiscreteActions | None) -> Decider | None:
         """None unless compiled code can do all that `predict` would."""
-        is_stock = type(self).predict is Bundle.predict and not (observer.custom or self._is_for_bars)
+        is_default = type(self).predict is Bundle.predict and not (observer.custom or self._is_for_bars)
         fits = self._shape == (observer.width,) and self._is_discrete == (discrete is not None)
-        if not (self._dense and is_stock and fits) or (discrete and observer.is_keyed):
+        if not (self._dense and is_default and fits) or (discrete and observer.is_keyed):
             return None
         choices = discrete.choices if discrete else np.empty(0)
         return Decider(*self._dense, np.empty(self._shape, np.float32), choices)

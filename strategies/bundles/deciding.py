@@ -1,4 +1,4 @@
-"""A whole decision in compiled code, for a trader with the stock observation and a dense network."""
+"""A whole decision in compiled code, for a trader with the default observation and a dense network."""
 
 import math
 from typing import NamedTuple

@@ -2,8 +2,11 @@ import numpy as np
 
 import tapewise as tw
 from tapewise.service.adapters.binance import gateway as binance
+from tapewise.strategies import policy
+from tapewise.workflows.gate import run_gate
 from tapewise.workflows.live_gate import run_live_gate
 
+from support.bundles import restless
 from support.cli import tapewise_json
 from support.markets import stack
 
@@ -43,3 +46,21 @@ def test_it_fails_when_an_order_changes_on_its_way(monkeypatch):
     assert not result["passed"]
     assert "the fills differ" in faults(result)["resting limit", "binanceusdm"]
     assert not any(exchange == "bybit" for _, exchange in faults(result))
+
+
+def test_both_gates_run_a_bundles_compiled_decision(monkeypatch):
+    tape = tw.synthesize(trades=300, seed=7)
+    bundle, decide = restless(tape), policy.decide
+
+    def passes():
+        return [
+            run_gate(stack, stack, tape, bundle=bundle)["passed"],
+            run_live_gate(stack, tape, bundle=bundle)["passed"],
+        ]
+
+    def decide_with_other_weights(trader, decider, *rest):
+        return decide(trader, decider._replace(weights=-decider.weights), *rest)
+
+    assert passes() == [True, True]
+    monkeypatch.setattr(policy, "decide", decide_with_other_weights)
+    assert passes() == [False, False]

@@ -41,12 +41,12 @@ def env_for_bundle(bundle: Bundle, tape: Tape, stack: VenueStack, **changes: Any
     settings, custom = bundle._manifest.settings, bundle._builders()
     actions = {i: symbol.action for i, symbol in settings.symbols.items()}
     first = actions[bundle.symbol_ids[0]]
-    stock = {i: ObservationBuilder(**dict(symbol.observation)) for i, symbol in settings.symbols.items()}
+    default = {i: ObservationBuilder(**dict(symbol.observation)) for i, symbol in settings.symbols.items()}
     options: dict[str, Any] = {
         name: {i: getattr(action, name) for i, action in actions.items()} for name in PER_SYMBOL
     } | {
-        "observation_builder": custom or stock,
-        "n_open_slots": stock[bundle.symbol_ids[0]].n_open_slots,
+        "observation_builder": custom or default,
+        "n_open_slots": default[bundle.symbol_ids[0]].n_open_slots,
         "action_mode": "continuous" if first.qty is None else "discrete",
         "qty": first.qty or first.max_position,
         "max_price_offset_ticks": first.max_price_offset_ticks,

@@ -69,8 +69,8 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
         self._box_shape = None if self._discrete or self._has_keyed_actions else self._hold.shape
         self._observation_space: spaces.Space[Any] | None = None
         self._blank = np.zeros(self._observer.width, np.float32)
-        self._stock: NDArray[np.float32] | None = None
-        self._shows_stock = self._observer.is_plain and not self._overrides_observation()
+        self._written: NDArray[np.float32] | None = None
+        self._returns_written = self._observer.is_plain and not self._overrides_observation()
         self._is_plain = self._observer.is_plain and self._simulator is not None
         self._last_total_pnl = 0.0
         self._has_reset = self._is_running = False
@@ -134,8 +134,8 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
         self._last_total_pnl = info["realized_pnl"] + info["unrealized_pnl"]
         if results[-1]:
             warn_of_clipping()
-        if self._shows_stock:
-            observation, self._stock = self._stock, None
+        if self._returns_written:
+            observation, self._written = self._written, None
             return observation, reward, terminated, truncated, info
         return self._observation(), reward, terminated, truncated, info
 
@@ -150,11 +150,11 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
 
     def _observation(self) -> Observation:
         """Override it for training alone. Only an `observation_builder` carries over to a policy."""
-        stock, self._stock = self._stock, None
-        if stock is None:
-            stock = np.empty(self._observer.width, np.float32)
-            observe(self._trader, stock)
-        return stock if self._observer.is_plain else self._observer.present(stock, self._trader)
+        written, self._written = self._written, None
+        if written is None:
+            written = np.empty(self._observer.width, np.float32)
+            observe(self._trader, written)
+        return written if self._observer.is_plain else self._observer.present(written, self._trader)
 
     def _restart(self, memory: NDArray[np.int64], start: int) -> None:
         if self._simulator:
@@ -173,11 +173,11 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
         episode, events, simulator = self._episode, self._feed.events, self._simulator
         seen = 0 if self._is_plain else max(episode.cursor, episode.start)
         self._last_action = action
-        self._stock = stock = self._blank.copy()
+        self._written = written = self._blank.copy()
         if simulator is None:
-            step_ideal(episode, events, float(action[0]), stock, self._results)
+            step_ideal(episode, events, float(action[0]), written, self._results)
         else:
-            while not step_one(simulator.venue, episode, events, action, stock, self._results):
+            while not step_one(simulator.venue, episode, events, action, written, self._results):
                 simulator.store_fills()
         results = _unpack(self._results_row)
         self._last_info = info = info_of(results)

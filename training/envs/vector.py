@@ -127,8 +127,8 @@ class FloxVectorEnv(EnvSetup, VectorEnv[Any, Any, Any]):
         )
         if not self._generators:
             self._reset_all(None)
-        stock = np.empty((count, self._observer.width), np.float32)
-        stepped = self._advance(self._all, numbers, stock)
+        written = np.empty((count, self._observer.width), np.float32)
+        stepped = self._advance(self._all, numbers, written)
         results = stepped.results
         rewards = results["reward"].copy()
         ended = (
@@ -141,10 +141,10 @@ class FloxVectorEnv(EnvSetup, VectorEnv[Any, Any, Any]):
             member._last_total_pnl = info["realized_pnl"] + info["unrealized_pnl"]
         if stepped.was_clipped:
             warn_of_clipping()
-        current = self._restart(np.flatnonzero(ended), stock.copy()) if stepped.has_ended else stepped
+        current = self._restart(np.flatnonzero(ended), written.copy()) if stepped.has_ended else stepped
         return stepped, rewards, ended, current
 
-    def _restart(self, chosen: NDArray[np.int64], stock: NDArray[np.float32]) -> Snapshot:
+    def _restart(self, chosen: NDArray[np.int64], written: NDArray[np.float32]) -> Snapshot:
         self._venues.raw_rows()[chosen] = self._pristine.memory
         episodes = self._episodes.raw_rows()
         for index in chosen.tolist():
@@ -155,23 +155,23 @@ class FloxVectorEnv(EnvSetup, VectorEnv[Any, Any, Any]):
                 self._observers[index].reset()
             if self._members:
                 self._members[index]._last_total_pnl = 0.0
-        return self._advance(chosen, self._hold, stock)
+        return self._advance(chosen, self._hold, written)
 
     def _advance(
-        self, chosen: NDArray[np.int64], actions: NDArray[np.float64], stock: NDArray[np.float32]
+        self, chosen: NDArray[np.int64], actions: NDArray[np.float64], written: NDArray[np.float32]
     ) -> Snapshot:
         events = self._feed.events
         watched = {i: self._episodes[i] for i in chosen.tolist()} if self._observers else {}
         seen = {index: max(episode.cursor, episode.start) for index, episode in watched.items()}
-        has_ended, was_clipped = self._step_chosen(chosen, actions, stock)
+        has_ended, was_clipped = self._step_chosen(chosen, actions, written)
         for index, episode in watched.items():
             self._observers[index].dispatch_trades(events[seen[index] : episode.cursor])
-            self._built[index] = self._observers[index].present(stock[index], episode.trader)
+            self._built[index] = self._observers[index].present(written[index], episode.trader)
         results = self._results.raw_rows().view(RESULT_ROW).ravel()
-        return Snapshot(self._present(stock), results, self._positions(), has_ended, was_clipped)
+        return Snapshot(self._present(written), results, self._positions(), has_ended, was_clipped)
 
     def _step_chosen(
-        self, chosen: NDArray[np.int64], actions: NDArray[np.float64], stock: NDArray[np.float32]
+        self, chosen: NDArray[np.int64], actions: NDArray[np.float64], written: NDArray[np.float32]
     ) -> Iterator[bool]:
         """Whether any episode ended, and whether any action was clipped."""
         # The caller keeps the last results, as its `info`.
@@ -182,16 +182,16 @@ class FloxVectorEnv(EnvSetup, VectorEnv[Any, Any, Any]):
 
         def step(part: NDArray[np.int64]) -> tuple[bool, bool]:
             part = part[::-1].copy() if self._is_backward else part
-            return step_many(*state, events, part, actions, stock, self._results)
+            return step_many(*state, events, part, actions, written, self._results)
 
         return map(any, zip(*in_threads(step, chosen, self.threads), strict=True))
 
-    def _present(self, stock: NDArray[np.float32]) -> Any:
+    def _present(self, written: NDArray[np.float32]) -> Any:
         parts, built = self._observer.parts, list(self._built.values())
         if not self._observer.is_keyed:
-            return np.stack(built) if built else stock
+            return np.stack(built) if built else written
         return {
-            key: np.stack([own[key] for own in built]) if built else stock[:, part]
+            key: np.stack([own[key] for own in built]) if built else written[:, part]
             for key, part in parts.items()
         }
 

@@ -44,8 +44,8 @@ class _Actor(nn.Module):
     def input_order(self, width: int) -> NDArray[np.intp] | None:
         """For an extractor that only lines its inputs up: where each of its outputs comes from."""
         leaves = [module for module in self.extractor.modules() if not list(module.children())]
-        is_stock = type(self.extractor).__name__ in ("FlattenExtractor", "CombinedExtractor")
-        if not (is_stock and all(type(leaf) is nn.Flatten for leaf in leaves)):
+        is_default = type(self.extractor).__name__ in ("FlattenExtractor", "CombinedExtractor")
+        if not (is_default and all(type(leaf) is nn.Flatten for leaf in leaves)):
             return None
         places = np.arange(width)
         return (

@@ -206,7 +206,8 @@ class BinanceGateway(Gateway):
         return rows
 
     def _stream_url(self) -> str:
-        return str(self.exchange.get_ws_url("linear", "private"))
+        kind = "linear" if "linear" in self.exchange.urls["api"]["ws"] else "future"  # ccxt renamed it
+        return str(self.exchange.get_ws_url(kind, "private"))
 
     def _rest_url(self) -> str:
         return str(self.exchange.urls["api"]["fapiPrivate"])

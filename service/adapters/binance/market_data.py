@@ -17,7 +17,7 @@ class BinanceReader(TappingReader):
     trades_weight = 20
 
     async def _subscribe(self) -> None:
-        self._versions: dict[str, int] = {}  # of the books that are in step
+        self._versions: dict[str, int] = {}  # of the books that are in sync
         self._early: dict[str, list[dict[str, Any]]] = {market_id: [] for market_id in self.channels}
         await super()._subscribe()
         if "book" in self.streams:

@@ -130,6 +130,14 @@ async def test_drift_is_small_on_a_market_like_trainings_and_large_on_another(tm
     assert drifts[1]["flow_16s"] > 2
 
 
+async def test_a_watched_bundle_keeps_its_compiled_decision(tmp_path, monkeypatch):
+    monkeypatch.setattr("tapewise.strategies.policy.observe", None)  # only the way through `predict` calls it
+    demo.demo_tape().save(tmp_path / "tape")
+    status = (await swapped_run(tmp_path, [demo.demo_bundle()], tape=tmp_path / "tape")).board.status()
+    assert status["fills"] > 0
+    assert status["drift"]
+
+
 async def test_it_is_healthy_but_not_ready_before_it_has_opened(tmp_path):
     btc_tape().save(tmp_path / "tape")
     async with AsyncExitStack() as resources:
