@@ -10,7 +10,7 @@ INSTALL := bin/python -m pip install --quiet --no-compile --disable-pip-version-
 # Python compiles what it imports, once. That is far less than pip would, and it covers our own files too.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo demo-bundle setup engine test campaign clients lint bench bench-rest clean
+.PHONY: demo demo-bundle setup engine test campaign clients oldest-ccxt lint bench bench-rest clean
 
 demo: $(VENV)/.base-$(INPUTS)
 	@$(BIN)/tapewise demo
@@ -31,6 +31,12 @@ campaign: setup
 # Others' clients against `serve`, in a network namespace that has only loopback.
 clients: $(VENV)/.base-$(INPUTS) build/clients/.ready
 	TAPEWISE_PYTHON=$(abspath $(BIN))/python unshare -rn build/clients/bin/python -m pytest tests/clients
+
+# `make test` has the newest ccxt of the range in pyproject.toml.
+OLDEST_CCXT := $(shell sed -n 's/.*"ccxt>=\([0-9.]*\),.*/\1/p' pyproject.toml)
+oldest-ccxt: setup
+	$(BIN)/python -m pip install --quiet --no-deps --disable-pip-version-check --upgrade --target build/ccxt ccxt==$(OLDEST_CCXT)
+	PYTHONPATH=build/ccxt $(BIN)/pytest -n auto --dist loadfile tests/service/adapters tests/service/feed tests/service/live
 
 lint: setup
 	$(BIN)/ruff check .

@@ -17,6 +17,7 @@ from tapewise.training.evaluation.judge import judge
 
 ROUNDS = 7
 ABOUT_TEN = 12
+TIGHTER = {"Service, 5 to 50 symbols": 11}
 Cost = Callable[[], float]
 
 
@@ -71,7 +72,7 @@ def results() -> Iterator[Bound]:
             ("1,000 to 10,000 envs", vector, 1_000),
         ):
             small, large = in_turns(ROUNDS, cost_at(size), cost_at(10 * size))
-            yield Bound(work, large / small, "times", ABOUT_TEN)
+            yield Bound(work, large / small, "times", TIGHTER.get(work, ABOUT_TEN))
 
 
 if __name__ == "__main__":

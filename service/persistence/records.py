@@ -48,7 +48,7 @@ class ExecutionKind(StrEnum):
     UNEXPLAINED = auto()  # what it took to make the wallet the venue's. It counts as a transfer
 
 
-@dataclass
+@dataclass(frozen=True)
 class Execution:
     """Something that moved the position or the wallet. Its market and id tell it from every other."""
 

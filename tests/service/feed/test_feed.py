@@ -63,7 +63,7 @@ async def test_a_burst_of_20000_trades_reaches_a_small_bus_whole_and_in_order(ve
         received, publishing = [], asyncio.create_task(publish())
         exchange.inject("burst")
         while len(received) < 20_000:
-            received += (await queue.get()).events[FIELDS].tolist()
+            received += (await asyncio.wait_for(queue.get(), 60)).events[FIELDS].tolist()
         publishing.cancel()
     assert received == tape.events[FIELDS].tolist()
     assert feed.counts["reconnects"] == 0
