@@ -74,8 +74,8 @@ class Runner:
         broker = owner._broker if isinstance(owner, Broker) else _NoBroker(registry)
         if broker.registry is not registry:
             raise InputError("the Runner and its broker need the same registry")
-        self.registry = registry
-        self._engine = Engine(broker, lambda request: sink(Signal(request)))
+        self.registry, self._sink = registry, sink
+        self._engine = Engine(broker, self._submit)
 
     def add_strategy(self, strategy: Strategy) -> None:
         if not isinstance(strategy, Strategy):
@@ -118,3 +118,6 @@ class Runner:
                 f"the registry has none of the tape's symbol ids, which are {list(opened.symbols)}"
             )
         self._engine.replay(opened)
+
+    def _submit(self, request: Request) -> None:
+        self._sink(Signal(request))

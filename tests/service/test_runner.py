@@ -1,3 +1,4 @@
+import copy
 import random
 
 import pytest
@@ -274,3 +275,15 @@ def test_a_strategy_that_joins_during_a_replay_sees_every_later_trade():
         runner, _ = paper(Diary([lambda _: None, lambda _: runner.add_strategy(late)]))
         runner.replay(trades([100, 101, 102, 103]))
     assert late.calls == ["start", "trade 102", "trade 103"]
+
+
+def test_a_copy_of_a_runner_trades_on_its_own_broker():
+    class Buyer(tw.Strategy):
+        def on_trade(self, ctx, trade):
+            self.emit_market_buy(1, 1)
+
+    runner, broker = paper(Buyer([1]))
+    feed(runner, trades([100, 100]))
+    copied_runner, copied_broker = copy.deepcopy((runner, broker))
+    feed(copied_runner, [(T0 + second * SECOND, 100, 100, 1) for second in (5, 6, 7)])
+    assert (broker.stack.account().position(1), copied_broker.stack.account().position(1)) == (1, 4)

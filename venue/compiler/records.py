@@ -6,7 +6,6 @@ of the array is a copy of the state. Table sizes are data: one compilation serve
 
 import typing
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from copy import deepcopy
 from functools import cache
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
@@ -173,8 +172,11 @@ class Links:
         self._words = np.array([members[name].address for name in self.__annotations__], np.int64)
         self.address: int = self._words.ctypes.data
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return type(self)(**{name: deepcopy(getattr(self, name), memo) for name in self.__annotations__})
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__annotations__}
+
+    def __setstate__(self, members: dict[str, Any]) -> None:
+        Links.__init__(self, **members)  # a copy's members lie at other addresses
 
 
 def assign(target: R, source: R) -> None:
