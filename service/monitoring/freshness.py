@@ -2,11 +2,15 @@
 
 import time
 
+import numpy as np
+
 from tapewise.service.data.source import Source
 from tapewise.service.engine.bus import Batch
 from tapewise.service.engine.engine import Engine
 from tapewise.service.system.clock import LONG_AGO_NS
 from tapewise.venue.events import Kind
+
+_FEW_ROWS = 256
 
 
 class Freshness:
@@ -14,8 +18,8 @@ class Freshness:
         self.max_age_s, self.is_realtime = max_age_s, source.is_realtime
         self._engine, self._source, self._began = engine, source, time.monotonic()
         self._traded_at: dict[int, float] = {}
-        self._unread: list[tuple[Batch, float]] = []  # read later, as an order may be about to leave
-        engine.bus.dispatched.subscribe(lambda batch: self._unread.append((batch, time.monotonic())))
+        self._unread: list[tuple[Batch, float]] = []
+        engine.bus.dispatched.subscribe(self._on_dispatched)
         engine.bus.ticks.subscribe(self._last_trades)
 
     @property
@@ -34,10 +38,16 @@ class Freshness:
         name, age_s = max(self.ages_s().items(), key=lambda each: each[1])
         return f"{name} has had no trade for {age_s:.0f} s" if age_s > self.max_age_s else None
 
+    def _on_dispatched(self, batch: Batch) -> None:
+        """A feed's few rows are read later, as an order may be about to leave. A tape's would pile up."""
+        self._unread.append((batch, time.monotonic()))
+        if len(batch.events) > _FEW_ROWS:
+            self._last_trades()
+
     def _last_trades(self) -> dict[int, float]:
         for (events, made_ns), at in self._unread:
             if made_ns != LONG_AGO_NS:  # else it refills a gap
-                traded = events["symbol_id"][events["kind"] == Kind.TRADE.value]
+                traded = np.unique(events["symbol_id"][events["kind"] == Kind.TRADE.value])
                 self._traded_at.update(dict.fromkeys(traded.tolist(), at))
         self._unread.clear()
         return self._traded_at
