@@ -14,6 +14,7 @@ from tapewise.strategies.engine.observation import ACCOUNT_WIDTH
 from tapewise.strategies.engine.state import SymbolState, Trader, symbol_index
 from tapewise.strategies.observation_builder import ObservationBuilder, resting_orders
 from tapewise.strategies.settings import PolicySettings
+from tapewise.strategies.views import SymbolContext, Trade
 from tapewise.venue.engine.book import Ladder, best_levels
 from tapewise.venue.errors import InputError
 from tapewise.venue.events import Events, Kind
@@ -42,6 +43,8 @@ class Observer:
         }
         self._default = {i: builder for i, builder in builders.items() if i not in self.custom}
         self.is_plain = not (self.is_keyed or self.custom)
+        self.wants_book_updates = False
+        self.warm_up_trades = max(symbol.observation.window_size for symbol in settings.symbols.values())
         for builder in self.custom.values():
             missing = [name for name in ("reset", "on_trade", "build") if not hasattr(builder, name)]
             if missing:
@@ -56,6 +59,22 @@ class Observer:
     def stand_in_for_default_builders(self, trader: Trader) -> None:
         for symbol_id, builder in self._default.items():
             builder._stand_in = partial(_part_of, trader, self.width, self.parts[str(symbol_id)])
+
+    def get_state(self) -> dict[str, Any] | None:
+        if not all(hasattr(builder, "get_state") for builder in self.custom.values()):
+            return None
+        return {str(symbol_id): builder.get_state() for symbol_id, builder in self.custom.items()}
+
+    def set_state(self, states: Mapping[str, Any]) -> None:
+        for symbol_id, builder in self.custom.items():
+            builder.set_state(states[str(symbol_id)])
+
+    def on_trade(self, trade: Trade) -> None:
+        if (builder := self.custom.get(trade.symbol)) is not None:
+            builder.on_trade(trade.price, trade.quantity, trade.is_buy, trade.timestamp_ns)
+
+    def on_book_update(self, ctx: SymbolContext, trader: Trader) -> None:
+        """Only if it `wants_book_updates`."""
 
     def dispatch_trades(self, events: Events) -> None:
         trades = events[events["kind"] == Kind.TRADE.value][["symbol_id", "price", "qty", "side", "ts_ns"]]

@@ -72,23 +72,22 @@ class RLPolicy(Strategy):
         self._nan_since: dict[int, float] = {}
 
     def on_trade(self, ctx: SymbolContext, trade: Trade) -> None:
-        if (builder := self._observer.custom.get(trade.symbol)) is not None:
-            builder.on_trade(trade.price, trade.quantity, trade.is_buy, trade.timestamp_ns)
+        self._observer.on_trade(trade)
         if (host := self._hosted()).is_decision:
             self._decide(host)
 
+    def on_book_update(self, ctx: SymbolContext) -> None:
+        self._observer.on_book_update(ctx, self._hosted().trader)
+
     def get_state(self) -> dict[str, Any] | None:
         """What it has seen of the market. None if a builder of your own has no `get_state`."""
-        builders = self._observer.custom
-        if not all(hasattr(builder, "get_state") for builder in builders.values()):
+        if (states := self._observer.get_state()) is None:
             return None
-        states = {str(symbol_id): builder.get_state() for symbol_id, builder in builders.items()}
         return {"market": market_memory(self._hosted().trader), "builders": states}
 
     def set_state(self, state: dict[str, Any]) -> None:
         load_columns(self._hosted().trader, state["market"], WHOLE)
-        for symbol_id, builder in self._observer.custom.items():
-            builder.set_state(state["builders"][str(symbol_id)])
+        self._observer.set_state(state["builders"])
 
     def _decide(self, host: StrategyHost) -> None:
         if host.is_held:
@@ -129,13 +128,15 @@ class RLPolicy(Strategy):
 
     def _join_host(self, host: StrategyHost) -> None:
         super()._join_host(host)
+        is_overridden = getattr(self.on_book_update, "__func__", None) is not RLPolicy.on_book_update
+        host.wants_book_updates = is_overridden or self._observer.wants_book_updates
         if self._observer.custom or getattr(self.on_trade, "__func__", None) is not RLPolicy.on_trade:
             host.wants_every_trade = True
         else:
             host.decide = self._decide
 
     def _warm_up_trades(self) -> int:
-        return max(symbol.observation.window_size for symbol in self._settings.symbols.values())
+        return self._observer.warm_up_trades
 
     def _read(self, action: Any) -> NDArray[np.float64]:
         if not isinstance(action, np.ndarray):

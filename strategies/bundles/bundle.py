@@ -25,6 +25,9 @@ from tapewise.venue.validation import explained
 
 _KIND = "bundle"
 _TOLERANCE = 1e-4  # ONNX Runtime's sums differ a little from one processor to another
+_HOW_TO_GIVE_A_BUILDER = (
+    ": pass --builder file.py:Class, or load it with Bundle.load(path, observation_builder=...)"
+)
 _FLOAT32 = np.dtype(np.float32)
 
 
@@ -60,7 +63,7 @@ class Bundle:
         if needed != given:
             raise InputError(
                 f"{path} was trained with the observation builder {needed or 'ObservationBuilder'}"
-                + (f", not {given}" if given else ": load it with Bundle.load(path, observation_builder=...)")
+                + (f", not {given}" if given else _HOW_TO_GIVE_A_BUILDER)
             )
         with _blaming(path):
             return cls(manifest, arrays, observation_builder)
@@ -175,9 +178,9 @@ class Bundle:
         return type(self), (self._manifest, self._arrays, self._given_builder)
 
 
-def read_unchecked(path: Path) -> Bundle:
+def read_unchecked(path: Path, observation_builder: Any = None) -> Bundle:
     """It needs no compiled code. `check_actions` must follow before the bundle trades."""
-    return Bundle._read(path)
+    return Bundle._read(path, observation_builder)
 
 
 def check_actions(bundle: Bundle, name: str) -> None:
