@@ -21,6 +21,7 @@ if _TYPE_CHECKING:
     from tapewise.strategies.builtin import MarketMaker as MarketMaker
     from tapewise.strategies.builtin import Momentum as Momentum
     from tapewise.strategies.bundles.bundle import Bundle as Bundle
+    from tapewise.strategies.formulas.computing import compute_features as compute_features
     from tapewise.strategies.strategy import Strategy as Strategy
     from tapewise.strategies.views import OrderEvent as OrderEvent
     from tapewise.strategies.views import Signal as Signal
@@ -52,6 +53,7 @@ _HOMES = {
     "TapeSymbol": "replay.source",
     "Trade": "strategies.views",
     "VenueStack": "venue.stack",
+    "compute_features": "strategies.formulas.computing",
     "import_files": "replay.importing.assemble",
     "point_at": "service.adapters.clients",
     "synthesize": "replay.synth",

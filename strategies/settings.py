@@ -4,18 +4,22 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from tapewise.strategies.engine.features import FEATURE_NAMES, HORIZONS_S
 from tapewise.strategies.engine.observation import SLOT_WIDTH
 from tapewise.strategies.engine.state import Rules, SymbolState, Trader
+from tapewise.strategies.formulas.files import BuiltIn, read_features
+from tapewise.strategies.formulas.files import Features as Features
+from tapewise.strategies.formulas.formula_set import FormulaSet, formula_set
+from tapewise.venue.compiler import TableSize
 from tapewise.venue.engine.book import BOOK_DEPTH, ladder_rows
 from tapewise.venue.instruments import Instrument, step_units
 from tapewise.venue.messages import MAX_SYMBOL_ID
-from tapewise.venue.units import MAX_AMOUNT, duration_ns, positive_units
+from tapewise.venue.profile import VenueProfile
+from tapewise.venue.units import DAY_NS, MAX_AMOUNT, duration_ns, positive_units
 from tapewise.venue.validation import Settings, explained
 
-Features: TypeAlias = Literal["prices", "stationary"]
 ReferencePrice: TypeAlias = Literal["last", "mid"]
 Duration: TypeAlias = str | float | timedelta
 
@@ -44,12 +48,33 @@ class _Scale(Settings):
 class ObservationSettings(_Scale):
     window_size: int = Field(default=8, ge=1, le=100_000)
     n_open_slots: int = Field(default=0, ge=0, le=256)
-    features: Features = "prices"
+    features: BuiltIn | dict[str, str] = "prices"
+
+    @field_validator("features")
+    @classmethod
+    def _check_formulas(cls, features: BuiltIn | dict[str, str]) -> BuiltIn | dict[str, str]:
+        if isinstance(features, dict) and not formula_set(features).features:
+            raise ValueError("there must be at least one")
+        return features
+
+    @classmethod
+    def checked(cls, **settings: Any) -> Self:
+        """Only here can `features` name a file: a bundle's manifest must not."""
+        features = read_features(settings.pop("features", "prices")).features
+        if isinstance(features, dict):
+            formula_set(features)  # its message stands better alone
+        return super().checked(features=features, **settings)
+
+    @property
+    def names(self) -> list[str]:
+        """Of the values before the order slots."""
+        if self.features == "prices":
+            return ["price"] * self.window_size + ["position", "unrealized_pnl"]
+        return list(FEATURE_NAMES if self.features == "stationary" else self.features)
 
     @property
     def width(self) -> int:
-        market = len(FEATURE_NAMES) if self.features == "stationary" else self.window_size + 2
-        return market + SLOT_WIDTH * self.n_open_slots
+        return len(self.names) + SLOT_WIDTH * self.n_open_slots
 
 
 class ActionSettings(_Scale):
@@ -81,7 +106,7 @@ class SymbolSettings(Settings):
 
     def write(self, symbol: SymbolState) -> None:
         config, observation = symbol.observation, self.observation
-        config.is_stationary = observation.features == "stationary"
+        config.is_stationary = observation.features != "prices"
         config.window_size, config.slots = observation.window_size, observation.n_open_slots
         config.max_position = positive_units(observation.max_position, "max_position")
         config.max_offset = observation.max_price_offset_ticks
@@ -98,6 +123,10 @@ class PolicySettings(Settings):
     is_keyed: bool = False  # observations are a dict by symbol, with the account beside them
     decide_every: int = Field(default=1, ge=1, le=10**12)
     decision_interval_ns: int = Field(default=0, ge=0, le=10**18)
+    reward: str | None = None
+    # The venue's, for formulas, until the market's own settlements say otherwise.
+    funding_interval_ns: int = Field(default=DAY_NS // 3, ge=10**9, le=10**18)
+    funding_rate: float = 0.0001
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -105,6 +134,10 @@ class PolicySettings(Settings):
             raise ValueError("give decide_every or decision_interval, not both")
         if len(self.symbols) > 1 and not self.is_keyed:
             raise ValueError("several symbols need observations keyed by symbol")
+        if len({tuple(_formulas_of(symbol).items()) for symbol in self.symbols.values()}) > 1:
+            raise ValueError("every symbol must have the same formulas")
+        if formulas := self.formulas(with_reward=True):
+            formulas.check_memory(len(self.symbols))
         return self
 
     @classmethod
@@ -114,6 +147,7 @@ class PolicySettings(Settings):
         is_keyed: bool = False,
         decide_every: int | None = None,
         decision_interval: Duration | None = None,
+        **for_formulas: Any,
     ) -> Self:
         interval_ns = 0 if decision_interval is None else duration_ns(decision_interval, "decision_interval")
         with explained(cls, "bad setting"):
@@ -122,6 +156,7 @@ class PolicySettings(Settings):
                 is_keyed=is_keyed,
                 decide_every=1 if decide_every is None else decide_every,
                 decision_interval_ns=interval_ns,
+                **for_formulas,
             )
 
     @property
@@ -137,8 +172,19 @@ class PolicySettings(Settings):
         rules = ((i, self.symbols[i].action) for i in self.symbol_ids)
         return [Instrument(i, rule.tick_size, rule.lot_size, rule.min_notional) for i, rule in rules]
 
-    def table_sizes(self, has_book: bool) -> dict[str, int]:
+    def formulas(self, with_reward: bool = False) -> FormulaSet | None:
+        """Only training computes the reward."""
+        features, reward = (
+            _formulas_of(next(iter(self.symbols.values()))),
+            self.reward if with_reward else None,
+        )
+        return formula_set(features, reward) if features or reward is not None else None
+
+    def table_sizes(self, has_book: bool, formulas: FormulaSet | None) -> dict[str, TableSize]:
+        """For a trader that is handed the market's formulas ready made."""
         return {
+            "markets": 0,
+            "own": [formulas.own.new_program()] if formulas else 0,
             "symbols": len(self.symbols),
             "tracked": self.orders_per_symbol,
             "outbox": len(self.symbols) * (self.orders_per_symbol + 1),
@@ -154,7 +200,21 @@ class PolicySettings(Settings):
             symbol.symbol_id = symbol_id
             self.symbols[symbol_id].write(symbol)
 
-    def new_trader(self) -> Trader:
-        trader = Trader.allocate(**self.table_sizes(has_book=True))
+    def new_trader(self, with_reward: bool = False) -> Trader:
+        formulas, funding = self.formulas(with_reward), (self.funding_interval_ns, self.funding_rate)
+        markets = [formulas.market.new_program(i, *funding) for i in self.symbol_ids] if formulas else []
+        trader = Trader.allocate(**self.table_sizes(True, formulas) | {"markets": markets})
         self.write(trader)
         return trader
+
+
+def _formulas_of(symbol: SymbolSettings) -> dict[str, str]:
+    return features if isinstance(features := symbol.observation.features, dict) else {}
+
+
+def funding_of(profile: VenueProfile) -> dict[str, Any]:
+    """As keys of `PolicySettings`."""
+    return {
+        "funding_interval_ns": round(profile.funding_interval_hours * DAY_NS / 24),
+        "funding_rate": profile.funding_rate,
+    }

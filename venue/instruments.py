@@ -1,5 +1,6 @@
 """What can be traded, and in what steps."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import SupportsIndex
@@ -78,3 +79,8 @@ class SymbolRegistry:
 
     def __iter__(self) -> Iterator[Instrument]:
         return (self._instruments[symbol_id] for symbol_id in sorted(self._instruments))
+
+
+def plain_name(name: str | None) -> str:
+    """BTC/USDT:USDT, btc-usdt and BTCUSDT are one symbol."""
+    return re.sub(r"[^A-Z0-9]", "", (name or "").partition(":")[0].upper())

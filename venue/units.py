@@ -13,6 +13,7 @@ MAX_AMOUNT = 4e10
 
 MS_NS = 1_000_000
 SECOND_NS = 1_000 * MS_NS
+MINUTE_NS = 60 * SECOND_NS
 DAY_NS = 86_400 * SECOND_NS
 NEVER_NS = 2**63 - 1
 # In the year 2116. It leaves room to add any delay or period.
@@ -24,8 +25,8 @@ _UNIT_NS = {
     "us": 1_000,
     "ms": MS_NS,
     "s": SECOND_NS,
-    "m": 60 * SECOND_NS,
-    "min": 60 * SECOND_NS,
+    "m": MINUTE_NS,
+    "min": MINUTE_NS,
     "h": 3_600 * SECOND_NS,
     "d": DAY_NS,
 }

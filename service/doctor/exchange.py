@@ -7,9 +7,9 @@ from tapewise.service.doctor.findings import CheckStatus, Findings, from_message
 from tapewise.service.doctor.subject import Subject
 from tapewise.service.execution.live.opening import currency_of
 from tapewise.service.system.clock import steady_ns
-from tapewise.strategies.bundles.fitting import plain_name
 from tapewise.strategies.policy import settings_of
 from tapewise.strategies.strategy import fit_to_venue
+from tapewise.venue.instruments import plain_name
 from tapewise.venue.units import MS_NS, SECOND_NS
 
 _SLOW_MS = 1_000

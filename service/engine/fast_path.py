@@ -9,7 +9,7 @@ from typing import Any
 from tapewise.service.portfolio.valuation import Valuation, mark_to_event
 from tapewise.service.risk.quiet_band import QuietBand, is_quiet
 from tapewise.strategies.engine.state import Trader, symbol_index
-from tapewise.strategies.engine.trader import on_own_event
+from tapewise.strategies.engine.trader import on_market_event
 from tapewise.venue.compiler import Links, Record, References, Table, compiled, kernel
 from tapewise.venue.engine.exchange import on_event
 from tapewise.venue.engine.reports import has_due_report
@@ -63,11 +63,11 @@ def run_until_needed(
                 return place, VENUE, has_due_report(venue), event[:]
         for index in range(max(step, 0), len(traders)):
             trader = traders[index]
-            own = symbol_index(trader, event.symbol_id)
-            if own != NOT_FOUND:
-                is_decision = on_own_event(trader, trader.symbols[own], event)
-                if is_decision or kind & state.wanted[index]:
-                    return place, index, is_decision, event[:]
+            is_decision = on_market_event(trader, event)
+            if is_decision or (
+                kind & state.wanted[index] and symbol_index(trader, event.symbol_id) != NOT_FOUND
+            ):
+                return place, index, is_decision, event[:]
         if step <= SAMPLE and kind & watched and event.ts_ns >= progress.sample_ns:
             return place, SAMPLE, False, event[:]
         place, step = place + 1, RISK

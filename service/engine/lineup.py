@@ -8,7 +8,7 @@ from tapewise.strategies.host import StrategyHost
 from tapewise.venue.compiler import Record, References, Table
 from tapewise.venue.events import Events
 
-_IDLE = Trader.allocate(symbols=0, outbox=0, tracked=0, ratios=0, horizons=0, levels=0)
+_IDLE = Trader.allocate(symbols=0, outbox=0, markets=0)
 
 
 class _Wishes(Record):

@@ -6,9 +6,8 @@ from typing import Annotated, Any
 
 from pydantic import Discriminator, Field, PositiveFloat, Tag
 
-from tapewise.strategies.bundles.fitting import plain_name
 from tapewise.venue.errors import InputError
-from tapewise.venue.instruments import Instrument
+from tapewise.venue.instruments import Instrument, plain_name
 from tapewise.venue.units import MAX_AMOUNT, SCALE
 from tapewise.venue.validation import Settings, explained
 

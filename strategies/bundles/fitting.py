@@ -1,6 +1,5 @@
 """Whether a bundle suits the market and the venue that it is about to meet."""
 
-import re
 import warnings
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -15,7 +14,7 @@ from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.manifest import BarManifest
 from tapewise.venue.errors import InputError
 from tapewise.venue.events import Kind
-from tapewise.venue.instruments import Instrument
+from tapewise.venue.instruments import Instrument, plain_name
 from tapewise.venue.profile import VenueProfile
 from tapewise.venue.units import positive_units
 
@@ -110,11 +109,6 @@ def _venue_differences(venue: VenueProfile, trained_on: VenueProfile) -> Iterato
 def instruments_of_bundle(bundle: Bundle) -> list[Instrument]:
     manifest = bundle._manifest
     return [replace(i, name=manifest.symbol_names.get(i.symbol_id)) for i in manifest.settings.instruments()]
-
-
-def plain_name(name: str | None) -> str:
-    """BTC/USDT:USDT, btc-usdt and BTCUSDT are one symbol."""
-    return re.sub(r"[^A-Z0-9]", "", (name or "").partition(":")[0].upper())
 
 
 def _matching_ids(names: Mapping[int, str | None], symbols: Mapping[int, TapeSymbol]) -> list[int]:

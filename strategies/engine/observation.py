@@ -1,7 +1,8 @@
 """What a policy sees."""
 
 from tapewise.strategies.engine.features import squash, write_features
-from tapewise.strategies.engine.state import PriceWindow, SymbolState, Trader
+from tapewise.strategies.engine.formulas import write_formulas
+from tapewise.strategies.engine.state import PriceWindow, SymbolState, Trader, has_formulas
 from tapewise.venue.compiler import Float32s, Table, array_kernel, kernel
 from tapewise.venue.engine.position import notional, unrealized_pnl
 from tapewise.venue.engine.queue import share_ahead
@@ -39,11 +40,14 @@ def write_observation(trader: Trader, out: Float32s) -> None:
 @kernel
 def write_symbol(symbol: SymbolState, out: Float32s, at: int) -> int:
     """Return the place after the last."""
-    at = (
-        write_features(symbol, out, at)
-        if symbol.observation.is_stationary
-        else _write_prices(symbol, out, at)
-    )
+    if has_formulas(symbol):
+        count = symbol.own[0].features
+        write_formulas(symbol, out[at : at + count])
+        at += count
+    elif symbol.observation.is_stationary:
+        at = write_features(symbol, out, at)
+    else:
+        at = _write_prices(symbol, out, at)
     return _write_slots(symbol, out, at)
 
 

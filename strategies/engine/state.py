@@ -1,5 +1,6 @@
 """All that a trader knows: public market events and its own reports. Never the venue's state."""
 
+from tapewise.strategies.engine.program import Program
 from tapewise.venue.compiler import Record, Table, kernel
 from tapewise.venue.engine.market_data import MarketData
 from tapewise.venue.engine.position import Position
@@ -83,6 +84,7 @@ class SymbolState(Record, stored_as={"observation": "lens"}):
     window: PriceWindow
     statistics: Statistics
     tracked: Table[TrackedOrder]  # oldest first
+    own: Table[Program]  # one, if it has formulas
     data: MarketData
 
 
@@ -102,8 +104,15 @@ class Trader(Record, stored_as={"symbols": "desks"}):
     cadence: Cadence
     symbols: Table[SymbolState]
     outbox: Table[Request]
+    markets: Table[Program]  # with formulas, one a symbol; none in an env
 
 
 @kernel
 def symbol_index(trader: Trader, symbol_id: int) -> int:
     return index_by_symbol(trader.symbols, symbol_id)
+
+
+@kernel
+def has_formulas(symbol: SymbolState) -> bool:
+    """For its features. One that has only a reward has a program too."""
+    return len(symbol.own) > 0 and symbol.own[0].features > 0

@@ -2,9 +2,11 @@
 
 from tapewise.strategies.engine.decoding import ACTION_WIDTH, decode, is_finite, is_in_range
 from tapewise.strategies.engine.features import add_trade
+from tapewise.strategies.engine.formulas import note_decision, read_markets
 from tapewise.strategies.engine.observation import add_price
 from tapewise.strategies.engine.planner import plan
-from tapewise.strategies.engine.state import Cadence, SymbolState, Trader, symbol_index
+from tapewise.strategies.engine.state import Cadence, SymbolState, Trader, has_formulas, symbol_index
+from tapewise.strategies.engine.streams import feed
 from tapewise.strategies.engine.tracker import apply_report, follow_book, follow_trade
 from tapewise.venue.compiler import Float64s, kernel
 from tapewise.venue.engine.market_data import book_mid, see_book_row, see_trade
@@ -23,16 +25,24 @@ def on_report(trader: Trader, report: Report) -> int:
 
 @kernel
 def on_market_event(trader: Trader, event: Event) -> bool:
-    """Return whether the policy must now decide."""
+    """Return whether the policy must now decide. It does not until its formulas are warm."""
+    for index in range(len(trader.markets)):
+        feed(trader.markets[index], event)
     index = symbol_index(trader, event.symbol_id)
-    return index != NOT_FOUND and on_own_event(trader, trader.symbols[index], event)
+    if index == NOT_FOUND or not on_own_event(trader, trader.symbols[index], event):
+        return False
+    if len(trader.markets):
+        if not read_markets(trader, event.ts_ns):
+            return False
+        note_decision(trader, event.ts_ns)
+    return True
 
 
 @kernel
 def on_own_event(trader: Trader, own: SymbolState, event: Event) -> bool:
-    """The same, for an event that is known to be of this symbol."""
+    """All but the formulas, for an event of this symbol. Return whether a decision is due."""
     update_symbol(own, event)
-    if event.kind != Kind.TRADE or not _is_due(trader.cadence, event.ts_ns):
+    if event.kind != Kind.TRADE or not is_due(trader.cadence, event.ts_ns):
         return False
     for index in range(len(trader.symbols)):
         symbol = trader.symbols[index]
@@ -46,7 +56,9 @@ def update_symbol(symbol: SymbolState, event: Event) -> None:
     if event.kind == Kind.TRADE:
         see_trade(symbol.data, event)
         follow_trade(symbol, event)
-        if symbol.observation.is_stationary:
+        if has_formulas(symbol):
+            pass
+        elif symbol.observation.is_stationary:
             add_trade(symbol.statistics, symbol.data, event)
         else:
             add_price(symbol.window, symbol.observation.window_size, event.price)
@@ -75,7 +87,7 @@ def on_action(trader: Trader, action: Float64s) -> bool:
 
 
 @kernel
-def _is_due(cadence: Cadence, ts_ns: int) -> bool:
+def is_due(cadence: Cadence, ts_ns: int) -> bool:
     if cadence.interval_ns:
         if ts_ns < cadence.next_ns:
             return False

@@ -24,7 +24,7 @@ class Starts:
         reject_penalty: float,
     ) -> None:
         self._feed, self._settings, self._episode_steps = feed, settings, episode_steps
-        episode = self.template = Episode.allocate(**settings.table_sizes(feed.has_book))
+        episode = self.template = Episode.allocate(**settings.table_sizes(feed.has_book, None))
         settings.write(episode.trader)
         episode.trader.wallet = episode.trader.opening_wallet = wallet
         episode.end, episode.max_steps = feed.end, episode_steps or _UNLIMITED

@@ -7,9 +7,9 @@ import numpy as np
 from pydantic import Field
 
 from tapewise.replay.tape import Tape
-from tapewise.strategies.bundles.fitting import plain_name
 from tapewise.training.envs.rebuilding import rule_options
 from tapewise.venue.errors import InputError
+from tapewise.venue.instruments import plain_name
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.validation import Settings, explained
 

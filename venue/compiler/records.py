@@ -7,7 +7,7 @@ of the array is a copy of the state. Table sizes are data: one compilation serve
 import typing
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -86,8 +86,8 @@ class Record(_Place):
             setattr(cls, name, _accessor(field))
 
     @classmethod
-    def allocate(cls, **table_sizes: int) -> Self:
-        """A zeroed record. Each table, at any depth, gets the size given for its field name."""
+    def allocate(cls, **table_sizes: "TableSize") -> Self:
+        """A zeroed record. Each table, at any depth, gets the size or the rows given for its field name."""
         return cls(_zeroed(cls, table_sizes))
 
     def word_of(self, name: str) -> int:
@@ -99,6 +99,9 @@ class Record(_Place):
         table: Table[Self] = _new_table(type(self), count, len(self.memory))
         table.raw_rows()[:] = self.memory
         return table
+
+
+TableSize: TypeAlias = int | Sequence[Record]  # such records must be alike, and come from `allocate`
 
 
 class Table(_Place, Generic[T]):
@@ -284,12 +287,20 @@ def _new_table(row_type: Any, count: int, stride: int) -> Table[Any]:
     return Table(memory, 0, row_type)
 
 
-def _zeroed(kind: Any, table_sizes: Mapping[str, int]) -> NDArray[np.int64]:
+def _zeroed(kind: Any, table_sizes: Mapping[str, TableSize]) -> NDArray[np.int64]:
     head = np.zeros(words_of(kind), np.int64)
     parts, end = [head], len(head)
     for name, at, row_type in _tables_in(kind):
-        row, count = _zeroed(row_type, table_sizes), table_sizes[name]
-        head[at : at + TABLE_HEADER_WORDS] = end - at, count, len(row)
-        parts.append(np.tile(row, count))
-        end += count * len(row)
+        size = table_sizes[name]
+        if not isinstance(size, Sequence):
+            count, rows = size, np.tile(_zeroed(row_type, table_sizes), size) if size else head[:0]
+        else:
+            count, rows = len(size), np.concatenate([head[:0], *(record.memory for record in size)])
+        head[at : at + TABLE_HEADER_WORDS] = (
+            end - at,
+            count,
+            len(rows) // count if count else words_of(row_type),
+        )
+        parts.append(rows)
+        end += len(rows)
     return np.concatenate(parts)

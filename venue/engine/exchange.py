@@ -16,7 +16,7 @@ from tapewise.venue.events import Kind
 from tapewise.venue.messages import Event, Reason, Request
 from tapewise.venue.units import DAY_NS, SECOND_NS
 
-_MARK_PATIENCE_NS = 60 * SECOND_NS
+MARK_PATIENCE_NS = 60 * SECOND_NS
 
 
 @kernel
@@ -64,7 +64,7 @@ def on_event(venue: Venue, event: Event) -> None:
         if venue.now_ns >= market.mark_stream_until_ns:
             market.mark = event.price
     elif event.kind == Kind.MARK:
-        market.mark, market.mark_stream_until_ns = event.price, venue.now_ns + _MARK_PATIENCE_NS
+        market.mark, market.mark_stream_until_ns = event.price, venue.now_ns + MARK_PATIENCE_NS
     else:
         see_book_row(market.data, event)
         if event.more:

@@ -8,7 +8,7 @@ from tapewise.service.persistence.records import Account, Checkpoint, Controls, 
 from tapewise.service.persistence.totals import Totals
 from tapewise.service.portfolio.valuation import gain_at
 from tapewise.service.risk.status import RiskStatus
-from tapewise.strategies.bundles.fitting import plain_name
+from tapewise.venue.instruments import plain_name
 from tapewise.venue.units import SCALE
 
 

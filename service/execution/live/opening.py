@@ -12,9 +12,8 @@ from tapewise.service.adapters.base.rest import CountryBlocked, KeyRefused
 from tapewise.service.execution.live.timing import Timing
 from tapewise.service.persistence.journal import Journal
 from tapewise.service.persistence.records import Account, PositionRecord, RunRecord
-from tapewise.strategies.bundles.fitting import plain_name
 from tapewise.venue.errors import InputError, RunError
-from tapewise.venue.instruments import Instrument
+from tapewise.venue.instruments import Instrument, plain_name
 from tapewise.venue.messages import MAX_SYMBOL_ID
 
 # Each start opens a new block of ids, because those that the risk checks refused are not in the journal.

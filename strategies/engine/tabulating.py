@@ -1,0 +1,32 @@
+"""The formulas' values at each decision of a trader that does nothing."""
+
+from tapewise.strategies.engine.formulas import note_decision, read_markets, write_formulas
+from tapewise.strategies.engine.state import Trader, symbol_index
+from tapewise.strategies.engine.streams import feed
+from tapewise.strategies.engine.trader import is_due
+from tapewise.venue.compiler import Float32Grid, Int64s, compiled
+from tapewise.venue.engine.state import NOT_FOUND
+from tapewise.venue.events import Events, Kind
+from tapewise.venue.messages import event_at
+
+
+@compiled
+def tabulate(trader: Trader, events: Events, last: int, rows: Float32Grid, places: Int64s) -> tuple[int, int]:
+    """The `last` event gets a row even if no decision is due. Return the rows filled, and the cold ones."""
+    count = cold = 0
+    for place in range(len(events)):
+        event = event_at(events, place)
+        for index in range(len(trader.markets)):
+            feed(trader.markets[index], event)
+        is_own = event.kind == Kind.TRADE and symbol_index(trader, event.symbol_id) != NOT_FOUND
+        if (is_own and is_due(trader.cadence, event.ts_ns)) or place == last:
+            if read_markets(trader, event.ts_ns):
+                note_decision(trader, event.ts_ns)
+            else:
+                cold += 1
+            for index in range(len(trader.symbols)):
+                width = trader.symbols[index].own[0].inputs
+                write_formulas(trader.symbols[index], rows[count][index * width : (index + 1) * width])
+            places[count] = place
+            count += 1
+    return count, cold

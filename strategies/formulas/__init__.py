@@ -1,0 +1,1 @@
+"""Features and rewards as formulas: parsed into a graph, and laid out as steps for one compiled kernel."""

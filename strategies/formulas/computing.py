@@ -1,0 +1,79 @@
+"""A tape's features as a frame."""
+
+import numpy as np
+import polars as pl
+
+from tapewise.replay.tape import Tape, TapeLike
+from tapewise.strategies.formulas.files import Features, read_features
+from tapewise.strategies.formulas.table import FormulaTable, formula_table
+from tapewise.strategies.settings import (
+    Duration,
+    ObservationSettings,
+    PolicySettings,
+    SymbolSettings,
+    funding_of,
+)
+from tapewise.venue.errors import InputError
+from tapewise.venue.instruments import plain_name
+from tapewise.venue.stack import VenueStack
+
+
+def compute_features(
+    tape: TapeLike,
+    features: Features,
+    *,
+    decision_interval: Duration | None = None,
+    decide_every: int | None = None,
+    symbol: str | int | None = None,
+    venue: VenueStack | None = None,
+) -> pl.DataFrame:
+    """`ts_ns` and a column a feature, with a row a decision: what a policy that holds nothing would see.
+
+    It includes the rows before the windows have filled, in which a policy waits. `symbol` is a name or an id,
+    by default the first that the formulas do not watch. `venue` gives the funding, until the tape's own.
+    """
+    opened = Tape.open(tape)
+    settings = settings_for(opened, features, decision_interval, decide_every, symbol, venue)
+    return frame_of(opened, settings, table_for(opened, settings))
+
+
+def settings_for(
+    tape: Tape,
+    features: Features,
+    decision_interval: Duration | None,
+    decide_every: int | None,
+    symbol: str | int | None,
+    venue: VenueStack | None,
+) -> PolicySettings:
+    formulas = read_features(features).features
+    if not isinstance(formulas, dict):
+        raise InputError(f"'{formulas}' is built in, and is not made of formulas: an env gives its values")
+    own = SymbolSettings(observation=ObservationSettings.checked(features=formulas))
+    parsed = PolicySettings.checked({0: own}).formulas()
+    symbol_id = _symbol_id(tape, symbol, parsed.watched if parsed else [])
+    funding = funding_of(venue.profile) if venue else {}
+    return PolicySettings.checked({symbol_id: own}, False, decide_every, decision_interval, **funding)
+
+
+def table_for(tape: Tape, settings: PolicySettings) -> FormulaTable:
+    return formula_table(settings, tape.events, tape.funding, {i: s.name for i, s in tape.symbols.items()})
+
+
+def frame_of(tape: Tape, settings: PolicySettings, table: FormulaTable) -> pl.DataFrame:
+    [own] = settings.symbols.values()
+    names = own.observation.names
+    frame = pl.DataFrame(table.rows[:, : len(names)], names, orient="row")
+    return frame.insert_column(0, pl.Series("ts_ns", np.take(tape.events["ts_ns"], table.places)))
+
+
+def _symbol_id(tape: Tape, symbol: str | int | None, watched: list[str]) -> int:
+    names = {i: plain_name(each.name) for i, each in sorted(tape.symbols.items())}
+    if not names:
+        raise InputError("the tape has no trades")
+    if symbol is None:
+        return min(names, key=lambda i: names[i] in watched)
+    for symbol_id, name in names.items():
+        if plain_name(str(symbol)) in (name or None, str(symbol_id)):
+            return symbol_id
+    listed = ", ".join(each.name or str(i) for i, each in tape.symbols.items())
+    raise InputError(f"the tape has no symbol {symbol!r}; it has {listed}")
