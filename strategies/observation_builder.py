@@ -12,7 +12,7 @@ from tapewise.strategies.settings import Features, ObservationSettings, PolicySe
 from tapewise.venue.compiler import clear
 from tapewise.venue.engine.queue import share_ahead
 from tapewise.venue.errors import InputError
-from tapewise.venue.messages import SIDE_NAMES, order_request, snapshot_events, trade_event
+from tapewise.venue.messages import SIDE_NAMES, Event, order_request, snapshot_events, trade_event
 from tapewise.venue.units import SCALE, positive_units, to_units
 
 _SYMBOL_ID = 1
@@ -31,7 +31,10 @@ class RestingOrder(NamedTuple):
 
 
 class ObservationBuilder:
-    """For features of your own, subclass it: feed on `on_trade`, and append to what `build` returns."""
+    """For features of your own, subclass it: feed on `on_trade`, and append to what `build` returns.
+
+    It may also have `warm_up_trades`, `on_book_update(bids, asks, ts_ns)`, `get_state` and `set_state`.
+    """
 
     def __init__(
         self,
@@ -56,6 +59,7 @@ class ObservationBuilder:
         self._width = self._settings.width
         # A policy's compiled trader does a default builder's work. `build` then gives what that sees.
         self._stand_in: Callable[[], NDArray[np.float32]] | None = None
+        self._passed_on: list[Event] | None = None  # while a driver watches what a subclass does with trades
 
     def reset(self, first_price: float | None = None) -> None:
         """Prices are divided by `first_price`: by default, that of the next trade."""
@@ -65,7 +69,10 @@ class ObservationBuilder:
             self._desk.window.first_price = positive_units(first_price, "first_price")
 
     def on_trade(self, price: float, qty: float = 0.0, is_buy: bool = True, ts_ns: int = 0) -> None:
-        dispatch_to_trader(self._trader, trade_event(_SYMBOL_ID, price, qty, is_buy, ts_ns))
+        event = trade_event(_SYMBOL_ID, price, qty, is_buy, ts_ns)
+        dispatch_to_trader(self._trader, event)
+        if self._passed_on is not None:
+            self._passed_on.append(event)
 
     def on_book(
         self, bids: Iterable[tuple[float, float]], asks: Iterable[tuple[float, float]], ts_ns: int = 0

@@ -1,6 +1,7 @@
 """Hands an observation to a model: as one array or keyed by symbol, the default or from users' builders."""
 
 import copy
+import warnings
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import accumulate
@@ -9,13 +10,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tapewise.strategies.engine.calls import observe
+from tapewise.strategies.builder_driver import BuilderDriver
+from tapewise.strategies.engine.calls import dispatch_all_to_trader, observe
 from tapewise.strategies.engine.observation import ACCOUNT_WIDTH
-from tapewise.strategies.engine.state import SymbolState, Trader, symbol_index
-from tapewise.strategies.observation_builder import ObservationBuilder, resting_orders
+from tapewise.strategies.engine.state import Trader, symbol_index
+from tapewise.strategies.observation_builder import ObservationBuilder
 from tapewise.strategies.settings import PolicySettings
 from tapewise.strategies.views import SymbolContext, Trade
-from tapewise.venue.engine.book import Ladder, best_levels
 from tapewise.venue.errors import InputError
 from tapewise.venue.events import Events, Kind
 from tapewise.venue.units import SCALE
@@ -23,7 +24,7 @@ from tapewise.venue.units import SCALE
 Observation: TypeAlias = NDArray[np.float32] | dict[str, NDArray[np.float32]]
 
 ACCOUNT_KEY = "account"
-_BOOK_LEVELS_SHOWN = 20
+_DRIVERS_KEY = "drivers"
 
 
 class Observer:
@@ -43,53 +44,96 @@ class Observer:
         }
         self._default = {i: builder for i, builder in builders.items() if i not in self.custom}
         self.is_plain = not (self.is_keyed or self.custom)
-        self.wants_book_updates = False
-        self.warm_up_trades = max(symbol.observation.window_size for symbol in settings.symbols.values())
-        for builder in self.custom.values():
-            missing = [name for name in ("reset", "on_trade", "build") if not hasattr(builder, name)]
-            if missing:
-                raise InputError(
-                    f"the observation builder {type(builder).__name__} has no {missing[0]}() method"
-                )
+        self._drivers = {i: BuilderDriver(b, settings.symbols[i].observation) for i, b in self.custom.items()}
+        self.wants_book_updates = any(driver.wants_book_updates for driver in self._drivers.values())
+        self.warm_up_trades = max(
+            [symbol.observation.window_size for symbol in settings.symbols.values()]
+            + [driver.warm_up_trades for driver in self._drivers.values()]
+        )
+        self._books: Trader | None = None
 
-    def reset(self) -> None:
-        for builder in self.custom.values():
-            builder.reset()
+    def reset(self, books: Trader | None = None) -> None:
+        """`dispatch` follows the book in `books`, a spare trader, as an env's own has already gone on."""
+        self._books = books
+        for driver in self._drivers.values():
+            driver.reset()
+
+    def trades_lacking(self) -> dict[int, int]:
+        """By symbol, how many more its builder must see to have its `warm_up_trades`."""
+        due = {i: driver.warm_up_trades - driver.trades_seen for i, driver in self._drivers.items()}
+        return {symbol_id: count for symbol_id, count in due.items() if count > 0}
+
+    def take_over(self, old: "Observer") -> None:
+        """Go on with its very builders, which must be of the same kind and settings."""
+        self.custom, self._drivers = old.custom, old._drivers
 
     def stand_in_for_default_builders(self, trader: Trader) -> None:
         for symbol_id, builder in self._default.items():
             builder._stand_in = partial(_part_of, trader, self.width, self.parts[str(symbol_id)])
 
     def get_state(self) -> dict[str, Any] | None:
-        if not all(hasattr(builder, "get_state") for builder in self.custom.values()):
-            return None
-        return {str(symbol_id): builder.get_state() for symbol_id, builder in self.custom.items()}
+        drivers = {str(symbol_id): driver for symbol_id, driver in self._drivers.items()}
+        own = {key: driver.builder.get_state() for key, driver in drivers.items() if driver.has_state}
+        return own | {_DRIVERS_KEY: {key: d.snapshot() for key, d in drivers.items()}} if drivers else {}
 
     def set_state(self, states: Mapping[str, Any]) -> None:
-        for symbol_id, builder in self.custom.items():
-            builder.set_state(states[str(symbol_id)])
+        for symbol_id, driver in self._drivers.items():
+            key = str(symbol_id)
+            kept = states.get(_DRIVERS_KEY, {}).get(key)  # release 0.1.0 kept only the builders' own
+            if driver.has_state and key in states:
+                driver.builder.set_state(states[key])
+            elif not (kept and kept["is_whole"]):
+                warnings.warn(
+                    f"{driver.name} keeps no state, so it starts afresh, but for what it inherits. "
+                    "To go on exactly, give it get_state and set_state",
+                    RuntimeWarning,
+                    stacklevel=2,
+                )
+            if kept:
+                driver.restore(kept)
 
     def on_trade(self, trade: Trade) -> None:
-        if (builder := self.custom.get(trade.symbol)) is not None:
-            builder.on_trade(trade.price, trade.quantity, trade.is_buy, trade.timestamp_ns)
+        if driver := self._drivers.get(trade.symbol):
+            driver.on_trade(trade.price, trade.quantity, trade.is_buy, trade.timestamp_ns)
 
     def on_book_update(self, ctx: SymbolContext, trader: Trader) -> None:
-        """Only if it `wants_book_updates`."""
+        if driver := self._drivers.get(ctx.symbol_id):
+            driver.on_book_update(trader.symbols[symbol_index(trader, ctx.symbol_id)])
 
-    def dispatch_trades(self, events: Events) -> None:
-        trades = events[events["kind"] == Kind.TRADE.value][["symbol_id", "price", "qty", "side", "ts_ns"]]
-        for symbol_id, price, qty, side, ts_ns in trades.tolist():
-            if symbol_id in self.custom:
-                self.custom[symbol_id].on_trade(price / SCALE, qty / SCALE, side == 0, ts_ns)
+    def dispatch(self, events: Events) -> None:
+        """Events that the host's trader has already seen."""
+        books, kinds, done = self._books, events["kind"], 0
+        is_wanted = kinds == Kind.TRADE.value
+        if books is not None:
+            events = np.ascontiguousarray(events)
+            is_wanted |= (kinds != Kind.MARK.value) & (events["more"] == 0)
+        places = np.flatnonzero(is_wanted)
+        rows = events[places][["symbol_id", "kind", "price", "qty", "side", "ts_ns"]].tolist()
+        for place, (symbol_id, kind, price, qty, side, ts_ns) in zip(places.tolist(), rows, strict=True):
+            if not (driver := self._drivers.get(symbol_id)):
+                continue
+            if kind == Kind.TRADE:
+                driver.on_trade(price / SCALE, qty / SCALE, side == 0, ts_ns)
+            elif books is not None:
+                dispatch_all_to_trader(books, events, done, done := place + 1)
+                driver.on_book_update(books.symbols[symbol_index(books, symbol_id)])
+        if books is not None:
+            dispatch_all_to_trader(books, events, done, len(events))
 
     def present(self, written: NDArray[np.float32], trader: Trader) -> Observation:
         """`written` is what the compiled trader wrote."""
         if self.is_plain:
             return written
         parts = {key: written[part] for key, part in self.parts.items()}
-        for symbol_id, builder in self.custom.items():
-            parts[str(symbol_id)] = _build(builder, trader.symbols[symbol_index(trader, symbol_id)])
+        for symbol_id, driver in self._drivers.items():
+            parts[str(symbol_id)] = driver.build(trader.symbols[symbol_index(trader, symbol_id)])
         return parts if self.is_keyed else parts.popitem()[1]
+
+
+def observer_of(strategy: object) -> Observer | None:
+    """None unless it is a policy with a builder of the user's."""
+    observer = getattr(strategy, "_observer", None)
+    return observer if isinstance(observer, Observer) and observer.custom else None
 
 
 def one_each(shared: Any, symbol_ids: Sequence[int], name: str) -> dict[int, Any]:
@@ -106,19 +150,3 @@ def _part_of(trader: Trader, width: int, part: slice) -> NDArray[np.float32]:
     observation = np.empty(width, np.float32)
     observe(trader, observation)
     return observation[part]
-
-
-def _build(builder: Any, symbol: SymbolState) -> NDArray[np.float32]:
-    data, position = symbol.data, symbol.position
-    if data.book_ts_ns and hasattr(builder, "on_book"):
-        bids, asks = (_levels(data.book.bids), _levels(data.book.asks)) if data.has_book else ([], [])
-        builder.on_book(bids, asks, data.book_ts_ns)
-    if hasattr(builder, "set_position"):
-        builder.set_position(position.qty / SCALE, position.entry_price)
-    if hasattr(builder, "set_orders"):
-        builder.set_orders(resting_orders(symbol))
-    return np.array(builder.build(), np.float32)
-
-
-def _levels(ladder: Ladder) -> list[tuple[float, float]]:
-    return [(abs(rank) / SCALE, size / SCALE) for rank, size in best_levels(ladder, _BOOK_LEVELS_SHOWN)]

@@ -20,6 +20,7 @@ from tapewise.strategies.observer import Observation
 from tapewise.strategies.settings import PolicySettings
 from tapewise.training.engine.calls import step_ideal, step_one
 from tapewise.training.engine.episode import Episode
+from tapewise.training.envs.builder_feed import BuilderFeed
 from tapewise.training.envs.info import (
     FIGURES_STRUCT,
     IDEAL_KEYS,
@@ -62,6 +63,7 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
         self._blueprint = self._prepare(self._simulator) if self._simulator else None
         self._episode = Episode(self._starts.template.memory.copy())
         self._trader = self._episode.trader
+        self._builder_feed = BuilderFeed(self._feed, self._starts, self._observer)
         self._results = results_table(1)
         self._results_row: Any = self._results.raw_rows().data
         self._hold = self._last_action = np.full(ACTION_WIDTH * len(self._symbol_ids), math.nan)
@@ -100,6 +102,8 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
         if self._observation_space is None:
             if self._overrides_observation() and not self._has_reset:
                 self._restart(self._starts.template.memory, 0)
+            elif not self._has_reset:
+                self._observer.reset()
             self._observation_space = space_like(self._observation())
         return self._observation_space
 
@@ -164,7 +168,8 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
             self._simulator.driver = self._claim
         self._episode.memory[:] = memory
         self._episode.start = start
-        self._observer.reset()
+        if self._observer.custom:
+            self._builder_feed.restart(self._observer, start)
         self._last_total_pnl = 0.0
         self._advance(self._hold)
 
@@ -183,7 +188,7 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
         self._last_info = info = info_of(results)
         if not self._is_plain:
             if self._observer.custom:
-                self._observer.dispatch_trades(events[seen : episode.cursor])
+                self._observer.dispatch(events[seen : episode.cursor])
             if simulator is None:
                 self._last_info = {key: info[key] for key in IDEAL_KEYS}
             elif self._observer.is_keyed:

@@ -19,6 +19,7 @@ from tapewise.strategies.engine.decoding import ACTION_WIDTH
 from tapewise.training.engine.calls import step_many
 from tapewise.training.engine.fetching import footprint_of
 from tapewise.training.envs.batches import MAX_ENVS, final_info, generators_for
+from tapewise.training.envs.builder_feed import BuilderFeed
 from tapewise.training.envs.info import RESULT_ROW, Info, custom_reward, results_table
 from tapewise.training.envs.setup import EnvSetup, space_like
 from tapewise.training.envs.snapshot import Snapshot
@@ -71,6 +72,7 @@ class FloxVectorEnv(EnvSetup, VectorEnv[Any, Any, Any]):
         self._all, self._all_mask = np.arange(self.num_envs), np.ones(self.num_envs, np.bool_)
         self._hold = np.full((self.num_envs, ACTION_WIDTH * len(self._symbol_ids)), math.nan)
         self._observers = [copy.deepcopy(self._observer) for _ in self._all if self._observer.custom]
+        self._builder_feed = BuilderFeed(self._feed, self._starts, self._observer)
         self._built: dict[int, Any] = {}  # the latest observations from those
         settings = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
         self._members = [_Member(settings, index) for index in range(self.num_envs) if self.reward_fn]
@@ -79,6 +81,7 @@ class FloxVectorEnv(EnvSetup, VectorEnv[Any, Any, Any]):
         self._position_words = {i: markets[i].position.word_of("qty") for i in keyed_ids}
         self._generators: list[np.random.Generator] = []
 
+        self._observer.reset()
         sample = self._observer.present(
             np.zeros(self._observer.width, np.float32), self._starts.template.trader
         )
@@ -152,7 +155,7 @@ class FloxVectorEnv(EnvSetup, VectorEnv[Any, Any, Any]):
             if start:
                 self._episodes[index].start = start
             if self._observers:
-                self._observers[index].reset()
+                self._builder_feed.restart(self._observers[index], start)
             if self._members:
                 self._members[index]._last_total_pnl = 0.0
         return self._advance(chosen, self._hold, written)
@@ -165,7 +168,7 @@ class FloxVectorEnv(EnvSetup, VectorEnv[Any, Any, Any]):
         seen = {index: max(episode.cursor, episode.start) for index, episode in watched.items()}
         has_ended, was_clipped = self._step_chosen(chosen, actions, written)
         for index, episode in watched.items():
-            self._observers[index].dispatch_trades(events[seen[index] : episode.cursor])
+            self._observers[index].dispatch(events[seen[index] : episode.cursor])
             self._built[index] = self._observers[index].present(written[index], episode.trader)
         results = self._results.raw_rows().view(RESULT_ROW).ravel()
         return Snapshot(self._present(written), results, self._positions(), has_ended, was_clipped)
