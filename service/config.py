@@ -82,6 +82,7 @@ class RunConfig(BaseSettings):
     limits: RiskLimits | None = None
     strategy: str | None = None
     policy: Path | None = None
+    builder: str | None = None
     allow_mismatch: bool = False
     params: dict[str, Any] = Field(default_factory=dict)
     venue: VenueConfig = VenueConfig()
@@ -99,6 +100,12 @@ class RunConfig(BaseSettings):
         if url and not url.get_secret_value().lower().startswith(("http://", "https://")):
             raise ValueError("it must start with https:// or http://")
         return url or None
+
+    def check_what_trades(self) -> None:
+        if self.strategy and self.policy:
+            raise InputError("give a strategy or a policy, not both")
+        if self.builder is not None and not self.policy:
+            raise InputError("a builder is for a bundle, and needs --policy")
 
     @property
     def max_data_age_s(self) -> float:
@@ -127,6 +134,7 @@ def load_config(path: Path | None = None, symbols: Sequence[str] | None = None, 
         )
     for flag, rival in (
         *permutations(("strategy", "policy")),
+        ("strategy", "builder"),
         *permutations(("tape", "bars", "exchange"), 2),
     ):
         if flags.get(flag) is not None:
@@ -175,6 +183,9 @@ def _with_full_paths(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
     for key in ("tape", "policy", "record", "state"):
         if isinstance(settings.get(key), str):
             settings[key] = folder / Path(settings[key]).expanduser()
+    file, _, name = str(settings.get("builder")).rpartition(":")
+    if file.endswith(".py"):
+        settings["builder"] = f"{folder / Path(file).expanduser()}:{name}"
     venue = settings.get("venue")
     if isinstance(venue, dict) and str(venue.get("preset")).lower().endswith(".toml"):
         venue["preset"] = str(folder / Path(venue["preset"]).expanduser())

@@ -4,6 +4,7 @@ import asyncio
 import json
 import math
 import time
+from collections.abc import Callable
 from contextlib import AsyncExitStack, closing
 from functools import partial
 from typing import Any
@@ -15,10 +16,12 @@ from tapewise.service.control.controller import TradingController
 from tapewise.service.control.kill_switch import KillSwitch
 from tapewise.service.control.swap import Swapper
 from tapewise.service.control.warm_up import WarmUp
+from tapewise.service.engine.broker import Broker
 from tapewise.service.engine.bus import Batch
 from tapewise.service.engine.compiling import load_engine_in_background
 from tapewise.service.engine.engine import Engine
 from tapewise.service.engine.event_loop import run_loop
+from tapewise.service.engine.loading import check_bundle, load_builder
 from tapewise.service.engine.threaded_host import ThreadedStrategyHost, needs_own_thread
 from tapewise.service.execution.broker import CannotTrade
 from tapewise.service.execution.twin.twin import Twin
@@ -33,7 +36,9 @@ from tapewise.service.persistence.codec import DamagedState, requiring_fields
 from tapewise.service.persistence.identity import claim, identity_of
 from tapewise.service.persistence.journal import Journal
 from tapewise.service.persistence.records import Controls, RunRecord
-from tapewise.strategies.bundles.bundle import Bundle, check_actions
+from tapewise.strategies.bundles.bundle import Bundle
+from tapewise.strategies.host import StrategyHost
+from tapewise.strategies.observer import observer_of
 from tapewise.strategies.strategy import Strategy
 from tapewise.venue.errors import InputError, RunError
 
@@ -42,6 +47,17 @@ _FEED_WAITS_S = 0.25  # for a slow strategy, before the market goes on without i
 _LAST_HOOKS_S = 5.0
 _MAX_ORDER_LAG_S = 10.0
 _log = structlog.get_logger()
+
+
+class _Engine(Engine):
+    """The node chooses each strategy's kind of host, also for one that is swapped in."""
+
+    def __init__(self, broker: Broker, kind_for: Callable[[Strategy], Callable[..., StrategyHost]]) -> None:
+        super().__init__(broker)
+        self._kind_for = kind_for
+
+    def _new_host(self, strategy: Strategy, kind: Callable[..., StrategyHost]) -> StrategyHost:
+        return super()._new_host(strategy, self._kind_for(strategy))
 
 
 class Node:
@@ -58,13 +74,14 @@ class Node:
 
         folder = config.state and config.state.expanduser()
         self.journal = journal = resources.enter_context(closing(Journal(folder))) if folder else None
-        self.engine = engine = Engine(broker)
+        self.engine = engine = _Engine(broker, self._host_kind)
         self.twin = Twin(engine, run.stack.profile) if broker.is_live else None
         self.history = History(engine, broker, journal)
 
         switch = KillSwitch(engine.router, broker, (journal and journal.find(Controls)) or Controls())
         warm_up = WarmUp(engine, source)
-        swapper = Swapper(engine, warm_up, self._fit, folder)
+        self._builder = load_builder(config.builder)
+        swapper = Swapper(engine, warm_up, self._fit, folder, self._builder)
         self.controller = controller = TradingController(
             engine, broker, switch, warm_up, swapper, journal, self._save
         )
@@ -139,9 +156,10 @@ class Node:
     async def _prepare(self, state: State | None) -> None:
         run, config, engine = self._run, self.config, self.engine
         if run.unchecked_bundle:
-            await asyncio.to_thread(check_actions, run.unchecked_bundle, str(config.policy))
+            await asyncio.to_thread(check_bundle, run.unchecked_bundle, str(config.policy))
         strategy = await run.load_strategy(self._resources)
-        self._host(strategy)
+        engine.add_strategy(strategy)
+        self._resources.push_async_callback(lambda: engine.hosts[0].leave(_LAST_HOOKS_S))
         if self.journal:
             await self._claim(self.journal, strategy, state)
         if self.journal or config.port is not None:
@@ -158,6 +176,7 @@ class Node:
             )
             self.history.note("restarted")
         if self.source.is_realtime:
+            await self._wait_for_builders_history()
             self.bus.ticks.subscribe(
                 partial(check_strategies, engine, self._max_lag_s, config.max_data_age_s)
             )
@@ -166,23 +185,32 @@ class Node:
         self.controller.is_prepared = True
         await self.source.start(self._resources)
 
-    def _host(self, strategy: Strategy) -> None:
+    async def _wait_for_builders_history(self) -> None:
+        """Only on a feed: on a tape, a run starts at the first trade as an env does."""
+        [host], warm_up = self.engine.hosts, self.controller.warm_up
+        if observer := observer_of(host.strategy):
+            await host.catch_up(_LAST_HOOKS_S)  # with `set_state`
+            due = warm_up.snapshot()["warm_up"]
+            warm_up.extend({i: max(count, due.get(i, 0)) for i, count in observer.trades_lacking().items()})
+
+    def _host_kind(self, strategy: Strategy) -> Callable[..., StrategyHost]:
         """A user's code gets a thread of its own wherever its slowness could hold something up."""
         if not (needs_own_thread(strategy) and (self._is_paced or self._has_operator)):
-            self.engine.add_strategy(strategy)
-            return
+            return StrategyHost
         max_lag_s = self._max_lag_s if self.source.is_realtime else math.inf
-        kind = partial(
+        return partial(
             ThreadedStrategyHost,
             broker=self.broker,
             max_lag_s=max_lag_s,
             on_failure=self._on_strategy_failure,
         )
-        self._resources.push_async_callback(self.engine.add_strategy(strategy, kind).leave, _LAST_HOOKS_S)
 
     async def _claim(self, journal: Journal, strategy: Strategy, state: State | None) -> None:
         stack, tape_digest = self._run.stack, await asyncio.to_thread(self.source.digest)
-        identity = json.dumps(identity_of(self.config, strategy, self.broker.registry, stack, tape_digest))
+        registry, builder_digest = self.broker.registry, self._builder.digest if self._builder else None
+        identity = json.dumps(
+            identity_of(self.config, strategy, registry, stack, tape_digest, builder_digest)
+        )
         profile = stack.profile.model_dump_json(exclude_defaults=True)
         with requiring_fields():
             claim(journal, RunRecord(self.broker.is_live, self.board.title, identity, profile), state)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from tapewise.cli.loading import builder_named
 from tapewise.cli.options import MismatchFlag
 from tapewise.cli.output import JsonFlag, print_facts, print_json, say
 from tapewise.cli.run import account_facts
@@ -70,6 +71,10 @@ def swap(
     state: _State = None,
     port: _Port = None,
     url: _Url = None,
+    builder: Annotated[
+        str | None,
+        typer.Option(metavar="FILE.py:CLASS", help="Swap only if this is the builder that the daemon has."),
+    ] = None,
     allow_mismatch: MismatchFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -83,7 +88,10 @@ def swap(
         raise InputError(
             f"{bundle} is over the {MAX_BUNDLE_BYTES >> 20} MiB that a swap takes: restart with it"
         )
-    _show(daemon.control(f"swap?allow_mismatch={str(allow_mismatch).lower()}", bundle.read_bytes()), as_json)
+    query = f"allow_mismatch={str(allow_mismatch).lower()}"
+    if expected := builder_named(builder):
+        query += f"&builder={expected.digest}"
+    _show(daemon.control(f"swap?{query}", bundle.read_bytes()), as_json)
 
 
 def _daemon(state: Path | None, url: str | None, port: int | None) -> "Daemon":

@@ -8,13 +8,22 @@ from typing import Annotated, Any
 import typer
 
 from tapewise.cli import bar_options as bar
-from tapewise.cli.options import MismatchFlag, ReportOption, TapeOption, TrialsOption, VenueOption
+from tapewise.cli.loading import bundle_at
+from tapewise.cli.options import (
+    BuilderOption,
+    MismatchFlag,
+    ReportOption,
+    TapeOption,
+    TrialsOption,
+    VenueOption,
+)
 from tapewise.cli.output import JsonFlag, print_facts, print_json, print_table, progress, say
 
 
 def evaluate(
     bundle: Annotated[Path, typer.Argument(help="A bundle, as `train` writes.")],
     tape: TapeOption = None,
+    builder: BuilderOption = None,
     report: ReportOption = None,
     trials: TrialsOption = 1,
     venue: VenueOption = None,
@@ -34,14 +43,13 @@ def evaluate(
     bar.check_source(flags, also_for_bars="symbols")
     from tapewise.replay.bars.prints import tape_of
     from tapewise.replay.tape import Tape
-    from tapewise.strategies.bundles.bundle import Bundle
     from tapewise.strategies.bundles.fitting import check_trained_on_tape, fit_to_tape
     from tapewise.training.evaluation.judge import judge
     from tapewise.training.report.page import check_report_path, write_report
     from tapewise.venue.stack import VenueStack
 
     check_report_path(report)
-    loaded = Bundle.load(bundle)
+    loaded = bundle_at(bundle, builder)
     stack = VenueStack.from_venue(venue, 1, loaded.stack().account().equity()) if venue else loaded.stack()
     if tape:
         check_trained_on_tape(loaded)

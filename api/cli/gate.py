@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tapewise.cli import bar_options as bar
-from tapewise.cli.options import MismatchFlag, PolicyOption, TapeOption, VenueOption
+from tapewise.cli.loading import bundle_at
+from tapewise.cli.options import BuilderOption, MismatchFlag, PolicyOption, TapeOption, VenueOption
 from tapewise.cli.output import JsonFlag, print_json, print_table, progress, say
+from tapewise.venue.errors import InputError
 
 if TYPE_CHECKING:
     from tapewise.strategies.bundles.bundle import Bundle
@@ -23,6 +25,7 @@ _ARTIFACT = Path("artifacts", "gate.json")
 def gate(
     tape: TapeOption = None,
     policy: PolicyOption = None,
+    builder: BuilderOption = None,
     max_decay: Annotated[float, typer.Option(help="At 0, fills and observations must match too.")] = 0.0,
     venue: VenueOption = None,
     paper_venue: Annotated[
@@ -50,9 +53,9 @@ def gate(
     """
     flags = dict(locals())
     bar.check_source(flags, is_needed=False, also_for_bars="symbols")
-    from tapewise.strategies.bundles.bundle import Bundle
-
-    bundle = Bundle.load(policy) if policy else None
+    if builder is not None and not policy:
+        raise InputError("a builder is for a bundle, and needs --policy")
+    bundle = bundle_at(policy, builder) if policy else None
     result = _on_bars(bundle, flags) if bars else _on_tape(bundle, flags)
     if as_json:
         print_json(result)

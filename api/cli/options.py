@@ -7,6 +7,9 @@ import typer
 
 TapeOption = Annotated[Path | None, typer.Option(help="A tape, or any file that `tape import` reads.")]
 PolicyOption = Annotated[Path | None, typer.Option(help="A bundle, as `train` writes.")]
+BuilderOption = Annotated[
+    str | None, typer.Option(metavar="FILE.py:CLASS", help="An observation builder of your own.")
+]
 VenueOption = Annotated[
     str | None,
     typer.Option(

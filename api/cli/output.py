@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from typing import Annotated
 
 import typer
@@ -49,7 +49,10 @@ def say(message: str) -> None:
 
 @contextmanager
 def progress(label: str) -> Iterator[Callable[[float, float | None], None]]:
-    """Show a bar on a terminal. Yields `update(done, total)`; a total of None is unknown."""
+    """Show a bar on a terminal. Yields `update(done, total)`; a total of None is unknown.
+
+    What a user's code prints meanwhile goes to stderr, since stdout is for the result.
+    """
     from rich.console import Console
     from rich.markup import escape
     from rich.progress import Progress
@@ -57,7 +60,10 @@ def progress(label: str) -> Iterator[Callable[[float, float | None], None]]:
     from tapewise.venue.compiling import compile_progress
 
     console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+    with (
+        redirect_stdout(sys.stderr),
+        Progress(console=console, transient=True, disable=not console.is_terminal) as bar,
+    ):
         task = bar.add_task(escape(label), total=None)
         compiling, usual = bar.add_task("Compiling", visible=False), compile_progress.show
         if console.is_terminal:

@@ -10,7 +10,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tapewise.cli import bar_options as bar
-from tapewise.cli.options import EquityOption, MismatchFlag, PolicyOption, TapeOption, VenueOption
+from tapewise.cli.options import (
+    BuilderOption,
+    EquityOption,
+    MismatchFlag,
+    PolicyOption,
+    TapeOption,
+    VenueOption,
+)
 from tapewise.venue.errors import InputError
 
 if TYPE_CHECKING:
@@ -34,6 +41,7 @@ class RunFlags:
     record: Annotated[Path | None, typer.Option(help="Record the feed to this tape.")] = None
     strategy: Annotated[str | None, typer.Option(help="hold, momentum, market-maker or module:Class.")] = None
     policy: PolicyOption = None
+    builder: BuilderOption = None
     venue: VenueOption = None
     equity: EquityOption = None
     allow_mismatch: MismatchFlag = False
@@ -78,6 +86,7 @@ class RunFlags:
             bars=_given(file=self.bars, **{name: getattr(self, name) for name in bar.READING}),
             strategy=self.strategy,
             policy=self.policy,
+            builder=self.builder,
             allow_mismatch=self.allow_mismatch or None,
             venue=_given(preset=self.venue, equity=self.equity, fill=self.fill),
             exchange=_given(name=self.exchange, url=self.url),

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 import typer
 
 from tapewise.cli import bar_options as bar
-from tapewise.cli.options import EquityOption, TapeOption, VenueOption
+from tapewise.cli.loading import builder_named
+from tapewise.cli.options import BuilderOption, EquityOption, TapeOption, VenueOption
 from tapewise.cli.output import JsonFlag, print_facts, print_json, progress, say
 
 Algorithm = Annotated[str, typer.Option(help="ppo, sac or dqn.")]
@@ -45,6 +46,7 @@ def train(
     decide_every: Every = None,
     position_value: PositionValue = None,
     max_offset_ticks: MaxOffset = None,
+    builder: BuilderOption = None,
     validation_share: Validation = 0.2,
     venue: VenueOption = None,
     equity: EquityOption = None,
@@ -76,7 +78,9 @@ def train(
     check_replaceable(out)
     checkpoint = out.with_name(f"{out.name}.checkpoint")
     run_training = (
-        partial(train_on_tape, Tape.open(tape)) if tape else partial(train_on_bars, bar.open_bars(flags))
+        partial(train_on_tape, Tape.open(tape), builder=builder_named(builder))
+        if tape
+        else partial(train_on_bars, bar.open_bars(flags))
     )
     if not resume:
         checkpoint.unlink(missing_ok=True)
@@ -89,6 +93,7 @@ def train(
     if as_json:
         print_json(result | {"bundle": str(out)})
         return
+    later = "--tape LATER_TAPE" if tape else "--bars LATER_BARS"
     facts = [
         (
             "steps",
@@ -96,7 +101,7 @@ def train(
         ),
         ("validation", " ".join(f"{value:+.2f}%" for value in result["validation"])),
         ("kept", f"step {result['selected_at_step']:,}, the best of those; that choice flatters its figure"),
-        ("next", f"tapewise evaluate {out} " + ("--tape LATER_TAPE" if tape else "--bars LATER_BARS")),
+        ("next", f"tapewise evaluate {out} " + later + (f" --builder {builder}" if builder else "")),
     ]
     print_facts(f"Wrote {out}", facts)
 

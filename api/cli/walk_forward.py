@@ -7,8 +7,17 @@ import typer
 
 from tapewise.cli import bar_options as bar
 from tapewise.cli import train
-from tapewise.cli.options import EquityOption, ReportOption, TapeOption, TrialsOption, VenueOption
+from tapewise.cli.loading import builder_named
+from tapewise.cli.options import (
+    BuilderOption,
+    EquityOption,
+    ReportOption,
+    TapeOption,
+    TrialsOption,
+    VenueOption,
+)
 from tapewise.cli.output import JsonFlag, print_facts, print_json, print_table, progress, say
+from tapewise.venue.errors import InputError
 
 TrainDays = Annotated[
     float | None, typer.Option(help="The first training window.", show_default="half the tape")
@@ -40,6 +49,7 @@ def walk_forward(
     decide_every: train.Every = None,
     position_value: train.PositionValue = None,
     max_offset_ticks: train.MaxOffset = None,
+    builder: BuilderOption = None,
     validation_share: train.Validation = 0.2,
     venue: VenueOption = None,
     equity: EquityOption = None,
@@ -64,6 +74,8 @@ def walk_forward(
 ) -> None:
     """Train and test on successive windows of a tape or of bars. Repeat it to resume an interrupted sweep."""
     flags = dict(locals())
+    if strategy and builder is not None:
+        raise InputError("--builder does not go with --strategy, which trains nothing")
     recipe, stack = train.recipe_and_stack(flags)
     from tapewise.replay.bars.prints import tape_of
     from tapewise.replay.tape import Tape
@@ -87,6 +99,7 @@ def walk_forward(
         [seed] if strategy else list(range(seed, seed + count)),
         strategy,
         read,
+        builder_named(builder),
     )
     with progress("Walking forward") as update:
         figures, first_seed = sweep.run(pool, out, trials, update)

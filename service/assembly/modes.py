@@ -5,15 +5,17 @@ from dataclasses import replace
 from tapewise.service.assembly.recorded import bar_run, tape_run
 from tapewise.service.assembly.run import Run
 from tapewise.service.config import RunConfig
+from tapewise.service.engine.loading import load_builder
 from tapewise.strategies.bars.policy import PAPER_ONLY
-from tapewise.strategies.bundles.bundle import is_for_bars, read_unchecked
+from tapewise.strategies.bundles.builders import read_with_builder
+from tapewise.strategies.bundles.bundle import is_for_bars
 from tapewise.venue.errors import InputError
 
 
 def plan_run(config: RunConfig, is_live: bool = False, accept: int | None = None) -> Run:
     """It dials nothing yet. `accept` is the number of a restriction to lift."""
     _check_mode(config, is_live, accept)
-    bundle = read_unchecked(config.policy) if config.policy else None
+    bundle = read_with_builder(config.policy, load_builder(config.builder)) if config.policy else None
     if is_live and is_for_bars(bundle):
         raise InputError(PAPER_ONLY)
     plan = bar_run if config.bars else tape_run
@@ -37,7 +39,6 @@ def _check_mode(config: RunConfig, is_live: bool, accept: int | None) -> None:
         ),
         (config.bars and (config.tape or has_exchange), "give bars, a tape or an exchange: only one"),
         (has_tape and has_exchange, "give a tape or an exchange, not both"),
-        (config.strategy and config.policy, "give a strategy or a policy, not both"),
         (
             not (config.strategy or config.policy),
             "no strategy to run: pass --strategy (try momentum) or --policy, or set one in a config file",
@@ -55,3 +56,4 @@ def _check_mode(config: RunConfig, is_live: bool, accept: int | None) -> None:
     ):
         if is_wrong:
             raise InputError(message)
+    config.check_what_trades()

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from functools import partial
 
 from tapewise.replay.rules import instruments_of
 from tapewise.replay.tape import Tape
@@ -10,7 +11,7 @@ from tapewise.service.assembly.run import Run, register
 from tapewise.service.config import RunConfig
 from tapewise.service.data.tape import TapeSource
 from tapewise.service.engine.bus import EventBus
-from tapewise.service.engine.loading import load_strategy
+from tapewise.service.engine.loading import check_own_bundle, load_strategy
 from tapewise.service.execution.paper import SimulatedBroker
 from tapewise.strategies.bars.policy import tape_for
 from tapewise.strategies.bars.settings import DEFAULT_CASH
@@ -49,12 +50,14 @@ def tape_run(config: RunConfig, bundle: Bundle | None) -> Run:
     stack, tape = config.venue.new_stack(bundle.stack() if bundle else None), Tape.open(config.tape)
     strategy: Strategy
     instruments: Sequence[Instrument]
+    fit = partial(fit_to_tape, tape=tape, venue=stack.profile, allow_mismatch=config.allow_mismatch)
     if bundle:
-        bundle = fit_to_tape(bundle, tape, stack.profile, config.allow_mismatch)
+        bundle = fit(bundle)
         instruments, strategy = instruments_of_bundle(bundle), bundle.policy()
     else:
         instruments = instruments_of(tape, stack.profile)
         strategy = load_strategy(str(config.strategy), [i.symbol_id for i in instruments], config.params)
+        check_own_bundle(strategy, fit, config.allow_mismatch)
     return paper_run(config, TapeSource(tape, config.speed), instruments, strategy, stack)
 
 
@@ -68,13 +71,17 @@ def bar_run(config: RunConfig, bundle: Bundle | None) -> Run:
     path, options = config.bars.file.expanduser(), BarOptions.checked(config.bars.model_extra or {})
     stack = config.venue.new_stack(bundle.stack() if bundle else VenueStack.spot(1, DEFAULT_CASH))
     strategy: Strategy
+    fit = partial(
+        fit_to_bars, path=path, options=options, venue=stack.profile, allow_mismatch=config.allow_mismatch
+    )
     if bundle:
-        bundle, bars = fit_to_bars(bundle, path, options, stack.profile, config.allow_mismatch)
+        bundle, bars = fit(bundle)
         strategy = bundle.policy()
     else:
         check_spot(stack.profile)
         bars = read_bars(path, options).on_grid()
         strategy = load_strategy(str(config.strategy), bars.symbol_ids, config.params)
+        check_own_bundle(strategy, lambda own: fit(own)[0], config.allow_mismatch)
     source = BarSource(tape_for(strategy, bars), config.speed, bars, path.name, stack.profile.fill)
     instruments = [replace(i, name=i.name or _UNNAMED_ASSET) for i in instruments_of_bars(bars)]
     return paper_run(config, source, instruments, strategy, stack)

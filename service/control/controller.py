@@ -25,6 +25,7 @@ from tapewise.venue.messages import Reason
 ACTIONS = "pause", "resume", "flatten", "swap"
 _POLL_S = 0.1
 _START_PATIENCE_S = 100.0  # of a command that needs the strategy
+_CATCH_UP_S = 1.0  # a strategy that is behind can hand nothing over to the one that is swapped in
 _log = structlog.get_logger()
 
 
@@ -85,13 +86,18 @@ class TradingController:
         self.kill_switch.resume()
         self._record_command("resume", f", accepting restriction {number}" if number else "")
 
-    async def swap(self, content: bytes, allow_mismatch: bool) -> None:
+    async def swap(self, content: bytes, allow_mismatch: bool, builder_digest: str | None = None) -> None:
         """The old strategy trades on while the bundle is checked, and for good if it fails."""
         async with self._swapping:
             name = digest(content)
-            self.swap_checked(
-                await asyncio.to_thread(self.swapper.check, content, name, allow_mismatch), name
+            bundle = await asyncio.to_thread(
+                self.swapper.check, content, name, allow_mismatch, builder_digest
             )
+            deadline = time.monotonic() + _CATCH_UP_S
+            while (host := self._engine.hosts[0]).is_behind and time.monotonic() < deadline:
+                await host.catch_up(_POLL_S)
+                await asyncio.sleep(0)
+            self.swap_checked(bundle, name)
 
     def swap_checked(self, bundle: Bundle, name: str) -> None:
         if not self._engine.is_running:

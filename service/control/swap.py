@@ -12,8 +12,11 @@ from tapewise.replay.arrays import join
 from tapewise.service.control.warm_up import WarmUp
 from tapewise.service.engine.bus import Batch
 from tapewise.service.engine.engine import Engine
+from tapewise.service.engine.loading import load_bundle
+from tapewise.strategies.bundles.builders import BuilderFactory, builder_needed
 from tapewise.strategies.bundles.bundle import Bundle, is_for_bars
 from tapewise.strategies.handover import inherit_all, inherit_market
+from tapewise.strategies.observer import observer_of
 from tapewise.venue.errors import InputError
 from tapewise.venue.events import Events
 from tapewise.venue.files import write_whole
@@ -24,21 +27,35 @@ _log = structlog.get_logger()
 
 class Swapper:
     def __init__(
-        self, engine: Engine, warm_up: WarmUp, fit: Callable[[Bundle, bool], Bundle], folder: Path | None
+        self,
+        engine: Engine,
+        warm_up: WarmUp,
+        fit: Callable[[Bundle, bool], Bundle],
+        folder: Path | None,
+        builder: BuilderFactory | None,
     ) -> None:
-        """`fit` checks a bundle against the run. With True, a mismatch only warns."""
+        """`fit` checks a bundle against the run. With True, a mismatch only warns.
+
+        `builder` is the one that the run was started with. No command can make it import another.
+        """
+        self._builder = builder
         self.digest: str | None = None  # of the bundle that was swapped in
         self._engine, self._warm_up, self._fit, self._folder = engine, warm_up, fit, folder
         self._recent: deque[Events] = deque()  # to fill a new policy's windows
         self._recent_rows = 0
         engine.bus.dispatched.subscribe(self._remember)
 
-    def check(self, content: bytes, digest: str, allow_mismatch: bool) -> Bundle:
-        """It is slow, and may run on another thread. A copy goes to the state folder, for a restart."""
+    def check(self, content: bytes, digest: str, allow_mismatch: bool, builder_digest: str | None) -> Bundle:
+        """It is slow, and may run on another thread. A copy goes to the state folder, for a restart.
+
+        `builder_digest` is that of the builder which the operator expects to be used.
+        """
+        if builder_digest and builder_digest != (self._builder and self._builder.digest):
+            raise InputError(f"that builder's class or source is not the daemon's. {self._builder_rule()}")
         with tempfile.TemporaryDirectory() as folder:
             (path := Path(folder, digest)).write_bytes(content)
             try:
-                bundle = Bundle.load(path)
+                bundle = self._load(path, bool(builder_digest))
             except InputError as error:
                 raise InputError(str(error).replace(str(path), "the file")) from None
         bundle = self._fit(bundle, allow_mismatch)
@@ -57,9 +74,16 @@ class Swapper:
             )
             raise InputError(f"the bundle trades {own}, but this run trades {running}")
         new, self.digest = engine.replace_strategy(old, policy), digest
+        due, before, after = {}, observer_of(old.strategy), observer_of(policy)
         if not inherit_all(old, new):
-            self._warm_up.extend(inherit_market(old, new, join(list(self._recent))))
+            due = inherit_market(old, new, join(list(self._recent)))
             engine.hand_over_account(new)
+        elif before and after and not old.has_failed:
+            after.take_over(before)
+        for symbol_id, count in after.trades_lacking().items() if after else ():
+            due[symbol_id] = max(count, due.get(symbol_id, 0))
+        if due:
+            self._warm_up.extend(due)
 
     def snapshot(self) -> dict[str, Any]:
         return {"swapped": self.digest}
@@ -67,8 +91,27 @@ class Swapper:
     def restore(self, state: Mapping[str, Any]) -> None:
         if digest := state["swapped"]:
             path = self._path_of(digest)
-            self.swap(self._fit(Bundle.load(path), True), digest)
+            self.swap(self._fit(self._load(path), True), digest)
             _log.info("the bundle that was swapped in still trades", file=str(path))
+
+    def _load(self, path: Path, is_builder_asked_for: bool = False) -> Bundle:
+        if not (needed := builder_needed(path)):
+            return load_bundle(path, self._builder if is_builder_asked_for else None)
+        if self._builder is None:
+            raise InputError(
+                f"{path} was trained with the observation builder {needed}. {self._builder_rule()}"
+            )
+        try:
+            return load_bundle(path, self._builder)
+        except InputError as error:
+            raise InputError(f"{error}. {self._builder_rule()}") from None
+
+    def _builder_rule(self) -> str:
+        own = self._builder.name if self._builder else "none"
+        return (
+            f"A swap uses the builder that the daemon was started with, which is {own}: "
+            "for another, start it again with --policy and --builder"
+        )
 
     def _path_of(self, digest: str) -> Path:
         assert self._folder

@@ -10,7 +10,7 @@ from tapewise.service.adapters.clients import new_client
 from tapewise.service.adapters.registry import ADAPTERS, adapter_for
 from tapewise.service.config import RunConfig
 from tapewise.service.data.feed import Feed
-from tapewise.service.engine.loading import load_strategy
+from tapewise.service.engine.loading import check_own_bundle, load_strategy
 from tapewise.strategies.bundles.bundle import Bundle, manifest_of
 from tapewise.strategies.bundles.fitting import fit_to_market, instruments_of_bundle
 from tapewise.strategies.strategy import Strategy
@@ -63,9 +63,16 @@ class ExchangeSetup:
         config, bundle = self.config, self.bundle
         if bundle is None:
             symbol_ids = [instrument.symbol_id for instrument in feed.instruments]
-            return feed.instruments, load_strategy(str(config.strategy), symbol_ids, config.params)
-        symbols, lacks_book = feed.tape_symbols(), self.exchange.book is False
-        bundle = fit_to_market(bundle, symbols, feed.prints, lacks_book, venue, config.allow_mismatch)
+            strategy = load_strategy(str(config.strategy), symbol_ids, config.params)
+            check_own_bundle(strategy, lambda own: self._fit(own, feed, venue), config.allow_mismatch)
+            return feed.instruments, strategy
+        bundle, symbols = self._fit(bundle, feed, venue), feed.tape_symbols()
+        own = {i.symbol_id: replace(i, name=symbols[i.symbol_id].name) for i in instruments_of_bundle(bundle)}
+        return [own.get(listed.symbol_id, listed) for listed in feed.instruments], bundle.policy()
+
+    def _fit(self, bundle: Bundle, feed: Feed, venue: VenueProfile | None) -> Bundle:
+        symbols, allow_mismatch = feed.tape_symbols(), self.config.allow_mismatch
+        bundle = fit_to_market(bundle, symbols, feed.prints, not feed.has_book, venue, allow_mismatch)
         trained_on, preset = manifest_of(bundle).venue.name, self.capabilities.preset
         if trained_on != preset and any(trained_on == a.capabilities.preset for a in ADAPTERS.values()):
             warnings.warn(
@@ -74,5 +81,4 @@ class ExchangeSetup:
                 RuntimeWarning,
                 stacklevel=2,
             )
-        own = {i.symbol_id: replace(i, name=symbols[i.symbol_id].name) for i in instruments_of_bundle(bundle)}
-        return [own.get(listed.symbol_id, listed) for listed in feed.instruments], bundle.policy()
+        return bundle

@@ -25,11 +25,12 @@ from tapewise.service.doctor.findings import (
     warning,
 )
 from tapewise.service.doctor.subject import Subject
+from tapewise.service.engine.loading import load_builder, load_bundle
 from tapewise.service.execution.live.opening import refusal_and_remedy
 from tapewise.service.system.keys import read_keys
 from tapewise.service.system.logs import configure_logs
 from tapewise.strategies.bars.policy import PAPER_ONLY
-from tapewise.strategies.bundles.bundle import Bundle, is_for_bars
+from tapewise.strategies.bundles.bundle import is_for_bars
 from tapewise.venue.errors import InputError, RunError
 
 _NETWORK = "Check exchange.url, exchange.hostname, and this machine's network and proxy"
@@ -76,8 +77,7 @@ def examine(
     """Return `passed` and `checks`."""
     if config.tape or config.bars or config.speed or not config.exchange:
         raise InputError("doctor checks a run on an exchange: pass --exchange, and no tape, bars or speed")
-    if config.strategy and config.policy:
-        raise InputError("give a strategy or a policy, not both")
+    config.check_what_trades()
     configure_logs(config.log_level, config.log_format)
     run = _subject_of(config, is_live, accept)
     replies, checks = Capture(run.gateway.rest), []
@@ -98,7 +98,7 @@ def examine(
 
 
 def _subject_of(config: RunConfig, is_live: bool, accept: int | None) -> Subject:
-    bundle = Bundle.load(config.policy) if config.policy else None
+    bundle = load_bundle(config.policy, load_builder(config.builder)) if config.policy else None
     if is_for_bars(bundle):
         raise InputError(PAPER_ONLY)
     setup, keys, no_keys = ExchangeSetup(config, bundle), {}, None

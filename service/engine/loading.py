@@ -1,15 +1,21 @@
-"""From a name on the command line to a strategy."""
+"""From a name on the command line to a strategy, a bundle or an observation builder."""
 
+import hashlib
 import importlib
 import inspect
 import os
 import sys
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from tapewise.service.engine.blame import blaming_strategy
 from tapewise.strategies.builtin import BUILT_IN
+from tapewise.strategies.bundles.builders import BuilderFactory, check_builder, construct, read_with_builder
+from tapewise.strategies.bundles.bundle import Bundle, check_actions
+from tapewise.strategies.settings import ObservationSettings
 from tapewise.strategies.strategy import Strategy
 from tapewise.venue.errors import InputError
 from tapewise.venue.validation import Settings, explained
@@ -17,7 +23,10 @@ from tapewise.venue.validation import Settings, explained
 
 def load_strategy(name: str, symbol_ids: Sequence[int], params: Mapping[str, Any]) -> Strategy:
     """A built-in, or `module:Class`. It is called with the symbol ids, if it takes them, and the params."""
-    factory = BUILT_IN.get(name.strip().lower().replace("_", "-")) or _import(name)
+    built_in = BUILT_IN.get(name.strip().lower().replace("_", "-"))
+    if not (built_in or _names_code(name)):
+        raise InputError(f"unknown strategy {name!r}: choose {', '.join(BUILT_IN)}, or give module:Class")
+    factory = built_in or _import(name, "strategy")
     signature = inspect.signature(factory)
     takes_symbols = any(
         p.kind <= p.VAR_POSITIONAL and p.name not in params for p in signature.parameters.values()
@@ -35,10 +44,83 @@ def load_strategy(name: str, symbol_ids: Sequence[int], params: Mapping[str, Any
     return strategy
 
 
-def _import(name: str) -> Any:
+def check_own_bundle(strategy: Strategy, fit: Callable[[Bundle], Bundle], allow_mismatch: bool) -> None:
+    """A strategy that is a bundle's policy gets the checks of `--policy`, but keeps its symbol ids."""
+    if not isinstance(bundle := getattr(strategy, "model", None), Bundle):
+        return
+    fitting, own = fit(bundle).symbol_ids, sorted(strategy.symbols)
+    if fitting != own:
+        problem = (
+            f"the bundle does not fit: its symbols have the ids {fitting} here, but it is to trade {own}"
+        )
+        if not allow_mismatch:
+            raise InputError(f"{problem}. Give it as --policy, or call policy({fitting})")
+        warnings.warn(problem, RuntimeWarning, stacklevel=2)
+
+
+def load_builder(name: str | None) -> BuilderFactory | None:
+    """`file.py:Class` or `module:Class`."""
+    if name is None:
+        return None
+    if not _names_code(name):
+        raise InputError(f"a builder is given as file.py:Class or module:Class, not {name!r}")
     source, _, attribute = name.rpartition(":")
-    if not (source and attribute):
-        raise InputError(f"unknown strategy {name!r}: choose {', '.join(BUILT_IN)}, or give module:Class")
+    if path := Path(source).expanduser().absolute() if source.endswith(".py") else None:
+        name = f"{path}:{attribute}"
+        if not path.is_file():
+            raise InputError(f"there is no builder's file at {path}")
+        if (rival := sys.modules.get(path.stem)) and not path.samefile(_file_of(rival) or os.devnull):
+            raise InputError(f"another module is already called {path.stem}: rename {path}")
+    return _import_builder(name)
+
+
+@cache
+def _import_builder(name: str) -> BuilderFactory:
+    """Once in a process, so that the digest stays that of the code which runs."""
+    kind, attribute = _import(name, "builder"), name.rpartition(":")[2]
+
+    def create(settings: ObservationSettings) -> Any:
+        with blaming_strategy(InputError):
+            try:
+                return construct(kind, settings)
+            except TypeError as error:
+                raise InputError(f"the builder {attribute} cannot be made from {settings}: {error}") from None
+
+    return BuilderFactory(name, _source_digest(kind), create)
+
+
+def load_bundle(path: Path, builder: BuilderFactory | None) -> Bundle:
+    check_bundle(bundle := read_with_builder(path, builder), str(path))
+    return bundle
+
+
+def check_bundle(bundle: Bundle, name: str) -> None:
+    """The checks that need compiled code."""
+    check_actions(bundle, name)
+    with blaming_strategy(InputError):
+        check_builder(bundle)
+
+
+def _source_digest(kind: Any) -> str:
+    """Of its name, its file and the files of the user's classes that it inherits from."""
+    digest = hashlib.sha256(getattr(kind, "__qualname__", "").encode())
+    for module in dict.fromkeys(each.__module__ for each in getattr(kind, "__mro__", [kind])):
+        is_users = module.partition(".")[0] not in ("tapewise", *sys.stdlib_module_names)
+        if is_users and (file := _file_of(sys.modules.get(module))):
+            digest.update(Path(file).read_bytes())
+    return digest.hexdigest()
+
+
+def _file_of(module: object) -> str | None:
+    return getattr(module, "__file__", None)
+
+
+def _names_code(name: str) -> bool:
+    return all(name.rpartition(":"))
+
+
+def _import(name: str, role: str) -> Any:
+    source, _, attribute = name.rpartition(":")
     folder = os.getcwd()
     if source.endswith(".py"):
         folder, source = str(Path(source).absolute().parent), Path(source).stem
@@ -50,7 +132,7 @@ def _import(name: str) -> Any:
             if not f"{source}.".startswith(f"{error.name}."):
                 raise
             raise InputError(
-                f"cannot find the strategy's module {source!r} in {folder} or on Python's path"
+                f"cannot find the {role}'s module {source!r} in {folder} or on Python's path"
             ) from None
     if not callable(getattr(module, attribute, None)):
         raise InputError(f"module {source} has no class or function {attribute!r}")

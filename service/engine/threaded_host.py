@@ -18,6 +18,7 @@ from tapewise.service.engine.blame import blamed
 from tapewise.service.engine.broker import Broker
 from tapewise.service.engine.routing import OrderRouter
 from tapewise.strategies.host import OnDecision, StrategyHost
+from tapewise.strategies.observer import observer_of
 from tapewise.strategies.strategy import Strategy
 from tapewise.venue.errors import RunError
 from tapewise.venue.events import Events, Kind
@@ -29,9 +30,10 @@ _PATIENCE_S = 0.02  # in one turn of the loop
 
 
 def needs_own_thread(strategy: Strategy) -> bool:
-    """Our own strategies are quick and do not raise. A policy with a model of the user's may do either."""
+    """Our own strategies are quick and do not raise. A user's model or builder may do either."""
     model = getattr(strategy, "model", strategy)
-    return not all(type(part).__module__.startswith("tapewise.") for part in (strategy, model))
+    is_ours = all(type(part).__module__.startswith("tapewise.") for part in (strategy, model))
+    return not is_ours or observer_of(strategy) is not None
 
 
 class ThreadedStrategyHost(StrategyHost):

@@ -120,7 +120,8 @@ class _Site:
 
     async def _act(self, action: str, request: web.Request, body: bytes) -> None:
         if action == "swap":
-            await self._controller.swap(body, request.query.get("allow_mismatch") == "true")
+            query = request.query
+            await self._controller.swap(body, query.get("allow_mismatch") == "true", query.get("builder"))
         elif action == "resume":
             accept = request.query.get("accept", "")[:18]
             self._controller.resume(int(accept) if accept.isdecimal() else None)

@@ -24,7 +24,8 @@ Identity: TypeAlias = dict[str, Any]
 
 _STRATEGY_KEYS = "strategy", "params", "bundle"
 _SOURCE_KEY = "the strategy's source"
-_HASHED = "tape", "params", "bundle", _SOURCE_KEY
+_BUILDER_KEY = "the builder's source"
+_HASHED = "tape", "params", "bundle", _SOURCE_KEY, _BUILDER_KEY
 _log = structlog.get_logger()
 
 
@@ -34,6 +35,7 @@ def identity_of(
     registry: SymbolRegistry,
     stack: VenueStack,
     tape_digest: str | None,
+    builder_digest: str | None,
 ) -> Identity:
     """Paths, addresses, speed and ports are no part of it. Params may hold secrets, so they are hashed."""
     blueprint, kind = simulator_of(stack).blueprint, type(strategy)
@@ -50,6 +52,7 @@ def identity_of(
         "params": config.params and digest(json.dumps(config.params, sort_keys=True, default=str).encode()),
         "bundle": config.policy and digest(config.policy.expanduser().read_bytes()),
         _SOURCE_KEY: is_users and digest(Path(str(source)).read_bytes()),
+        _BUILDER_KEY: builder_digest,
         **{f"venue.{key}": value for key, value in venue.items()},
         **{f"limits.{key}": value for key, value in limits.items()},
     }
@@ -72,7 +75,9 @@ def claim(journal: Journal, run: RunRecord, state: dict[str, Any] | None) -> Non
             _log.warning(text := f"changed since the last start: {'; '.join(changes.values())}")
             rows.append(Note(steady_ns(), text))
         if changes.keys() & {*_STRATEGY_KEYS, "symbols"}:
-            state |= {"strategy": np.empty(0, np.uint8), "swapped": None, "last_trades": {}, "warm_up": {}}
+            state["swapped"] = None
+        if changes.keys() & {*_STRATEGY_KEYS, "symbols", _BUILDER_KEY}:
+            state |= {"strategy": np.empty(0, np.uint8), "last_trades": {}, "warm_up": {}}
             summary = journal.select(Checkpoint)[0].summary
             rows.append(Checkpoint(summary, pack(state)))  # or a crash could leave it under the new name
     (journal.save if run.is_live else journal.save_or_raise)(
@@ -89,6 +94,8 @@ def _differences(earlier: Identity, now: Identity, swapped: str | None) -> dict[
     if swapped and now.get("bundle") == swapped:  # the config has followed a swap
         kept = {key: value for key, value in earlier.items() if key not in (*_STRATEGY_KEYS, _SOURCE_KEY)}
         earlier = kept | {"bundle": swapped}
+        if _BUILDER_KEY not in now:  # that bundle needs none
+            earlier.pop(_BUILDER_KEY, None)
     found = {}
     for key in earlier | now:
         before, after = earlier.get(key, "unset"), now.get(key, "unset")

@@ -2,6 +2,7 @@
 
 import math
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -12,8 +13,11 @@ import numpy as np
 
 from tapewise.replay.source import Progress, no_progress
 from tapewise.replay.tape import Tape
+from tapewise.strategies.bundles.builders import SOURCE_FACT, BuilderFactory
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.manifest import TrainingTape
+from tapewise.strategies.observation_builder import ObservationBuilder
+from tapewise.strategies.settings import PolicySettings
 from tapewise.training.envs.rebuilding import tape_options
 from tapewise.training.envs.single import FloxTradingEnv
 from tapewise.training.envs.vector import FloxVectorEnv
@@ -42,6 +46,7 @@ class Course(NamedTuple):
     validation_env: Any
     validate: Callable[[Bundle], Curve]
     seen: TrainingTape
+    builder_digest: str | None = None
 
 
 def train(
@@ -50,20 +55,24 @@ def train(
     stack: VenueStack,
     checkpoint_path: Path | None = None,
     progress: Progress = no_progress,
+    builder: BuilderFactory | None = None,
 ) -> tuple[Bundle, dict[str, Any]]:
     symbol_ids = recipe.symbol_ids(tape)
-    env, later = _envs(tape, recipe, stack, symbol_ids)
+    env, later = _envs(tape, recipe, stack, symbol_ids, builder)
     seen = TrainingTape.of(tape.events, symbol_ids, tape.prints)
-    return learn(Course(env, later, partial(roll_out, later), seen), recipe, stack, checkpoint_path, progress)
+    course = Course(env, later, partial(roll_out, later), seen, builder.digest if builder else None)
+    return learn(course, recipe, stack, checkpoint_path, progress)
 
 
 def learn(
     course: Course, recipe: Lessons, stack: VenueStack, checkpoint_path: Path | None, progress: Progress
 ) -> tuple[Bundle, dict[str, Any]]:
     """The bundle, and figures on how it came about. It goes on from the checkpoint if there is one."""
-    env, validation_env, validate, seen = course
+    env, validation_env, validate, seen, builder_digest = course
     identity = recipe.model_dump(mode="json") | {"tape": seen.fingerprint, "equity": stack.account().equity()}
-    checkpoint = Checkpoint(identity | {"venue": stack.profile.model_dump(mode="json")})
+    checkpoint = Checkpoint(
+        identity | {"venue": stack.profile.model_dump(mode="json"), "builder": builder_digest}
+    )
     if checkpoint_path and checkpoint_path.exists():
         checkpoint.resume_from(checkpoint_path)
     goals, returns = _round_goals(recipe), checkpoint.validation_returns
@@ -90,9 +99,10 @@ def learn(
     best = len(returns) - 1 - int(np.argmax(returns[::-1]))
     facts: dict[str, Any] = {"algorithm": recipe.algorithm, "seed": recipe.seed, "steps": learner.steps}
     facts |= {"selected_at_step": goals[best], "validation_return_pct": returns[best]}
-    manifest = bundle._manifest.model_copy(update={"tape": seen, "training": facts})
+    source = {SOURCE_FACT: builder_digest} if builder_digest else {}
+    manifest = bundle._manifest.model_copy(update={"tape": seen, "training": facts | source})
     speed = {"seconds": seconds, "steps_per_second": (learner.steps - resumed_at) / seconds}
-    return Bundle(manifest, checkpoint.best), facts | speed | {
+    return Bundle(manifest, checkpoint.best, bundle._given_builder), facts | speed | {
         "resumed_at_step": resumed_at,
         "validation": returns,
     }
@@ -103,7 +113,7 @@ def episode_steps(decisions: int) -> int:
 
 
 def _envs(
-    tape: Tape, recipe: Recipe, stack: VenueStack, symbol_ids: list[int]
+    tape: Tape, recipe: Recipe, stack: VenueStack, symbol_ids: list[int], builder: BuilderFactory | None
 ) -> tuple[FloxVectorEnv, FloxTradingEnv]:
     times = tape.trades["ts_ns"][np.isin(tape.trades["symbol_id"], symbol_ids)]
     split_ns = int(times[int(len(times) * (1 - recipe.validation_share))])
@@ -115,6 +125,11 @@ def _envs(
         )
     earlier, later, is_keyed = tape.slice(None, split_ns), tape.slice(split_ns, None), len(symbol_ids) > 1
     options = recipe.env_options(earlier, symbol_ids, stack)
+    if builder:
+        plain = FloxTradingEnv.from_venue_stack(
+            stack.copy(), **tape_options(later, symbol_ids, is_keyed), **options
+        )
+        options["observation_builder"] = _builders(builder, plain._settings)
     decisions = counts[0] // (recipe.decide_every or 1)
     if not recipe.decide_every:
         interval_ns = duration_ns(recipe.decision_interval, "the decision interval")
@@ -129,6 +144,25 @@ def _envs(
     return env, FloxTradingEnv.from_venue_stack(
         stack.copy(), **tape_options(later, symbol_ids, is_keyed), **options
     )
+
+
+def _builders(factory: BuilderFactory, settings: PolicySettings) -> dict[int, Any]:
+    """A builder may choose its own window, features and slots, but the scales are the market's."""
+    builders = factory.for_each_symbol(settings)
+    for symbol_id, builder in builders.items():
+        for key in ("tick_size", "max_position") if isinstance(builder, ObservationBuilder) else ():
+            own, given = (
+                getattr(builder._settings, key),
+                getattr(settings.symbols[symbol_id].observation, key),
+            )
+            if own != given:
+                warnings.warn(
+                    f"{type(builder).__name__} has {key} {own:g}, but the policy trades with {given:g}: "
+                    "let its __init__ take **settings, and pass them on",
+                    RuntimeWarning,
+                    stacklevel=2,
+                )
+    return builders
 
 
 def _round_goals(recipe: Lessons) -> list[int]:

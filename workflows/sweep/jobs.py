@@ -17,9 +17,10 @@ from tapewise.service.assembly.run import register
 from tapewise.service.engine.blame import blaming_strategy
 from tapewise.service.engine.bus import EventBus
 from tapewise.service.engine.engine import Engine
-from tapewise.service.engine.loading import load_strategy
+from tapewise.service.engine.loading import check_own_bundle, load_builder, load_strategy
 from tapewise.service.execution.paper import SimulatedBroker
 from tapewise.strategies.bundles.bundle import Bundle
+from tapewise.strategies.bundles.fitting import fit_to_tape
 from tapewise.strategies.strategy import Strategy
 from tapewise.strategies.views import SymbolContext, Trade
 from tapewise.training.evaluation.costs import turnover
@@ -27,6 +28,7 @@ from tapewise.training.evaluation.judge import Evaluation, judge
 from tapewise.training.evaluation.rollout import Rollout
 from tapewise.training.learning.recipe import Lessons, Recipe
 from tapewise.training.stocks.recipe import BarRecipe
+from tapewise.venue.errors import InputError
 from tapewise.venue.events import Events
 from tapewise.venue.instruments import Instrument, SymbolRegistry
 from tapewise.venue.profile import VenueProfile
@@ -65,6 +67,8 @@ class Job:
     equity: float
     recipe: Lessons
     strategy: str | None  # run as it is, in place of a trained policy
+    builder: str | None = None
+    builder_digest: str | None = None
 
 
 Outcome: TypeAlias = tuple[str, Evaluation, Bundle | None]
@@ -86,8 +90,12 @@ def _on_tape(job: Job, past: Tape, later: Tape, stack: VenueStack) -> tuple[Eval
         return _run_strategy(job.strategy, instruments, later, stack), None
     from tapewise.training.learning.train import train  # brings torch
 
-    bundle, _ = train(past, job.recipe, stack)
-    return judge(bundle, later, stack), bundle
+    builder = load_builder(job.builder)
+    if builder and builder.digest != job.builder_digest:
+        raise InputError(f"a worker found another source for {job.builder} than the sweep began with")
+    bundle, _ = train(past, job.recipe, stack, builder=builder)
+    # It goes back only to be saved, and a builder may not be fit to pickle.
+    return judge(bundle, later, stack), Bundle(bundle._manifest, bundle._arrays)
 
 
 def _on_bars(job: Job, past: Bars, later: Bars, stack: VenueStack) -> tuple[Evaluation, Bundle | None]:
@@ -116,7 +124,12 @@ def _run_strategy(name: str, instruments: list[Instrument], tape: Tape, stack: V
     symbol_ids = [instrument.symbol_id for instrument in instruments]
     registry = register(SymbolRegistry(), instruments, stack.venue_name())
     engine = Engine(SimulatedBroker(registry, EventBus(), stack, keeps_fills=True))
-    engine.add_strategy(load_strategy(name, symbol_ids, {}))
+    strategy = load_strategy(name, symbol_ids, {})
+    try:
+        check_own_bundle(strategy, lambda own: fit_to_tape(own, tape, stack.profile), allow_mismatch=False)
+    except InputError as error:
+        raise InputError(str(error).partition(". ")[0]) from None  # the advice is of other commands' flags
+    engine.add_strategy(strategy)
     with catch_warnings(action="ignore"):  # of two strategies on one symbol, though this one only watches
         engine.add_strategy(books := _Bookkeeper(symbol_ids, stack))
     with blaming_strategy():

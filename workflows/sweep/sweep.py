@@ -20,6 +20,7 @@ from tapewise.replay.bars.bars import Bars
 from tapewise.replay.bars.prints import CLOSE_DELAY_NS
 from tapewise.replay.source import Progress, no_progress
 from tapewise.replay.tape import Tape
+from tapewise.strategies.bundles.builders import BuilderFactory
 from tapewise.strategies.bundles.manifest import TrainingTape
 from tapewise.training.evaluation.judge import Evaluation
 from tapewise.training.evaluation.scores import Floats, aggregate, deflated_sharpe, total_interval, verdict
@@ -42,6 +43,7 @@ class Sweep:
     seeds: Sequence[int]
     strategy: str | None = None
     bars: Bars | None = None  # the tape then holds their closes
+    builder: BuilderFactory | None = None
 
     def run(
         self, workers: Workers, folder: Path | None = None, trials: int = 1, progress: Progress = no_progress
@@ -63,13 +65,16 @@ class Sweep:
 
     def _jobs_but(self, kept: set[str]) -> Iterator[Job]:
         profile, equity = self.stack.profile, self.stack.account().equity()
+        builder = (self.builder.name, self.builder.digest) if self.builder else (None, None)
         for index, fold in enumerate(self.folds):
             if not (seeds := [seed for seed in self.seeds if self._key(index, seed) not in kept]):
                 continue
             train, test = self._window(*fold[:2]), self._window(*fold[1:3])
             for seed in seeds:
                 recipe = self.recipe.model_copy(update={"seed": seed})
-                yield Job(self._key(index, seed), train, test, profile, equity, recipe, self.strategy)
+                yield Job(
+                    self._key(index, seed), train, test, profile, equity, recipe, self.strategy, *builder
+                )
 
     def _window(self, start_ns: int, end_ns: int) -> Window | Bars:
         if self.bars is None:
@@ -120,7 +125,7 @@ class Sweep:
             "strategy": self.strategy,
             "equity": self.stack.account().equity(),
             "venue": self.stack.profile.model_dump(mode="json"),
-        }
+        } | ({"builder": self.builder.digest} if self.builder else {})
 
     @contextmanager
     def _scratch_folder(self, identity: dict[str, Any]) -> Iterator[Path]:
