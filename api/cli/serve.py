@@ -18,6 +18,14 @@ def serve(
         str | None,
         typer.Option(metavar="WHEN", help="Begin at 2024-01-31T13:45, say, or +10m into the tape."),
     ] = None,
+    history: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SPAN",
+            help="Serve that much tape before the start as past trades and candles. "
+            "Without --start, the tape starts that far in.",
+        ),
+    ] = None,
     now: Annotated[
         bool, typer.Option("--now", help="Shift the tape's times to the present, and start at once.")
     ] = False,
@@ -56,6 +64,7 @@ def serve(
 
     checked_speed(speed)
     fault_every_s = duration_ns(fault_every, "--fault-every") / SECOND_NS
+    history_ns = 0 if history is None else duration_ns(history, "--history")
     stack = VenueStack.from_venue(venue, equity=equity)
     with progress("Reading") as update:
         opened = Tape.open(tape, progress=update)
@@ -64,13 +73,22 @@ def serve(
         from tapewise.replay.lookup import find_time
 
         start_ns = find_time(opened, start, "--start")
-    shift_ns = time.time_ns() - max(start_ns or 0, Cursor(opened).first_ns) if now else 0
+    shift_ns = 0
+    if now:
+        first_ns = Cursor(opened).first_ns
+        shift_ns = time.time_ns() - (first_ns + history_ns if start_ns is None else max(start_ns, first_ns))
     exchange = LocalExchange(
-        opened, stack, host=host, port=port, api_key=api_key, api_secret=api_secret, shift_ns=shift_ns
+        opened,
+        stack,
+        host=host,
+        port=port,
+        api_key=api_key,
+        api_secret=api_secret,
+        shift_ns=shift_ns,
+        start_ns=start_ns,
+        history_ns=history_ns,
     )
     exchange.looping = loop
-    if start_ns is not None:
-        exchange.seek(start_ns)
     if api_key is None and not is_loopback(host):
         say("warning: without --api-key, anyone who can reach this port can trade the simulated account")
     if now and speed > 1:

@@ -119,6 +119,13 @@ class ExchangeCore:
         ts_ns = -(-earliest_ns // MS_NS) * MS_NS
         self._show([Event(ts_ns, listing.symbol_id, Kind.TRADE.value, int(not is_buy), price, qty, 0)])
 
+    def dispatch(self, rows: list[Event]) -> None:
+        """Give rows of one time to the venue, and tell the public nothing."""
+        self.now_ns, venue = rows[0].ts_ns, self.venue
+        for row in rows:
+            if dispatch_event(venue, row):
+                self.take_reports()
+
     def announce(self, listing: Listing, event: Event) -> None:
         """Tell the public of a trade."""
         trade = listing.add_print(event)
@@ -177,11 +184,8 @@ class ExchangeCore:
             self.take_reports()
 
     def _show(self, rows: list[Event]) -> None:
-        first, venue = rows[0], self.venue
-        self.now_ns = first.ts_ns
-        for row in rows:
-            if dispatch_event(venue, row):
-                self.take_reports()
+        first = rows[0]
+        self.dispatch(rows)
         listing = self._by_id.get(first.symbol_id)
         if listing is None or listing.is_delisted:
             return

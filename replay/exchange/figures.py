@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from tapewise.replay.exchange.candles import Candle
 from tapewise.replay.exchange.core import ExchangeCore
 from tapewise.replay.exchange.listing import Listing, Print
 from tapewise.replay.source import UNITS
@@ -51,28 +52,6 @@ class MarginTier(NamedTuple):
     maintenance_rate: float
     discount: float
     leverage: float
-
-
-class Candle(NamedTuple):
-    start_ms: int
-    open: int
-    high: int
-    low: int
-    close: int
-    volume: int
-    turnover: float
-    trades: int
-    bought: int  # by takers
-    bought_turnover: float
-
-    @property
-    def change(self) -> float:
-        """As a share of the open."""
-        return self.close / self.open - 1 if self.open else 0.0
-
-    def texts(self, listing: Listing) -> list[str]:
-        """The open, high, low, close and volume."""
-        return [*map(listing.price_text, self[1:5]), listing.qty_text(self.volume)]
 
 
 def position_figures(core: ExchangeCore, listing: Listing) -> PositionFigures:
@@ -140,15 +119,6 @@ def fee_rates(core: ExchangeCore) -> tuple[float, float]:
     """The maker's and the taker's."""
     tier = core.venue.fees.tiers[core.venue.fees.tier]
     return tier.maker_rate, tier.taker_rate
-
-
-def candles(listing: Listing, width_ms: int) -> list[Candle]:
-    """Of the prints that are remembered, oldest first. A period without one has no candle."""
-    periods: dict[int, list[Print]] = {}
-    for trade in listing.prints:
-        if trade.price:
-            periods.setdefault(trade.ts_ns // MS_NS // width_ms * width_ms, []).append(trade)
-    return [_candle(start_ms, trades) for start_ms, trades in periods.items()]
 
 
 def last_day(core: ExchangeCore, listing: Listing) -> Candle:

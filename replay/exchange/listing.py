@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 from typing import NamedTuple, TypeAlias
 
+from tapewise.replay.exchange.candles import Candle, Candles
 from tapewise.replay.exchange.wire import decimal
 from tapewise.replay.importing.symbols import identity
 from tapewise.venue.errors import InputError
@@ -35,6 +36,7 @@ class Listing:
         self.is_delisted = False
         self.is_forgotten = False  # delisted, and no query knows its name
         self.prints: deque[Print] = deque(maxlen=MAX_PRINTS)
+        self.candles = Candles()
         self.has_marks = False  # else the last trade stands in
         self.book_version = 1
         self.book_ts_ns = 0
@@ -61,6 +63,10 @@ class Listing:
     def levels_text(self, levels: Levels) -> list[list[str]]:
         return [[self.price_text(price), self.qty_text(qty)] for price, qty in levels]
 
+    def candle_text(self, candle: Candle) -> list[str]:
+        """The open, high, low, close and volume."""
+        return [*map(self.price_text, candle[1:5]), self.qty_text(candle.volume)]
+
     def touch_text(self) -> list[str]:
         """The bid, its size, the ask and its size. Even a zero has its decimals, to match the other side."""
         (bid, ask), places = self.touch(), (self.price_places, self.qty_places)
@@ -69,6 +75,7 @@ class Listing:
     def add_print(self, event: Event) -> Print:
         trade_id = self.prints[-1].trade_id + 1 if self.prints else 1
         self.prints.append(Print(trade_id, event.ts_ns, event.price, event.qty, event.side == 0))
+        self.candles.add(event.ts_ns, event.price, event.qty, event.side)
         return self.prints[-1]
 
     def latest_prints(self, most: int) -> list[Print]:

@@ -46,6 +46,11 @@ class Player:
     def seek(self, tape_ns: int) -> None:
         core = self._core
         core.cursor.seek(tape_ns, core.now_ns + SECOND_NS)
+        self.skip_silence()
+
+    def skip_silence(self) -> None:
+        """Go to just before the next row."""
+        core = self._core
         core.wait_until(core.cursor.next_ns - SECOND_NS)
         self._anchor(core.cursor.next_ns)
 

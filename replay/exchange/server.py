@@ -14,6 +14,7 @@ from tapewise.replay.exchange.bybit.mount import mount_bybit
 from tapewise.replay.exchange.control import Control
 from tapewise.replay.exchange.core import ExchangeCore
 from tapewise.replay.exchange.faults import Faults
+from tapewise.replay.exchange.history import load_history
 from tapewise.replay.exchange.player import Player
 from tapewise.replay.exchange.records import ExchangeOrder, Fill
 from tapewise.replay.exchange.site import Site
@@ -25,7 +26,7 @@ from tapewise.venue.events import EVENT, Events
 from tapewise.venue.instruments import Instrument
 from tapewise.venue.messages import Event
 from tapewise.venue.stack import VenueStack
-from tapewise.venue.units import positive_units, time_ns, whole_number
+from tapewise.venue.units import MAX_TIME_NS, positive_units, time_ns, whole_number
 
 _MAX_REQUEST_BYTES = 64 << 10
 
@@ -46,6 +47,8 @@ class LocalExchange:
         rate_limits: bool = True,
         listen_key_ttl_s: float = 3_600.0,
         shift_ns: int = 0,
+        start_ns: int | None = None,
+        history_ns: int = 0,
     ) -> None:
         if (api_key is None) != (api_secret is None) or "" in (api_key, api_secret):
             raise InputError("give both an API key and its secret, or neither to accept any")
@@ -56,6 +59,7 @@ class LocalExchange:
         instruments = instruments or instruments_of(tape, self.stack.profile)
         self._core = ExchangeCore(tape, self.stack, instruments, shift_ns)
         self._player = Player(self._core)
+        self._begin(tape, start_ns, whole_number(history_ns, "history_ns", 0, MAX_TIME_NS))
         self._site = Site(self._core, self._player, Hub(), api_key, api_secret, rate_limits)
         self.faults = Faults(self._site)
         app = web.Application(client_max_size=_MAX_REQUEST_BYTES)
@@ -66,6 +70,18 @@ class LocalExchange:
         self._control = Control(self._site, self.faults, tape)
         self._control.mount(app)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.05, auto_decompress=False)
+
+    def _begin(self, tape: Tape, start_ns: int | None, history_ns: int) -> None:
+        core = self._core
+        if start_ns is None and not history_ns:
+            return
+        if start_ns is None:
+            start_ns = core.cursor.first_ns - core.cursor.shift_ns + history_ns
+        start_ns = time_ns(start_ns, "the start")
+        core.cursor.seek(start_ns, core.cursor.first_ns)
+        if history_ns:
+            load_history(core, tape.slice(start_ns - history_ns, start_ns))
+        self._player.skip_silence()
 
     async def __aenter__(self) -> Self:
         host, port = self._address

@@ -20,6 +20,7 @@ from tapewise.service.adapters.base.markets import instrument_of, load_market
 from tapewise.service.adapters.base.reader import Reader, StreamBroken
 from tapewise.service.adapters.clients import new_limiter
 from tapewise.service.adapters.registry import FALLBACK, adapter_for
+from tapewise.service.data.past import Past, fetch_past
 from tapewise.service.data.watchdog import Watchdog
 from tapewise.service.system.topics import Topic
 from tapewise.venue.errors import InputError, RunError
@@ -145,6 +146,12 @@ class Feed:
             facts = {"symbol": instrument.name, "why": type(error).__name__}
             _log.warning("cannot read past funding rates: the profile's rate applies", **facts)
         return rates
+
+    async def fetch_past(
+        self, symbol_id: int, trades_ns: int, bars_ns: Mapping[int, int], last_trade: tuple[int, int] | None
+    ) -> Past:
+        """After `load`. It ends with that (id, time), or with the latest trade. docs/data.md has the rest."""
+        return await fetch_past(self._reader, self._channels[symbol_id], trades_ns, bars_ns, last_trade)
 
     def drain(self) -> Events:
         """The rows that have come since the last call, if any."""

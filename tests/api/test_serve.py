@@ -78,6 +78,18 @@ async def test_now_puts_the_start_at_the_present_and_moves_the_funding_with_it(t
     assert (funding["timestamp"] - first["timestamp"], funding["fundingRate"]) == (500, 0.003)
 
 
+async def test_history_ends_at_the_present_and_the_rest_of_the_tape_follows(tmp_path):
+    btc_tape(50_000 + np.arange(1_000), gap=60 * SECOND).save(tmp_path / "tape")
+    flags, began_ms = ("--port", 0, "--now", "--history", "599.5m"), time.time() * 1e3
+    async with (
+        started("serve", tmp_path / "tape", *flags, says="serving") as (_, line),
+        client_of(SimpleNamespace(url=re.search(r"http://127\S+", line)[0])) as client,
+    ):
+        candles, last = await client.fetch_ohlcv(BTC, limit=1_000), (await client.fetch_trades(BTC))[-1]
+    assert [candle[4] for candle in candles[:600]] == list(range(50_000, 50_600))
+    assert began_ms < last["timestamp"] + 30_000 - 60_000 * (last["price"] - 50_599) < time.time() * 1e3
+
+
 async def test_a_shifted_tape_loops_from_its_first_row():
     async with LocalExchange(btc_tape([1, 2, 3], gap=SECOND), shift_ns=60 * SECOND) as exchange:
         exchange.looping = True

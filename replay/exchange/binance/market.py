@@ -4,17 +4,20 @@ from collections.abc import Callable
 
 from tapewise.replay.exchange.binance.rules import exchange_info
 from tapewise.replay.exchange.binance.trading import page
-from tapewise.replay.exchange.figures import Candle, candles, last_day, prints_within
+from tapewise.replay.exchange.candles import MINUTE_MS, Candle
+from tapewise.replay.exchange.figures import last_day, prints_within
 from tapewise.replay.exchange.gateway import ApiCall, Endpoints, Route
 from tapewise.replay.exchange.ledger import FEE_ASSET, FEE_ASSET_PRICE
 from tapewise.replay.exchange.listing import MARGIN_ASSET, Listing, Print
-from tapewise.replay.exchange.wire import DAY_MS, Json, Parameters, decimal, money, ms
+from tapewise.replay.exchange.wire import DAY_MS, Json, Parameters, Refusal, decimal, money, ms
 from tapewise.replay.source import UNITS
-from tapewise.venue.units import DAY_NS, duration_ns
+from tapewise.venue.units import DAY_NS
 
 _DEPTH_WEIGHTS = {"5": 2, "10": 2, "20": 2, "50": 2, "100": 5, "500": 10, "1000": 20}
-_INTERVALS = ("1m", "3m", "5m", "15m", "30m", "1h", "2h", "4h", "6h", "8h", "12h", "1d")
+_INTERVALS = ("1m", "3m", "5m", "15m", "30m", "1h", "2h", "4h", "6h", "8h", "12h", "1d", "3d", "1w")
 _HOUR_MS = DAY_MS // 24
+_UNIT_MS = {"m": MINUTE_MS, "h": _HOUR_MS, "d": DAY_MS, "w": 7 * DAY_MS}
+_TRADES_REACH_MS = 2 * DAY_MS
 
 
 class MarketData(Endpoints):
@@ -28,7 +31,7 @@ class MarketData(Endpoints):
             Route("GET", "/fapi/v1/depth", self._depth, "market", weight=_depth_weight),
             Route("GET", "/fapi/v1/aggTrades", self._trades, "market", weight=20),
             Route("GET", "/fapi/v1/trades", self._recent_trades, "market", weight=5),
-            Route("GET", "/fapi/v1/klines", self._candles, "market", weight=5),
+            Route("GET", "/fapi/v1/klines", self._candles, "market", weight=_candles_weight),
             Route("GET", "/fapi/v1/premiumIndex", self._premiums),
             Route("GET", "/fapi/v1/ticker/24hr", self._one_or_all(self._ticker), "market"),
             Route("GET", "/fapi/v1/ticker/bookTicker", self._one_or_all(self._touch), "market", weight=2),
@@ -52,7 +55,13 @@ class MarketData(Endpoints):
         listing = self._gateway.listing(call)
         rows = ((trade.trade_id, trade.ts_ns, trade) for trade in listing.prints)
         latest_ns = listing.prints[-1].ts_ns if listing.prints else 0
-        return [aggregate_trade(listing, trade) for trade in page(call, rows, "fromId", latest_ns, _HOUR_MS)]
+        trades, given = page(call, rows, "fromId", latest_ns, _HOUR_MS), call.parameters
+        times_ms = [given.integer(name) for name in ("startTime", "endTime") if given.get(name)]
+        if "fromId" in given and trades:
+            times_ms.append(ms(trades[0].ts_ns))
+        if times_ms and min(times_ms) < ms(self._core.now_ns) - _TRADES_REACH_MS:
+            raise Refusal(-4166, "Search window is restricted to recent 2 days only.")
+        return [aggregate_trade(listing, trade) for trade in trades]
 
     def _recent_trades(self, call: ApiCall) -> list[Json]:
         listing = self._gateway.listing(call)
@@ -71,11 +80,17 @@ class MarketData(Endpoints):
 
     def _candles(self, call: ApiCall) -> list[list[object]]:
         listing, given = self._gateway.listing(call), call.parameters
-        width_ms = ms(duration_ns(given.choice("interval", _INTERVALS), "interval"))
-        first_ms, last_ms = given.integer("startTime", 0), given.integer("endTime", 2**62)
-        limit = given.integer("limit", 500, 1, 1_500)
-        found = [c for c in candles(listing, width_ms) if first_ms <= c.start_ms <= last_ms]
-        return [_candle_row(listing, c, width_ms) for c in (found[:limit] if first_ms else found[-limit:])]
+        if (interval := given.text("interval")) not in _INTERVALS:
+            raise Refusal(-1120, "Invalid interval.")
+        if not 1 <= (limit := given.integer("limit", 500)) <= 1_500:
+            raise Refusal(-1130, "Data sent for parameter 'limit' is not valid.")
+        first_ms, last_ms = given.integer("startTime", 0), given.integer("endTime", 2**63 - 1)
+        if first_ms > last_ms:
+            raise Refusal(-1023, "Start time is greater than end time.")
+        width_ms = int(interval[:-1]) * _UNIT_MS[interval[-1]]
+        starts = listing.candles.starts(width_ms, first_ms, min(last_ms, ms(self._core.now_ns)))
+        candles = listing.candles.at(starts[:limit] if "startTime" in given else starts[-limit:])
+        return [_candle_row(listing, candle, width_ms) for candle in candles]
 
     def _premiums(self, call: ApiCall) -> Json | list[Json]:
         """The fee asset has a price, even if it is not traded here. Asking for it starts no tape."""
@@ -102,7 +117,7 @@ class MarketData(Endpoints):
     def _ticker(self, listing: Listing) -> Json:
         day, trades = last_day(self._core, listing), prints_within(self._core, listing, DAY_NS)
         names = ("openPrice", "highPrice", "lowPrice", "lastPrice", "volume")
-        return dict(zip(names, day.texts(listing), strict=True)) | {
+        return dict(zip(names, listing.candle_text(day), strict=True)) | {
             "priceChange": decimal(day.close - day.open, listing.price_places),
             "priceChangePercent": f"{100 * day.change:.3f}",
             "weightedAvgPrice": money(day.turnover * UNITS / day.volume if day.volume else 0),
@@ -152,7 +167,12 @@ def aggregate_trade(listing: Listing, trade: Print) -> Json:
 def _candle_row(listing: Listing, candle: Candle, width_ms: int) -> list[object]:
     totals = candle.start_ms + width_ms - 1, money(candle.turnover), candle.trades
     bought = listing.qty_text(candle.bought), money(candle.bought_turnover)
-    return [candle.start_ms, *candle.texts(listing), *totals, *bought, "0"]
+    return [candle.start_ms, *listing.candle_text(candle), *totals, *bought, "0"]
+
+
+def _candles_weight(parameters: Parameters) -> int:
+    limit = parameters.integer("limit", 500)
+    return 1 if limit < 100 else 2 if limit < 500 else 5 if limit <= 1_000 else 10
 
 
 def _depth_weight(parameters: Parameters) -> int:

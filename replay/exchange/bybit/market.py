@@ -4,14 +4,16 @@ from itertools import islice
 
 from tapewise.replay.exchange.bybit.gateway import linear, listed
 from tapewise.replay.exchange.bybit.shapes import uuid
+from tapewise.replay.exchange.candles import MINUTE_MS, period_start
 from tapewise.replay.exchange.core import ExchangeCore
-from tapewise.replay.exchange.figures import candles, last_day, margin_tiers, prints_within
+from tapewise.replay.exchange.figures import last_day, margin_tiers, prints_within
 from tapewise.replay.exchange.gateway import ApiCall, Endpoints, Route
 from tapewise.replay.exchange.listing import MARGIN_ASSET, Listing, Print
-from tapewise.replay.exchange.wire import Json, decimal, money, ms
+from tapewise.replay.exchange.wire import Json, Refusal, decimal, money, ms
 from tapewise.venue.units import MAX_AMOUNT, SECOND_NS
 
-_INTERVAL_MINUTES = {str(count): count for count in (1, 3, 5, 15, 30, 60, 120, 240, 360, 720)} | {"D": 1_440}
+_INTERVAL_MINUTES = {str(count): count for count in (1, 3, 5, 15, 30, 60, 120, 240, 360, 720)}
+_INTERVAL_MINUTES |= {"D": 1_440, "W": 10_080}
 
 
 class MarketData(Endpoints):
@@ -119,15 +121,21 @@ class MarketData(Endpoints):
         )
 
     def _candles(self, call: ApiCall) -> Json:
+        """Newest first. A start counts from the candle that holds it, and with an end the newest win."""
+        call.parameters.setdefault("category", "linear")
         listing, given = self._listing(call), call.parameters
-        width_ms = _INTERVAL_MINUTES[given.choice("interval", _INTERVAL_MINUTES)] * 60_000
-        first_ms, last_ms = given.integer("start", 0), given.integer("end", 2**62)
+        if given.get("interval") not in _INTERVAL_MINUTES:
+            raise Refusal(10001, "Invalid period!")
+        width_ms, now_ms = _INTERVAL_MINUTES[given["interval"]] * MINUTE_MS, ms(self._core.now_ns)
+        first_ms, last_ms = period_start(given.integer("start", 0), width_ms), given.integer("end", now_ms)
+        starts = listing.candles.starts(width_ms, first_ms, min(last_ms, now_ms))
+        limit = min(given.integer("limit", 200, 1), 1_000)
+        starts = starts[:limit] if "start" in given and "end" not in given else starts[-limit:]
         rows = [
-            [str(candle.start_ms), *candle.texts(listing), money(candle.turnover)]
-            for candle in reversed(candles(listing, width_ms))
-            if first_ms <= candle.start_ms <= last_ms
+            [str(candle.start_ms), *listing.candle_text(candle), money(candle.turnover)]
+            for candle in reversed(listing.candles.at(starts))
         ]
-        return listed(rows[: given.integer("limit", 200, 1, 1_000)]) | {"symbol": listing.name}
+        return {"category": "linear", "symbol": listing.name, "list": rows}
 
     def _tickers(self, call: ApiCall) -> Json:
         linear(call)

@@ -100,6 +100,15 @@ class Channel:
         )
         intake.has_rows.set()
 
+    def trade_rows(self, trades: Iterable[Print]) -> Events:
+        """Good prints as rows that stay out of the intake and its counts."""
+        now_ns, symbol_id, instrument = steady_ns(), self.symbol_id, self._instrument
+        rows = [
+            (ts_ns, now_ns, price, min(qty, _MAX_QTY), trade_id, symbol_id, _TRADE, side, 0, instrument)
+            for trade_id, ts_ns, price, qty, side in trades
+        ]
+        return np.array(rows, EVENT)
+
     def add_book(
         self,
         time_ms: Any,

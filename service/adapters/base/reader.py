@@ -3,7 +3,7 @@
 import asyncio
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar, TypeVar
 
@@ -11,10 +11,12 @@ import ccxt
 import structlog
 
 from tapewise.replay.source import Prints
+from tapewise.service.adapters.base.candles import Candle, checked_candle
 from tapewise.service.adapters.base.client import Client
 from tapewise.service.adapters.base.intake import Channel, Print
 from tapewise.service.adapters.base.limiter import Call, RateLimiter
 from tapewise.service.adapters.base.sequencer import TradeSequencer
+from tapewise.venue.units import MS_NS
 
 T = TypeVar("T")
 _ATTEMPTS, _RETRY_S, _MAX_PAUSE_S = 4, 0.25, 300.0
@@ -30,7 +32,9 @@ class StreamBroken(Exception):
 
 class Reader(ABC):
     sequencer_type: ClassVar[type[TradeSequencer]]
-    trades_weight = 1
+    trades_weight = candles_weight = 1
+    candle_intervals: Mapping[int, str] = {}  # the venue's names, by width in ns
+    candles_per_page = 1_000
 
     def __init__(
         self,
@@ -123,6 +127,25 @@ class Reader(ABC):
         """The time that the exchange would stamp on a market event just now. None if it does not tell."""
         return None
 
+    async def past_trades(self, channel: Channel, last_id: int | None) -> AsyncGenerator[list[Print], None]:
+        """A page for each call, going back without a hole. The first may go on beyond `last_id`."""
+        if page := await self._fetch_patiently(channel, None):
+            yield page
+
+    async def fetch_candles(
+        self, channel: Channel, width_ns: int, first_ns: int | None, count: int
+    ) -> list[Candle] | None:
+        """From that time on, or with None the latest; oldest first. None if the exchange will not say."""
+
+        async def fetch() -> list[Candle]:
+            first_ms = None if first_ns is None else first_ns // MS_NS
+            rows = await self._fetch_candles(channel, width_ns, first_ms, count)
+            if not isinstance(rows, list):
+                raise ValueError("the reply is empty")
+            return sorted(map(checked_candle, rows))
+
+        return await self.ask(fetch, self.candles_weight) if width_ns in self.candle_intervals else None
+
     def _attach(self) -> None:  # noqa: B027
         """Once, to the client."""
 
@@ -134,6 +157,10 @@ class Reader(ABC):
 
     @abstractmethod
     async def _fetch_trades(self, channel: Channel, first_id: int | None) -> list[Print] | None: ...
+
+    @abstractmethod
+    async def _fetch_candles(self, channel: Channel, width_ns: int, first_ms: int | None, count: int) -> Any:
+        """Rows that begin with the time, open, high, low, close and volume."""
 
 
 class TappingReader(Reader):

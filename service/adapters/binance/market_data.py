@@ -1,20 +1,30 @@
 """Binance USD-M's market streams."""
 
 import asyncio
+from collections.abc import AsyncGenerator
+from functools import partial
 from typing import Any
 
+import ccxt
+
+from tapewise.service.adapters.base.candles import intervals_named
 from tapewise.service.adapters.base.intake import Channel, Print, checked_print
 from tapewise.service.adapters.base.reader import StreamBroken, TappingReader
 from tapewise.service.adapters.base.sequencer import NumberedSequencer
 
 _MAX_EARLY_UPDATES = 10_000
-_SNAPSHOT_WEIGHT = 20
+_SNAPSHOT_WEIGHT, _RAW_TRADES_WEIGHT = 20, 5
+_PAGE_ROWS = 1_000
+_TOO_OLD = "-4166"  # the list reaches back two days
 _ON_THE_MARKET = "MARKET", "RPI"  # the latter is a retail order's trade with a quote that the book hides
 
 
 class BinanceReader(TappingReader):
     sequencer_type = NumberedSequencer
-    trades_weight = 20
+    trades_weight, candles_weight = 20, 5
+    candle_intervals = intervals_named(
+        ["1m", "3m", "5m", "15m", "30m", "1h", "2h", "4h", "6h", "8h", "12h", "1d"]
+    )
 
     async def _subscribe(self) -> None:
         self._versions: dict[str, int] = {}  # of the books that are in sync
@@ -89,12 +99,59 @@ class BinanceReader(TappingReader):
     async def fetch_market_time_ms(self) -> int:
         return int((await self.client.fapiPublicGetPremiumIndex({"symbol": min(self.channels)}))["time"])
 
+    async def past_trades(self, channel: Channel, last_id: int | None) -> AsyncGenerator[list[Print], None]:
+        if self.prints == "raw":  # older ones than the latest page take a key
+            if latest := await self.ask(partial(self._fetch_raw_trades, channel), _RAW_TRADES_WEIGHT):
+                yield latest
+            return
+        count, is_near_oldest = _PAGE_ROWS, False
+        while count and (last_id is None or last_id > 0):
+            page = await self.ask(partial(self._fetch_until, channel, last_id, count), self.trades_weight)
+            if isinstance(page, str):
+                is_near_oldest = True
+                yield []
+            elif page:
+                last_id = page[0].trade_id - 1
+                yield page
+            else:
+                return
+            if is_near_oldest:  # a page that starts too early is refused whole, so halving finds the oldest
+                count = (1 << (count - 1).bit_length()) // 2
+
+    async def _fetch_until(self, channel: Channel, last_id: int | None, count: int) -> list[Print] | str:
+        """A refusal for age is returned as its code, since trying again would not help."""
+        if last_id is None:
+            return await self._list_trades(channel, limit=count)
+        try:
+            page = await self._list_trades(channel, fromId=max(last_id - count + 1, 0), limit=count)
+        except ccxt.BaseError as error:
+            if _TOO_OLD in str(error):
+                return _TOO_OLD
+            raise
+        return [trade for trade in page if trade.trade_id <= last_id]
+
+    async def _fetch_raw_trades(self, channel: Channel) -> list[Print]:
+        rows = await self.client.fapiPublicGetTrades({"symbol": channel.market_id, "limit": _PAGE_ROWS})
+        return [
+            checked_print(int(row["id"]), row["time"], row["price"], row["qty"], row["isBuyerMaker"] is True)
+            for row in rows
+        ]
+
+    async def _fetch_candles(self, channel: Channel, width_ns: int, first_ms: int | None, count: int) -> Any:
+        query = {"symbol": channel.market_id, "interval": self.candle_intervals[width_ns], "limit": count}
+        if first_ms is not None:
+            query["startTime"] = first_ms
+        return await self.client.fapiPublicGetKlines(query)
+
     async def _fetch_patiently(self, channel: Channel, first_id: int | None) -> list[Print] | None:
         """The ids of raw prints are another series than the list's."""
         return None if self.prints == "raw" else await super()._fetch_patiently(channel, first_id)
 
     async def _fetch_trades(self, channel: Channel, first_id: int | None) -> list[Print]:
-        query = {"limit": 1} if first_id is None else {"fromId": first_id, "limit": 1_000}
+        query = {"limit": 1} if first_id is None else {"fromId": first_id, "limit": _PAGE_ROWS}
+        return await self._list_trades(channel, **query)
+
+    async def _list_trades(self, channel: Channel, **query: int) -> list[Print]:
         rows = await self.client.fapiPublicGetAggTrades({"symbol": channel.market_id} | query)
         if not isinstance(rows, list):
             raise ValueError("the reply is empty")

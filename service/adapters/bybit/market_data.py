@@ -2,13 +2,18 @@
 
 from typing import Any
 
+from tapewise.service.adapters.base.candles import MINUTE_NS
 from tapewise.service.adapters.base.intake import Channel, Print, checked_print
 from tapewise.service.adapters.base.reader import TappingReader
 from tapewise.service.adapters.base.sequencer import NamedSequencer, id_number
+from tapewise.venue.units import DAY_NS, MS_NS
+
+_INTERVALS = {n * MINUTE_NS: str(n) for n in (1, 3, 5, 15, 30, 60, 120, 240, 360, 720)} | {DAY_NS: "D"}
 
 
 class BybitReader(TappingReader):
     sequencer_type = NamedSequencer
+    candle_intervals = _INTERVALS
 
     async def _subscribe(self) -> None:
         self._versions: dict[str, int] = {}
@@ -70,6 +75,12 @@ class BybitReader(TappingReader):
         rows = (await self.client.publicGetV5MarketRecentTrade(query))["result"]["list"]
         fields = ("execId", "time", "price", "size", "side", "isBlockTrade")
         return [_trade(*map(row.get, fields)) for row in reversed(rows)]
+
+    async def _fetch_candles(self, channel: Channel, width_ns: int, first_ms: int | None, count: int) -> Any:
+        query = {"category": "linear", "symbol": channel.market_id, "interval": _INTERVALS[width_ns]}
+        if first_ms is not None:  # with both ends, it does not matter from which the limit counts
+            query |= {"start": first_ms, "end": first_ms + count * width_ns // MS_NS - 1}
+        return (await self.client.publicGetV5MarketKline(query | {"limit": count}))["result"]["list"]
 
 
 def _trade(name: Any, time_ms: Any, price: Any, qty: Any, side: Any, is_block: Any) -> Print:

@@ -5,6 +5,7 @@ from functools import partial
 from itertools import takewhile
 from typing import Any
 
+from tapewise.service.adapters.base.candles import intervals_named
 from tapewise.service.adapters.base.intake import Channel, Print, checked_print
 from tapewise.service.adapters.base.reader import Reader
 from tapewise.service.adapters.base.sequencer import NamedSequencer, id_number
@@ -12,10 +13,21 @@ from tapewise.service.adapters.base.sequencer import NamedSequencer, id_number
 _CACHED_TRADES = 100_000  # ccxt silently drops what a burst brings beyond this
 _BOOK_DEPTH = 50
 _FUNDING_POLL_S = 60.0
+_CANDLES_PER_PAGE = 100  # where ccxt does not know
 
 
 class UnifiedReader(Reader):
     sequencer_type = NamedSequencer
+
+    def _attach(self) -> None:
+        client = self.client
+        if client.has.get("fetchOHLCV"):
+            self.candle_intervals = intervals_named(client.timeframes or ())
+        market = client.market(self.symbols[0])
+        features = (client.features or {}).get(market["type"]) or {}
+        features = features if market["spot"] else features.get("linear") or {}
+        stated = (features.get("fetchOHLCV") or {}).get("limit")
+        self.candles_per_page = min(stated or _CANDLES_PER_PAGE, self.candles_per_page)
 
     async def _subscribe(self) -> None:
         client = self.client
@@ -95,6 +107,9 @@ class UnifiedReader(Reader):
         if not self.client.has.get("fetchTrades"):
             return None
         return [_trade(channel, trade) for trade in await self.client.fetch_trades(channel.symbol)]
+
+    async def _fetch_candles(self, channel: Channel, width_ns: int, first_ms: int | None, count: int) -> Any:
+        return await self.client.fetch_ohlcv(channel.symbol, self.candle_intervals[width_ns], first_ms, count)
 
     def _time_of(self, update: dict[str, Any]) -> Any:
         return update.get("timestamp") or self.client.milliseconds()
