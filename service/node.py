@@ -133,14 +133,10 @@ class Node:
     async def before_dispatch(self, batch: Batch) -> None:
         [host], controller, is_realtime = self.engine.hosts, self.controller, self.source.is_realtime
         if host.is_behind:
-            while (host := self.engine.hosts[0]).is_behind and not (
-                controller.kill_switch.is_flattening
-                or host.has_failed
-                or (is_realtime and host.lag_s > _FEED_WAITS_S)
-            ):
-                await host.catch_up(_TICK_S / 2)
+            await self._wait_for_strategy()
             if self.checkpoints and not (is_realtime or self.failure):  # on a tape, it gets no other rest
                 self.checkpoints.save_if_due()
+                await self._wait_for_strategy()  # being asked for its state can put it behind again
         if self.failure:
             await asyncio.sleep(0)  # the cancel is on its way
         if controller.warm_up.is_on:
@@ -152,6 +148,17 @@ class Node:
         self.bus.ticks.publish()
         self.history.sample()
         self._save()
+        # That checkpoint is inexact if `on_stop` gets in line first. A stuck strategy has had its time.
+        if (host := self.engine.hosts[0]).lag_s < _LAST_HOOKS_S / 2:
+            await host.catch_up(_LAST_HOOKS_S)
+
+    async def _wait_for_strategy(self) -> None:
+        while (host := self.engine.hosts[0]).is_behind and not (
+            self.controller.kill_switch.is_flattening
+            or host.has_failed
+            or (self.source.is_realtime and host.lag_s > _FEED_WAITS_S)
+        ):
+            await host.catch_up(_TICK_S / 2)
 
     async def _prepare(self, state: State | None) -> None:
         run, config, engine = self._run, self.config, self.engine

@@ -68,6 +68,16 @@ class Slow(Mindful):
         time.sleep(0.03)  # longer than the event loop waits
         super().on_trade(ctx, trade)
 
+class Dawdling(Mindful):
+    def on_trade(self, ctx, trade):
+        if self.seen.sum() % 100 == 10:
+            time.sleep(0.03)
+        super().on_trade(ctx, trade)
+
+    def get_state(self):
+        time.sleep(0.03)
+        return super().get_state()
+
 class Careless(Forgetful):
     def get_state(self):
         return {"seen": {1, 2}}
@@ -162,6 +172,20 @@ async def test_a_run_stopped_at_any_event_ends_as_an_unbroken_one(
     resumed = await run(tape=tape, state=tmp_path, **settings)
     assert resumed["resumed_at_trade"] >= stop_at
     assert outcome(resumed) == outcome(unbroken)
+
+
+async def test_a_strategy_that_is_slow_to_give_its_state_loses_no_event_and_no_checkpoint(
+    folder, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(checkpoints, "_MAX_DEFERRED_ROWS", 1)  # so one is due whenever it has caught up
+    tw.synthesize(trades=800, seed=4).save(tmp_path / "tape")
+    settings = {"tape": tmp_path / "tape", "venue": VENUE}
+    unbroken = await run(**settings, strategy="resumable:Mindful")
+    settings |= {"strategy": "resumable:Dawdling", "state": tmp_path / "state", "port": 0}
+    stopped = await run(1, **settings)
+    assert trades_saved(tmp_path / "state") == stopped["trades"]
+    assert outcome(await run(**settings)) == outcome(unbroken)
 
 
 async def test_a_strategy_that_keeps_no_state_is_said_to_start_afresh(folder, tmp_path, monkeypatch):
