@@ -60,7 +60,10 @@ class History:
         ):
             equity, fees, funding, transfers = self._broker.worth()
             self.samples.append(Sample(ts_ns, equity, fees, funding, self.twin_gap, transfers))
-            self._keep(self.samples[-1])
+            if self._journal and self._broker.is_live and len(self.samples) == 1:
+                self._journal.save(*self.samples)  # a live fill is saved at once, and `report` needs a curve
+            else:
+                self._keep(self.samples[-1])
             self.drawdown_at(equity, transfers)
             while len(self.samples) > MAX_SAMPLES:
                 self._thin()

@@ -6,6 +6,7 @@ import time
 
 import tapewise as tw
 from tapewise.rl_env import ActionDecoder, ObservationBuilder, make_rl_policy
+from tapewise.service.persistence import checkpoints
 
 
 def asked(name):
@@ -57,6 +58,9 @@ def policy(symbols):
     decoder = ActionDecoder(max_position=1, tick_size=0.1, max_price_offset_ticks=50)
     return make_rl_policy(Model(), symbols[0], observation_builder=builder, action_decoder=decoder)
 
+
+if asked("rare_checkpoints"):  # as on a busy machine, none comes soon after a fill
+    checkpoints._AFTER_ORDERS_S = checkpoints._WHEN_QUIET_S = math.inf
 
 # While that file is there, this machine's clock is a day ahead.
 real_ns = time.time_ns

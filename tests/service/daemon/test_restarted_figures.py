@@ -31,6 +31,7 @@ def assert_files_agree_with_the_venue(live):
 @pytest.mark.parametrize("venue", VENUES)
 def test_a_kill_just_after_a_fill(tmp_path, venue):
     with rehearsal(tmp_path, venue) as live:
+        live.ask_for("rare_checkpoints")
         for qty in (1, 2):
             with live.daemon() as daemon:
                 daemon.status_when(lambda status: status["ready"])
@@ -38,6 +39,7 @@ def test_a_kill_just_after_a_fill(tmp_path, venue):
                 query = "SELECT count(*) FROM entries WHERE qty"
                 eventually(lambda qty=qty, query=query: journal_rows(tmp_path / "state", query) == [(qty,)])
             killed = assert_files_agree_with_the_venue(live)
+        live.ask_for("rare_checkpoints", False)
         with live.daemon() as daemon:
             daemon.status_when(lambda status: status["ready"])
             page = holding(daemon, 2)
