@@ -165,6 +165,7 @@ class Node:
         if run.unchecked_bundle:
             await asyncio.to_thread(check_bundle, run.unchecked_bundle, str(config.policy))
         strategy = await run.load_strategy(self._resources)
+        engine.symbol_names = self.source.symbol_names
         engine.add_strategy(strategy)
         self._resources.push_async_callback(lambda: engine.hosts[0].leave(_LAST_HOOKS_S))
         if self.journal:
@@ -182,8 +183,10 @@ class Node:
                 "resumed", at_trade=engine.resumed_at_trade, paused=self.controller.kill_switch.is_paused
             )
             self.history.note("restarted")
+        await engine.hosts[0].catch_up(_LAST_HOOKS_S)  # with `set_state`
+        self.controller.warm_up.fill_formulas(engine.hosts[0])
         if self.source.is_realtime:
-            await self._wait_for_builders_history()
+            self._wait_for_builders_history()
             self.bus.ticks.subscribe(
                 partial(check_strategies, engine, self._max_lag_s, config.max_data_age_s)
             )
@@ -192,11 +195,10 @@ class Node:
         self.controller.is_prepared = True
         await self.source.start(self._resources)
 
-    async def _wait_for_builders_history(self) -> None:
+    def _wait_for_builders_history(self) -> None:
         """Only on a feed: on a tape, a run starts at the first trade as an env does."""
         [host], warm_up = self.engine.hosts, self.controller.warm_up
         if observer := observer_of(host.strategy):
-            await host.catch_up(_LAST_HOOKS_S)  # with `set_state`
             due = warm_up.snapshot()["warm_up"]
             warm_up.extend({i: max(count, due.get(i, 0)) for i, count in observer.trades_lacking().items()})
 

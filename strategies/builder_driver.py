@@ -18,6 +18,7 @@ from tapewise.venue.messages import trade_event
 from tapewise.venue.units import SCALE, whole_number
 
 _BOOK_LEVELS_SHOWN = 20
+_OF_EVERY_BUILDER = {"warm_up_trades", "_pristine", "_trader", "_desk"}
 _TRADE_HISTORY = "data.prints.", "window.", "statistics."
 
 
@@ -26,6 +27,7 @@ class BuilderDriver:
 
     If it passes them on unchanged up to its first observation, it is given the host trader's history of
     trades, and so is as warm as a default builder. That history would be wrong for one that changes them.
+    Formulas need more than trades, so it always inherits their values from the host.
     """
 
     def __init__(self, builder: Any, settings: ObservationSettings) -> None:
@@ -43,6 +45,8 @@ class BuilderDriver:
             raise InputError(
                 f"the observation builder {self.name} does not have the settings of training: {differences}"
             )
+        self._has_formulas = self._is_subclass and isinstance(settings.features, dict)
+        self._computes_inherited = self._is_subclass and not self._has_formulas
         self.wants_book_updates = hasattr(builder, "on_book_update")
         self.has_state = hasattr(builder, "get_state") and hasattr(builder, "set_state")
         needed = getattr(builder, "warm_up_trades", 0)
@@ -53,9 +57,11 @@ class BuilderDriver:
     def reset(self) -> None:
         builder = self.builder
         self.trades_seen, self._has_history = 0, False
-        self._await_history(self._is_subclass)
+        self._await_history(self._computes_inherited)
         builder.reset()
-        if (
+        if self._has_formulas:
+            builder._inherited = np.zeros(builder._width, np.float32)
+        elif (
             self._is_subclass
             and builder._desk.window.first_price
             and not builder._desk.data.prints.last_price
@@ -81,9 +87,11 @@ class BuilderDriver:
         if self.wants_book_updates:
             self.builder.on_book_update(*_book_of(symbol))
 
-    def build(self, symbol: SymbolState) -> NDArray[np.float32]:
-        """`symbol` is the host trader's."""
+    def build(self, symbol: SymbolState, written: NDArray[np.float32]) -> NDArray[np.float32]:
+        """`symbol` is the host trader's, and so is the observation that it has `written`."""
         builder, position = self.builder, symbol.position
+        if self._has_formulas:
+            builder._inherited = written
         if self._awaits_history and not builder._passed_on:
             if self.trades_seen or not self._has_history:
                 load_columns(builder._desk, columns_of(symbol), _TRADE_HISTORY)
@@ -99,7 +107,7 @@ class BuilderDriver:
 
     def snapshot(self) -> dict[str, Any]:
         """All but the builder's own `get_state`."""
-        has_inherited = self._is_subclass and not self._awaits_history
+        has_inherited = self._computes_inherited and not self._awaits_history
         return {
             "inherited": market_memory(self.builder._trader) if has_inherited else None,
             "trades_seen": self.trades_seen,
@@ -108,7 +116,7 @@ class BuilderDriver:
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self.trades_seen = state["trades_seen"] if state["is_whole"] else 0
-        if state["inherited"] and self._is_subclass:
+        if state["inherited"] and self._computes_inherited:
             load_columns(self.builder._trader, state["inherited"], WHOLE)
             self._await_history(False)
 
@@ -120,7 +128,7 @@ class BuilderDriver:
     def _has_own_attributes(self) -> bool:
         if not self._is_subclass or hasattr(self.builder, "__slots__"):
             return True
-        return bool(vars(self.builder).keys() - vars(ObservationBuilder()).keys() - {"warm_up_trades"})
+        return bool(vars(self.builder).keys() - vars(ObservationBuilder()).keys() - _OF_EVERY_BUILDER)
 
 
 def _book_of(symbol: SymbolState) -> tuple[list[tuple[float, float]], list[tuple[float, float]], int]:

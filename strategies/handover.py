@@ -12,7 +12,11 @@ from tapewise.venue.events import Events, Kind
 
 def inherit_all(old: StrategyHost, new: StrategyHost) -> bool:
     """Return whether it could: only with equal settings does it go on as the old one would have."""
-    if old.is_behind or settings_of(old.strategy) != settings_of(new.strategy):
+    if (
+        old.is_behind
+        or settings_of(old.strategy) != settings_of(new.strategy)
+        or _windows(old) != _windows(new)
+    ):
         return False
     new.trader.memory[:], new.open_orders = old.trader.memory, old.open_orders
     return True
@@ -23,6 +27,8 @@ def inherit_market(old: StrategyHost, new: StrategyHost, recent: Events) -> dict
     trades = np.ascontiguousarray(recent[recent["kind"] == Kind.TRADE.value])
     dispatch_all_to_trader(new.trader, trades, 0, len(trades))
     new.trader.opening_wallet = old.trader.opening_wallet
+    if new.formulas:
+        new.formulas.take_over(old.trader, is_current=not old.is_behind)
     if not old.is_behind:
         parts = WHOLE if _windows(old) == _windows(new) else PRICES
         load_columns(new.trader, market_memory(old.trader, parts), parts)
@@ -34,6 +40,6 @@ def inherit_market(old: StrategyHost, new: StrategyHost, recent: Events) -> dict
 
 def _windows(host: StrategyHost) -> object:
     settings = settings_of(host.strategy)
-    return settings and [
-        (i, s.observation.features, s.observation.window_size) for i, s in settings.symbols.items()
-    ]
+    # With the names, since dicts of formulas that differ in order alone are equal.
+    seen = [(i, symbol.observation) for i, symbol in settings.symbols.items()] if settings else []
+    return [(i, own.features, own.names, own.window_size) for i, own in seen]

@@ -12,6 +12,7 @@ from tapewise.venue.messages import Event, Report, Request, Status, is_fill, is_
 from tapewise.venue.units import SCALE
 
 if TYPE_CHECKING:
+    from tapewise.strategies.formulas.running import RunningFormulas
     from tapewise.strategies.strategy import Strategy
 
 # Gets what the model saw, and the seconds that it took. The observation's array is used again.
@@ -63,6 +64,7 @@ class StrategyHost:
         self.wants_book_updates = strategy._overrides_hook("on_book_update")
         self.wants_every_trade = False  # else only those at which a decision is due
         self.decide: Callable[[StrategyHost], None] | None = None  # in place of `on_trade`, for a policy
+        self.formulas: RunningFormulas | None = None  # a policy's
         self._hooks = strategy
         strategy._join_host(self)
 

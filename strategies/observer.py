@@ -47,7 +47,7 @@ class Observer:
         self._drivers = {i: BuilderDriver(b, settings.symbols[i].observation) for i, b in self.custom.items()}
         self.wants_book_updates = any(driver.wants_book_updates for driver in self._drivers.values())
         self.warm_up_trades = max(
-            [symbol.observation.window_size for symbol in settings.symbols.values()]
+            [0 if settings.formulas() else own.observation.window_size for own in settings.symbols.values()]
             + [driver.warm_up_trades for driver in self._drivers.values()]
         )
         self._books: Trader | None = None
@@ -126,7 +126,8 @@ class Observer:
             return written
         parts = {key: written[part] for key, part in self.parts.items()}
         for symbol_id, driver in self._drivers.items():
-            parts[str(symbol_id)] = driver.build(trader.symbols[symbol_index(trader, symbol_id)])
+            key, symbol = str(symbol_id), trader.symbols[symbol_index(trader, symbol_id)]
+            parts[key] = driver.build(symbol, parts[key])
         return parts if self.is_keyed else parts.popitem()[1]
 
 

@@ -23,6 +23,8 @@ from tapewise.strategies.actions import (
 from tapewise.strategies.bundles.deciding import Decider, decide
 from tapewise.strategies.engine.calls import act, observe, posted_request
 from tapewise.strategies.engine.state import Trader
+from tapewise.strategies.formulas.memory import formula_memory, recall_formulas
+from tapewise.strategies.formulas.running import RunningFormulas
 from tapewise.strategies.going_live import RULES, track_recovered, within_venue_rules
 from tapewise.strategies.host import StrategyHost
 from tapewise.strategies.market_memory import WHOLE, market_memory
@@ -83,10 +85,14 @@ class RLPolicy(Strategy):
         """What it has seen of the market. None if a builder of your own has no `get_state`."""
         if (states := self._observer.get_state()) is None:
             return None
-        return {"market": market_memory(self._hosted().trader), "builders": states}
+        return {
+            "market": market_memory(trader := self._hosted().trader) | formula_memory(trader),
+            "builders": states,
+        }
 
     def set_state(self, state: dict[str, Any]) -> None:
         load_columns(self._hosted().trader, state["market"], WHOLE)
+        recall_formulas(self._hosted().trader, state["market"])
         self._observer.set_state(state["builders"])
 
     def _decide(self, host: StrategyHost) -> None:
@@ -128,6 +134,8 @@ class RLPolicy(Strategy):
 
     def _join_host(self, host: StrategyHost) -> None:
         super()._join_host(host)
+        if self._settings.formulas():
+            host.formulas = RunningFormulas(self._settings, host.trader)
         is_overridden = getattr(self.on_book_update, "__func__", None) is not RLPolicy.on_book_update
         host.wants_book_updates = is_overridden or self._observer.wants_book_updates
         if self._observer.custom or getattr(self.on_trade, "__func__", None) is not RLPolicy.on_trade:

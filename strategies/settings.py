@@ -10,7 +10,6 @@ from tapewise.strategies.engine.features import FEATURE_NAMES, HORIZONS_S
 from tapewise.strategies.engine.observation import SLOT_WIDTH
 from tapewise.strategies.engine.state import Rules, SymbolState, Trader
 from tapewise.strategies.formulas.files import BuiltIn, read_features
-from tapewise.strategies.formulas.files import Features as Features
 from tapewise.strategies.formulas.formula_set import FormulaSet, formula_set
 from tapewise.venue.compiler import TableSize
 from tapewise.venue.engine.book import BOOK_DEPTH, ladder_rows
@@ -149,6 +148,8 @@ class PolicySettings(Settings):
         decision_interval: Duration | None = None,
         **for_formulas: Any,
     ) -> Self:
+        if (reward := for_formulas.get("reward")) is not None:
+            formula_set({}, reward)  # its message stands better alone
         interval_ns = 0 if decision_interval is None else duration_ns(decision_interval, "decision_interval")
         with explained(cls, "bad setting"):
             return cls(

@@ -9,7 +9,7 @@ import numpy as np
 
 from tapewise.replay.tape import Tape, TapeLike
 from tapewise.strategies.policy import Model
-from tapewise.training.envs.rebuilding import tape_options
+from tapewise.training.envs.rebuilding import history_option, tape_options
 from tapewise.training.envs.single import FloxTradingEnv
 from tapewise.training.evaluation.rollout import roll_out
 from tapewise.training.evaluation.scores import aggregate
@@ -100,10 +100,10 @@ class WalkForwardRL:
         self.n_folds, self.mode = n_folds, mode
         self.symbol_id = self.env_kwargs.pop("symbol_id", symbol_id)
         self.results: list[dict[str, Any]] = []
-        self._tape = Tape.open(tape)
-        if isinstance(self.symbol_id, int) and len(self._tape.symbols) > 1:
-            self._tape = self._tape.select(self.symbol_id)
-        self._folds = plan_folds(self._tape, train_window_days, test_window_days, n_folds, mode)
+        traded = self._tape = Tape.open(tape)  # the envs get it whole, as formulas may watch other symbols
+        if isinstance(self.symbol_id, int) and len(traded.symbols) > 1:
+            traded = traded.select(self.symbol_id)
+        self._folds = plan_folds(traded, train_window_days, test_window_days, n_folds, mode)
         self._fold_of: WeakKeyDictionary[FloxTradingEnv, int] = WeakKeyDictionary()
 
     def __len__(self) -> int:
@@ -112,7 +112,8 @@ class WalkForwardRL:
     def __iter__(self) -> Iterator[tuple[FloxTradingEnv, FloxTradingEnv]]:
         for index, fold in enumerate(self._folds):
             train_env = self._env(fold.train_start_ns, fold.test_start_ns)
-            test_env = self._env(fold.test_start_ns, fold.test_end_ns, episode_steps=None)
+            history = history_option(self.env_kwargs, self._tape.slice(*fold[:2]))
+            test_env = self._env(fold.test_start_ns, fold.test_end_ns, episode_steps=None, **history)
             self._fold_of[test_env] = index
             yield train_env, test_env
 

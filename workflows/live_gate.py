@@ -2,7 +2,7 @@
 
 import asyncio
 import dataclasses
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 import uvloop
 
 from tapewise.replay.exchange.server import LocalExchange
+from tapewise.replay.rules import instruments_of
 from tapewise.replay.source import Progress, no_progress
 from tapewise.replay.tape import Tape
 from tapewise.service.adapters.base.client import Client
@@ -20,12 +21,15 @@ from tapewise.service.assembly.run import Run, register
 from tapewise.service.config import default_config
 from tapewise.service.data.feed import Feed
 from tapewise.service.data.feed_source import FeedSource
+from tapewise.service.data.tape import TapeSource
 from tapewise.service.engine.bus import Batch, EventBus
 from tapewise.service.execution.live.broker import LiveBroker
 from tapewise.service.execution.live.timing import Timing
 from tapewise.service.node import run_to_end
 from tapewise.service.risk.limits import RiskLimits
 from tapewise.strategies.bundles.bundle import Bundle
+from tapewise.strategies.formulas.sources import watched_ids
+from tapewise.strategies.host import StrategyHost
 from tapewise.strategies.policy import Model
 from tapewise.strategies.strategy import Strategy
 from tapewise.training.envs.single import FloxTradingEnv
@@ -83,11 +87,19 @@ async def _trade(env: FloxTradingEnv, model: Model, tape: Tape, stack: VenueStac
         for instrument in env._settings.instruments()
     ]
 
+    formulas = env._settings.formulas()
+    watched = watched_ids(formulas, env._feed.all_names, "the tape") if formulas else []
+    listed = instruments + [
+        dataclasses.replace(each, name=f"COIN{each.symbol_id}USDT")
+        for each in instruments_of(tape, stack.profile)
+        if each.symbol_id in watched and each.symbol_id not in env._symbol_ids
+    ]
+
     async def load(resources: AsyncExitStack) -> Strategy:
         return policy_for(model, env)
 
     async with AsyncExitStack() as resources:
-        exchange = LocalExchange(tape, stack, instruments=instruments, rate_limits=False)
+        exchange = LocalExchange(tape, stack, instruments=listed, rate_limits=False)
         await resources.enter_async_context(exchange)
         client = await resources.enter_async_context(
             _client_of(exchange, venue, apiKey="gate", secret="gate")
@@ -99,8 +111,8 @@ async def _trade(env: FloxTradingEnv, model: Model, tape: Tape, stack: VenueStac
         broker.timing = _NO_CHORES
 
         listener = await resources.enter_async_context(_client_of(exchange, venue))
-        feed = Feed(listener, {i.symbol_id: str(i.name) for i in instruments}, mark=False, max_age_s=None)
-        source = _Lockstep(feed, broker, exchange, env._episode.cursor)
+        feed = Feed(listener, {i.symbol_id: str(i.name) for i in listed}, mark=False, max_age_s=None)
+        source = _Lockstep(feed, broker, exchange, tape, env._episode.cursor)
         broker.bus.decisions.subscribe((log := DecisionLog(stack)).add)
         await run_to_end(Run(default_config(), source, broker, stack, load))
     if (doubt := broker.risk.reason) and not stack.liquidation().liquidations_count():
@@ -113,11 +125,22 @@ class _Lockstep(FeedSource):
 
     is_realtime = False
 
-    def __init__(self, feed: Feed, broker: LiveBroker, exchange: LocalExchange, rows: int) -> None:
+    def __init__(
+        self, feed: Feed, broker: LiveBroker, exchange: LocalExchange, tape: Tape, rows: int
+    ) -> None:
         super().__init__(feed, broker.bus, broker.risk.troubles, default_config().max_data_age_s)
         self._broker, self._exchange, self._rows_left = broker, exchange, rows
         self._undispatched = self._reports_published = 0
+        self._tape = TapeSource(tape)
         broker.bus.dispatched.subscribe(self._count)
+
+    @property
+    def symbol_names(self) -> Mapping[int, str | None]:
+        return self._tape.symbol_names
+
+    def warm_formulas(self, host: StrategyHost, rows_done: int) -> None:
+        """With no history, as in the env."""
+        self._tape.warm_formulas(host, rows_done)
 
     async def batches(self) -> AsyncIterator[Batch]:
         while True:

@@ -12,6 +12,7 @@ from tapewise.cli import (
     demo,
     doctor,
     evaluate,
+    features,
     gate,
     journal,
     record,
@@ -37,6 +38,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(demo.demo)
+app.command()(features.features)
 app.command()(train.train)
 app.command()(evaluate.evaluate)
 app.command()(walk_forward.walk_forward)

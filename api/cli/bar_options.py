@@ -44,7 +44,8 @@ Fill = Annotated[
 
 READING = "price_column", "start", "end", "date_order", "decimal", "timezone"
 _FOR_BARS = *READING, "window_size", "allocation", "turbulence_threshold", "risk_column", "cost_bps", "fill"
-_FOR_TAPES = "decision_interval", "decide_every", "position_value", "max_offset_ticks", "live", "builder"
+_OF_A_POLICY = "decision_interval", "decide_every", "position_value", "max_offset_ticks", "features", "reward"
+_FOR_TAPES = *_OF_A_POLICY, "live", "builder"
 
 
 def check_source(flags: Mapping[str, Any], is_needed: bool = True, also_for_bars: str | None = None) -> None:

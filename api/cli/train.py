@@ -16,7 +16,7 @@ Steps = Annotated[int | None, typer.Option(help="Env steps to train for.", show_
 Seed = Annotated[int, typer.Option(help="The same seed gives the same bundle.")]
 Symbols = Annotated[
     list[str] | None,
-    typer.Option("--symbol", help="A name or id. Repeat it for several.", show_default="all"),
+    typer.Option("--symbol", help="A name or id. Repeat it for several.", show_default="all not watched"),
 ]
 Interval = Annotated[
     str | None, typer.Option(help="Event time between decisions, such as 500ms or 1m.", show_default="2s")
@@ -32,12 +32,26 @@ MaxOffset = Annotated[
     int | None,
     typer.Option(help="How far from the mid a limit order may be. 0: market orders only.", show_default="5"),
 ]
+Features = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE.toml",
+        help="A file of formulas, or microstructure or indicators.",
+        show_default="stationary",
+    ),
+]
+Reward = Annotated[
+    str | None,
+    typer.Option(metavar="FORMULA", help="What to learn to raise.", show_default="the file's, or pnl"),
+]
 Validation = Annotated[float, typer.Option(help="The last share of the data, which picks the best round.")]
 
 
 def train(
     out: Annotated[Path, typer.Option(help="The bundle to write.")],
     tape: TapeOption = None,
+    features: Features = None,
+    reward: Reward = None,
     steps: Steps = None,
     seed: Seed = 0,
     algorithm: Algorithm = "ppo",

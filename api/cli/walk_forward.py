@@ -42,6 +42,8 @@ def walk_forward(
     strategy: Strategy = None,
     seeds: Annotated[int, typer.Option(help="How many seeds to train each fold with.")] = 3,
     seed: Annotated[int, typer.Option(help="The first of them.")] = 0,
+    features: train.Features = None,
+    reward: train.Reward = None,
     steps: train.Steps = None,
     algorithm: train.Algorithm = "ppo",
     symbols: train.Symbols = None,
@@ -74,8 +76,9 @@ def walk_forward(
 ) -> None:
     """Train and test on successive windows of a tape or of bars. Repeat it to resume an interrupted sweep."""
     flags = dict(locals())
-    if strategy and builder is not None:
-        raise InputError("--builder does not go with --strategy, which trains nothing")
+    for name in ("features", "reward", "builder") if strategy else ():
+        if flags[name] is not None:
+            raise InputError(f"--{name} does not go with --strategy, which trains nothing")
     recipe, stack = train.recipe_and_stack(flags)
     from tapewise.replay.bars.prints import tape_of
     from tapewise.replay.tape import Tape

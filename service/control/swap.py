@@ -84,6 +84,7 @@ class Swapper:
             due[symbol_id] = max(count, due.get(symbol_id, 0))
         if due:
             self._warm_up.extend(due)
+        self._warm_up.fill_formulas(new)
 
     def snapshot(self) -> dict[str, Any]:
         return {"swapped": self.digest}

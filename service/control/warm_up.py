@@ -8,6 +8,7 @@ from tapewise.service.data.source import Source
 from tapewise.service.engine.bus import Batch
 from tapewise.service.engine.engine import Engine
 from tapewise.service.system.clock import LONG_AGO_NS
+from tapewise.strategies.host import StrategyHost
 from tapewise.venue.events import Events, Kind
 
 
@@ -21,6 +22,18 @@ class WarmUp:
     @property
     def is_on(self) -> bool:
         return bool(self._trades_due)
+
+    @property
+    def reason(self) -> str | None:
+        """Why it is warming up. Cold formulas hold no order back, since their policy does not decide."""
+        if cold := next(
+            (h.formulas for h in self._engine.hosts if h.formulas and not h.formulas.is_warm), None
+        ):
+            return cold.wait_in_words()
+        return "the strategy's view of the market is being refilled" if self.is_on else None
+
+    def fill_formulas(self, host: StrategyHost) -> None:
+        self._source.warm_formulas(host, self._engine.rows_done)
 
     def extend(self, trades_due: Mapping[int, int]) -> None:
         """By symbol. With 0, it still waits until the feed has caught up with the present."""

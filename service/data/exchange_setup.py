@@ -15,7 +15,7 @@ from tapewise.strategies.bundles.bundle import Bundle, manifest_of
 from tapewise.strategies.bundles.fitting import fit_to_market, instruments_of_bundle
 from tapewise.strategies.strategy import Strategy
 from tapewise.venue.errors import InputError
-from tapewise.venue.instruments import Instrument
+from tapewise.venue.instruments import Instrument, plain_name
 from tapewise.venue.profile import VenueProfile
 from tapewise.venue.stack import VenueStack
 
@@ -29,6 +29,10 @@ class ExchangeSetup:
         if not (names and all(names)):
             raise InputError("no symbol to trade: pass --symbol BTC/USDT:USDT, or set exchange.symbols")
         self.symbols = dict(enumerate(map(str, names), 1))
+        # These go to the feed alone: a broker would take a position in one for its own.
+        formulas, listed = bundle and manifest_of(bundle).settings.formulas(), set(map(plain_name, names))
+        watched = [name for name in formulas.watched if name not in listed] if formulas else []
+        self._watched = dict(enumerate(watched, len(names) + 1))
 
     @property
     def named_instruments(self) -> list[Instrument]:
@@ -45,12 +49,15 @@ class ExchangeSetup:
         trained, book = manifest_of(self.bundle) if self.bundle else None, self.exchange.book
         return Feed(
             client,
-            self.symbols,
+            self.symbols | self._watched,
             book=bool(trained and trained.tape.has_book) if book is None else book,
             # Where there is a choice, a bundle gets the kind that it was trained on.
             prints=trained.tape.prints if trained and len(self.capabilities.prints) > 1 else None,
             limiter=limiter,
         )
+
+    def tradable(self, feed: Feed) -> list[Instrument]:
+        return [instrument for instrument in feed.instruments if instrument.symbol_id in self.symbols]
 
     def new_stack(self) -> VenueStack:
         venue, preset = self.config.venue, self.capabilities.preset
@@ -68,7 +75,7 @@ class ExchangeSetup:
             return feed.instruments, strategy
         bundle, symbols = self._fit(bundle, feed, venue), feed.tape_symbols()
         own = {i.symbol_id: replace(i, name=symbols[i.symbol_id].name) for i in instruments_of_bundle(bundle)}
-        return [own.get(listed.symbol_id, listed) for listed in feed.instruments], bundle.policy()
+        return [own.get(listed.symbol_id, listed) for listed in self.tradable(feed)], bundle.policy()
 
     def _fit(self, bundle: Bundle, feed: Feed, venue: VenueProfile | None) -> Bundle:
         symbols, allow_mismatch = feed.tape_symbols(), self.config.allow_mismatch

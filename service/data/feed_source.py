@@ -7,13 +7,15 @@ from typing import Any, Protocol
 import numpy as np
 
 from tapewise.service.data.ages import EventAges
+from tapewise.service.data.backfill import Backfill
 from tapewise.service.data.feed import Feed
 from tapewise.service.data.source import Source
 from tapewise.service.engine.bus import Batch, EventBus
 from tapewise.service.risk.troubles import Troubles
 from tapewise.service.system.clock import LONG_AGO_NS, steady_ns
-from tapewise.strategies.bundles.bundle import Bundle
+from tapewise.strategies.bundles.bundle import Bundle, manifest_of
 from tapewise.strategies.bundles.fitting import fit_to_market
+from tapewise.strategies.host import StrategyHost
 from tapewise.venue.errors import RunError
 from tapewise.venue.events import EVENT, Events, Kind
 from tapewise.venue.profile import VenueProfile
@@ -52,6 +54,7 @@ class FeedSource(Source):
         self._ages, self._max_age_s, self._late_ns = EventAges(feed, max_age_s), max_age_s, 0
         self._last_trades: dict[int, tuple[int, int]] = {}  # by symbol: the id and the time
         self._is_resumed = False
+        self._backfill = Backfill(feed, bus)
         bus.dispatched.subscribe(self._note_trades)
         if funding:
             feed.funding_announced.subscribe(lambda i, ts_ns, rate: funding.add_rates(i, [(ts_ns, rate)]))
@@ -69,6 +72,13 @@ class FeedSource(Source):
     def counts(self) -> Mapping[str, int]:
         return self.feed.counts
 
+    @property
+    def symbol_names(self) -> Mapping[int, str | None]:
+        return {instrument.symbol_id: instrument.name for instrument in self.feed.instruments}
+
+    def warm_formulas(self, host: StrategyHost, rows_done: int) -> None:
+        self._backfill.follow(host)
+
     def figures(self, last_ts_ns: int) -> dict[str, Any]:
         return {"feed": dict(self.feed.counts)}
 
@@ -80,9 +90,12 @@ class FeedSource(Source):
 
     def fit(self, bundle: Bundle, venue: VenueProfile | None, allow_mismatch: bool) -> Bundle:
         feed = self.feed
-        return fit_to_market(
+        fitted = fit_to_market(
             bundle, feed.tape_symbols(), feed.prints, not feed.has_book, venue, allow_mismatch
         )
+        if formulas := manifest_of(fitted).settings.formulas():
+            self._backfill.check_books(formulas)
+        return fitted
 
     async def start(self, resources: AsyncExitStack) -> None:
         if self._is_resumed:
@@ -91,6 +104,7 @@ class FeedSource(Source):
         if self._last_trades:
             await self._add_missed_rates()
         await resources.enter_async_context(self.feed)
+        resources.callback(self._backfill.cancel)
 
     async def batches(self) -> AsyncIterator[Batch]:
         feed, refilled = self.feed, 0
@@ -103,6 +117,7 @@ class FeedSource(Source):
             asked_ns = steady_ns()
             events = await feed.next_batch()
             self._bus.received.publish(events)
+            self._backfill.check_absence(events)
             if resumed_ns:
                 _check_clock(events, resumed_ns)
             if self._may_have_missed_funding(events, steady_ns() - asked_ns):

@@ -7,6 +7,7 @@ from typing import Any
 
 from tapewise.service.engine.bus import Batch
 from tapewise.strategies.bundles.bundle import Bundle
+from tapewise.strategies.host import StrategyHost
 from tapewise.venue.profile import VenueProfile
 
 
@@ -27,6 +28,15 @@ class Source(ABC):
     def counts(self) -> Mapping[str, int]:
         """Of gaps, reconnects and the like."""
         return {}
+
+    @property
+    @abstractmethod
+    def symbol_names(self) -> Mapping[int, str | None]:
+        """Of all its symbols, traded or not."""
+
+    @abstractmethod
+    def warm_formulas(self, host: StrategyHost, rows_done: int) -> None:
+        """For a strategy that has just joined, or been restored: give its formulas the past, and funding."""
 
     def digest(self) -> str | None:
         """Of all its events, if they are known beforehand."""

@@ -13,6 +13,7 @@ from tapewise.service.data.source import Source
 from tapewise.service.engine.bus import Batch
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.fitting import fit_to_tape
+from tapewise.strategies.host import StrategyHost
 from tapewise.venue.events import Events
 from tapewise.venue.profile import VenueProfile
 from tapewise.venue.units import SECOND_NS
@@ -24,6 +25,16 @@ class TapeSource(Source):
     def __init__(self, tape: Tape, speed: float | None = None) -> None:
         self.tape, self.trade_count = tape, tape.trade_count
         self._speed, self._rows_done = speed, 0
+
+    @property
+    def symbol_names(self) -> Mapping[int, str | None]:
+        return {i: symbol.name for i, symbol in self.tape.symbols.items()}
+
+    def warm_formulas(self, host: StrategyHost, rows_done: int) -> None:
+        if formulas := host.formulas:
+            host.call(formulas.add_settlements, self.tape.funding)
+            if rows_done and not formulas.is_warm:
+                host.call(formulas.adopt, formulas.replayed(self.tape.funding, self._first(rows_done)))
 
     def digest(self) -> str:
         tape = self.tape
@@ -57,6 +68,12 @@ class TapeSource(Source):
                 sent = ready
                 if sent < len(events):
                     await asyncio.sleep(max(due[sent] - time.monotonic(), _MIN_SLEEP_S))
+
+    def _first(self, rows: int) -> Iterator[Events]:
+        for events in self.tape.batches():
+            yield events[:rows]
+            if (rows := rows - len(events)) <= 0:
+                return
 
     def _remaining(self) -> Iterator[Events]:
         skipped = self._rows_done

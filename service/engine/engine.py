@@ -1,6 +1,7 @@
 """Hosts the strategies, and dispatches market events and reports to them."""
 
 import struct
+import warnings
 from collections.abc import Callable, Mapping
 from time import perf_counter
 from typing import Any
@@ -42,6 +43,7 @@ class Engine:
         self.router = OrderRouter(broker, submit or broker.submit)
         self.stats = self.router.stats
         self.is_running = False
+        self.symbol_names: Mapping[int, str | None] = {}  # the source's, which formulas may watch
         self.rows_done = self.resumed_at_trade = 0
         self.taken_up_at = 0.0  # of the event in hand, by `perf_counter`; 0 between batches
         self._lineup, self._progress = Lineup(()), Progress.allocate()
@@ -114,6 +116,10 @@ class Engine:
             self.is_running = False
             for host in self.hosts:
                 host.call(host.strategy.on_stop)
+                if host.formulas and not host.formulas.is_warm:
+                    warnings.warn(
+                        f"at the end, {host.formulas.wait_in_words()}", RuntimeWarning, stacklevel=3
+                    )
 
     def dispatch(self, events: Events, made_ns: int = 0) -> int:
         """Return how many it went through: fewer if a strategy has joined, or has fallen behind."""
@@ -131,6 +137,9 @@ class Engine:
 
     def replay(self, tape: Tape) -> None:
         self.broker.expect_funding(tape.funding)
+        for host in self.hosts:
+            if host.formulas:
+                host.call(host.formulas.add_settlements, tape.funding)
         for events in tape.batches():
             while len(events):
                 events = events[self.dispatch(events, int(events["recv_ts_ns"][0])) :]
@@ -243,7 +252,13 @@ class Engine:
 
     def _new_host(self, strategy: Strategy, kind: Callable[..., StrategyHost]) -> StrategyHost:
         instruments = self.broker.instruments_for(strategy)
-        return kind(strategy, instruments, self.router, self.portfolio.wallet, self.bus.decisions.publish)
+        host = kind(strategy, instruments, self.router, self.portfolio.wallet, self.bus.decisions.publish)
+        if host.formulas:
+            listed = {instrument.symbol_id: instrument.name for instrument in self.broker.registry}
+            host.formulas.watch(
+                self.symbol_names or listed, "this run" if self.symbol_names else "the registry"
+            )
+        return host
 
     def _line_up(self, hosts: list[StrategyHost], newcomer: StrategyHost) -> None:
         self._lineup = Lineup(hosts)

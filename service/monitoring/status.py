@@ -45,7 +45,7 @@ class StatusBoard:
             ("starting", not controller.is_prepared),
             ("halted", risk.status.state == RiskState.HALTED),
             ("paused", switch.is_paused),
-            ("warming_up", controller.warm_up.is_on),
+            ("warming_up", controller.warm_up.reason),
             ("reduce_only", risk.is_enforced and risk.troubles),
         ):
             if applies:
@@ -59,7 +59,7 @@ class StatusBoard:
             return [f"it is starting, and has not {lack} yet"]
         problems = [
             self.freshness.problem() or (not self.freshness.has_data and "no trade has come yet"),
-            self.controller.warm_up.is_on and "the strategy's view of the market is being refilled",
+            self.controller.warm_up.reason,
             *self.broker.risk.doubts.values(),
             *self.broker.risk.troubles.values(),
         ]

@@ -14,8 +14,9 @@ from tapewise.service.engine.engine import Engine
 from tapewise.service.persistence.codec import pack, unpack
 from tapewise.service.persistence.journal import Journal
 from tapewise.service.persistence.records import Checkpoint
+from tapewise.strategies.formulas.memory import columns_without_formulas
 from tapewise.strategies.host import StrategyHost
-from tapewise.venue.compiler.columns import columns_of, load_columns
+from tapewise.venue.compiler.columns import load_columns
 from tapewise.venue.messages import Request
 
 State: TypeAlias = dict[str, Any]
@@ -80,7 +81,7 @@ class Checkpoints:
             await host.catch_up(None)
         engine.restore(state)
         if has_account and kept and state["is_exact"]:
-            load_columns(host.trader, kept["trader"])
+            load_columns(host.trader, kept["trader"], tuple(columns_without_formulas(host.trader)))
             host.open_orders = {order[0]: Request(*order) for order in kept["open_orders"]}
         elif has_account:
             _log.warning("the strategy was behind at the last checkpoint, so it has missed some events")
@@ -93,7 +94,7 @@ class Checkpoints:
     def _ask(self, host: StrategyHost, began: float, may_be_inexact: bool) -> None:
         """Where the strategy runs."""
         own, orders = host.strategy.get_state(), list(host.open_orders.values())
-        state = pack({"own": own, "trader": columns_of(host.trader), "open_orders": orders})
+        state = pack({"own": own, "trader": columns_without_formulas(host.trader), "open_orders": orders})
         host.call_back(self._answered, host, state, began, may_be_inexact)
 
     def _answered(self, host: StrategyHost, state: bytes, began: float, may_be_inexact: bool) -> None:

@@ -11,7 +11,7 @@ from pydantic import Field
 from tapewise.replay.bars.bars import Floats
 from tapewise.replay.bars.turbulence import changes_of, returns_of
 from tapewise.strategies.bars.portfolio import BarAccount
-from tapewise.strategies.settings import Features
+from tapewise.strategies.formulas.files import BuiltIn
 from tapewise.venue.errors import InputError
 from tapewise.venue.validation import Settings, explained
 
@@ -23,7 +23,7 @@ DEFAULT_CASH = 1_000_000.0
 
 class BarSettings(Settings):
     window_size: int = Field(ge=1, le=100_000)
-    features: Features
+    features: BuiltIn
     allocation: Allocation
     turbulence_threshold: float | None
     risk_column: str | None  # None where turbulence is computed from the prices

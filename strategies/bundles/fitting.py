@@ -12,6 +12,7 @@ from tapewise.replay.source import Prints, TapeSymbol
 from tapewise.replay.tape import Tape
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.manifest import BarManifest
+from tapewise.strategies.formulas.sources import watched_ids
 from tapewise.venue.errors import InputError
 from tapewise.venue.events import Kind
 from tapewise.venue.instruments import Instrument, plain_name
@@ -26,8 +27,11 @@ def fit_to_tape(
     bundle: Bundle, tape: Tape, venue: VenueProfile | None = None, allow_mismatch: bool = False
 ) -> Bundle:
     """The bundle under the tape's symbol ids."""
-    needs_book = bundle._manifest.tape.has_book
-    lacks_book = needs_book and not any((batch["kind"] == Kind.LEVEL.value).any() for batch in tape.batches())
+    trained = bundle._manifest
+    book_matters = trained.tape.has_book or trained.settings.formulas() is not None
+    lacks_book = book_matters and not any(
+        (batch["kind"] == Kind.LEVEL.value).any() for batch in tape.batches()
+    )
     return fit_to_market(bundle, tape.symbols, tape.prints, lacks_book, venue, allow_mismatch)
 
 
@@ -40,7 +44,11 @@ def fit_to_market(
     allow_mismatch: bool = False,
 ) -> Bundle:
     """A rule, a name or a kind of print that is not known is no difference."""
-    fitted = bundle._renumbered(_matching_ids(bundle._manifest.symbol_names, symbols))
+    formulas = bundle._manifest.settings.formulas()
+    watched = (
+        watched_ids(formulas, {i: s.name for i, s in symbols.items()}, "this market") if formulas else []
+    )
+    fitted = bundle._renumbered(_matching_ids(bundle._manifest.symbol_names, symbols, watched))
     trained = fitted._manifest
     differences: list[str] = []
     for own in instruments_of_bundle(fitted):
@@ -52,6 +60,14 @@ def fit_to_market(
         differences.append(f"the prints are {prints}, but the bundle's were {trained.tape.prints}")
     if lacks_book and trained.tape.has_book:
         differences.append("there is no order book, but the bundle was trained with one")
+    if (
+        formulas
+        and not (lacks_book or trained.tape.has_book)
+        and any(map(formulas.quote_users, formulas.market.symbols))
+    ):
+        differences.append(
+            "there is an order book, but the formulas were trained on quotes guessed from trades"
+        )
     return _on_venue(fitted, venue, differences, allow_mismatch)
 
 
@@ -111,13 +127,16 @@ def instruments_of_bundle(bundle: Bundle) -> list[Instrument]:
     return [replace(i, name=manifest.symbol_names.get(i.symbol_id)) for i in manifest.settings.instruments()]
 
 
-def _matching_ids(names: Mapping[int, str | None], symbols: Mapping[int, TapeSymbol]) -> list[int]:
+def _matching_ids(
+    names: Mapping[int, str | None], symbols: Mapping[int, TapeSymbol], watched: list[int]
+) -> list[int]:
     by_name = {plain_name(symbol.name): i for i, symbol in symbols.items() if symbol.name}
     wanted = [plain_name(names[i]) for i in sorted(names)]
     if all(name in by_name for name in wanted) and len(set(wanted)) == len(wanted):
         return [by_name[name] for name in wanted]
-    if len(names) == len(symbols):
-        return sorted(symbols)
+    for candidates in (symbols.keys() - watched, symbols.keys()):
+        if len(names) == len(candidates):
+            return sorted(candidates)
     if set(names) <= set(symbols):
         return sorted(names)
     own = ", ".join(name or str(i) for i, name in names.items())

@@ -6,12 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tapewise.strategies.bundles.bundle import Bundle
-from tapewise.strategies.engine.features import FEATURE_NAMES
 from tapewise.strategies.policy import RLPolicy
 from tapewise.strategies.strategy import Strategy
 
 # The policy's own doing, or the clock's.
-_NOT_MARKET = "time_to_funding", "position", "unrealized_return"
+_NOT_MARKET = "time_to_funding", "position", "unrealized_return", "unrealized_pnl"
 
 
 class MarketInputs(NamedTuple):
@@ -29,9 +28,10 @@ def market_inputs(strategy: Strategy) -> MarketInputs | None:
     if manifest.observation_builder or (inputs == (0, 1)).all():
         return None
     found: dict[int, str] = {}
+    formulas = manifest.settings.formulas()
+    skipped = formulas.not_of_market() if formulas else _NOT_MARKET
     for symbol_id in bundle.symbol_ids:
         config = manifest.settings.symbols[symbol_id].observation
-        names = FEATURE_NAMES if config.features == "stationary" else ("price",) * config.window_size
-        found |= {p: name for p, name in enumerate(names, at) if name not in _NOT_MARKET and inputs[p, 1]}
+        found |= {p: name for p, name in enumerate(config.names, at) if name not in skipped and inputs[p, 1]}
         at += config.width
     return MarketInputs(list(found), list(found.values()), *inputs[list(found)].T) if found else None

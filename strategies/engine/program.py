@@ -100,6 +100,7 @@ class Source(Record):
     symbol_id: int
     place: int  # of its values
     has_quotes: bool  # whether any formula needs its bid, ask or book
+    has_marks: bool
     awaits_book: bool  # its past came without the book that will follow, so trades must not stand in for it
     bid: int  # at the last book update, as are the next three
     ask: int
@@ -115,7 +116,9 @@ class Source(Record):
 class Program(Record):
     now_ns: int
     due_ns: int  # when a bar next ends or funding settles
+    digest: int  # of its formulas, so that no memory of others is recalled
     is_warm: bool
+    awaits_past: bool  # it is not warm before then, however long it runs
     awaited_warmths: int  # the first so many are the features'; the rest, only a reward's
     awaited_outputs: int
     inputs: int  # a trader's own program has the market's outputs for its first values

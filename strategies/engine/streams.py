@@ -46,7 +46,7 @@ def feed(program: Program, event: Event) -> None:
     """A trade with `more` set is a print from a candle, which only bars of whole minutes take."""
     for index in range(len(program.sources)):
         source = program.sources[index]
-        if source.symbol_id != event.symbol_id:
+        if source.symbol_id != event.symbol_id or not _takes(source, event):
             continue
         _move_clock(program, event.ts_ns)
         if event.kind == Kind.TRADE:
@@ -56,7 +56,7 @@ def feed(program: Program, event: Event) -> None:
         elif event.kind == Kind.MARK:
             source.marked_until_ns = program.now_ns + MARK_PATIENCE_NS
             _see_mark(program, index, event.price)
-        elif source.has_quotes:
+        else:
             see_book_row(source.data, event)
             if not event.more:
                 _see_book(program, index)
@@ -69,6 +69,8 @@ def read(program: Program, now_ns: int) -> bool:
     run(program, READ, 0)
     if program.is_warm:
         return True
+    if program.awaits_past:
+        return False
     for index in range(program.awaited_warmths):
         if not is_warm(program, index):
             return False
@@ -77,6 +79,12 @@ def read(program: Program, now_ns: int) -> bool:
             return False
     program.is_warm = True
     return True
+
+
+@kernel
+def _takes(source: Source, event: Event) -> bool:
+    """What no formula reads must not move the clock, or trades that are refilled after it would seem late."""
+    return event.kind == Kind.TRADE or (source.has_marks if event.kind == Kind.MARK else source.has_quotes)
 
 
 @kernel
@@ -98,7 +106,7 @@ def _see_trade(program: Program, index: int, event: Event) -> None:
             _quote(program, source, data)
             occasion = Occasion.TRADE_AND_QUOTE.value
     _run_for(program, index, occasion)
-    if program.now_ns >= source.marked_until_ns:
+    if source.has_marks and program.now_ns >= source.marked_until_ns:
         _see_mark(program, index, event.price)
 
 

@@ -11,6 +11,14 @@ from tapewise.venue.messages import event_at
 
 
 @compiled
+def feed_all(trader: Trader, events: Events) -> None:
+    """To the formulas alone."""
+    for place in range(len(events)):
+        for index in range(len(trader.markets)):
+            feed(trader.markets[index], event_at(events, place))
+
+
+@compiled
 def tabulate(trader: Trader, events: Events, last: int, rows: Float32Grid, places: Int64s) -> tuple[int, int]:
     """The `last` event gets a row even if no decision is due. Return the rows filled, and the cold ones."""
     count = cold = 0

@@ -33,21 +33,28 @@ def compute_features(
     by default the first that the formulas do not watch. `venue` gives the funding, until the tape's own.
     """
     opened = Tape.open(tape)
-    settings = settings_for(opened, features, decision_interval, decide_every, symbol, venue)
+    settings = settings_for(
+        opened, read_formulas(features)[0], decision_interval, decide_every, symbol, venue
+    )
     return frame_of(opened, settings, table_for(opened, settings))
+
+
+def read_formulas(given: Features) -> tuple[dict[str, str], str | None]:
+    """The features and the reward."""
+    features, reward = read_features(given)
+    if not isinstance(features, dict):
+        raise InputError(f"'{features}' is built in, and is not made of formulas: an env gives its values")
+    return features, reward
 
 
 def settings_for(
     tape: Tape,
-    features: Features,
+    formulas: dict[str, str],
     decision_interval: Duration | None,
     decide_every: int | None,
     symbol: str | int | None,
     venue: VenueStack | None,
 ) -> PolicySettings:
-    formulas = read_features(features).features
-    if not isinstance(formulas, dict):
-        raise InputError(f"'{formulas}' is built in, and is not made of formulas: an env gives its values")
     own = SymbolSettings(observation=ObservationSettings.checked(features=formulas))
     parsed = PolicySettings.checked({0: own}).formulas()
     symbol_id = _symbol_id(tape, symbol, parsed.watched if parsed else [])

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
 
-from tapewise.strategies.engine.program import Program, is_warm
+from tapewise.strategies.engine.program import Op, Program, is_warm
 from tapewise.strategies.formulas.graph import TRADED, Feed, Graph, Stream, all_under
 from tapewise.strategies.formulas.layout import MarketLayout, OwnLayout, counted_under
 from tapewise.strategies.formulas.parsing import parse
@@ -53,6 +53,18 @@ class FormulaSet:
         named = self.features | ({"reward": self.reward} if self.reward else {})
         stream = Stream(feed, symbol)
         return [name for name, root in named.items() if any(stream in n.streams for n in all_under(root))]
+
+    def quote_users(self, symbol: str) -> list[str]:
+        """Those that a book of that symbol would change."""
+        return list(dict.fromkeys(self.users_of(Feed.QUOTES, symbol) + self.users_of(Feed.BOOK, symbol)))
+
+    def not_of_market(self) -> list[str]:
+        """The features that the trader's own doing, or the clock, has a part in."""
+        return [
+            name
+            for name, root in self.features.items()
+            if root.is_own or any(node.op == Op.SHARE_OF_PERIOD for node in all_under(root))
+        ]
 
     def cold_features(self, market: Program) -> list[str]:
         """Those that this program has not yet seen enough for."""

@@ -1,5 +1,6 @@
 """From the graph to the tables of two programs: the market's, and the trader's own."""
 
+import hashlib
 import math
 from collections.abc import Callable, Iterable, Sequence
 
@@ -84,6 +85,9 @@ class _Layout:
             entries=sum(map(_rows_of, self.counted)),
             **sizes,
         )
+        nodes = [(n.index, n.op, [part.index for part in n.parts], n.detail) for n in self.nodes]
+        described = repr((nodes, [node.index for node in outputs], steps, len(program.memory)))
+        program.digest = int.from_bytes(hashlib.sha256(described.encode()).digest()[:7])
         program.values.raw_rows().view("f8")[:] = math.nan
         for node, place in self.places.items():
             if isinstance(node.detail, float):
@@ -157,6 +161,7 @@ class MarketLayout(_Layout):
         for row, (symbol, source) in enumerate(zip(self.symbols, program.sources, strict=True)):
             source.symbol_id, source.place = symbol_id if symbol == TRADED else NO_SYMBOL, row * len(Input)
             source.has_quotes = bool({Stream(Feed.QUOTES, symbol), Stream(Feed.BOOK, symbol)} & self.streams)
+            source.has_marks = Stream(Feed.MARKS, symbol) in self.streams
             source.settlements[0] = Settlement(NEVER_NS, 0.0)
             program.values[source.place + Input.FUNDING_RATE] = funding_rate
             program.values[source.place + Input.FUNDING_DAYS] = funding_interval_ns / DAY_NS

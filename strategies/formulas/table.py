@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from tapewise.replay.arrays import in_batches
 from tapewise.replay.source import Funding
-from tapewise.strategies.engine.tabulating import tabulate
+from tapewise.strategies.engine.tabulating import feed_all, tabulate
 from tapewise.strategies.formulas.formula_set import FormulaSet
 from tapewise.strategies.formulas.graph import TRADED, Feed
-from tapewise.strategies.formulas.running import add_settlements, watch, watched_ids
+from tapewise.strategies.formulas.sources import add_settlements, watch, watched_ids
 from tapewise.strategies.settings import PolicySettings
 from tapewise.venue.errors import InputError
 from tapewise.venue.events import Events, Kind
@@ -36,18 +36,28 @@ def formula_table(
     funding: Funding,
     names: Mapping[int, str | None],
     last: int = -1,
+    history: Events | None = None,
 ) -> FormulaTable:
-    """The event at `last` gets a row too, since an episode ends there whether or not a decision is due."""
+    """The event at `last` gets a row too, since an episode ends there whether or not a decision is due.
+
+    `history` came before the events, and only warms the formulas.
+    """
     formulas = settings.formulas(with_reward=True)
     assert formulas
     watched, trader = watched_ids(formulas, names, "the tape"), settings.new_trader(with_reward=True)
-    for name, symbol_id in [
+    for name, i in [
         *((TRADED, i) for i in settings.symbol_ids),
         *zip(formulas.watched, watched, strict=True),
     ]:
-        _check_streams(formulas, name, symbol_id, names.get(symbol_id), events, funding)
+        _check_streams(formulas, name, i, names.get(i), events, funding)
+        if name != TRADED and (users := formulas.quote_users(name)):
+            _check_books_alike(
+                name, _has(events, Kind.LEVEL, i), _has(events, Kind.LEVEL, *settings.symbols), users
+            )
     watch(trader, watched)
     add_settlements(trader, funding)
+    if history is not None:
+        feed_all(trader, np.ascontiguousarray(history))
     most = _most_rows(settings, events)
     rows = np.empty((most, len(settings.symbols) * len(formulas.own.inputs)), np.float32)
     places = np.empty(most, np.int64)
@@ -64,22 +74,32 @@ def _most_rows(settings: PolicySettings, events: Events) -> int:
 def _check_streams(
     formulas: FormulaSet, symbol: str, symbol_id: int, name: str | None, events: Events, funding: Funding
 ) -> None:
-    def has(kind: Kind) -> bool:
-        return any(
-            ((part["kind"] == kind.value) & (part["symbol_id"] == symbol_id)).any()
-            for part in in_batches(events)
-        )
-
     of = f" of {name}" if name else ""
-    if (users := formulas.users_of(Feed.BOOK, symbol)) and not has(Kind.LEVEL):
+    if (users := formulas.users_of(Feed.BOOK, symbol)) and not _has(events, Kind.LEVEL, symbol_id):
         raise InputError(
             f"the tape has no order book{of}, which these formulas need: {', '.join(users)}. "
             "Import or record a tape with one, or leave them out"
         )
-    if (users := formulas.users_of(Feed.MARKS, symbol)) and not has(Kind.MARK):
+    if (users := formulas.users_of(Feed.MARKS, symbol)) and not _has(events, Kind.MARK, symbol_id):
         _warn(f"the tape has no mark prices{of}, so in {', '.join(users)} the mark is the last trade's price")
     if (users := formulas.users_of(Feed.FUNDING, symbol)) and symbol_id not in funding["symbol_id"]:
         _warn(f"the tape has no funding{of}, so {', '.join(users)} can only follow the venue's profile")
+
+
+def _check_books_alike(name: str, has_book: bool, traded_has_book: bool, users: list[str]) -> None:
+    """A feed has the books of all its symbols, or of none."""
+    if has_book != traded_has_book:
+        raise InputError(
+            f"the tape has an order book for {name if has_book else 'what is traded'} alone, so on a feed "
+            f"the quotes in {', '.join(users)} would differ. Give every symbol a book or none, or use price"
+        )
+
+
+def _has(events: Events, kind: Kind, *symbol_ids: int) -> bool:
+    return any(
+        np.isin(part["symbol_id"][part["kind"] == kind.value], symbol_ids).any()
+        for part in in_batches(events)
+    )
 
 
 def _warn(problem: str) -> None:

@@ -2,7 +2,7 @@
 
 from tapewise.strategies.engine.observation import write_observation
 from tapewise.training.engine.episode import Episode, StepResult
-from tapewise.training.engine.fetching import Footprint, fetch_events, fetch_half
+from tapewise.training.engine.fetching import Footprint, fetch_events, fetch_half, fetch_row
 from tapewise.training.engine.ideal_step import run_ideal_step
 from tapewise.training.engine.venue_step import finish_step, open_step, run_to_decision
 from tapewise.training.engine.warming import warm_trader
@@ -25,13 +25,14 @@ def step_one(
     venue: Venue,
     episode: Episode,
     events: Events,
+    rows: Float32Grid,
     action: Float64s,
     out: Float32s,
     results: Table[StepResult],
 ) -> bool:
     """False if the venue's fills must be drained first: then call again."""
     open_step(venue, episode, events, action)
-    if not run_to_decision(venue, episode, events):
+    if not run_to_decision(venue, episode, events, rows):
         return False
     results[0] = finish_step(venue, episode)
     write_observation(episode.trader, out)
@@ -45,6 +46,7 @@ def step_many(
     episodes: Table[Episode],
     footprint: Footprint,
     events: Events,
+    rows: Float32Grid,
     chosen: Int64s,
     actions: Float64Grid,
     out: Float32Grid,
@@ -58,11 +60,12 @@ def step_many(
         fetch_half(footprint.episode_words, episodes[ahead], 0)
         open_step(venue, episode, events, actions[index])
         fetch_half(footprint.episode_words, episodes[ahead], 1)
-        run_to_decision(venue, episode, events)
+        run_to_decision(venue, episode, events, rows)
         fetch_half(footprint.venue_words, venues[ahead], 0)
         results[index] = result = finish_step(venue, episode)
         fetch_half(footprint.venue_words, venues[ahead], 1)
         fetch_events(events, episodes[ahead].cursor)
+        fetch_row(rows, episodes[ahead].row)
         write_observation(episode.trader, out[index])
         has_ended |= result.terminated or result.truncated
         was_clipped |= result.action_clipped
@@ -71,9 +74,14 @@ def step_many(
 
 @compiled
 def step_ideal(
-    episode: Episode, events: Events, share: float, out: Float32s, results: Table[StepResult]
+    episode: Episode,
+    events: Events,
+    rows: Float32Grid,
+    share: float,
+    out: Float32s,
+    results: Table[StepResult],
 ) -> None:
-    results[0] = run_ideal_step(episode, events, share)
+    results[0] = run_ideal_step(episode, events, rows, share)
     write_observation(episode.trader, out)
 
 

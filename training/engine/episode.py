@@ -21,6 +21,11 @@ class Episode(Record):
     realized_pnl: float  # with ideal fills
     ts_ns: int
     last_desk: int  # that of the last trade
+    row: int  # of the formulas' table, for the next decision
+    cold_rows: int
+    has_reward: bool  # a formula for it
+    fees: float  # of this step's fills, as is their value
+    traded: float
     trader: Trader
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tapewise.training.engine.episode import Episode
-from tapewise.venue.compiler import Record, Table, kernel, prefetch
+from tapewise.venue.compiler import Float32Grid, Record, Table, kernel, prefetch
 from tapewise.venue.compiler.records import fields_of, is_table, words_of
 from tapewise.venue.engine.state import Venue
 from tapewise.venue.events import Events
@@ -38,6 +38,13 @@ def fetch_half(words: Table[int], record: Record, half: int) -> None:
 def fetch_events(events: Events, cursor: int) -> None:
     prefetch(events[cursor:], 0)
     prefetch(events[cursor:], _LINE_WORDS)
+
+
+@kernel
+def fetch_row(rows: Float32Grid, row: int) -> None:
+    if row < len(rows):
+        for word in range(0, rows.shape[1] // 2 + _LINE_WORDS - 1, _LINE_WORDS):
+            prefetch(rows[row], word)
 
 
 def _lines(record: Record) -> list[int]:

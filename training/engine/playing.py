@@ -3,7 +3,7 @@
 from tapewise.strategies.bundles.deciding import Decider, write_action
 from tapewise.training.engine.episode import Episode, StepResult, is_truncated
 from tapewise.training.engine.venue_step import finish_step, open_step, run_to_decision
-from tapewise.venue.compiler import Float64Grid, Table, compiled
+from tapewise.venue.compiler import Float32Grid, Float64Grid, Table, compiled
 from tapewise.venue.engine.state import Venue, market_index
 from tapewise.venue.events import Events
 from tapewise.venue.units import SCALE
@@ -14,6 +14,7 @@ def play(
     venue: Venue,
     episode: Episode,
     events: Events,
+    rows: Float32Grid,
     decider: Decider,
     actions: Float64Grid,
     positions: Float64Grid,
@@ -29,7 +30,7 @@ def play(
         if len(decider.weights) and not episode.is_mid_step:
             write_action(trader, decider, actions[step])
         open_step(venue, episode, events, actions[step])
-        if not run_to_decision(venue, episode, events):
+        if not run_to_decision(venue, episode, events, rows):
             return step, False
         results[step] = finish_step(venue, episode)
         for index in range(len(trader.symbols)):

@@ -1,16 +1,18 @@
 """One step against the simulated venue, in the order that the Runner keeps: venue, reports, trader."""
 
 from tapewise.strategies.engine.state import symbol_index
-from tapewise.strategies.engine.trader import on_action, on_market_event, on_report
+from tapewise.strategies.engine.trader import on_action, on_own_event, on_report
 from tapewise.training.engine.episode import Episode, StepResult, close_step, is_truncated
+from tapewise.training.engine.formula_rows import step_reward, take_last_row, take_row
 from tapewise.training.engine.warming import warm_trader, warm_venue
-from tapewise.venue.compiler import Float64s, kernel
+from tapewise.venue.compiler import Float32Grid, Float64s, kernel
 from tapewise.venue.engine.exchange import on_event, send
 from tapewise.venue.engine.margin import total_unrealized_pnl
+from tapewise.venue.engine.position import notional
 from tapewise.venue.engine.reports import FILLS_TO_DRAIN, has_due_report, take_report
 from tapewise.venue.engine.state import NOT_FOUND, Venue, market_index
 from tapewise.venue.events import Events, Kind
-from tapewise.venue.messages import event_at
+from tapewise.venue.messages import event_at, is_fill
 from tapewise.venue.units import SCALE
 
 
@@ -31,7 +33,7 @@ def open_step(venue: Venue, episode: Episode, events: Events, action: Float64s) 
 
 
 @kernel
-def run_to_decision(venue: Venue, episode: Episode, events: Events) -> bool:
+def run_to_decision(venue: Venue, episode: Episode, events: Events, rows: Float32Grid) -> bool:
     """False if the venue's fills must be drained: then call again."""
     trader = episode.trader
     while episode.cursor < episode.end and not venue.account.liquidations:
@@ -44,12 +46,17 @@ def run_to_decision(venue: Venue, episode: Episode, events: Events) -> bool:
             continue
         on_event(venue, event)
         while has_due_report(venue):
-            episode.reject_reason = on_report(trader, take_report(venue)) or episode.reject_reason
+            report = take_report(venue)
+            episode.reject_reason = on_report(trader, report) or episode.reject_reason
+            if episode.has_reward and is_fill(report):
+                episode.fees += report.paid
+                episode.traded += notional(report.price, report.qty)
         episode.ts_ns = event.ts_ns
         if event.kind == Kind.TRADE:
             episode.last_desk = index
-        if on_market_event(trader, event):
-            break
+        if on_own_event(trader, trader.symbols[index], event) and take_row(episode, rows):
+            return True
+    take_last_row(episode, rows)
     return True
 
 
@@ -59,12 +66,12 @@ def finish_step(venue: Venue, episode: Episode) -> StepResult:
     market = venue.markets[market_index(venue, trader.symbols[episode.last_desk].symbol_id)]
     unrealized = total_unrealized_pnl(venue)
     change = close_step(episode, account.wallet + unrealized)
-    open_orders = 0
+    reward, open_orders = step_reward(episode, change), 0
     for index in range(len(trader.symbols)):
         open_orders += trader.symbols[index].order_count
     return StepResult(
         change,
-        change - episode.reject_penalty if episode.reject_reason else change,
+        reward - episode.reject_penalty if episode.reject_reason else reward,
         account.liquidations > 0,
         is_truncated(episode),
         episode.ts_ns,

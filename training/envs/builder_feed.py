@@ -30,9 +30,7 @@ class BuilderFeed:
         observer.dispatch(self._feed.events[first:start])
 
     def _episode_at(self, place: int) -> Episode:
-        starts = self._starts
-        memory = starts._checkpoints[place // starts._gap] if place else starts.template.memory
-        episode = Episode(memory.copy())
+        episode = Episode(self._starts.memory_before(place).copy())
         episode.start = place
         warm(episode, self._feed.events)
         return episode

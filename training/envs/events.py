@@ -25,6 +25,7 @@ class EnvEvents:
     first_prices: dict[int, int]
     names: dict[int, str | None]
     prints: Prints | None
+    all_names: dict[int, str | None]  # of the skipped symbols too, which formulas may watch
 
     def trade_places(self) -> NDArray[np.intp]:
         return np.flatnonzero(_are_trades(self.events, self.symbol_ids))
@@ -42,11 +43,12 @@ def open_feed(sources: Mapping[int, TapeLike]) -> EnvEvents:
     first = next(iter(tapes.values()))
     if len(opened) == 1 and len(first.events) and set(tapes) <= set(first.symbols):
         events, funding = first.events, first.funding
+        others = {i: symbol.name for i, symbol in first.symbols.items()}
     else:
         parts = [_renumbered(tape, symbol_id) for symbol_id, tape in tapes.items()]
         events = join([rows for rows, _ in parts])
         events = in_tape_order(events) if len(parts) > 1 else events
-        funding = np.concatenate([settlements for _, settlements in parts])
+        funding, others = np.concatenate([settlements for _, settlements in parts]), {}
 
     is_trade = _are_trades(events, list(tapes))
     if np.count_nonzero(is_trade) < 2:
@@ -60,7 +62,9 @@ def open_feed(sources: Mapping[int, TapeLike]) -> EnvEvents:
     has_book = bool(((events["kind"] == Kind.LEVEL.value) | (events["kind"] == Kind.CLEAR.value)).any())
     end = len(events) - int(is_trade[::-1].argmax())
     names = {i: (tape.symbols.get(i) or next(iter(tape.symbols.values()))).name for i, tape in tapes.items()}
-    return EnvEvents(events, list(tapes), funding, has_book, end, first_prices, names, first.prints)
+    return EnvEvents(
+        events, list(tapes), funding, has_book, end, first_prices, names, first.prints, others | names
+    )
 
 
 def _are_trades(events: Events, symbol_ids: list[int]) -> NDArray[np.bool_]:

@@ -6,20 +6,23 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
+from tapewise.strategies.formulas.files import FeatureFile, Features, read_features
 from tapewise.strategies.observation_builder import ObservationBuilder
 from tapewise.strategies.observer import one_each
 from tapewise.strategies.settings import (
     DEFAULT_SLOTS,
     ActionSettings,
     Duration,
-    Features,
     ObservationSettings,
     PolicySettings,
     ReferencePrice,
     SymbolSettings,
+    funding_of,
 )
 from tapewise.training.envs.events import EnvEvents
+from tapewise.training.envs.formulas import History
 from tapewise.venue.errors import InputError
+from tapewise.venue.profile import VenueProfile
 from tapewise.venue.units import SCALE, whole_number
 
 BySymbol: TypeAlias = float | Mapping[int, float]
@@ -54,27 +57,35 @@ class EnvOptions:
     reject_penalty: float = 0.0
     reward_fn: RewardFn | None = None
     seed: int | None = None
+    reward: str | None = None
+    history: "History | None" = None
 
     def _settle(
-        self, symbol_ids: list[int], has_venue: bool, is_keyed: bool
+        self, symbol_ids: list[int], venue: VenueProfile | None, is_keyed: bool
     ) -> tuple[PolicySettings, dict[int, Any]]:
         """Fill in the defaults. Return the settings, and the observation builders by symbol."""
+        has_venue = venue is not None
         self.action_mode = self.action_mode or ("continuous" if has_venue else "discrete")
         self._check(has_venue, is_keyed)
         if self.max_position is None:
             self.max_position = self.qty
-        builders = {}
+        builders, (features, reward) = {}, read_features(self.features)
         if self.observation_builder is not None:
             builders = one_each(self.observation_builder, symbol_ids, "observation_builder")
+            first = builders[symbol_ids[0]]
+            features, reward = _features_of(first, FeatureFile(features, reward))
             for name in ("n_open_slots", "window_size", "features"):
-                setattr(self, name, getattr(builders[symbol_ids[0]], name, getattr(self, name)))
+                setattr(self, name, getattr(first, name, getattr(self, name)))
         if self.n_open_slots is None:
-            self.n_open_slots = DEFAULT_SLOTS if has_venue else 0
+            self.n_open_slots = DEFAULT_SLOTS if has_venue and not isinstance(features, dict) else 0
+        self.reward = reward if self.reward is None else self.reward
+        if self.reward is not None and self.reward_fn is not None:
+            raise InputError("give a reward formula or reward_fn, not both")
 
         own = {name: one_each(getattr(self, name), symbol_ids, name) for name in PER_SYMBOL}
         symbols = {}
         for symbol_id in symbol_ids:
-            values = vars(self) | {name: own[name][symbol_id] for name in PER_SYMBOL}
+            values = vars(self) | {name: own[name][symbol_id] for name in PER_SYMBOL} | {"features": features}
             values["qty"] = self.qty if self.action_mode == "discrete" else None
             action = ActionSettings.checked(**{name: values[name] for name in ActionSettings.model_fields})
             if isinstance(builder := builders.get(symbol_id), ObservationBuilder):
@@ -83,7 +94,10 @@ class EnvOptions:
                 **{n: values[n] for n in ObservationSettings.model_fields}
             )
             symbols[symbol_id] = SymbolSettings(observation=observation, action=action)
-        return PolicySettings.checked(symbols, is_keyed, self.decide_every, self.decision_interval), builders
+        has_formulas = isinstance(features, dict) or self.reward is not None
+        funding = funding_of(venue) if venue and has_formulas else {}
+        cadence = self.decide_every, self.decision_interval
+        return PolicySettings.checked(symbols, is_keyed, *cadence, reward=self.reward, **funding), builders
 
     def _check(self, has_venue: bool, is_keyed: bool) -> None:
         if self.action_mode not in ("continuous", "discrete"):
@@ -98,10 +112,23 @@ class EnvOptions:
             )
         if self.reward_fn is not None and not callable(self.reward_fn):
             raise InputError(f"reward_fn must be a function of (env, ctx), not {self.reward_fn!r}")
+        if not isinstance(self.reward, str | None):
+            raise InputError(f"reward must be a formula, not {self.reward!r}. A function goes in reward_fn")
         if self.episode_steps is not None:
             self.episode_steps = whole_number(self.episode_steps, "episode_steps", 1, 10**12)
         if self.seed is not None:
             self.seed = whole_number(self.seed, "seed", 0, 2**63 - 1)
+
+
+def _features_of(builder: Any, given: FeatureFile) -> FeatureFile:
+    """A builder's features replace the env's, so formulas that it lacks would have no effect."""
+    own = builder._feature_file if isinstance(builder, ObservationBuilder) else None
+    if isinstance(given.features, dict) and not (own and own.features == given.features):
+        raise InputError(
+            f"the observation builder {type(builder).__name__} does not have these features: "
+            "subclass ObservationBuilder, and pass features= on to it"
+        )
+    return FeatureFile(own.features, given.reward or own.reward) if own else given
 
 
 def warn_of_coarse_ticks(settings: PolicySettings, feed: EnvEvents) -> None:

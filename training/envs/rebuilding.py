@@ -1,12 +1,13 @@
 """Envs that take their settings from a bundle, or from a tape and a venue."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tapewise.replay.rules import instruments_of
 from tapewise.replay.tape import Tape
 from tapewise.strategies.builtin import quantity_worth
 from tapewise.strategies.bundles.bundle import Bundle
+from tapewise.strategies.formulas.files import read_features
 from tapewise.strategies.observation_builder import ObservationBuilder
 from tapewise.training.envs.options import PER_SYMBOL
 from tapewise.training.envs.single import FloxTradingEnv
@@ -37,7 +38,17 @@ def rule_options(
     return options
 
 
-def env_for_bundle(bundle: Bundle, tape: Tape, stack: VenueStack, **changes: Any) -> FloxTradingEnv:
+def history_option(options: Mapping[str, Any], earlier: Tape | None) -> dict[str, Any]:
+    """For an env with these options on the tape that follows `earlier`. Only formulas take a history."""
+    builder = options.get("observation_builder")
+    builder = next(iter(builder.values())) if isinstance(builder, Mapping) else builder
+    features = getattr(builder, "features", options.get("features", "prices"))
+    return {"history": earlier} if isinstance(read_features(features).features, dict) else {}
+
+
+def env_for_bundle(
+    bundle: Bundle, tape: Tape, stack: VenueStack, earlier: Tape | None = None, **changes: Any
+) -> FloxTradingEnv:
     settings, custom = bundle._manifest.settings, bundle._builders()
     actions = {i: symbol.action for i, symbol in settings.symbols.items()}
     first = actions[bundle.symbol_ids[0]]
@@ -46,6 +57,7 @@ def env_for_bundle(bundle: Bundle, tape: Tape, stack: VenueStack, **changes: Any
         name: {i: getattr(action, name) for i, action in actions.items()} for name in PER_SYMBOL
     } | {
         "observation_builder": custom or default,
+        "features": default[bundle.symbol_ids[0]].features,  # so that one with no builder waits as long
         "n_open_slots": default[bundle.symbol_ids[0]].n_open_slots,
         "action_mode": "continuous" if first.qty is None else "discrete",
         "qty": first.qty or first.max_position,
@@ -54,5 +66,5 @@ def env_for_bundle(bundle: Bundle, tape: Tape, stack: VenueStack, **changes: Any
         "decide_every": settings.decide_every,
         "decision_interval": f"{settings.decision_interval_ns}ns" if settings.decision_interval_ns else None,
     }
-    source = tape_options(tape, bundle.symbol_ids, settings.is_keyed)
+    source = tape_options(tape, bundle.symbol_ids, settings.is_keyed) | history_option(options, earlier)
     return FloxTradingEnv.from_venue_stack(stack, **source, **options | changes)

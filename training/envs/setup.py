@@ -18,6 +18,7 @@ from tapewise.strategies.observer import Observation, Observer
 from tapewise.strategies.policy import DISCRETE_QTY_ATTRIBUTE
 from tapewise.strategies.settings import ActionSettings, PolicySettings
 from tapewise.training.envs.events import open_feed
+from tapewise.training.envs.formulas import table_of
 from tapewise.training.envs.options import EnvOptions, warn_of_coarse_ticks
 from tapewise.training.envs.starts import Starts
 from tapewise.venue.blueprint import Blueprint
@@ -41,15 +42,20 @@ class EnvSetup(EnvOptions):
         if not isinstance(stack, VenueStack | None):
             raise InputError(f"the stack must be a VenueStack, not {type(stack).__name__}")
         sources = _sources(tape, tapes, self.symbol_id)
-        self._settings, self._builders = self._settle(sorted(sources), stack is not None, tapes is not None)
+        self._settings, self._builders = self._settle(
+            sorted(sources), stack.profile if stack else None, tapes is not None
+        )
         self._feed = open_feed(sources)
+        self._table = table_of(self._settings, self._feed, self.history)
         self._observer = Observer(self._settings, self._builders)
         self._symbol_ids = self._settings.symbol_ids
         first = self._settings.symbols[self._symbol_ids[0]].action
         self._discrete = DiscreteActions(first) if self.action_mode == "discrete" else None
         self._has_keyed_actions = self._settings.is_keyed and not self.flatten_actions
         wallet = stack._simulator.blueprint.equity if stack else 0.0
-        self._starts = Starts(self._feed, self._settings, self.episode_steps, wallet, self.reject_penalty)
+        self._starts = Starts(
+            self._feed, self._table, self._settings, self.episode_steps, wallet, self.reject_penalty
+        )
         if stack:
             warn_of_coarse_ticks(self._settings, self._feed)
 

@@ -101,7 +101,7 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
         # Found at first use, since a subclass's `_observation` may need all of its `__init__` to have run.
         if self._observation_space is None:
             if self._overrides_observation() and not self._has_reset:
-                self._restart(self._starts.template.memory, 0)
+                self._restart(self._starts.template.memory, 0, 0)
             elif not self._has_reset:
                 self._observer.reset()
             self._observation_space = space_like(self._observation())
@@ -160,14 +160,14 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
             observe(self._trader, written)
         return written if self._observer.is_plain else self._observer.present(written, self._trader)
 
-    def _restart(self, memory: NDArray[np.int64], start: int) -> None:
+    def _restart(self, memory: NDArray[np.int64], start: int, row: int) -> None:
         if self._simulator:
             if self._simulator.blueprint is not self._blueprint:
                 self._blueprint = self._prepare(self._simulator)
             self._simulator.reset()
             self._simulator.driver = self._claim
         self._episode.memory[:] = memory
-        self._episode.start = start
+        self._episode.start, self._episode.row = start, row
         if self._observer.custom:
             self._builder_feed.restart(self._observer, start)
         self._last_total_pnl = 0.0
@@ -175,14 +175,14 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
 
     def _advance(self, action: NDArray[np.float64]) -> tuple[Any, ...]:
         """Return the fields of `StepResult`."""
-        episode, events, simulator = self._episode, self._feed.events, self._simulator
+        episode, events, rows, simulator = self._episode, self._feed.events, self._table.rows, self._simulator
         seen = 0 if self._is_plain else max(episode.cursor, episode.start)
         self._last_action = action
         self._written = written = self._blank.copy()
         if simulator is None:
-            step_ideal(episode, events, float(action[0]), written, self._results)
+            step_ideal(episode, events, rows, float(action[0]), written, self._results)
         else:
-            while not step_one(simulator.venue, episode, events, action, written, self._results):
+            while not step_one(simulator.venue, episode, events, rows, action, written, self._results):
                 simulator.store_fills()
         results = _unpack(self._results_row)
         self._last_info = info = info_of(results)

@@ -151,9 +151,10 @@ class FloxVectorEnv(EnvSetup, VectorEnv[Any, Any, Any]):
         self._venues.raw_rows()[chosen] = self._pristine.memory
         episodes = self._episodes.raw_rows()
         for index in chosen.tolist():
-            episodes[index], start = self._starts.draw(self._generators[index])
+            episodes[index], start, row = self._starts.draw(self._generators[index])
             if start:
-                self._episodes[index].start = start
+                episode = self._episodes[index]
+                episode.start, episode.row = start, row
             if self._observers:
                 self._builder_feed.restart(self._observers[index], start)
             if self._members:
@@ -181,11 +182,11 @@ class FloxVectorEnv(EnvSetup, VectorEnv[Any, Any, Any]):
         self._results = self._results.blank() if chosen is self._all else copy.deepcopy(self._results)
         # The envs that were stepped last are still in the processor's cache, so they go first.
         self._is_backward = not self._is_backward
-        state, events = (self._venues, self._episodes, self._footprint), self._feed.events
+        state = self._venues, self._episodes, self._footprint, self._feed.events, self._table.rows
 
         def step(part: NDArray[np.int64]) -> tuple[bool, bool]:
             part = part[::-1].copy() if self._is_backward else part
-            return step_many(*state, events, part, actions, written, self._results)
+            return step_many(*state, part, actions, written, self._results)
 
         return map(any, zip(*in_threads(step, chosen, self.threads), strict=True))
 

@@ -41,12 +41,19 @@ class Evaluation:
 
 
 def judge(
-    bundle: Bundle, tape: Tape, stack: VenueStack, trials: int = 1, progress: Progress = no_progress
+    bundle: Bundle,
+    tape: Tape,
+    stack: VenueStack,
+    trials: int = 1,
+    progress: Progress = no_progress,
+    earlier: Tape | None = None,
 ) -> Evaluation:
-    """The bundle must already have the tape's symbol ids."""
+    """The bundle must already have the tape's symbol ids. Its formulas warm up on any `earlier` tape."""
     trials = whole_number(trials, "trials", 1, 10**9)
-    env, done = env_for_bundle(bundle, tape, stack.copy()), iter(range(1, _RUNS + 1))
-    plain = env_for_bundle(bundle, tape, stack.copy(), action_mode="continuous", observation_builder=None)
+    env, done = env_for_bundle(bundle, tape, stack.copy(), earlier), iter(range(1, _RUNS + 1))
+    plain = env_for_bundle(
+        bundle, tape, stack.copy(), earlier, action_mode="continuous", observation_builder=None
+    )
 
     def baseline(script: Floats) -> tuple[Rollout, dict[str, float]]:
         run = follow(plain, script)
@@ -60,7 +67,7 @@ def judge(
     twins = [baseline(random_twin(policy, env, rng)) for _ in range(RANDOM_TWINS)]
     runs["random"] = twins[0][0], {name: fmean(scores[name] for _, scores in twins) for name in twins[0][1]}
     harsher = VenueStack(doubled_latency_and_fees(stack.profile), 1, stack.account().equity())
-    stressed = roll_out(env_for_bundle(bundle, tape, harsher), bundle)
+    stressed = roll_out(env_for_bundle(bundle, tape, harsher, earlier), bundle)
     progress(next(done), _RUNS)
 
     figures = judged(policy, fills, trials) | {

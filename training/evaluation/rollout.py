@@ -78,7 +78,7 @@ def _decider_for(env: FloxTradingEnv, model: Model) -> Decider | None:
 
 def _play(env: FloxTradingEnv, decider: Decider, script: Floats) -> Rollout:
     _, info = env.reset()
-    simulator, episode, events = env._simulator, env._episode, env._feed.events
+    simulator, episode, market = env._simulator, env._episode, (env._feed.events, env._table.rows)
     assert simulator is not None
     table, parts, has_ended = results_table(_CHUNK_STEPS), [], False
     results = table.raw_rows().view(RESULT_ROW).ravel()
@@ -86,7 +86,9 @@ def _play(env: FloxTradingEnv, decider: Decider, script: Floats) -> Rollout:
         actions = script.take(episode.steps + np.arange(_CHUNK_STEPS), axis=0, mode="clip")
         positions, done = np.empty((_CHUNK_STEPS, len(env._symbol_ids))), 0
         while done < _CHUNK_STEPS and not has_ended:
-            done, has_ended = play(simulator.venue, episode, events, decider, actions, positions, table, done)
+            done, has_ended = play(
+                simulator.venue, episode, *market, decider, actions, positions, table, done
+            )
             simulator.store_fills()
         columns = results["ts_ns"], results["equity_at_mark"], results["reward"]
         parts.append([part[:done].copy() for part in (*columns, positions, actions[:, ::ACTION_WIDTH])])

@@ -4,9 +4,11 @@ from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, field_serializer
 
 from tapewise.replay.tape import Tape
+from tapewise.strategies.formulas.files import BuiltIn, read_features
+from tapewise.strategies.formulas.formula_set import formula_set
 from tapewise.training.envs.rebuilding import rule_options
 from tapewise.venue.errors import InputError
 from tapewise.venue.instruments import plain_name
@@ -42,11 +44,27 @@ class Lessons(Settings):
 class Recipe(Lessons):
     """docs/commands.md explains each key."""
 
-    symbols: tuple[str, ...] = ()  # names or ids; by default, all that trade
+    symbols: tuple[str, ...] = ()  # names or ids; by default, all that trade and are not watched
     decision_interval: str = "2s"
     decide_every: int | None = Field(default=None, ge=1)  # instead of the interval
     position_value: float | None = Field(default=None, gt=0)
     max_offset_ticks: int = Field(default=5, ge=0, le=1_000_000)
+    # Left out of a checkpoint's identity at their defaults, as in release 0.1.0.
+    features: BuiltIn | dict[str, str] = Field("stationary", exclude_if=lambda own: own == "stationary")
+    reward: str | None = Field(None, exclude_if=lambda own: own is None)
+
+    @field_serializer("features")
+    def _in_order(self, features: BuiltIn | dict[str, str]) -> Any:
+        """Dicts that differ in order alone are equal, but the observations are not."""
+        return list(features.items()) if isinstance(features, dict) else features
+
+    @classmethod
+    def checked(cls, given: Mapping[str, Any]) -> Self:
+        """`features` may name a file. Its reward gives way to one that is given."""
+        features, reward = read_features(given.get("features") or "stationary")
+        reward = reward if given.get("reward") is None else given["reward"]
+        formula_set(features if isinstance(features, dict) else {}, reward)  # its messages stand better alone
+        return super().checked({**given, "features": features, "reward": reward})
 
     def symbol_ids(self, tape: Tape) -> list[int]:
         traded: list[int] = np.unique(tape.trades["symbol_id"]).tolist()
@@ -57,13 +75,16 @@ class Recipe(Lessons):
             if not plain_name(name) or plain_name(name) not in known:
                 listed = ", ".join(tape.symbols[i].name or str(i) for i in traded)
                 raise InputError(f"the tape has no trades of {name!r}; it has {listed}")
-        return sorted({known[plain_name(name)] for name in self.symbols}) or traded
+        watched = formula_set(self.features if isinstance(self.features, dict) else {}, self.reward).watched
+        others = [i for i in traded if plain_name(tape.symbols[i].name) not in watched]
+        return sorted({known[plain_name(name)] for name in self.symbols}) or others or traded
 
     def env_options(self, tape: Tape, symbol_ids: list[int], stack: VenueStack) -> dict[str, Any]:
         """Only `tape` is looked at, so pass the training slice."""
         value = self.position_value or _SHARE_OF_EQUITY * stack.account().equity() / len(symbol_ids)
         options: dict[str, Any] = rule_options(tape, symbol_ids, stack.profile, value) | {
-            "features": "stationary",
+            "features": self.features,
+            "reward": self.reward,
             "reference_price": "mid",
             "reject_penalty": _REJECT_PENALTY_SHARE * value,
             "max_price_offset_ticks": self.max_offset_ticks,

@@ -18,7 +18,7 @@ from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.manifest import TrainingTape
 from tapewise.strategies.observation_builder import ObservationBuilder
 from tapewise.strategies.settings import PolicySettings
-from tapewise.training.envs.rebuilding import tape_options
+from tapewise.training.envs.rebuilding import history_option, tape_options
 from tapewise.training.envs.single import FloxTradingEnv
 from tapewise.training.envs.vector import FloxVectorEnv
 from tapewise.training.evaluation.rollout import Curve, roll_out
@@ -127,7 +127,7 @@ def _envs(
     options = recipe.env_options(earlier, symbol_ids, stack)
     if builder:
         plain = FloxTradingEnv.from_venue_stack(
-            stack.copy(), **tape_options(later, symbol_ids, is_keyed), **options
+            stack.copy(), **tape_options(earlier, symbol_ids, is_keyed), **options
         )
         options["observation_builder"] = _builders(builder, plain._settings)
     decisions = counts[0] // (recipe.decide_every or 1)
@@ -142,7 +142,10 @@ def _envs(
         **options,
     )
     return env, FloxTradingEnv.from_venue_stack(
-        stack.copy(), **tape_options(later, symbol_ids, is_keyed), **options
+        stack.copy(),
+        **tape_options(later, symbol_ids, is_keyed),
+        **options,
+        **history_option(options, earlier),
     )
 
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from tapewise.replay.bars.bars import Bars, carried_forward
 from tapewise.strategies.bars.portfolio import observe
 from tapewise.strategies.bars.settings import Allocation, BarSettings
-from tapewise.strategies.settings import Features
+from tapewise.strategies.formulas.files import BuiltIn
 from tapewise.training.envs.setup import space_like
 from tapewise.training.stocks.options import StockOptions, costs_of, without_finrl_keywords
 from tapewise.training.stocks.stepping import Episode
@@ -37,7 +37,7 @@ class StockSetup:
         risk_indicator_col: str = "turbulence",
         reward: Literal["per-share", "equity"] = "per-share",
         allocation: Allocation = "in-order",
-        features: Features = "prices",
+        features: BuiltIn = "prices",
         episode_steps: int | None = None,
         reward_scaling: float = 1.0,
         render_mode: str | None = None,

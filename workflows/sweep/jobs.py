@@ -95,7 +95,7 @@ def _on_tape(job: Job, past: Tape, later: Tape, stack: VenueStack) -> tuple[Eval
         raise InputError(f"a worker found another source for {job.builder} than the sweep began with")
     bundle, _ = train(past, job.recipe, stack, builder=builder)
     # It goes back only to be saved, and a builder may not be fit to pickle.
-    return judge(bundle, later, stack), Bundle(bundle._manifest, bundle._arrays)
+    return judge(bundle, later, stack, earlier=past), Bundle(bundle._manifest, bundle._arrays)
 
 
 def _on_bars(job: Job, past: Bars, later: Bars, stack: VenueStack) -> tuple[Evaluation, Bundle | None]:
