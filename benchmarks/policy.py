@@ -39,10 +39,10 @@ LIMITS = {"max_position": 1, "max_daily_loss": 1_000, "max_drawdown_pct": 50, "m
 TRADES, PEER_STEPS, ROUNDS = 200_000, 2_000, 7
 
 
-def restless_model(tape: tw.Tape) -> tuple[PPO, tw.Bundle, Any]:
+def restless_model(tape: tw.Tape, **options: Any) -> tuple[PPO, tw.Bundle, Any]:
     """Also an observation for it."""
     stack = tw.VenueStack.binance_um_futures(1, EQUITY)
-    env = FloxTradingEnv.from_venue_stack(stack, tape=tape, window_size=32, **OPTIONS)
+    env = FloxTradingEnv.from_venue_stack(stack, tape=tape, window_size=32, **OPTIONS, **options)
     model = PPO("MlpPolicy", env, seed=0)
     with torch.no_grad():
         model.policy.action_net.weight *= 100  # an untrained policy would hardly ever change its mind
@@ -114,6 +114,8 @@ async def live(
             resources.callback(asyncio.create_task(node.run()).cancel)
             while node.started_at is None:  # noqa: ASYNC110
                 await asyncio.sleep(0.01)
+        if formulas := node.engine.hosts[0].formulas:  # they would wait for a feed that stands still
+            formulas.adopt(formulas.replayed(tape.funding, []))
         yield measure
 
 

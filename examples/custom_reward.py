@@ -1,15 +1,9 @@
-"""A reward of your own. It shapes training only, so the bundle runs like any other."""
+"""Features and a reward of your own, as formulas. The bundle stores them, so it runs like any other."""
 
 from stable_baselines3 import PPO
 
 import tapewise as tw
 from tapewise.rl_env import FloxTradingEnv, make_bundle
-
-
-def wary_of_inventory(env, ctx):
-    exposure = ctx["position"] / env.max_position
-    return ctx["default_reward"] - 0.05 * exposure**2
-
 
 env = FloxTradingEnv.from_venue_stack(
     tw.VenueStack.binance_um_futures(1, 10_000.0),
@@ -17,9 +11,9 @@ env = FloxTradingEnv.from_venue_stack(
     max_position=0.02,
     tick_size=0.1,
     lot_size=0.001,
-    features="stationary",
+    features={"flow": 'sum(side * qty, "5s") / sum(qty, "5s")', "inventory": "position"},
+    reward="pnl - 0.05 * position ** 2",
     decision_interval="2s",
-    reward_fn=wary_of_inventory,
 )
 model = PPO("MlpPolicy", env, seed=0).learn(2_048)
 make_bundle(model, env).save("custom_reward.bundle")

@@ -17,6 +17,8 @@ from tapewise.venue.errors import InputError
 from tapewise.venue.instruments import plain_name
 from tapewise.venue.stack import VenueStack
 
+_ROWS_IN_CACHE = 1_024
+
 
 def compute_features(
     tape: TapeLike,
@@ -69,7 +71,11 @@ def table_for(tape: Tape, settings: PolicySettings) -> FormulaTable:
 def frame_of(tape: Tape, settings: PolicySettings, table: FormulaTable) -> pl.DataFrame:
     [own] = settings.symbols.values()
     names = own.observation.names
-    frame = pl.DataFrame(table.rows[:, : len(names)], names, orient="row")
+    columns = np.empty((len(names), len(table.rows)), np.float32)
+    for start in range(0, len(table.rows), _ROWS_IN_CACHE):
+        part = slice(start, start + _ROWS_IN_CACHE)
+        columns[:, part] = table.rows[part, : len(names)].T
+    frame = pl.DataFrame(dict(zip(names, columns, strict=True)))
     return frame.insert_column(0, pl.Series("ts_ns", np.take(tape.events["ts_ns"], table.places)))
 
 

@@ -69,6 +69,7 @@ class Node:
     detail: float | WindowSpec | Reading | Depth | None
     streams: frozenset[Stream]
     moves_with_time: bool
+    depth: int
 
     @property
     def is_own(self) -> bool:
@@ -109,7 +110,8 @@ class Graph:
                 moves = bool(detail.extent.span_ns) and detail.summary != Summary.EMA
             else:
                 moves = op == Op.SHARE_OF_PERIOD or any(part.moves_with_time for part in nodes)
-            self._nodes[key] = Node(len(self._nodes), op, nodes, detail, streams, moves)
+            depth = max((part.depth + 1 for part in nodes), default=0)
+            self._nodes[key] = Node(len(self._nodes), op, nodes, detail, streams, moves, depth)
         return self._nodes[key]
 
 

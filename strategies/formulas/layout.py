@@ -62,7 +62,7 @@ class _Layout:
             ):
                 found.add(node)
                 waiting += node.parts
-        return [self._step(node) for node in sorted(found, key=lambda node: node.index)]
+        return [self._step(node) for node in sorted(found, key=_place_in_line)]
 
     def _step(self, node: Node) -> Step:
         a, b, c = [self.counted[p] if p.op == Op.PUSH else self.places[p] for p in node.parts] + [0] * (
@@ -263,6 +263,12 @@ def _nearest_counted(each: Node | Stream) -> list[Node | Stream]:
             found[node] = None
             waiting += () if _as_counted(node) else node.parts
     return list(dict.fromkeys(filter(None, map(_as_counted, found))))
+
+
+def _place_in_line(node: Node) -> tuple[object, ...]:
+    """After its parts. Steps that are alike, over windows that are alike, branch alike and so run quicker."""
+    window = next((each.window for each in (node, *node.parts) if each.op == Op.PUSH), None)
+    return node.depth, (window.extent, window.summary) if window else (), node.op, node.index
 
 
 def _is_of_bars(node: Node) -> bool:

@@ -113,6 +113,7 @@ def test_a_program_prints_what_the_page_says(program, output, tmp_path, monkeypa
 
 
 def test_the_readmes_commands(shell, capsys):
+    Path("features.toml").write_text(*blocks(page("README.md"), "toml"))
     shell.run("".join(blocks(page("README.md"), "sh")))
     assert re.search(r"verdict +edge.*Gate passed.*fills digest", capsys.readouterr().out, re.DOTALL)
 
@@ -126,8 +127,8 @@ def test_the_tutorial(shell, capsys):
     Path("trades.csv.gz").write_bytes(gzip.compress("\n".join(["time,price,size,side", *lines]).encode()))
     ports = {"8700": str(free_port()), "8710": "0"}
     text = re.sub("87[01]0", lambda port: ports[port[0]], page("docs/tutorial.md"))
-    (config,) = blocks(text, "toml")
-    Path("run.toml").write_text(config)
+    for name, content in zip(("features.toml", "run.toml"), blocks(text, "toml"), strict=True):
+        Path(name).write_text(content)
 
     for script in blocks(text, "sh"):
         shell.run(script)

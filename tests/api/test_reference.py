@@ -18,12 +18,15 @@ from tapewise.service.control import tokens
 from tapewise.service.persistence import schema
 from tapewise.service.system import keys
 from tapewise.strategies.bundles import manifest
+from tapewise.strategies.formulas.files import read_features
+from tapewise.strategies.formulas.formula_set import formula_set
+from tapewise.strategies.formulas.words import Words
 from tapewise.training.envs.options import EnvOptions
 from tapewise.training.learning import checkpoints
 from tapewise.venue.events import EVENT
 from tapewise.venue.profile import VenueProfile
 
-from support.manual import PAGES, ROOT, anchor, entries, headings, page, prose, rows, spans
+from support.manual import PAGES, ROOT, anchor, blocks, entries, headings, page, prose, rows, spans
 
 PUBLIC = {name: getattr(module, name) for module in (tw, tapewise.rl_env) for name in module.__all__}
 API = headings(page("docs/api.md"))
@@ -156,6 +159,14 @@ def test_the_env_options_and_the_faults_are_all_there():
     assert set(options) == {field.name for field in dataclasses.fields(EnvOptions)}
     assert set(entries(headings(page("docs/serve.md"))["Faults"])) == FAULTS.keys()
     assert set(entries(headings(page("docs/serve.md"))["Conditions"])) == CONDITIONS.keys()
+
+
+def test_the_page_on_features_has_every_word_and_its_file_is_valid(tmp_path):
+    text = page("docs/features.md")
+    listed = {name_of(span) for row in rows(headings(text)["The words"]) for span in spans(row[1])}
+    assert listed == members(Words) - {"column"} | {"of"}
+    (tmp_path / "features.toml").write_text(*blocks(text, "toml"))
+    assert formula_set(*read_features(tmp_path / "features.toml")).watched == ["ETHUSDT"]
 
 
 def test_the_formats_are_the_codes():

@@ -31,8 +31,7 @@ class Checkpoint:
             header, arrays = load_arrays(path, _KIND, _FORMAT_VERSION)
         except InputError as error:
             raise InputError(f"{error}. Pass --no-resume to start afresh") from None
-        earlier = header["identity"]
-        changed = [key for key in self.identity | earlier if earlier.get(key) != self.identity.get(key)]
+        changed = [key for key, value in self.identity.items() if header["identity"].get(key) != value]
         if changed:
             raise InputError(
                 f"{path} is from a run with another {', '.join(changed)}: repeat its command to finish it, "

@@ -71,7 +71,9 @@ def learn(
     env, validation_env, validate, seen, builder_digest = course
     identity = recipe.model_dump(mode="json") | {"tape": seen.fingerprint, "equity": stack.account().equity()}
     checkpoint = Checkpoint(
-        identity | {"venue": stack.profile.model_dump(mode="json"), "builder": builder_digest}
+        {"features": None, "reward": None}
+        | identity
+        | {"venue": stack.profile.model_dump(mode="json"), "builder": builder_digest}
     )
     if checkpoint_path and checkpoint_path.exists():
         checkpoint.resume_from(checkpoint_path)
