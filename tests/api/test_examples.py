@@ -45,9 +45,14 @@ def test_rllib_gives_a_bundle_that_passes_the_gate(tmp_path):
     assert tapewise_json("gate", "--policy", "rllib.bundle", cwd=tmp_path)["passed"]
 
 
-def test_custom_features_trade_on_paper(run, capsys):
+def test_custom_features_trade_on_paper_and_pass_the_gate(run, capsys, tmp_path):
     run("custom_features.py")
     assert int(capsys.readouterr().out.split()[0]) > 0
+    bundle = (tmp_path / "custom_features.bundle").rename(tmp_path / "streak.bundle")
+    tw.synthesize(trades=1_000, seed=2, signal=1.0).save(tmp_path / "later")
+    flags = "--tape", "later", "--policy", bundle, "--builder", f"{EXAMPLES}/custom_features.py:WithStreak"
+    assert tapewise_json("gate", *flags, cwd=tmp_path)["passed"]
+    assert list(tmp_path.glob("*.bundle")) == [bundle]  # importing it trained nothing
 
 
 def test_ones_own_loop_finds_the_signal(run, tmp_path):
