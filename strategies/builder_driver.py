@@ -1,5 +1,6 @@
 """Calls one builder of the user's, in the same way in an env, on paper and live."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -53,6 +54,7 @@ class BuilderDriver:
         self.warm_up_trades = whole_number(needed, f"{self.name}.warm_up_trades", 0, 10**9)
         self.trades_seen = 0
         self._awaits_history = self._has_history = False
+        self._shape: tuple[int, ...] | None = None
 
     def reset(self) -> None:
         builder = self.builder
@@ -103,7 +105,7 @@ class BuilderDriver:
             builder.set_position(position.qty / SCALE, position.entry_price)
         if hasattr(builder, "set_orders"):
             builder.set_orders(resting_orders(symbol))
-        return np.array(builder.build(), np.float32)
+        return self._checked(np.array(builder.build(), np.float32))
 
     def snapshot(self) -> dict[str, Any]:
         """All but the builder's own `get_state`."""
@@ -119,6 +121,19 @@ class BuilderDriver:
         if state["inherited"] and self._computes_inherited:
             load_columns(self.builder._trader, state["inherited"], WHOLE)
             self._await_history(False)
+
+    def _checked(self, built: NDArray[np.float32]) -> NDArray[np.float32]:
+        if self._shape is None:
+            self._shape = built.shape
+        if built.shape != self._shape:
+            raise InputError(
+                f"{self.name}.build() gave the shape {self._shape} and then {built.shape}: "
+                "it must give the same every time, also before the first trade"
+            )
+        if self.trades_seen and not (is_finite := np.isfinite(built)).all():
+            message = f"{self.name}.build() gave NaN or infinity at index {is_finite.argmin()}"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        return built
 
     def _await_history(self, awaits: bool) -> None:
         self._awaits_history = awaits

@@ -15,6 +15,8 @@ from tapewise.service.persistence.journal import Journal
 from tapewise.service.persistence.records import Account, Checkpoint, Note, RunRecord
 from tapewise.service.persistence.schema import Row
 from tapewise.service.system.clock import steady_ns
+from tapewise.strategies.bundles.bundle import Bundle
+from tapewise.strategies.bundles.weights import weights_digest
 from tapewise.strategies.strategy import Strategy
 from tapewise.venue.errors import InputError
 from tapewise.venue.instruments import SymbolRegistry
@@ -22,10 +24,11 @@ from tapewise.venue.stack import VenueStack, simulator_of
 
 Identity: TypeAlias = dict[str, Any]
 
-_STRATEGY_KEYS = "strategy", "params", "bundle"
+_MODEL_KEY = "the strategy's bundle"
+_STRATEGY_KEYS = "strategy", "params", "bundle", _MODEL_KEY
 _SOURCE_KEY = "the strategy's source"
 _BUILDER_KEY = "the builder's source"
-_HASHED = "tape", "params", "bundle", _SOURCE_KEY, _BUILDER_KEY
+_HASHED = "tape", "params", "bundle", _MODEL_KEY, _SOURCE_KEY, _BUILDER_KEY
 _log = structlog.get_logger()
 
 
@@ -43,6 +46,7 @@ def identity_of(
     is_users = source and not kind.__module__.startswith("tapewise.")
     limits = config.limits.model_dump(mode="json", exclude_none=True) if config.limits else {}
     venue = blueprint.profile.model_dump(mode="json", exclude_defaults=True) | {"equity": blueprint.equity}
+    model = None if config.policy else getattr(strategy, "model", None)
     identity = {
         "tape": tape_digest,
         "exchange": config.exchange and config.exchange.name + (" (demo)" if config.exchange.demo else ""),
@@ -51,6 +55,7 @@ def identity_of(
         "strategy": None if config.policy else kind.__qualname__,
         "params": config.params and digest(json.dumps(config.params, sort_keys=True, default=str).encode()),
         "bundle": config.policy and digest(config.policy.expanduser().read_bytes()),
+        _MODEL_KEY: isinstance(model, Bundle) and weights_digest(model),
         _SOURCE_KEY: is_users and digest(Path(str(source)).read_bytes()),
         _BUILDER_KEY: builder_digest,
         **{f"venue.{key}": value for key, value in venue.items()},
@@ -96,6 +101,8 @@ def _differences(earlier: Identity, now: Identity, swapped: str | None) -> dict[
         earlier = kept | {"bundle": swapped}
         if _BUILDER_KEY not in now:  # that bundle needs none
             earlier.pop(_BUILDER_KEY, None)
+    if _MODEL_KEY not in earlier:  # release 0.1.0 did not note it
+        now = {key: value for key, value in now.items() if key != _MODEL_KEY}
     found = {}
     for key in earlier | now:
         before, after = earlier.get(key, "unset"), now.get(key, "unset")

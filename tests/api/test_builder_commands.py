@@ -3,6 +3,7 @@
 import asyncio
 import json
 import runpy
+import warnings
 
 import numpy as np
 import pytest
@@ -55,6 +56,9 @@ class Streak(ObservationBuilder):
 class Other(Streak):
     pass
 
+class Empty(ObservationBuilder):
+    pass
+
 def policy():
     return tw.Bundle.load("plain.bundle").policy()
 """
@@ -90,6 +94,8 @@ def test_evaluate_gate_and_run_agree(folder):
 
 def test_train_and_the_sweeps_workers_use_it(folder):
     flags = "--tape", "tape", "--steps", 1, "--algorithm", "dqn", *BUILDER
+    with warnings.catch_warnings(action="error"), pytest.raises(RuntimeWarning, match="is never called"):
+        in_process.tapewise_json("train", "--out", "trained.bundle", *flags, cwd=folder)
     in_process.tapewise_json("train", "--out", "trained.bundle", *flags, cwd=folder)
     sweep = "walk-forward", "--folds", 1, "--seeds", 1, "--out", "sweep"
     in_process.tapewise_json(*sweep, *flags, cwd=folder)
@@ -128,6 +134,37 @@ def test_a_bundle_must_fit_however_it_is_given(folder):
     for flags in (POLICY, ("--strategy", "streaks.py:policy")):
         assert "the symbol is ETHUSDT" in refusal("run", "--tape", "eth", *flags, cwd=folder)
         assert tapewise_json("run", "--tape", "eth", *flags, "--allow-mismatch", cwd=folder)["fills"]
+
+
+@pytest.mark.filterwarnings("ignore:BTCUSDT has min_notional")
+async def test_a_strategy_that_is_a_bundle_does_not_resume_with_another(folder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    settings = {"tape": folder / "tape", "strategy": f"{folder}/streaks.py:policy", "state": "state"}
+    for _ in range(2):
+        flow_follower().save("plain.bundle")
+        async with running_node(**settings) as node:
+            assert node.started_at
+    flow_follower(gain=-50).save("plain.bundle")
+    with pytest.raises(ValueError, match="the strategy's bundle has changed"):
+        async with running_node(**settings):
+            pass
+
+
+async def test_an_empty_subclass_has_the_defaults_fills_across_restarts(folder, tmp_path):
+    def stop(node):
+        if node.engine.stats.trades > node.engine.resumed_at_trade + 700:
+            asyncio.current_task().cancel()
+
+    async with running_node(tape=folder / "tape", policy=folder / "plain.bundle") as default:
+        await default.task
+    builder = runpy.run_path(str(folder / "streaks.py"))["Empty"](**SETTINGS)
+    flow_follower(tw.Tape.open(folder / "tape"), observation_builder=builder).save(tmp_path / "empty.bundle")
+    settings = {"policy": tmp_path / "empty.bundle", "builder": f"{folder}/streaks.py:Empty", "port": 0}
+    for hook in (stop, stop, lambda _: None):
+        async with running_node(on_dispatched=hook, tape=folder / "tape", state=tmp_path, **settings) as node:
+            await asyncio.wait([node.task])
+    assert 0 < node.engine.resumed_at_trade < node.engine.stats.trades == 3_000
+    assert node.board.summary()["fills_digest"] == default.board.summary()["fills_digest"]
 
 
 def test_a_swap_and_a_kill_change_no_fill_and_an_edit_is_refused(folder):

@@ -148,3 +148,20 @@ def test_inherited_features_outlast_a_restart(kind, is_released):
 def test_a_bad_need_of_history_is_named():
     with pytest.raises(ValueError, match=r"Vague\.warm_up_trades must be a whole number"):
         env_of(type("Vague", (Empty,), {"warm_up_trades": "5m"})())
+
+
+def test_a_size_that_changes_and_a_nan_are_laid_at_the_builders_door():
+    class Growing(Counting):
+        def build(self):
+            return np.zeros(min(self.count, 3) + 1)
+
+    class Undefined(Counting):
+        def build(self):
+            return [0.0, math.nan]
+
+    env = env_of(Growing(**SHAPE))
+    assert env.observation_space.shape == (1,)
+    with pytest.raises(ValueError, match=r"Growing\.build\(\) gave the shape \(1,\) and then \(2,\)"):
+        env.reset()
+    with pytest.warns(RuntimeWarning, match=r"Undefined\.build\(\) gave NaN or infinity at index 1"):
+        env_of(Undefined(**SHAPE)).reset()

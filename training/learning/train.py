@@ -60,6 +60,9 @@ def train(
     symbol_ids = recipe.symbol_ids(tape)
     env, later = _envs(tape, recipe, stack, symbol_ids, builder)
     seen = TrainingTape.of(tape.events, symbol_ids, tape.prints)
+    if env._observer.wants_book_updates and not seen.has_book:
+        message = "the tape has no order book, so the builder's on_book_update is never called"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
     course = Course(env, later, partial(roll_out, later), seen, builder.digest if builder else None)
     return learn(course, recipe, stack, checkpoint_path, progress)
 
