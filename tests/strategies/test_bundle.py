@@ -118,7 +118,7 @@ def test_a_builder_of_ones_own_must_be_given_again(tmp_path):
         pass
 
     flow_follower(observation_builder=Mine(features="stationary")).save(tmp_path / "policy")
-    with pytest.raises(ValueError, match="builder Mine: load it with"):
+    with pytest.raises(ValueError, match=r"builder Mine: pass --builder .* or load it with"):
         tw.Bundle.load(tmp_path / "policy")
     assert tw.Bundle.load(
         tmp_path / "policy", observation_builder=Mine(features="stationary")
