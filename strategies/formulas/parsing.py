@@ -26,6 +26,9 @@ _PARAMETERS = {
     for name, word in vars(Words).items()
     if not name.startswith("_")
 }
+_AS_TYPED = str.maketrans(
+    "\u201c\u201d\u2018\u2019\u2212\u2013\u00d7", "\"\"''--*"
+)  # as an editor curls them
 _ONLY_IN_REWARDS = "pnl", "fees", "traded"
 _ARITHMETIC = {
     ast.Add: Op.ADD,
@@ -48,7 +51,7 @@ def parse(graph: Graph, title: str, text: str, is_reward: bool = False) -> Node:
     """`title` names the formula in an error."""
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"{title} has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}")
-    return _Parser(graph, title, " ".join(text.split()), is_reward).parse()
+    return _Parser(graph, title, " ".join(text.translate(_AS_TYPED).split()), is_reward).parse()
 
 
 class _Parser:
@@ -132,7 +135,8 @@ class _Parser:
                     return self._series(formula, plain_name(other), depth + 1)
             raise FormulaError('write of("ETHUSDT", formula)')
         if name not in _PARAMETERS:
-            [nearest] = difflib.get_close_matches(name, [*_PARAMETERS, "of"], n=1, cutoff=0)
+            known = [word for word, taken in _PARAMETERS.items() if bool(taken) == bool(arguments)]
+            [nearest] = difflib.get_close_matches(name, known + ["of"] * bool(arguments), n=1, cutoff=0)
             raise FormulaError(f"unknown word '{name[:_SHOWN]}' (did you mean '{nearest}'?)")
         if name in _ONLY_IN_REWARDS and not self._is_reward:
             raise FormulaError(f"only a reward can use {name}")

@@ -37,6 +37,7 @@ def test_an_unknown_word_gets_the_name_the_place_and_the_nearest_word():
     ("formula", "message"),
     [
         ("ema(mid, 30s)", "Put a span in quotes"),
+        ("ema(mdi, 3)", "did you mean 'mid'"),
         ("ema(mid)", "write ema(x, window)"),
         ("mid ^ 2", "write ** for a power"),
         ("mid[-1]", "write lag(x, n)"),
@@ -60,6 +61,12 @@ def test_an_unknown_word_gets_the_name_the_place_and_the_nearest_word():
 )
 def test_a_bad_formula_is_refused_with_its_cause(formula, message):
     assert message in refusal({"x": formula})
+
+
+def test_a_formula_pasted_from_a_document_means_the_same():
+    pasted = "MID\u00a0\u2212 2 \u00d7 EMA(mid, \u201c3s\u201d)"
+    frame = tw.compute_features(TAPE, {"pasted": pasted, "typed": 'mid - 2 * ema(mid, "3s")'})
+    assert frame["pasted"].to_list() == frame["typed"].to_list()
 
 
 def test_a_set_is_refused_past_its_limits():
