@@ -6,8 +6,7 @@ import hashlib
 import numpy as np
 
 import tapewise as tw
-from tapewise.strategies.bundles.storage import load_arrays
-from tapewise.training.learning.checkpoints import _FORMAT_VERSION, _KIND, Checkpoint
+from tapewise.training.learning.checkpoints import Checkpoint
 
 _EVENT_FIELDS = "ts_ns", "recv_ts_ns", "price", "qty", "kind", "side", "instrument", "more", "id", "symbol_id"
 
@@ -35,7 +34,7 @@ def of_bundle(path, width):
 
 def of_checkpoint(path):
     """No public name reads one."""
-    checkpoint = Checkpoint(load_arrays(path, _KIND, _FORMAT_VERSION)[0]["identity"])
+    checkpoint = Checkpoint({})
     checkpoint.resume_from(path)
     return {
         "validation": checkpoint.validation_returns,
