@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from tapewise.strategies.bundles.bundle import Bundle, is_same_model
 from tapewise.strategies.engine.calls import dispatch_all_to_trader
 from tapewise.strategies.host import StrategyHost
 from tapewise.strategies.market_memory import PRICES, WHOLE, market_memory
-from tapewise.strategies.policy import settings_of
+from tapewise.strategies.policy import RLPolicy, settings_of
+from tapewise.strategies.strategy import Strategy
 from tapewise.venue.compiler.columns import load_columns
 from tapewise.venue.events import Events, Kind
 
@@ -19,7 +21,20 @@ def inherit_all(old: StrategyHost, new: StrategyHost) -> bool:
     ):
         return False
     new.trader.memory[:], new.open_orders = old.trader.memory, old.open_orders
+    _inherit_model_state(old.strategy, new.strategy)
     return True
+
+
+def _inherit_model_state(old: Strategy, new: Strategy) -> None:
+    """A memory means something only to the network that made it."""
+    if not (isinstance(old, RLPolicy) and isinstance(new, RLPolicy)):
+        return
+    if (
+        isinstance(old.model, Bundle)
+        and isinstance(new.model, Bundle)
+        and is_same_model(old.model, new.model)
+    ):
+        new._set_model_state(old._model_state())
 
 
 def inherit_market(old: StrategyHost, new: StrategyHost, recent: Events) -> dict[int, int]:

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from time import perf_counter
-from typing import Any, Protocol, SupportsIndex
+from typing import Any, SupportsIndex
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,11 +23,14 @@ from tapewise.strategies.actions import (
 from tapewise.strategies.bundles.deciding import Decider, decide
 from tapewise.strategies.engine.calls import act, observe, posted_request
 from tapewise.strategies.engine.state import Trader
+from tapewise.strategies.env_layers import has_lost_vec_normalize, is_a, layers_of, training_layers
 from tapewise.strategies.formulas.memory import formula_memory, recall_formulas
 from tapewise.strategies.formulas.running import RunningFormulas
 from tapewise.strategies.going_live import RULES, track_recovered, within_venue_rules
 from tapewise.strategies.host import StrategyHost
 from tapewise.strategies.market_memory import WHOLE, market_memory
+from tapewise.strategies.models import Actor, is_storable
+from tapewise.strategies.models import Model as Model
 from tapewise.strategies.observation_builder import ObservationBuilder
 from tapewise.strategies.observer import Observation, Observer, one_each
 from tapewise.strategies.settings import (
@@ -46,10 +49,7 @@ from tapewise.venue.messages import Request
 
 # An env notes the size of its discrete actions on its action space, which a trained model keeps.
 DISCRETE_QTY_ATTRIBUTE = "tapewise_qty"
-
-
-class Model(Protocol):
-    def predict(self, observation: Any, /, *, deterministic: bool = ...) -> tuple[Any, Any]: ...
+_CHANGING_WRAPPERS = "ObservationWrapper", "ActionWrapper", "FrameStackObservation", "VecFrameStack"
 
 
 class RLPolicy(Strategy):
@@ -63,8 +63,7 @@ class RLPolicy(Strategy):
         deterministic: bool = True,
     ) -> None:
         super().__init__(settings.symbol_ids)
-        if not callable(getattr(model, "predict", None)):
-            raise InputError(f"a model needs a predict(observation) method; {type(model).__name__} has none")
+        self._actor = Actor(model)
         self.model, self.deterministic = model, deterministic
         self._settings = settings
         self._observer = Observer(settings, builders or {})
@@ -82,23 +81,59 @@ class RLPolicy(Strategy):
         self._observer.on_book_update(ctx, self._hosted().trader)
 
     def get_state(self) -> dict[str, Any] | None:
-        """What it has seen of the market. None if a builder of your own has no `get_state`."""
-        if (states := self._observer.get_state()) is None:
+        """What it has seen of the market, and its model's state.
+
+        None if a builder of your own has no `get_state`, or that state is not made of arrays.
+        """
+        if (states := self._observer.get_state()) is None or not is_storable(state := self._model_state()):
             return None
-        return {
-            "market": market_memory(trader := self._hosted().trader) | formula_memory(trader),
-            "builders": states,
-        }
+        trader = self._hosted().trader
+        own = {"market": market_memory(trader) | formula_memory(trader), "builders": states}
+        return own if state is None else own | {"model": copy.deepcopy(state)}
 
     def set_state(self, state: dict[str, Any]) -> None:
         load_columns(self._hosted().trader, state["market"], WHOLE)
         recall_formulas(self._hosted().trader, state["market"])
         self._observer.set_state(state["builders"])
+        self._set_model_state(copy.deepcopy(state.get("model")))
+
+    def _model_state(self) -> Any:
+        """None before the first decision, and for a model that has none."""
+        if self.model is self._compiled_model:
+            state = self._decider.state
+            return state if len(state) and state[0] else None
+        return self._current_actor().state
+
+    def _set_model_state(self, state: Any) -> None:
+        if self.model is self._compiled_model:
+            self._decider.state[:] = 0 if state is None else state
+        else:
+            self._current_actor().reset()
+            self._actor.state = state
+
+    def _current_actor(self) -> Actor:
+        if self._actor.model is not self.model:  # a user has put another in its place
+            self._actor = Actor(self.model)
+        return self._actor
+
+    def _observe(self, trader: Trader) -> Observation:
+        written = np.empty(self._observer.width, np.float32)
+        observe(trader, written)
+        return self._observer.present(written, trader)
+
+    def _watch(self, trader: Trader) -> None:
+        """While it may not trade, a model's memory still follows the market, or it would resume stale."""
+        if (state := self._model_state()) is not None:
+            actor = self._current_actor()
+            actor.state = state
+            actor.act(self._observe(trader), self.deterministic)
+            self._set_model_state(actor.state)
 
     def _decide(self, host: StrategyHost) -> None:
         if host.is_held:
+            self._watch(host.trader)
             return
-        trader, router, observer = host.trader, host.router, self._observer
+        trader, router = host.trader, host.router
         seen: Observation
         if self.model is self._compiled_model:
             action = numbers = self._action
@@ -106,10 +141,8 @@ class RLPolicy(Strategy):
             count, was_clipped, has_nan = decide(trader, self._decider, action, router.next_order_id)
             took_s = perf_counter() - began
         else:
-            written = np.empty(observer.width, np.float32)
-            observe(trader, written)
-            seen, began = observer.present(written, trader), perf_counter()
-            action, _ = self.model.predict(seen, deterministic=self.deterministic)
+            seen, began = self._observe(trader), perf_counter()
+            action = self._current_actor().act(seen, self.deterministic)
             took_s, numbers = perf_counter() - began, self._read(action)
             count, was_clipped = act(trader, numbers, router.next_order_id)
             has_nan = not math.isfinite(sum(numbers.tolist()))
@@ -130,7 +163,7 @@ class RLPolicy(Strategy):
         """In place of `predict`, for as long as `model` is this very one."""
         if decider:
             self._compiled_model, self._decider = self.model, decider
-            self._action = np.empty(len(decider.network.outputs))
+            self._action = np.empty(len(decider.program.network.outputs))
 
     def _join_host(self, host: StrategyHost) -> None:
         super()._join_host(host)
@@ -175,6 +208,7 @@ class RLPolicy(Strategy):
                         stacklevel=4,
                     )
         trader = self._settings.new_trader()
+        self._set_model_state(None)
         self._observer.reset()
         self._observer.stand_in_for_default_builders(trader)
         return trader
@@ -200,6 +234,7 @@ def make_rl_policy(
     decision_interval: Duration | None = None,
 ) -> RLPolicy:
     """For an env made with `tapes=`, give a list of ids. Builder and decoder may then be dicts by id."""
+    _check_unwrapped(model)
     symbol_ids = sorted(Strategy(symbol_id).symbols)
     builders = one_each(observation_builder, symbol_ids, "observation_builder")
     decoders = one_each(action_decoder, symbol_ids, "action_decoder")
@@ -213,8 +248,8 @@ def make_rl_policy(
     return RLPolicy(model, settings, builders, deterministic)
 
 
-def policy_from_env(model: Model, env: Any, *, deterministic: bool = True) -> RLPolicy:
-    """With every setting of a FloxTradingEnv or FloxVectorEnv, so that none can be forgotten."""
+def policy_with_settings_of(env: Any, model: Model, deterministic: bool = True) -> RLPolicy:
+    """The model must take the observations of the env itself, whatever wrappers are around it."""
     settings, builders = policy_parts_of(env)
     return RLPolicy(model, settings, copy.deepcopy(builders), deterministic)
 
@@ -225,11 +260,28 @@ def settings_of(strategy: Strategy) -> PolicySettings | None:
 
 
 def policy_parts_of(env: Any) -> tuple[PolicySettings, Mapping[int, Any]]:
-    export = getattr(getattr(env, "unwrapped", env), "_policy_parts", None)
+    export = getattr(layers_of(env)[-1], "_policy_parts", None)
     if export is None:
         raise InputError(f"env must be a FloxTradingEnv or a FloxVectorEnv, not {type(env).__name__}")
     settings, builders = export()
     return settings, builders
+
+
+def _check_unwrapped(model: Model) -> None:
+    """With no env, there is nothing to carry a wrapper over from."""
+    for layer in training_layers(model):
+        if is_a(layer, *_CHANGING_WRAPPERS) or (is_a(layer, "VecNormalize") and layer.norm_obs):
+            raise InputError(
+                f"the model was trained behind {type(layer).__name__}, which make_rl_policy would leave "
+                "out: use policy_from_env(model, model.get_env())"
+            )
+    if has_lost_vec_normalize(model):
+        warnings.warn(
+            "the model was trained behind a VecNormalize. If that normalised observations, it trades "
+            "differently without it: use policy_from_env(model, env, normalisation=the_saved_file)",
+            RuntimeWarning,
+            stacklevel=3,
+        )
 
 
 def _action_settings(decoder: Any, model: Model) -> ActionSettings:

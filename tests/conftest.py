@@ -21,3 +21,14 @@ def sample_data():
     if not folder:
         pytest.skip("set TAPEWISE_SAMPLE_DATA to a folder of real market files")
     return Path(folder)
+
+
+@pytest.fixture(scope="module")
+def one_thread():
+    """Beside other tests, torch's threads spend their time waiting for each other."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)

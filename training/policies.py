@@ -2,24 +2,51 @@
 
 from typing import Any
 
-from tapewise.strategies import policy as ticks
+import numpy as np
+
 from tapewise.strategies.bars.policy import BarPolicy
-from tapewise.strategies.policy import Model, RLPolicy
+from tapewise.strategies.bundles.bundle import NO_STATE_ON_BARS, Bundle
+from tapewise.strategies.env_layers import is_sb3
+from tapewise.strategies.models import Actor, Model
+from tapewise.strategies.policy import RLPolicy, policy_parts_of, policy_with_settings_of
+from tapewise.training.carrying import bare_env, carry
+from tapewise.training.env_copies import OUR_ENVS
 from tapewise.training.stocks.setup import StockSetup
+from tapewise.training.wrappers import FrameStack, WrappedModel
+from tapewise.venue.errors import InputError
 
 
-def policy_from_env(model: Model, env: Any, *, deterministic: bool = True) -> RLPolicy | BarPolicy:
-    """With every setting of the env, single or batched, so that none can be forgotten."""
-    stocks = stock_env_in(env)
-    if stocks is None:
-        return ticks.policy_from_env(model, env, deterministic=deterministic)
-    return BarPolicy(
-        model, stocks._settings, dict(enumerate(stocks.tickers, 1)), stocks._costs, deterministic
+def policy_from_env(
+    model: Model, env: Any, *, deterministic: bool = True, normalisation: Any = None
+) -> RLPolicy | BarPolicy:
+    """With every setting and wrapper of the env, single or batched, so that none can be forgotten.
+
+    `normalisation` is as for `make_bundle`.
+    """
+    if not isinstance(deterministic, int | np.bool_):
+        raise InputError(f"deterministic must be True or False, not {type(deterministic).__name__}")
+    bare = bare_env(env)
+    if not isinstance(bare, StockSetup):
+        policy_parts_of(bare)  # it refuses an `_observation` of the user's, with better advice than a trial
+        return policy_with_settings_of(bare, for_bare_env(model, env, normalisation), deterministic)
+    model, names = for_bare_env(model, env, normalisation), dict(enumerate(bare.tickers, 1))
+    return BarPolicy(model, bare._settings, names, bare._costs, deterministic)
+
+
+def for_bare_env(model: Model, env: Any, normalisation: Any = None) -> Model:
+    """One that does in the bare env what this one does inside the wrappers."""
+    Actor(model)  # it refuses what is no model
+    if isinstance(model, Bundle):
+        if normalisation is not None:
+            raise InputError("a bundle holds its own normalisation: leave out normalisation=")
+        return model
+    if type(env) in OUR_ENVS and normalisation is None and not is_sb3(model):
+        return model
+    carried = carry(model, env, normalisation)
+    steps = carried.observation_steps, carried.action_steps
+    has_state = any(isinstance(step, FrameStack) for step in steps[0]) or (
+        is_sb3(model) and hasattr(model.policy, "lstm_actor")  # type: ignore[attr-defined]
     )
-
-
-def stock_env_in(env: Any) -> StockSetup | None:
-    """Under Gymnasium's wrappers, and Stable-Baselines3's."""
-    inner = getattr(env, "unwrapped", env)
-    inner = inner.envs[0].unwrapped if hasattr(inner, "envs") else getattr(inner, "env", inner)
-    return inner if isinstance(inner, StockSetup) else None
+    if has_state and isinstance(bare_env(env), StockSetup):
+        raise InputError(NO_STATE_ON_BARS)
+    return WrappedModel(model, *steps) if any(steps) else model

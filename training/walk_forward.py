@@ -8,11 +8,13 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from tapewise.replay.tape import Tape, TapeLike
-from tapewise.strategies.policy import Model
+from tapewise.strategies.models import Model
+from tapewise.training.carrying import bare_env
 from tapewise.training.envs.rebuilding import history_option, tape_options
 from tapewise.training.envs.single import FloxTradingEnv
 from tapewise.training.evaluation.rollout import roll_out
 from tapewise.training.evaluation.scores import aggregate
+from tapewise.training.policies import for_bare_env
 from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.units import DAY_NS, whole_number
@@ -118,8 +120,10 @@ class WalkForwardRL:
             yield train_env, test_env
 
     def evaluate(self, model: Model, test_env: FloxTradingEnv) -> dict[str, Any]:
-        """Run the model over the whole test window. The result is also kept in `results`."""
-        self.results.append(roll_out(test_env, model).scores(self._fold_of.get(test_env, len(self.results))))
+        """Run the model, in its wrappers, over the whole test window. The result is kept in `results`."""
+        bare = bare_env(test_env)
+        rollout = roll_out(bare, for_bare_env(model, test_env))
+        self.results.append(rollout.scores(self._fold_of.get(bare, len(self.results))))
         return self.results[-1]
 
     def aggregate(self) -> dict[str, float]:

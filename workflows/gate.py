@@ -9,7 +9,8 @@ from tapewise.replay.source import Progress, no_progress
 from tapewise.replay.synth import synthesize
 from tapewise.replay.tape import Tape
 from tapewise.strategies.bundles.bundle import Bundle
-from tapewise.strategies.policy import Model, policy_from_env
+from tapewise.strategies.models import Model
+from tapewise.strategies.policy import policy_with_settings_of
 from tapewise.strategies.strategy import Strategy
 from tapewise.training.envs.rebuilding import env_for_bundle, rule_options, tape_options
 from tapewise.training.envs.single import FloxTradingEnv
@@ -81,7 +82,7 @@ def _compare(
 
 def policy_for(model: Model, env: FloxTradingEnv) -> Strategy:
     """A bundle gives its own, as it does to `tapewise run`, with its compiled decision."""
-    return model.policy() if isinstance(model, Bundle) else policy_from_env(model, env)
+    return model.policy() if isinstance(model, Bundle) else policy_with_settings_of(env, model)
 
 
 def play_env(env: FloxTradingEnv, model: Model) -> DecisionLog:

@@ -15,7 +15,7 @@ from tapewise.service.config import default_config
 from tapewise.service.data.tape import TapeSource
 from tapewise.service.engine.stats import NO_FILLS_DIGEST, chain_fill
 from tapewise.service.node import run_to_end
-from tapewise.strategies.policy import Model
+from tapewise.strategies.models import Actor, Model
 from tapewise.strategies.strategy import Strategy
 from tapewise.training.evaluation.scores import sharpe
 from tapewise.venue.errors import InputError
@@ -74,14 +74,14 @@ class DecisionLog:
 
 
 class RecordingModel:
-    """For the env's side. The service's model stays as it is, since the bus tells of its decisions."""
+    """For one episode on the env's side. On the service's side, the bus tells of each decision."""
 
     def __init__(self, model: Model, log: DecisionLog) -> None:
-        self._model, self._log = model, log
+        self._actor, self._log = Actor(model), log
 
     def predict(self, observation: Any, /, *, deterministic: bool = True) -> tuple[Any, Any]:
         self._log.add(observation)
-        return self._model.predict(observation, deterministic=deterministic)
+        return self._actor.act(observation, deterministic), None
 
 
 def trade_on_paper(

@@ -23,12 +23,17 @@ from tapewise.venue.errors import InputError
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.validation import explained
 
+NO_STATE_ON_BARS = (
+    "a policy on bars keeps no state, so it takes no recurrent model and no frame stack: "
+    "train a feed-forward model, and show it the past with the env's window_size"
+)
 _KIND = "bundle"
 _TOLERANCE = 1e-4  # ONNX Runtime's sums differ a little from one processor to another
 _HOW_TO_GIVE_A_BUILDER = (
     ": pass --builder file.py:Class, or load it with Bundle.load(path, observation_builder=...)"
 )
 _FLOAT32 = np.dtype(np.float32)
+_NO_STATE = np.empty(0, np.float32)
 
 
 class Bundle:
@@ -44,7 +49,9 @@ class Bundle:
             raise InputError(
                 f"the bundle has {self._action_width} outputs for {len(self.symbol_ids)} symbols"
             )
-        self._forward, self._dense = load_network(manifest, arrays)
+        self._forward, self._program, self._state_size = load_network(manifest, arrays)
+        if self._state_size and self._is_for_bars:
+            raise InputError(NO_STATE_ON_BARS)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, observation_builder: Any = None) -> Self:
@@ -80,7 +87,7 @@ class Bundle:
     def save(self, path: str | os.PathLike[str]) -> None:
         """It replaces only another bundle."""
         check_replaceable(Path(path).expanduser())
-        save_arrays(Path(path).expanduser(), _KIND, self._manifest.model_dump(mode="json"), self._arrays)
+        save_arrays(Path(path).expanduser(), _KIND, self.info() | {"format": FORMAT_VERSION}, self._arrays)
 
     @property
     def symbol_ids(self) -> list[int]:
@@ -106,8 +113,13 @@ class Bundle:
         )
         return policy
 
-    def predict(self, observation: Any, /, *, deterministic: bool = True) -> tuple[Any, None]:
-        """Always deterministic. The action is in the env's own range; for several symbols, in one array."""
+    def predict(
+        self, observation: Any, /, *, state: Any = ..., deterministic: bool = True
+    ) -> tuple[Any, NDArray[np.float32] | None]:
+        """Always deterministic. The action is in the env's own range; for several symbols, in one array.
+
+        A recurrent or frame-stacking bundle needs `state`: None at first, then what it last returned.
+        """
         if not (
             type(observation) is np.ndarray
             and observation.dtype is _FLOAT32
@@ -122,29 +134,41 @@ class Bundle:
         if observation.shape != self._shape:
             raise InputError(f"the bundle takes observations of shape {self._shape}, not {observation.shape}")
         action = np.empty(self._action_width)
-        self._forward(observation, action)
+        following = self._copy_of(state) if self._state_size else None
+        self._forward(_NO_STATE if following is None else following, observation, action)
         if self._is_for_bars and len(action) > 2:
-            return action.reshape(-1, 2).argmax(axis=1), None
+            return action.reshape(-1, 2).argmax(axis=1), following
         if not self._is_discrete:
-            return action, None
+            return action, following
         best = action.argmax()  # the first NaN, if there is one
-        return action[best] if math.isnan(action[best]) else best, None
+        return action[best] if math.isnan(action[best]) else best, following
+
+    def _copy_of(self, state: Any) -> NDArray[np.float32]:
+        if state is None:
+            return np.zeros(self._state_size, np.float32)
+        if not (isinstance(state, np.ndarray) and state.shape == (self._state_size,)):
+            raise InputError(
+                "this bundle remembers earlier observations: start with state = None, and call "
+                "`action, state = bundle.predict(observation, state=state)`"
+            )
+        return state.astype(np.float32)
 
     def _decider(self, observer: Observer, discrete: DiscreteActions | None) -> Decider | None:
         """None unless compiled code can do all that `predict` would."""
         is_default = type(self).predict is Bundle.predict and not (observer.custom or self._is_for_bars)
         fits = self._shape == (observer.width,) and self._is_discrete == (discrete is not None)
-        if not (self._dense and is_default and fits) or (discrete and observer.is_keyed):
+        if not (self._program and is_default and fits) or (discrete and observer.is_keyed):
             return None
         choices = discrete.choices if discrete else np.empty(0)
-        return Decider(*self._dense, np.empty(self._shape, np.float32), choices)
+        return Decider(self._program, self._copy_of(None), np.empty(self._shape, np.float32), choices)
 
     def _outputs(self, observations: NDArray[Any]) -> NDArray[np.float64]:
+        """Of one run through the observations."""
         if observations.shape[1:] != self._shape:
             raise InputError(f"the bundle's recorded observations do not have its shape, {self._shape}")
-        outputs = np.empty((len(observations), self._action_width))
+        outputs, state = np.empty((len(observations), self._action_width)), self._copy_of(None)
         for observation, out in zip(np.ascontiguousarray(observations, np.float32), outputs, strict=True):
-            self._forward(observation, out)
+            self._forward(state, observation, out)
         return outputs
 
     def _builders(self) -> dict[int, Any]:
@@ -189,6 +213,13 @@ def check_actions(bundle: Bundle, name: str) -> None:
 
 def manifest_of(bundle: Bundle) -> Manifest:
     return bundle._manifest
+
+
+def is_same_model(one: Bundle, other: Bundle) -> bool:
+    """The arrays include the recorded outputs, so they differ if the activations do."""
+    return one._arrays.keys() == other._arrays.keys() and all(
+        array.tobytes() == other._arrays[name].tobytes() for name, array in one._arrays.items()
+    )
 
 
 def is_for_bars(bundle: Bundle | None) -> bool:

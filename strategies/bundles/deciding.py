@@ -1,9 +1,9 @@
-"""A whole decision in compiled code, for a trader with the default observation and a dense network."""
+"""A whole decision in compiled code, for the default observation and a network that is not ONNX."""
 
 import math
 from typing import NamedTuple
 
-from tapewise.strategies.bundles.kernels import Network, forward
+from tapewise.strategies.bundles.kernels import Program, forward
 from tapewise.strategies.engine.decoding import ACTION_WIDTH
 from tapewise.strategies.engine.observation import write_observation
 from tapewise.strategies.engine.state import Trader
@@ -12,9 +12,8 @@ from tapewise.venue.compiler import Float32s, Float64s, compiled, kernel
 
 
 class Decider(NamedTuple):
-    network: Network
-    weights: Float32s
-    scratch: Float32s
+    program: Program
+    state: Float32s  # of one run, so each run needs a decider of its own
     observation: Float32s
     choices: Float64s  # the action for each output of a discrete network, end to end; else empty
 
@@ -22,9 +21,9 @@ class Decider(NamedTuple):
 @kernel
 def write_action(trader: Trader, decider: Decider, out: Float64s) -> bool:
     """Return whether the network gave a NaN, which is a hold."""
-    network, weights, scratch, observation, choices = decider
+    program, state, observation, choices = decider
     write_observation(trader, observation)
-    forward(network, weights, scratch, observation, out)
+    forward(program, state, observation, out)
     best = _first_largest(out)
     has_nan = math.isnan(out[best])
     if len(choices):

@@ -1,5 +1,6 @@
 """A network's arithmetic, compiled. It uses only operations that round alike on every machine."""
 
+import math
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -23,7 +24,16 @@ class Function(IntEnum):
     TANH = 2
 
 
+class Operation(IntEnum):
+    DENSE = 0
+    LSTM = 1
+    GRU = 2
+    STACK = 3
+    SCALE = 4
+
+
 class Layer(NamedTuple):
+    operation: int
     inputs: int
     outputs: int
     function: int
@@ -32,6 +42,14 @@ class Layer(NamedTuple):
 class Input(NamedTuple):
     mean: float
     scale: float
+
+
+class Scaling(NamedTuple):
+    source: int
+    mean: float
+    scale: float
+    low: float
+    high: float
 
 
 class Output(NamedTuple):
@@ -45,41 +63,130 @@ class Network(Record):
     clip: float
     inputs: Table[Input]
     layers: Table[Layer]
+    scalings: Table[Scaling]  # the rows of every SCALE layer, end to end
     outputs: Table[Output]
 
 
-@compiled
-def run_dense(
-    network: Network, weights: Float32s, scratch: Float32s, observation: Float32s, out: Float64s
-) -> None:
-    forward(network, weights, scratch, observation, out)
-
-
-@called_kernel
-def forward(
-    network: Network, weights: Float32s, scratch: Float32s, observation: Float32s, out: Float64s
-) -> None:
-    """`weights` holds each layer's biases, then its matrix with one row an input."""
-    half, at = len(scratch) // 2, 0
-    values, sums = scratch[:half], scratch[half:]
-    _normalise(network, observation, values)
-    for index in range(len(network.layers)):
-        inputs, outputs, function = network.layers[index]
-        size = (inputs + 1) * outputs
-        _multiply(weights[at : at + size], values[:inputs], sums[:outputs])
-        _activate(function, sums[:outputs], values)
-        at += size
-    _rescale(network, values, out)
+class Program(NamedTuple):
+    network: Network
+    weights: Float32s  # layer by layer: biases, then a matrix with one row an input; or a stack's padding
+    scratch: Float32s  # three times the widest layer's sums
 
 
 @compiled
-def normalise(network: Network, observation: Float32s, out: Float32s) -> None:
-    _normalise(network, observation, out)
+def run_network(program: Program, state: Float32s, observation: Float32s, out: Float64s) -> None:
+    forward(program, state, observation, out)
+
+
+@compiled
+def run_layers(program: Program, state: Float32s, observation: Float32s, out: Float32s) -> None:
+    _run_layers(program, state, observation)
+    _copy(program.scratch, out)
 
 
 @compiled
 def rescale(network: Network, values: Float32s, out: Float64s) -> None:
     _rescale(network, values, out)
+
+
+@kernel
+def forward(program: Program, state: Float32s, observation: Float32s, out: Float64s) -> None:
+    _run_layers(program, state, observation)
+    _rescale(program.network, program.scratch, out)
+
+
+@called_kernel
+def _run_layers(program: Program, state: Float32s, observation: Float32s) -> None:
+    """It leaves the result at the start of the scratch.
+
+    `state` is empty, or a flag that the run has begun and then each layer's memory. Zeros start a run.
+    """
+    network, weights, scratch = program
+    third, at, kept, scaled = len(scratch) // 3, 0, 1, 0
+    values, sums, more = scratch[:third], scratch[third : 2 * third], scratch[2 * third :]
+    _normalise(network, observation, values)
+    for index in range(len(network.layers)):
+        operation, inputs, outputs, function = network.layers[index]
+        if operation == Operation.SCALE:
+            _scale(network, scaled, values, sums[:outputs])
+            scaled += outputs
+        elif operation == Operation.STACK:
+            frames = state[kept : kept + outputs]
+            _push(weights[at:], state[0] == 0, values[:inputs], frames)
+            _copy(frames, sums[:outputs])
+            at, kept = at + outputs, kept + outputs
+        else:
+            width = outputs * (4 if operation == Operation.LSTM else 3 if operation == Operation.GRU else 1)
+            _multiply(weights[at:], values[:inputs], sums[:width])
+            at += (inputs + 1) * width
+            if operation != Operation.DENSE:
+                hidden = state[kept : kept + outputs]
+                _multiply(weights[at:], hidden, more[:width])
+                at, kept = at + (outputs + 1) * width, kept + outputs
+                if operation == Operation.LSTM:
+                    _lstm(sums, more, hidden, state[kept:])
+                    kept += outputs
+                else:
+                    _gru(sums, more, hidden)
+                _copy(hidden, sums[:outputs])
+        _activate(function, sums[:outputs], values)
+    if len(state):
+        state[0] = 1
+
+
+@kernel
+def _copy(source: Float32s, out: Float32s) -> None:
+    for index in range(len(out)):
+        out[index] = source[index]
+
+
+@kernel
+def _scale(network: Network, first: int, values: Float32s, out: Float32s) -> None:
+    for index in range(len(out)):
+        source, mean, scale, low, high = network.scalings[first + index]
+        out[index] = min(max((np.float64(values[source]) - mean) * scale, low), high)
+
+
+@kernel
+def _push(padding: Float32s, is_first: bool, frame: Float32s, frames: Float32s) -> None:
+    """The oldest frame comes first. A NaN in the padding stands for the run's first frame."""
+    older = len(frames) - len(frame)
+    for index in range(older):
+        if not is_first:
+            frames[index] = frames[index + len(frame)]
+        else:
+            frames[index] = frame[index % len(frame)] if math.isnan(padding[index]) else padding[index]
+    _copy(frame, frames[older:])
+
+
+@array_kernel
+def _lstm(sums: Float32s, more: Float32s, hidden: Float32s, cell: Float32s) -> None:
+    """The gates are in torch's order: input, forget, candidate, output."""
+    size = len(hidden)
+    for i in range(4 * size):
+        sums[i] += more[i]
+    forget, candidate, output = sums[size:], sums[2 * size :], sums[3 * size :]
+    for i in range(size):
+        cell[i] = _sigmoid(forget[i]) * cell[i] + _sigmoid(sums[i]) * tanh(np.float64(candidate[i]))
+    for i in range(size):
+        hidden[i] = _sigmoid(output[i]) * tanh(np.float64(cell[i]))
+
+
+@array_kernel
+def _gru(sums: Float32s, more: Float32s, hidden: Float32s) -> None:
+    """The gates are in torch's order: reset, update, candidate."""
+    size = len(hidden)
+    for i in range(2 * size):
+        sums[i] = _sigmoid(sums[i] + more[i])
+    update, candidate, recalled = sums[size:], sums[2 * size :], more[2 * size :]
+    for i in range(size):
+        new = tanh(np.float64(candidate[i]) + np.float64(sums[i]) * recalled[i])
+        hidden[i] = new + update[i] * (hidden[i] - new)
+
+
+@kernel
+def _sigmoid(value: float) -> float:
+    return 0.5 + 0.5 * tanh(np.float64(value) / 2)
 
 
 @array_kernel

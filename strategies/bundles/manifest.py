@@ -18,9 +18,11 @@ from tapewise.venue.profile import VenueProfile
 from tapewise.venue.units import SCALE
 from tapewise.venue.validation import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Activation: TypeAlias = Literal["none", "relu", "tanh"]
+Cell: TypeAlias = Literal["lstm", "gru"]
+InputLayer: TypeAlias = Literal["scale", "stack"]
 
 
 class TrainingTape(Settings):
@@ -74,7 +76,9 @@ class _Described(Settings):
     venue: VenueProfile
     equity: float = Field(gt=0)
     tape: TrainingTape
-    activations: tuple[Activation, ...] | None = Field(max_length=64)  # of a dense network; None for ONNX
+    activations: tuple[Activation, ...] | None = Field(max_length=64)  # one a layer; None for ONNX
+    cells: dict[int, Cell] = Field(default_factory=dict)  # the recurrent layers; the others are dense
+    input_layers: tuple[InputLayer, ...] = Field(default=(), max_length=64)  # after `inputs`
     observation_clip: float = Field(gt=0)
     training: dict[str, str | int | float] = Field(default_factory=dict)  # for people: it changes no action
 

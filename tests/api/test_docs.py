@@ -12,7 +12,6 @@ from pathlib import Path
 
 import pytest
 import structlog
-import torch
 
 import tapewise as tw
 from tapewise.cli import app
@@ -79,15 +78,6 @@ def shell(tmp_path, monkeypatch):
     for process, _ in shell.jobs:
         process.kill()
         process.wait()
-
-
-@pytest.fixture
-def one_thread():
-    """Beside other tests, torch's threads spend their time waiting for each other."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
 
 
 def free_port():

@@ -27,7 +27,7 @@ def play(
     """
     trader = episode.trader
     for step in range(start, len(actions)):
-        if len(decider.weights) and not episode.is_mid_step:
+        if len(decider.program.weights) and not episode.is_mid_step:
             write_action(trader, decider, actions[step])
         open_step(venue, episode, events, actions[step])
         if not run_to_decision(venue, episode, events, rows):

@@ -22,7 +22,6 @@ class Sb3VecEnv(VecEnv):
         if isinstance(env.single_action_space, spaces.Dict):
             raise InputError("Stable-Baselines3 has no Dict actions: make the env with flatten_actions=True")
         self.env, self._full_info = env, full_info
-        self._policy_parts = getattr(env, "_policy_parts", None)
         self._actions: Any = None
         super().__init__(env.num_envs, env.single_observation_space, env.single_action_space)
 

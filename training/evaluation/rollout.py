@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.deciding import Decider
-from tapewise.strategies.bundles.kernels import Network
+from tapewise.strategies.bundles.kernels import Network, Program
 from tapewise.strategies.engine.decoding import ACTION_WIDTH
-from tapewise.strategies.policy import Model
+from tapewise.strategies.models import Actor, Model
 from tapewise.training.engine.playing import play
 from tapewise.training.envs.info import RESULT_ROW, results_table
 from tapewise.training.envs.single import FloxTradingEnv
@@ -21,7 +21,8 @@ from tapewise.venue.units import DAY_NS
 
 _CHUNK_STEPS = 4_096
 _NONE = np.empty(0, np.float32)
-_NO_NETWORK = Decider(Network.allocate(inputs=0, layers=0, outputs=0), _NONE, _NONE, _NONE, np.empty(0))
+_NO_PROGRAM = Program(Network.allocate(inputs=0, layers=0, scalings=0, outputs=0), _NONE, _NONE)
+_NO_NETWORK = Decider(_NO_PROGRAM, _NONE, _NONE, np.empty(0))
 
 
 @dataclass(frozen=True)
@@ -99,14 +100,12 @@ def _play(env: FloxTradingEnv, decider: Decider, script: Floats) -> Rollout:
 
 
 def _step_through(env: FloxTradingEnv, model: Model) -> Rollout:
-    observation, info = env.reset()
+    (observation, info), actor = env.reset(), Actor(model)
     times, equity = array("q", [info["ts_ns"]]), array("d", [info["equity_at_mark"]])
     rewards, positions, actions = array("d"), array("d"), bytearray()
     is_keyed, terminated, truncated = "positions" in info, False, False
     while not (terminated or truncated):
-        observation, reward, terminated, truncated, info = env.step(
-            model.predict(observation, deterministic=True)[0]
-        )
+        observation, reward, terminated, truncated, info = env.step(actor.act(observation))
         times.append(info["ts_ns"])
         equity.append(info["equity_at_mark"])
         rewards.append(reward)

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from stable_baselines3.common.vec_env import VecEnvWrapper
 
 from tapewise.training.envs.vector import FloxVectorEnv
-from tapewise.training.learning.bundling import Normalisation
 from tapewise.training.stocks.vector import StockVectorEnv
+from tapewise.training.wrappers import Normalisation
 
 _SURVEY_STEPS = 64
 _CLIP = 5.0

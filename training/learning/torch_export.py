@@ -1,4 +1,4 @@
-"""Reads a torch model as dense layers, or failing that exports it to ONNX."""
+"""Reads a torch model as dense and recurrent layers, or failing that exports it to ONNX."""
 
 import warnings
 from collections.abc import Iterator
@@ -9,97 +9,95 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from tapewise.strategies.bundles.manifest import Activation
+from tapewise.strategies.bundles.manifest import Activation, Cell
+from tapewise.training.learning.torch_actors import TorchActor, evaluating, leaves_of, nested_like
 from tapewise.venue.errors import InputError, missing_extra
 
 _ACTIVATIONS: dict[type[nn.Module], Activation] = {nn.ReLU: "relu", nn.Tanh: "tanh"}
+_CELLS: dict[type[nn.Module], Cell] = {nn.LSTM: "lstm", nn.LSTMCell: "lstm", nn.GRU: "gru", nn.GRUCell: "gru"}
 
 
-class _Actor(nn.Module):
-    """A Stable-Baselines3 policy's deterministic path, from the flat observation."""
-
-    def __init__(self, policy: Any, parts: dict[str, slice] | None) -> None:
-        super().__init__()
-        self.parts = parts
-        if hasattr(policy, "q_net"):
-            self.extractor, steps = policy.q_net.features_extractor, [policy.q_net.q_net]
-        elif hasattr(policy, "actor"):
-            actor = policy.actor
-            self.extractor = actor.features_extractor
-            steps = [actor.latent_pi, actor.mu, nn.Tanh()] if hasattr(actor, "latent_pi") else [actor.mu]
-        elif hasattr(policy, "action_net") and not hasattr(policy, "lstm_actor"):
-            self.extractor = policy.pi_features_extractor
-            steps = [policy.mlp_extractor.policy_net, policy.action_net, *[nn.Tanh()] * policy.squash_output]
-        else:
-            raise InputError(
-                f"cannot bundle a {type(policy).__name__}: pass its actor as a torch module or as ONNX"
-            )
-        self.steps = nn.Sequential(*steps)
-
-    def forward(self, flat: torch.Tensor) -> Any:
-        return self.steps(
-            self.extractor({k: flat[:, part] for k, part in self.parts.items()} if self.parts else flat)
-        )
-
-    def input_order(self, width: int) -> NDArray[np.intp] | None:
-        """For an extractor that only lines its inputs up: where each of its outputs comes from."""
-        leaves = [module for module in self.extractor.modules() if not list(module.children())]
-        is_default = type(self.extractor).__name__ in ("FlattenExtractor", "CombinedExtractor")
-        if not (is_default and all(type(leaf) is nn.Flatten for leaf in leaves)):
-            return None
-        places = np.arange(width)
-        return (
-            np.concatenate([places[self.parts[key]] for key in self.extractor.extractors])
-            if self.parts
-            else places
+def export_torch(actor: TorchActor) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+    """What the manifest says of the network, and its arrays."""
+    with evaluating(actor):
+        return _as_layers(actor) or (
+            {"activations": None},
+            {"onnx": np.frombuffer(_to_onnx(actor), np.uint8)},
         )
 
 
-def export_torch(
-    model: Any, width: int, parts: dict[str, slice] | None
-) -> tuple[tuple[Activation, ...] | None, dict[str, NDArray[Any]]]:
-    """A dense network's activations (None for ONNX) and the arrays, from a module or an SB3 model."""
-    module = model if isinstance(model, nn.Module) else _Actor(model.policy, parts)
-    order = module.input_order(width) if isinstance(module, _Actor) else np.arange(width)
+def _as_layers(actor: TorchActor) -> tuple[dict[str, Any], dict[str, NDArray[Any]]] | None:
     activations: list[Activation] = []
-    arrays = {}
-    for layer in _layers(module.steps if isinstance(module, _Actor) else module):
-        if type(layer) is nn.Linear and order is not None:
-            weight = layer.weight.detach().cpu().numpy().copy()
-            bias = np.zeros(len(weight)) if layer.bias is None else layer.bias.detach().cpu().numpy()
-            if not activations and weight.shape[1] == width:
-                weight = weight[:, np.argsort(order)]
-            arrays[f"weight.{len(activations)}"], arrays[f"bias.{len(activations)}"] = weight, bias
-            activations.append("none")
-        elif type(layer) in _ACTIVATIONS and activations[-1:] == ["none"]:
+    cells: dict[int, Cell] = {}
+    arrays: dict[str, NDArray[Any]] = {}
+    for layer in _flattened(actor.chain()):
+        if type(layer) in _ACTIVATIONS and activations[-1:] == ["none"]:
             activations[-1] = _ACTIVATIONS[type(layer)]
-        else:
-            return None, {"onnx": np.frombuffer(_to_onnx(module, width), np.uint8)}
-    return tuple(activations), {name: array.astype(np.float32) for name, array in arrays.items()}
+            continue
+        if not (parts := _parameters(layer)):
+            return None
+        for own in parts:
+            arrays |= {f"{name}.{len(activations)}": array for name, array in own.items()}
+            if type(layer) in _CELLS:
+                cells[len(activations)] = _CELLS[type(layer)]
+            activations.append("none")
+    if not activations:
+        return None
+    if (order := actor.input_order()) is not None:
+        arrays["weight.0"] = arrays["weight.0"][:, np.argsort(order)]
+    return {"activations": tuple(activations), "cells": cells}, arrays
 
 
-def _layers(module: nn.Module) -> Iterator[nn.Module]:
-    if type(module) is nn.Sequential:
-        for child in module:
-            yield from _layers(child)
-    elif type(module) not in (nn.Identity, nn.Flatten, nn.Dropout):
-        yield module
+def _flattened(chain: list[nn.Module]) -> Iterator[nn.Module]:
+    for module in chain:
+        if type(module) is nn.Sequential:
+            yield from _flattened(list(module))
+        elif type(module) not in (nn.Identity, nn.Flatten, nn.Dropout):
+            yield module
 
 
-def _to_onnx(module: nn.Module, width: int) -> bytes:
+def _parameters(layer: Any) -> list[dict[str, NDArray[np.float32]]]:
+    """For each layer of ours that it makes. Empty if we have none like it."""
+
+    def pair(suffix: str, prefix: str = "") -> dict[str, NDArray[np.float32]]:
+        weight, bias = getattr(layer, f"weight{suffix}"), getattr(layer, f"bias{suffix}", None)
+        tensors = {"weight": weight, "bias": torch.zeros(len(weight)) if bias is None else bias}
+        return {prefix + name: each.detach().cpu().float().numpy().copy() for name, each in tensors.items()}
+
+    if type(layer) is nn.Linear:
+        return [pair("")]
+    if type(layer) not in _CELLS or getattr(layer, "bidirectional", False) or getattr(layer, "proj_size", 0):
+        return []
+    depths = [f"_l{depth}" for depth in range(layer.num_layers)] if isinstance(layer, nn.RNNBase) else [""]
+    return [pair(f"_ih{depth}") | pair(f"_hh{depth}", "state_") for depth in depths]
+
+
+class _FlatState(nn.Module):
+    """ONNX has no nested values, so each tensor of the state is an input, and an output after the action."""
+
+    def __init__(self, actor: TorchActor, state: Any) -> None:
+        super().__init__()
+        self.actor, self.layout = actor, state
+
+    def forward(self, flat: torch.Tensor, *state: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        action, following = self.actor(flat, nested_like(self.layout, iter(state)))
+        return action, *leaves_of(following)
+
+
+def _to_onnx(actor: TorchActor) -> bytes:
     with missing_extra("onnx", "a network that is not dense"):
         import onnxscript  # noqa: F401  (torch's exporter needs it)
 
-    modes = {part: part.training for part in module.modules()}
+    blank = actor.batch_of(np.zeros(actor.width))
+    with torch.no_grad(), evaluating(actor):
+        state = actor(blank, None)[1]
+    inputs = blank, *map(torch.zeros_like, leaves_of(state))
     try:
         with warnings.catch_warnings(action="ignore"):
-            program = torch.onnx.export(module.eval(), (torch.zeros(1, width),), dynamo=True, verbose=False)
+            program = torch.onnx.export(_FlatState(actor, state).eval(), inputs, dynamo=True, verbose=False)
     except torch.onnx.OnnxExporterError as error:
         raise InputError(
-            f"the model cannot be exported to ONNX for {width} inputs: {error.__cause__}"
+            f"the model cannot be exported to ONNX for {actor.width} inputs: {error.__cause__}"
         ) from error
-    finally:
-        for part, is_training in modes.items():
-            part.training = is_training
     assert program is not None
     return bytes(program.model_proto.SerializeToString())

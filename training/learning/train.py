@@ -22,7 +22,7 @@ from tapewise.training.envs.rebuilding import history_option, tape_options
 from tapewise.training.envs.single import FloxTradingEnv
 from tapewise.training.envs.vector import FloxVectorEnv
 from tapewise.training.evaluation.rollout import Curve, roll_out
-from tapewise.training.learning.bundling import make_bundle
+from tapewise.training.learning.bundling import make_bundle, with_weights_of
 from tapewise.training.learning.checkpoints import Checkpoint
 from tapewise.training.learning.recipe import NUM_ENVS, Lessons, Recipe
 from tapewise.training.stocks.vector import StockVectorEnv
@@ -92,7 +92,7 @@ def learn(
         for index in range(len(returns), len(goals)):
             seed = int(np.random.default_rng([recipe.seed, index]).integers(2**31))
             learner.learn_until(goals[index], seed, lambda: progress(learner.steps, goals[-1]))
-            bundle = make_bundle(learner.model, validation_env, normalisation=scaled.normalisation)
+            bundle = with_weights_of(learner.model, bundle)
             returns.append(validate(bundle).return_pct)
             if returns[-1] == max(returns):
                 checkpoint.best = bundle._arrays
