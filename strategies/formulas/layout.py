@@ -268,7 +268,7 @@ def _nearest_counted(each: Node | Stream) -> list[Node | Stream]:
 def _place_in_line(node: Node) -> tuple[object, ...]:
     """After its parts. Steps that are alike, over windows that are alike, branch alike and so run quicker."""
     window = next((each.window for each in (node, *node.parts) if each.op == Op.PUSH), None)
-    return node.depth, (window.extent, window.summary) if window else (), node.op, node.index
+    return node.depth, node.op, (window.summary, window.extent) if window else (), node.index
 
 
 def _is_of_bars(node: Node) -> bool:
