@@ -68,19 +68,21 @@ def in_pandas(trades: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(found)
 
 
-def over_a_tape(tape: tw.Tape) -> Result:
+def over_a_tape(tape: tw.Tape) -> Iterator[Result]:
     rows = tape.trades
     columns = {"price": rows["price"] / 1e8, "qty": rows["qty"] / 1e8, "side": 1.0 - 2 * rows["side"]}
     trades = pd.DataFrame(columns, pd.to_datetime(rows["ts_ns"]))
     own, peers = tw.compute_features(tape, FORMULAS)[-1], in_pandas(trades).iloc[-1]
     for name in OF_THE_MARKET:  # or the race would be between different things
         np.testing.assert_allclose(own[name][0], np.nan_to_num(peers[name]), 1e-2, 1e-7, err_msg=name)
-    ours, theirs = in_turns(
+    theirs, every, some = in_turns(
         5,
-        lambda: TRADES / seconds(lambda: tw.compute_features(tape, FORMULAS)),
         lambda: TRADES / seconds(lambda: in_pandas(trades)),
+        lambda: TRADES / seconds(lambda: tw.compute_features(tape, FORMULAS)),
+        lambda: TRADES / seconds(lambda: tw.compute_features(tape, FORMULAS, decision_interval="2s")),
     )
-    return Result("30 formulas over a tape", ours, theirs, "trades/s", "pandas with TA-Lib", 1)
+    yield Result("30 formulas, a row a trade", every, theirs, "trades/s", "pandas with TA-Lib", 1)
+    yield Result("30 formulas, a row every 2 s", some, theirs, "trades/s", "pandas with TA-Lib", 1)
 
 
 def in_envs(tape: tw.Tape) -> Result:
@@ -114,7 +116,7 @@ def results() -> Iterator[Result | Bound]:
     torch.set_num_threads(1)
     tape = tw.Tape.from_events(tw.synthesize(trades=TRADES, seed=0).events)
     yield in_envs(tape)
-    yield over_a_tape(tape)
+    yield from over_a_tape(tape)
     yield asyncio.run(in_a_decision())
 
 

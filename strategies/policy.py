@@ -245,6 +245,13 @@ def make_rl_policy(
     settings = PolicySettings.checked(
         symbols, isinstance(symbol_id, Iterable), decide_every, decision_interval
     )
+    if (formulas := settings.formulas()) and formulas.reads_funding:
+        warnings.warn(
+            "with no env, formulas assume funding of 0.01% every 8 hours until the first settlement. "
+            "If training's venue had another, use policy_from_env",
+            RuntimeWarning,
+            stacklevel=2,
+        )
     return RLPolicy(model, settings, builders, deterministic)
 
 

@@ -60,6 +60,7 @@ class Step(NamedTuple):
     a: int
     b: int
     c: int
+    alike: int = 1  # how many steps from here on have this op and, of pushes, this kind of window
 
 
 class Section(NamedTuple):
@@ -167,16 +168,58 @@ def count_value(program: Program, index: int) -> None:
 
 @called_kernel
 def _run_steps(program: Program, start: int, stop: int, fired: int) -> None:
-    values, windows, entries, now_ns = program.values, program.windows, program.entries, program.now_ns
-    steps = program.steps
-    for index in range(start, stop):
-        op, out, a, b, c = steps[index]
+    """The common ops are spelt out, so that each is compiled into a loop of its own with no branch on it."""
+    while start < stop:
+        op, out, _, _, _, alike = program.steps[start]
+        first, start = start, start + alike
         if op == Op.PUSH:
-            if c & fired and abs(values[a]) + abs(values[b]) <= _LARGEST:
-                push(windows[out], entries, now_ns, values[a], values[b])
-                if not program.is_warm and program.warmths[out].warm_at_ns == NEVER_NS:
-                    count_value(program, out)
-        elif op == Op.ADD:
+            summary = program.windows[out].summary
+            if summary == Summary.SUM:
+                _push_all(program, Summary.SUM.value, first, start, fired)
+            elif summary == Summary.MAX:
+                _push_all(program, Summary.MAX.value, first, start, fired)
+            elif summary == Summary.MOMENTS:
+                _push_all(program, Summary.MOMENTS.value, first, start, fired)
+            else:
+                _push_all(program, summary, first, start, fired)
+        elif op == Op.SUBTRACT:
+            _compute(program, Op.SUBTRACT.value, first, start)
+        elif op == Op.DIVIDE:
+            _compute(program, Op.DIVIDE.value, first, start)
+        elif op == Op.LOG:
+            _compute(program, Op.LOG.value, first, start)
+        elif op == Op.SQRT:
+            _compute(program, Op.SQRT.value, first, start)
+        elif op == Op.SUM:
+            _compute(program, Op.SUM.value, first, start)
+        elif op == Op.MAX:
+            _compute(program, Op.MAX.value, first, start)
+        elif op == Op.MEAN:
+            _compute(program, Op.MEAN.value, first, start)
+        elif op == Op.COVARIANCE:
+            _compute(program, Op.COVARIANCE.value, first, start)
+        else:
+            _compute(program, op, first, start)
+
+
+@kernel
+def _push_all(program: Program, summary: int, start: int, stop: int, fired: int) -> None:
+    values, windows, entries, now_ns = program.values, program.windows, program.entries, program.now_ns
+    is_cold = not program.is_warm
+    for index in range(start, stop):
+        _, out, a, b, c, _ = program.steps[index]
+        if c & fired and abs(values[a]) + abs(values[b]) <= _LARGEST:
+            push(windows[out], entries, now_ns, summary, values[a], values[b])
+            if is_cold and program.warmths[out].warm_at_ns == NEVER_NS:
+                count_value(program, out)
+
+
+@kernel
+def _compute(program: Program, op: int, start: int, stop: int) -> None:
+    values, windows, entries, now_ns = program.values, program.windows, program.entries, program.now_ns
+    for index in range(start, stop):
+        _, out, a, b, c, _ = program.steps[index]
+        if op == Op.ADD:
             values[out] = values[a] + values[b]
         elif op == Op.SUBTRACT:
             values[out] = values[a] - values[b]

@@ -40,6 +40,7 @@ class Window(Record):
     bucket_ns: int
     start: int  # its rows among the entries: the back grows up from here
     end: int  # and the front ends here
+    now_ns: int  # when its span was last cut
     back: int
     front: int
     total: Entry  # of the back
@@ -47,22 +48,23 @@ class Window(Record):
 
 
 @kernel
-def push(window: Window, entries: Table[Entry], now_ns: int, x: float, y: float) -> None:
-    summary = window.summary
+def push(window: Window, entries: Table[Entry], now_ns: int, summary: int, x: float, y: float) -> None:
     if summary == Summary.EMA:
         _push_to_ema(window, now_ns, x)
         return
-    if window.span_ns:
+    is_span = window.span_ns > 0
+    if is_span:
         expire(window, entries, now_ns)
     elif window.back + window.front == window.length:
         _drop_oldest(window, entries)
-    entry, row = Entry(now_ns, 1.0, x, y, 0.0), window.start + window.back
-    window.total = _combine(summary, window.total, entry) if window.back else entry
-    if window.span_ns and window.back and _shares_row(window, entries[row - 1].ts_ns, now_ns):
+    back, entry = window.back, Entry(now_ns, 1.0, x, y, 0.0)
+    row = window.start + back
+    total = _combine(summary, window.total, entry) if back else entry
+    if is_span and back and _shares_row(window, entries[row - 1].ts_ns, now_ns):
         entries[row - 1] = _combine(summary, entries[row - 1], entry)
     else:
-        entries[row] = entry
-        window.back += 1
+        entries[row], window.back = entry, back + 1
+    window.total = total
     if summary != Summary.VALUES:
         window.latest = x
 
@@ -70,6 +72,9 @@ def push(window: Window, entries: Table[Entry], now_ns: int, x: float, y: float)
 @kernel
 def expire(window: Window, entries: Table[Entry], now_ns: int) -> None:
     """A span ends now, and leaves out its first instant."""
+    if window.now_ns == now_ns:
+        return
+    window.now_ns = now_ns
     while window.span_ns and window.back + window.front:
         oldest = window.end - window.front if window.front else window.start
         if entries[oldest].ts_ns > now_ns - window.span_ns:
@@ -127,14 +132,15 @@ def _drop_oldest(window: Window, entries: Table[Entry]) -> None:
 @called_kernel
 def _turn_over(window: Window, entries: Table[Entry]) -> None:
     """The back becomes the front."""
-    shift, newest = window.end - window.start - window.back, window.start + window.back - 1
-    later = entries[newest]
-    entries[newest + shift] = later
-    for row in range(newest - 1, window.start - 1, -1):
+    summary, start, back = window.summary, window.start, window.back
+    shift, row = window.end - start - back, start + back - 1
+    entries[row + shift] = later = entries[row]
+    while row > start:
+        row -= 1
         entry = entries[row]
-        later = entry if window.summary == Summary.VALUES else _combine(window.summary, entry, later)
+        later = entry if summary == Summary.VALUES else _combine(summary, entry, later)
         entries[row + shift] = Entry(entry.ts_ns, later.weight, later.x, later.y, later.comoment)
-    window.front, window.back = window.back, 0
+    window.front, window.back = back, 0
 
 
 @kernel

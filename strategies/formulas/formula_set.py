@@ -26,6 +26,7 @@ class FormulaSet:
         self.own = OwnLayout(list(self.features.values()), self.reward, nothing)
         self.market = MarketLayout(self.own.inputs, self.own.awaited)
         self.watched = self.market.symbols[1:]
+        self.reads_funding = any(stream.feed == Feed.FUNDING for stream in self.market.streams)
         if len(self.watched) > MAX_WATCHED:
             raise InputError(
                 f"the formulas watch {len(self.watched)} symbols, and the limit is {MAX_WATCHED}"

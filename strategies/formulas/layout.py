@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Callable, Iterable, Sequence
+from itertools import groupby
 
 from tapewise.strategies.engine.formulas import Own
 from tapewise.strategies.engine.program import ALWAYS, Op, Program, Section, Step
@@ -62,7 +63,12 @@ class _Layout:
             ):
                 found.add(node)
                 waiting += node.parts
-        return [self._step(node) for node in sorted(found, key=_place_in_line)]
+        runs = (list(run) for _, run in groupby(sorted(found, key=_place_in_line), _kind))
+        return [
+            self._step(node)._replace(alike=len(run) - place)
+            for run in runs
+            for place, node in enumerate(run)
+        ]
 
     def _step(self, node: Node) -> Step:
         a, b, c = [self.counted[p] if p.op == Op.PUSH else self.places[p] for p in node.parts] + [0] * (
@@ -269,6 +275,10 @@ def _place_in_line(node: Node) -> tuple[object, ...]:
     """After its parts. Steps that are alike, over windows that are alike, branch alike and so run quicker."""
     window = next((each.window for each in (node, *node.parts) if each.op == Op.PUSH), None)
     return node.depth, node.op, (window.summary, window.extent) if window else (), node.index
+
+
+def _kind(node: Node) -> tuple[Op, Summary | None]:
+    return node.op, node.window.summary if node.op == Op.PUSH else None
 
 
 def _is_of_bars(node: Node) -> bool:

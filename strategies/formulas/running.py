@@ -38,7 +38,7 @@ class RunningFormulas:
         self._settings, self._formulas, self._trader = settings, formulas, trader
         self._watched: list[int] = []
         self.quoted = [name for name in formulas.watched if formulas.quote_users(name)]
-        self.reads_funding = any(stream.feed == Feed.FUNDING for stream in formulas.market.streams)
+        self.reads_funding = formulas.reads_funding
 
     @property
     def is_warm(self) -> bool:

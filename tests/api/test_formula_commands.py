@@ -34,7 +34,7 @@ def test_features_describes_a_set_and_writes_its_values(folder):
         2 + 2 + 12,  # the rsi's first bars, its change, and its average
     )
     assert described["features"][1]["max"] == frame["flow"][described["cold_decisions"] :].max()
-    assert "ETHUSDT quotes" in tapewise(*flags, cwd=folder).stdout
+    assert "ETHUSDT quotes" in " ".join(tapewise(*flags, cwd=folder).stdout.split())
     assert "too short to warm up rsi" in in_process.refusal("features", "indicators", *flags[2:], cwd=folder)
     assert "--out needs --tape" in in_process.refusal(*flags[:2], "--out", "x.csv", cwd=folder)
     assert in_process.tapewise_json("features", "microstructure", *flags[2:], cwd=folder)["warnings"] == []

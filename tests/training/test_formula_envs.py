@@ -5,10 +5,12 @@ import pytest
 
 import tapewise as tw
 from tapewise.rl_env import (
+    ActionDecoder,
     FloxTradingEnv,
     FloxVectorEnv,
     ObservationBuilder,
     WalkForwardRL,
+    make_rl_policy,
     policy_from_env,
 )
 from tapewise.workflows.gate import play_env
@@ -193,3 +195,9 @@ def test_a_builder_fed_by_hand_computes_them():
         builder.on_trade(price, 1)
     builder.set_position(1, 10)
     assert builder.build().tolist() == [30, 0.25]
+
+
+def test_a_policy_that_is_set_by_hand_warns_that_it_lacks_the_venues_funding():
+    builder = ObservationBuilder(features={"x": "time_to_funding"})
+    with pytest.warns(RuntimeWarning, match="use policy_from_env"):
+        make_rl_policy(Script([]), 1, observation_builder=builder, action_decoder=ActionDecoder())

@@ -293,7 +293,7 @@ def _zeroed(kind: Any, table_sizes: Mapping[str, TableSize]) -> NDArray[np.int64
     for name, at, row_type in _tables_in(kind):
         size = table_sizes[name]
         if not isinstance(size, Sequence):
-            count, rows = size, np.tile(_zeroed(row_type, table_sizes), size) if size else head[:0]
+            count, rows = size, _zeroed_rows(row_type, size, table_sizes)
         else:
             count, rows = len(size), np.concatenate([head[:0], *(record.memory for record in size)])
         head[at : at + TABLE_HEADER_WORDS] = (
@@ -304,3 +304,9 @@ def _zeroed(kind: Any, table_sizes: Mapping[str, TableSize]) -> NDArray[np.int64
         parts.append(rows)
         end += len(rows)
     return np.concatenate(parts)
+
+
+def _zeroed_rows(kind: Any, count: int, table_sizes: Mapping[str, TableSize]) -> NDArray[np.int64]:
+    if count and holds_tables(kind):
+        return np.tile(_zeroed(kind, table_sizes), count)
+    return np.zeros(count * words_of(kind), np.int64)
