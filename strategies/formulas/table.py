@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from tapewise.replay.arrays import in_batches
 from tapewise.replay.source import Funding
+from tapewise.strategies.engine.program import Program
 from tapewise.strategies.engine.tabulating import feed_all, tabulate
 from tapewise.strategies.formulas.formula_set import FormulaSet
-from tapewise.strategies.formulas.graph import TRADED, Feed
+from tapewise.strategies.formulas.graph import TRADED, Depth, Feed
 from tapewise.strategies.formulas.sources import add_settlements, watch, watched_ids
 from tapewise.strategies.settings import PolicySettings
 from tapewise.venue.errors import InputError
@@ -62,6 +63,7 @@ def formula_table(
     rows = np.empty((most, len(settings.symbols) * len(formulas.own.inputs)), np.float32)
     places = np.empty(most, np.int64)
     count, cold = tabulate(trader, np.ascontiguousarray(events), last, rows, places)
+    _check_depths(formulas, trader.markets[0])
     names_cold = dict.fromkeys(name for market in trader.markets for name in formulas.cold_features(market))
     return FormulaTable(rows[:count], places[:count], cold, list(names_cold))
 
@@ -93,6 +95,15 @@ def _check_books_alike(name: str, has_book: bool, traded_has_book: bool, users: 
             f"the tape has an order book for {name if has_book else 'what is traded'} alone, so on a feed "
             f"the quotes in {', '.join(users)} would differ. Give every symbol a book or none, or use price"
         )
+
+
+def _check_depths(formulas: FormulaSet, market: Program) -> None:
+    """By the book that the tape ends with."""
+    for depth in (node.detail for node in formulas.market.nodes if isinstance(node.detail, Depth)):
+        book = market.sources[formulas.market.symbols.index(depth.symbol)].data.book
+        if 0 < (levels := max(book.bids.depth, book.asks.depth)) < depth.levels:
+            _warn(f"a formula sums {depth.levels} levels of the book, and the tape's has {levels}")
+            return
 
 
 def _has(events: Events, kind: Kind, *symbol_ids: int) -> bool:

@@ -88,6 +88,8 @@ def test_a_stream_that_the_tape_lacks_is_named():
     assert len(tw.compute_features(one_book, {"x": 'of("ETHUSDT", price)'}))
     with pytest.warns(RuntimeWarning, match="no funding of BTCUSDT"):
         tw.compute_features(one_book, {"x": "funding_rate"})
+    with pytest.warns(RuntimeWarning, match="sums 90 levels of the book, and the tape's has"):
+        tw.compute_features(one_book, {"x": "bid_depth(90)"})
 
 
 @pytest.mark.parametrize(
