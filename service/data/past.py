@@ -32,6 +32,9 @@ async def fetch_past(
     bars_ns: Mapping[int, int],
     last_trade: tuple[int, int] | None,
 ) -> Past:
+    # No candle is finer than a minute, so bars of any other span are built from trades alone.
+    trades_ns = max([trades_ns, *(back_ns + span for span, back_ns in bars_ns.items() if span % MINUTE_NS)])
+    bars_ns = {span: back_ns for span, back_ns in bars_ns.items() if not span % MINUTE_NS}
     search = _Search(reader, channel)
     trades, later = await search.trades(trades_ns, bool(bars_ns), last_trade)
     end_ns = trades[-1].ts_ns if trades else last_trade[1] if last_trade else None

@@ -18,6 +18,7 @@ from support.live import venue_stack
 FEATURES = {
     "hourly": 'zscore(close("1h"), 24)',
     "range": 'log(max(high("15m"), "6h") / price) * 100',
+    "seconds": 'zscore(close("10s"), 6) + mean(volume("90s"), 2)',
     "flow": 'sum(side * qty, "90s") / sum(qty, "90s")',
     "counted": "zscore(mid, 300)",
     "leader": 'of("ETHUSDT", zscore(close("1m"), 30) + change(price, "20s"))',

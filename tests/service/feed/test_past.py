@@ -68,6 +68,16 @@ async def test_bars_of_many_spans_and_the_trades_are_the_tapes(venue):
         assert (len(feed.drain()), feed.counts["trades"]) == (0, 0)
 
 
+@pytest.mark.parametrize("others", [{}, BARS])
+@pytest.mark.parametrize("span_ns", [2 * SECOND, 90 * SECOND, SECOND // 2])
+async def test_bars_that_candles_cannot_make_come_from_trades(span_ns, others):
+    async with loaded("binanceusdm") as (exchange, feed, played):
+        past = await feed.fetch_past(1, 0, others | {span_ns: 12 * MINUTE}, None)
+        assert_is_the_tapes(past, played, others)
+        assert np.ptp(past.trades["ts_ns"]) >= 12 * MINUTE + span_ns
+        assert bool(calls(exchange, "kline")) == bool(others)
+
+
 @pytest.mark.parametrize("bars_ns", [{DAY: 200 * DAY}, {7 * DAY: 100 * DAY}, {MINUTE: 2 * DAY}])
 async def test_one_span_costs_few_calls(bars_ns):
     async with loaded("bybit") as (exchange, feed, played):
