@@ -59,7 +59,8 @@ def test_both_gates_run_a_bundles_compiled_decision(monkeypatch):
         ]
 
     def decide_with_other_weights(trader, decider, *rest):
-        return decide(trader, decider._replace(weights=-decider.weights), *rest)
+        program = decider.program._replace(weights=-decider.program.weights)
+        return decide(trader, decider._replace(program=program), *rest)
 
     assert passes() == [True, True]
     monkeypatch.setattr(policy, "decide", decide_with_other_weights)
