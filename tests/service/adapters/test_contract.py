@@ -9,7 +9,8 @@ from support.live import PRICE, PaperRig, btc_registry, stage_of, venue_stack
 
 LIMITS = {"max_position": 10}
 # The local exchange's Binance under a name that the registry lacks, so that the fallback serves it.
-UNIFIED = {"client": {"id": "elsewhere"}, "allow_untested": True}
+# The fallback polls after each trade, and would spend minutes waiting for ccxt's usual rate.
+UNIFIED = {"client": {"id": "elsewhere", "rateLimit": 1}, "allow_untested": True}
 
 
 @pytest.fixture(params=["paper", *VENUES, "unified"])
