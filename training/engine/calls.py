@@ -2,7 +2,13 @@
 
 from tapewise.strategies.engine.observation import write_observation
 from tapewise.training.engine.episode import Episode, StepResult
-from tapewise.training.engine.fetching import Footprint, fetch_events, fetch_half, fetch_row
+from tapewise.training.engine.fetching import (
+    Footprint,
+    fetch_events,
+    fetch_half,
+    fetch_rate_limits,
+    fetch_row,
+)
 from tapewise.training.engine.ideal_step import run_ideal_step
 from tapewise.training.engine.venue_step import finish_step, open_step, run_to_decision
 from tapewise.training.engine.warming import warm_trader
@@ -57,6 +63,7 @@ def step_many(
     for place in range(len(chosen)):
         index, ahead = chosen[place], chosen[min(place + 1, len(chosen) - 1)]
         venue, episode = venues[index], episodes[index]
+        fetch_rate_limits(venue)
         fetch_half(footprint.episode_words, episodes[ahead], 0)
         open_step(venue, episode, events, actions[index])
         fetch_half(footprint.episode_words, episodes[ahead], 1)

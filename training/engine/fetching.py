@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from tapewise.training.engine.episode import Episode
 from tapewise.venue.compiler import Float32Grid, Record, Table, kernel, prefetch
 from tapewise.venue.compiler.records import fields_of, is_table, words_of
+from tapewise.venue.engine.rate_limits import RateLimit
 from tapewise.venue.engine.state import Venue
 from tapewise.venue.events import Events
 
@@ -20,7 +21,9 @@ class Footprint(Record):
 
 
 def footprint_of(venue: Venue, episode: Episode) -> Footprint:
-    venue_words, episode_words = _lines(venue), _lines(episode)
+    limits = venue.rate_limits
+    later_limits = [(limits._row_at(i), limits._row_at(i) + RateLimit.words) for i in range(1, len(limits))]
+    venue_words, episode_words = _lines(venue, *later_limits), _lines(episode)
     footprint = Footprint.allocate(venue_words=len(venue_words), episode_words=len(episode_words))
     footprint.venue_words.raw_rows()[:, 0] = venue_words
     footprint.episode_words.raw_rows()[:, 0] = episode_words
@@ -32,6 +35,14 @@ def fetch_half(words: Table[int], record: Record, half: int) -> None:
     """The processor fetches only a dozen lines at once, and stalls if it is asked for more."""
     for line in range(half * len(words) >> 1, (half + 1) * len(words) >> 1):
         prefetch(record, words[line])
+
+
+@kernel
+def fetch_rate_limits(venue: Venue) -> None:
+    """The slots that its next request takes. They move round their rings, so no footprint has them."""
+    for index in range(len(venue.rate_limits)):
+        rule = venue.rate_limits[index]
+        prefetch(rule.free_at_ns, rule.slot)
 
 
 @kernel
@@ -47,9 +58,9 @@ def fetch_row(rows: Float32Grid, row: int) -> None:
             prefetch(rows[row], word)
 
 
-def _lines(record: Record) -> list[int]:
+def _lines(record: Record, *spans: tuple[int, int]) -> list[int]:
     words: list[int] = []
-    for start, stop in sorted([(0, record.words), *_busy_spans(record)]):
+    for start, stop in sorted([(0, record.words), *_busy_spans(record), *spans]):
         first = max(start, words[-1] + _LINE_WORDS) if words else start
         words += range(first, stop + _LINE_WORDS // 2, _LINE_WORDS)
     return words[:_MAX_LINES]

@@ -249,6 +249,8 @@ def _prefetch(context: Any, builder: Any, signature: Any, args: Any) -> None:
     if isinstance(signature.args[0], types.Array):
         array = context.make_array(signature.args[0])(context, builder, place)
         place = builder.bitcast(array.data, _WORD.as_pointer())
+    elif isinstance(signature.args[0], TableType):
+        place, word = _row_pointer(context, builder, place, signature.args[0].row, word), _WORD(0)
     flag = ir.IntType(32)
     shape = ir.FunctionType(ir.VoidType(), [place.type, flag, flag, flag])
     fetch = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")

@@ -200,8 +200,8 @@ def move_rows(table: Table[T], source: int, target: int, count: int) -> None:
     rows[target : target + count] = rows[source : source + count]
 
 
-def prefetch(place: Record | NDArray[Any], word: int) -> None:
-    """In compiled code, start fetching this word of a record or an array into the processor's cache."""
+def prefetch(place: Record | Table[Any] | NDArray[Any], word: int) -> None:
+    """In compiled code, start fetching this word, or a table's row, into the processor's cache."""
 
 
 def copy_state(source: Any, target: Any) -> None:
