@@ -74,6 +74,8 @@ def order_news(row: Any) -> OrderStatusReport:
     step, reason, filled = _STEPS.get(row["orderStatus"], Step.ACCEPT), Reason.NONE, units(row["cumExecQty"])
     if row.get("rejectReason") == "EC_PostOnlyWillTakeLiquidity":
         step, reason = Step.REJECT, Reason.POST_ONLY_WOULD_CROSS
+    elif row.get("cancelType") == "CancelByReduceOnly":
+        step, reason = Step.EXPIRE, Reason.REDUCE_ONLY
     elif step == Step.REJECT:
         reason = Reason.VENUE_REFUSED
     ids, ts_ns = (row["symbol"], row["orderLinkId"], row["orderId"]), int(row["updatedTime"]) * MS_NS

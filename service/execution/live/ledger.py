@@ -278,8 +278,8 @@ class Ledger:
         elif verdict.step == Step.CANCEL and order.can_rest:
             self.take(order, Step.CANCEL, verdict.reason, verdict.ts_ns)
         else:  # even "filled" may leave a rest, since a venue cuts a reduce-only order to the position
-            reason = Reason.NONE if order.can_rest else Reason.NO_LIQUIDITY
-            if order.reduce_only and not self.holdings[order.market].qty:
+            reason = verdict.reason or (Reason.NONE if order.can_rest else Reason.NO_LIQUIDITY)
+            if order.reduce_only and order.side * self.holdings[order.market].qty >= 0:
                 reason = Reason.REDUCE_ONLY
             self.take(order, Step.EXPIRE, reason, verdict.ts_ns)
 

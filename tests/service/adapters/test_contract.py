@@ -97,6 +97,22 @@ async def test_a_reduce_only_order_stops_at_flat(rig):
     assert rig.hand.ctx.position == rig.position() == 0
 
 
+@pytest.mark.parametrize("sold", [0.004, 0.01, 0.02])
+async def test_a_resting_reduce_only_order_expires_with_nothing_left_to_reduce(rig, sold):
+    rig.hand.emit_market_buy(1, 0.01)
+    await rig.trade()
+    order = rig.hand.emit_limit_sell(1, PRICE + 100, 0.01, reduce_only=True)
+    await rig.trade()
+    rig.hand.emit_market_sell(1, sold)
+    await rig.trade()
+    await rig.trade(PRICE + 200)
+    assert rig.hand.story(order) == [
+        "accepted",
+        *["partially_filled"] * (sold < 0.01),
+        "expired: reduce_only",
+    ]
+
+
 async def test_each_refusal_has_its_reason_and_leaves_nothing_behind(rig, request):
     hand = rig.hand
     orders = {
