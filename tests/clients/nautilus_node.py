@@ -45,17 +45,12 @@ class Log:
 
     async def take(self):
         """The warnings and errors since the last call, oldest first."""
-        text, marker = "", uuid.uuid4().hex
-
-        def has_arrived():
-            nonlocal text
-            out, err = self._capfd.readouterr()
-            text += err + out
-            return marker in text
-
+        marker = uuid.uuid4().hex
         Logger("check").warning(marker)
-        await until(has_arrived)
-        text += self._capfd.readouterr().err
+        # Only peek until then: `readouterr` empties the file, and loses what is written meanwhile.
+        await until(lambda: marker.encode() in os.pread(1, os.fstat(1).st_size, 0))
+        out, err = self._capfd.readouterr()
+        text = err + out
         entries = re.split(r"^(?=\S*\d{4}-\d\d-\d\dT)", text, flags=re.MULTILINE)
         # At its stop, a node warns of the orders and the position that a check leaves open.
         harmless = re.compile(rf"{marker}|Cache: Residual (LimitOrder|Position)\(")
