@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tapewise.replay.arrays import in_batches
 from tapewise.replay.source import Funding
-from tapewise.strategies.engine.program import Program
+from tapewise.strategies.engine.state import Trader
 from tapewise.strategies.engine.tabulating import feed_all, tabulate
 from tapewise.strategies.formulas.formula_set import FormulaSet
 from tapewise.strategies.formulas.graph import TRADED, Depth, Feed
@@ -63,7 +63,7 @@ def formula_table(
     rows = np.empty((most, len(settings.symbols) * len(formulas.own.inputs)), np.float32)
     places = np.empty(most, np.int64)
     count, cold = tabulate(trader, np.ascontiguousarray(events), last, rows, places)
-    _check_depths(formulas, trader.markets[0])
+    _check_depths(formulas, trader)
     names_cold = dict.fromkeys(name for market in trader.markets for name in formulas.cold_features(market))
     return FormulaTable(rows[:count], places[:count], cold, list(names_cold))
 
@@ -97,13 +97,14 @@ def _check_books_alike(name: str, has_book: bool, traded_has_book: bool, users: 
         )
 
 
-def _check_depths(formulas: FormulaSet, market: Program) -> None:
-    """By the book that the tape ends with."""
+def _check_depths(formulas: FormulaSet, trader: Trader) -> None:
+    """By the books that the tape ends with."""
     for depth in (node.detail for node in formulas.market.nodes if isinstance(node.detail, Depth)):
-        book = market.sources[formulas.market.symbols.index(depth.symbol)].data.book
-        if 0 < (levels := max(book.bids.depth, book.asks.depth)) < depth.levels:
-            _warn(f"a formula sums {depth.levels} levels of the book, and the tape's has {levels}")
-            return
+        for market in trader.markets:
+            book = market.sources[formulas.market.symbols.index(depth.symbol)].data.book
+            if 0 < (levels := max(book.bids.depth, book.asks.depth)) < depth.levels:
+                _warn(f"a formula sums {depth.levels} levels of the book, and the tape's has {levels}")
+                return
 
 
 def _has(events: Events, kind: Kind, *symbol_ids: int) -> bool:

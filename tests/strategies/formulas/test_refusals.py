@@ -13,8 +13,9 @@ from tapewise.strategies.bundles.storage import load_arrays, save_arrays
 from tapewise.strategies.formulas.files import read_features
 from tapewise.strategies.formulas.formula_set import FormulaSet
 from tapewise.strategies.formulas.words import Words
+from tapewise.venue.events import Kind
 
-from support.formulas import market, random_bundle
+from support.formulas import env_on, market, random_bundle
 
 TAPE = market(300)
 
@@ -90,6 +91,18 @@ def test_a_stream_that_the_tape_lacks_is_named():
         tw.compute_features(one_book, {"x": "funding_rate"})
     with pytest.warns(RuntimeWarning, match="sums 90 levels of the book, and the tape's has"):
         tw.compute_features(one_book, {"x": "bid_depth(90)"})
+
+
+@pytest.mark.parametrize("thin_id", [1, 2])
+def test_too_few_levels_are_named_for_any_traded_symbol(thin_id):
+    deep = tw.synthesize(trades=300, seed=4, book=True)
+    events = deep.events.copy()
+    keep = events["kind"] == Kind.TRADE.value
+    keep[np.flatnonzero((events["kind"] == Kind.LEVEL.value) & (events["qty"] > 0))[0]] = True
+    events["more"] = 0
+    tapes = {1: deep, 2: deep} | {thin_id: tw.Tape.from_events(events[keep], deep.symbols)}
+    with pytest.warns(RuntimeWarning, match="sums 2 levels of the book, and the tape's has 1"):
+        env_on(None, {"x": "bid_depth(2)"}, tapes=tapes)
 
 
 @pytest.mark.parametrize(
