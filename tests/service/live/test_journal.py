@@ -18,7 +18,7 @@ from tapewise.service.persistence.records import (
     OrderStatusReport,
     PositionRecord,
 )
-from tapewise.venue.messages import Status, is_final
+from tapewise.venue.messages import Reason, Status, is_final
 
 UNIT = 10**8
 
@@ -73,6 +73,14 @@ def test_news_in_any_order_tells_the_same_story(story, end):
         )
         assert (halts, journal.working_orders()) == ([], [])
         journal.close()
+
+
+def test_an_expiry_keeps_the_venues_reason_while_a_position_remains():
+    ledger, reports, _ = ledger_with_an_order(Journal(None))
+    ledger.book(fill(1))
+    ledger.intend(OrderRecord("c2", 2, "BTC", -1, 101 * UNIT, UNIT, 0, True, 0))
+    ledger.hear(OrderStatusReport("BTC", "c2", "v2", Step.EXPIRE, reason=Reason.REDUCE_ONLY))
+    assert (reports[-1].status, reports[-1].reason) == (Status.EXPIRED, Reason.REDUCE_ONLY)
 
 
 def test_an_order_that_turns_up_after_we_gave_up_halts_and_its_fill_still_counts():
