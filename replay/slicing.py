@@ -1,4 +1,4 @@
-"""Streams of a part of a tape: one symbol, or a span of time."""
+"""Streams of a part of a tape: one symbol, its first rows, or a span of time."""
 
 from collections.abc import Iterator
 
@@ -15,6 +15,13 @@ def of_symbol(read: Reader, symbol_id: int) -> Iterator[Events]:
     for batch in read():
         if len(rows := where(batch, batch["symbol_id"] == symbol_id)):
             yield rows
+
+
+def first_rows(read: Reader, rows: int) -> Iterator[Events]:
+    for batch in read():
+        yield batch[:rows]
+        if (rows := rows - len(batch)) <= 0:
+            return
 
 
 def between(read: Reader, start_ns: int, end_ns: int) -> Iterator[Events]:

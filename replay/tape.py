@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,14 +16,25 @@ from tapewise.replay import arrays, slicing
 from tapewise.replay.floxlog.folder import is_floxlog, open_floxlog
 from tapewise.replay.floxlog.writer import write_tape
 from tapewise.replay.merge import EARLIEST_NS, in_tape_order
-from tapewise.replay.source import Funding, Prints, Progress, Source, TapeSymbol, no_progress
+from tapewise.replay.source import Funding, Prints, Progress, Reader, Source, TapeSymbol, no_progress
 from tapewise.replay.summary import Summary
+from tapewise.replay.survey import Survey
 from tapewise.venue.errors import InputError
 from tapewise.venue.events import FUNDING, Events, Kind
 
+if TYPE_CHECKING:
+    import polars as pl
+
 __all__ = ["Tape", "TapeLike", "TapeSymbol"]
 
-TapeLike: TypeAlias = "Tape | str | os.PathLike[str] | Iterable[Sequence[float]] | NDArray[Any]"
+TapeLike: TypeAlias = "Tape | str | os.PathLike[str] | Iterable[Sequence[float]] | NDArray[Any] | Frame"
+
+
+class Frame(Protocol):
+    """Of pandas or polars."""
+
+    @property
+    def columns(self) -> Any: ...
 
 
 class Tape:
@@ -36,14 +47,19 @@ class Tape:
 
     @classmethod
     def open(cls, source: TapeLike, *, progress: Progress = no_progress) -> "Tape":
-        """Open a tape, one segment, any file that `tape import` reads, or `(ts_ns, price, qty, side)` rows.
+        """Open a tape, a segment, a file of market data, a frame, or `(ts_ns, price, qty, side)` rows.
 
-        A file that needs an import option goes through `import_files` instead.
+        A file or a frame that needs an import option goes through `import_files` instead.
         """
         if isinstance(source, Tape):
             return source
         if isinstance(source, str | os.PathLike):
             return cls(_open_path(source, progress))
+        if is_frame(source):
+            from tapewise.replay.frames import own_rows  # brings polars, which tapes do not need
+
+            if not isinstance(source := own_rows(source), np.ndarray):
+                return cls(_imported(source, progress))
         if isinstance(source, np.ndarray) and "kind" in (source.dtype.names or ()):
             return cls.from_events(source)
         return cls._holding(arrays.trades_from_rows(source), Source())
@@ -132,6 +148,15 @@ class Tape:
             self.__dict__["_summary"] = summary
         return self._summary.info(self._source)
 
+    def to_frame(self) -> "pl.DataFrame":
+        """The trades, as polars columns `time`, `symbol`, `price`, `quantity` and the taker's `side`."""
+        from tapewise.replay.frames import frame_of_trades
+
+        names = {
+            i: s.name or (f"symbol {i}" if len(self.symbols) > 1 else None) for i, s in self.symbols.items()
+        }
+        return frame_of_trades(self.batches(), names)
+
     def select(self, symbol_id: int) -> "Tape":
         """One symbol's events, under the same id."""
         if symbol_id not in self.symbols:
@@ -178,6 +203,19 @@ class Tape:
     def _summary(self) -> Summary:
         return Summary(self.batches())
 
+    @cached_property
+    def _survey(self) -> Survey:
+        return Survey.of(self.batches())
+
+    def _head(self, rows: int) -> "Tape":
+        return self._part(read=partial(slicing.first_rows, self.batches, rows), symbols=dict(self.symbols))
+
+    def _through(self, read: Reader) -> "Tape":
+        """The same events, from another reader."""
+        tape = self._part(read=read, symbols=dict(self.symbols))
+        tape.__dict__["_survey"] = self._survey
+        return tape
+
     def _part(self, **changes: Any) -> "Tape":
         return Tape(replace(self._source, symbols_are_complete=True, trade_count=None, **changes))
 
@@ -193,15 +231,21 @@ class Tape:
         return f"<Tape{count}{': ' if names else ''}{names}>"
 
 
+def is_frame(source: object) -> bool:
+    return hasattr(type(source), "columns")
+
+
 def _open_path(source: str | os.PathLike[str], progress: Progress) -> Source:
     if not os.fspath(source):
         raise InputError("the tape's path is empty")
     path = Path(source).expanduser()
-    if is_floxlog(path):
-        return open_floxlog(path)
+    return open_floxlog(path) if is_floxlog(path) else _imported(path, progress)
+
+
+def _imported(source: "Path | pl.DataFrame", progress: Progress) -> Source:
     from tapewise.replay.importing.assemble import assemble  # brings polars, which tapes do not need
 
-    imported, cautions = assemble([path], progress=progress)
+    imported, cautions = assemble([source], progress=progress)
     for caution in cautions:
-        warnings.warn(caution, stacklevel=3)
+        warnings.warn(caution, stacklevel=4 if isinstance(source, Path) else 3)
     return imported

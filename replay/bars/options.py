@@ -1,8 +1,6 @@
 """What a user can say about bars where their content does not settle it."""
 
-import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, field_validator
@@ -10,14 +8,12 @@ from pydantic import BeforeValidator, field_validator
 from tapewise.replay.tables.dates import DateOrder
 from tapewise.replay.tables.numbers import DecimalMark
 from tapewise.replay.tables.times import check_timezone
-from tapewise.venue.errors import InputError
 from tapewise.venue.validation import Settings, explained
 
 _Names = Annotated[
     tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
 ]
 _Date = Annotated[str, BeforeValidator(str)]
-_FLAG = re.compile(r"(?<!\S)--([a-z-]+)(?: (dmy|mdy|[,.](?!\S)|[A-Z]{4,}|'[^']*'))?")
 
 
 class BarOptions(Settings):
@@ -43,21 +39,3 @@ class BarOptions(Settings):
         """A None was not given."""
         with explained(cls, "bad setting"):
             return cls(**{name: value for name, value in given.items() if value is not None})
-
-
-def as_keywords(message: str) -> str:
-    """A message names the command line's flags. This spells them for a caller in Python."""
-
-    def keyword(flag: re.Match[str]) -> str:
-        name = "symbols" if flag[1] == "symbol" else flag[1].replace("-", "_")
-        return f'{name}="{value}"' if (value := (flag[2] or "").strip("'")) else name
-
-    return _FLAG.sub(keyword, message)
-
-
-@contextmanager
-def naming_keywords() -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(as_keywords(str(error))) from None

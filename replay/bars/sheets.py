@@ -4,11 +4,11 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from tapewise.replay.bars.columns import PRICE_NAMES, Column, Sheet, labelled, plain
 from tapewise.replay.tables.documents import documents
+from tapewise.replay.tables.frames import FRAME, from_pandas
 from tapewise.replay.tables.reading import read_table
 from tapewise.replay.tables.table import PLACE
 from tapewise.venue.errors import InputError
@@ -38,12 +38,12 @@ def sheet_of_frame(frame: Any) -> Sheet:
         raise InputError(f"df must be a pandas or polars DataFrame, not {type(frame).__name__}")
     if not (columns and len(frame)):
         raise InputError("the frame is empty: it has no rows of data")
-    return Sheet("the frame", columns, lambda row, message: InputError(f"the frame, row {row}: {message}"))
+    return Sheet(FRAME, columns, lambda row, message: InputError(f"{FRAME}, row {row}: {message}"))
 
 
 def _pandas_columns(frame: Any) -> list[Column]:
     head = [list(map(str, frame.columns.get_level_values(i))) for i in range(frame.columns.nlevels)]
-    cells = [_from_pandas(frame.iloc[:, place]) for place in range(frame.shape[1])]
+    cells = [from_pandas(frame.iloc[:, place]) for place in range(frame.shape[1])]
     if len(head) > 1:  # a first column for the names of the levels, as a saved file has
         columns = labelled([["", *row] for row in head], [pl.Series(), *cells])[1:]
     else:
@@ -53,15 +53,5 @@ def _pandas_columns(frame: Any) -> list[Column]:
     for level, name in enumerate(frame.index.names):
         values = frame.index.get_level_values(level)
         if plain(str(name)) not in taken and (name or values.dtype.kind not in "iu"):
-            columns.insert(level, Column(str(name or ""), None, _from_pandas(values.to_series())))
+            columns.insert(level, Column(str(name or ""), None, from_pandas(values.to_series())))
     return columns
-
-
-def _from_pandas(column: Any) -> pl.Series:
-    """polars' own conversion needs pyarrow, which pandas does not bring."""
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
-        return pl.Series(column.to_numpy(), nan_to_null=True)
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind == "M":
-        return pl.Series(column.to_numpy().astype("datetime64[us]"))
-    texts = [None if is_gap else str(cell) for cell, is_gap in zip(column, column.isna(), strict=True)]
-    return pl.Series(texts, dtype=pl.String)

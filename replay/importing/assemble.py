@@ -2,25 +2,27 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from tapewise.replay.floxlog.folder import is_floxlog
 from tapewise.replay.importing import prints
 from tapewise.replay.importing.fusion import fuse
 from tapewise.replay.importing.intake import Intake
 from tapewise.replay.importing.options import ImportOptions
-from tapewise.replay.importing.readers import read_document, read_tape
+from tapewise.replay.importing.readers import read_document, read_rows, read_tape
 from tapewise.replay.merge import Stream, merge
 from tapewise.replay.source import Prints, Progress, Source, TapeSymbol, no_progress
 from tapewise.replay.spool import Spool, SpoolReader
 from tapewise.replay.tables.documents import documents, files_in
-from tapewise.replay.tape import Tape
+from tapewise.replay.tables.frames import FRAME, as_polars, table_of_frame
+from tapewise.replay.tape import Frame, Tape, is_frame
 from tapewise.venue.errors import InputError
 from tapewise.venue.events import FUNDING, Events, Kind
 
@@ -28,27 +30,27 @@ _PathLike = str | os.PathLike[str]
 
 
 def import_files(
-    sources: _PathLike | Iterable[_PathLike],
+    sources: "_PathLike | Frame | Iterable[_PathLike | Frame]",
     *,
     progress: Progress = no_progress,
     scratch: Path | None = None,
     **options: Any,
 ) -> Tape:
-    """Merge files, folders of files and tapes into one tape. The options are the flags of `tape import`.
+    """Merge files, folders, tapes and frames into one tape. The options are the flags of `tape import`.
 
     `tape.notes` says what was understood, and a guess or a loss is a warning too. Until the tape is saved,
     its events wait in a temporary file, in the folder `scratch` if given. `progress` hears of bytes read.
     """
-    listed = [sources] if isinstance(sources, str | os.PathLike) else sources
-    paths = [Path(source).expanduser() for source in listed]
-    source, cautions = assemble(paths, ImportOptions(**options), progress, scratch)
+    listed: Any = [sources] if isinstance(sources, str | os.PathLike) or is_frame(sources) else sources
+    parts = [as_polars(source) if is_frame(source) else Path(source).expanduser() for source in listed]
+    source, cautions = assemble(parts, ImportOptions(**options), progress, scratch)
     for caution in cautions:
         warnings.warn(caution, stacklevel=2)
     return Tape(source)
 
 
 def assemble(
-    paths: list[Path],
+    paths: Sequence[Path | pl.DataFrame],
     options: ImportOptions | None = None,
     progress: Progress = no_progress,
     scratch: Path | None = None,
@@ -60,7 +62,8 @@ def assemble(
     _read_all(paths, intake, progress)
     if not (intake.trades.rows or intake.book.rows or intake.marks.rows or intake.funding):
         reasons = "".join(f"; {line}" for line in intake.notes.lines() if "left out" in line)
-        raise InputError(f"{', '.join(map(str, paths))} holds no trades, books or funding rates{reasons}")
+        named = ", ".join(str(path) if isinstance(path, Path) else FRAME for path in paths)
+        raise InputError(f"{named} holds no trades, books or funding rates{reasons}")
     kinds: set[Prints | None] = {"aggregated"} if intake.options.aggregate else intake.prints
     for caution in _mixtures(intake, kinds):
         intake.notes.say(caution, caution=True)
@@ -77,9 +80,13 @@ def assemble(
     return source, intake.notes.lines(only_cautions=True)
 
 
-def _read_all(paths: list[Path], intake: Intake, progress: Progress) -> None:
+def _read_all(paths: Sequence[Path | pl.DataFrame], intake: Intake, progress: Progress) -> None:
     files: dict[Path, tuple[Path, str | None]] = {}  # by real path, so that one named twice is read once
     for path, name in zip(paths, intake.options.symbol_names(len(paths)), strict=True):
+        if isinstance(path, pl.DataFrame):
+            with intake.reading(FRAME, name):
+                read_rows(table_of_frame(path), intake)
+            continue
         for file in [path] if is_floxlog(path) else files_in(path):
             file = file.parent if file != path and is_floxlog(file.parent) else file
             files.setdefault(file.resolve(), (file, name))

@@ -16,6 +16,7 @@ from tapewise.replay.importing.recordings import is_recording, read_recording
 from tapewise.replay.source import UNITS, TapeSymbol
 from tapewise.replay.tables.documents import Document
 from tapewise.replay.tables.reading import read_table
+from tapewise.replay.tables.table import Table
 from tapewise.replay.tape import Tape
 from tapewise.venue.errors import InputError
 from tapewise.venue.events import Events, Kind
@@ -33,8 +34,11 @@ _TABLE_READERS: dict[Content, Callable[[Cells], None]] = {
 def read_document(document: Document, intake: Intake) -> None:
     if is_recording(document):
         read_recording(document, intake)
-        return
-    table = read_table(document)
+    else:
+        read_rows(read_table(document), intake)
+
+
+def read_rows(table: Table, intake: Intake) -> None:
     layout = recognise(table, intake.options.columns)
     intake.notes.say(layout.describe(table.has_header))
     cells = Cells(table, layout, intake)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tapewise.replay.slicing import first_rows
 from tapewise.replay.tape import Tape
 from tapewise.service.data.source import Source
 from tapewise.service.engine.bus import Batch
@@ -34,7 +35,8 @@ class TapeSource(Source):
         if formulas := host.formulas:
             host.call(formulas.add_settlements, self.tape.funding)
             if rows_done and not formulas.is_warm:
-                host.call(formulas.adopt, formulas.replayed(self.tape.funding, self._first(rows_done)))
+                past = first_rows(self.tape.batches, rows_done)
+                host.call(formulas.adopt, formulas.replayed(self.tape.funding, past))
 
     def digest(self) -> str:
         tape = self.tape
@@ -68,12 +70,6 @@ class TapeSource(Source):
                 sent = ready
                 if sent < len(events):
                     await asyncio.sleep(max(due[sent] - time.monotonic(), _MIN_SLEEP_S))
-
-    def _first(self, rows: int) -> Iterator[Events]:
-        for events in self.tape.batches():
-            yield events[:rows]
-            if (rows := rows - len(events)) <= 0:
-                return
 
     def _remaining(self) -> Iterator[Events]:
         skipped = self._rows_done
