@@ -10,7 +10,7 @@ INSTALL := bin/python -m pip install --quiet --no-compile --disable-pip-version-
 # Python compiles what it imports, once. That is far less than pip would, and it covers our own files too.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo demo-bundle setup engine test campaign clients oldest-ccxt lint bench bench-rest clean
+.PHONY: demo demo-bundle setup engine test campaign clients oldest-ccxt lint bench bench-rest bench-verdict clean
 
 demo: $(VENV)/.base-$(INPUTS)
 	@$(BIN)/tapewise demo
@@ -54,7 +54,10 @@ bench: build/bench/.ready-$(INPUTS) build/nautilus/.ready
 	NAUTILUS_PYTHON=build/nautilus/bin/python build/bench/bin/python benchmarks/speed.py
 
 bench-rest: build/bench/.ready-$(INPUTS)
-	for name in stocks tapes feed many_symbols soak; do build/bench/bin/python benchmarks/$$name.py || missed=1; done; exit $${missed:-0}
+	for name in stocks tapes feed many_symbols soak long_tape; do build/bench/bin/python benchmarks/$$name.py || missed=1; done; exit $${missed:-0}
+
+bench-verdict: setup
+	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/verdict.py
 
 build/bench/.ready-$(INPUTS):
 	$(PYTHON) -m venv build/bench

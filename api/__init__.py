@@ -8,6 +8,13 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 if _TYPE_CHECKING:
     from tapewise.ccxt_broker import CcxtBroker as CcxtBroker
+    from tapewise.jobs.gating import gate as gate
+    from tapewise.jobs.judging import compare as compare
+    from tapewise.jobs.judging import evaluate as evaluate
+    from tapewise.jobs.results import Comparison as Comparison
+    from tapewise.jobs.results import GateResult as GateResult
+    from tapewise.jobs.results import Result as Result
+    from tapewise.jobs.training import train as train
     from tapewise.paper_broker import PaperBroker as PaperBroker
     from tapewise.replay.exchange.server import LocalExchange as LocalExchange
     from tapewise.replay.importing.assemble import import_files as import_files
@@ -35,6 +42,8 @@ if _TYPE_CHECKING:
 _HOMES = {
     "Bundle": "strategies.bundles.bundle",
     "CcxtBroker": "ccxt_broker",
+    "Comparison": "jobs.results",
+    "GateResult": "jobs.results",
     "Hold": "strategies.builtin",
     "InputError": "venue.errors",
     "LocalExchange": "replay.exchange.server",
@@ -42,6 +51,7 @@ _HOMES = {
     "Momentum": "strategies.builtin",
     "OrderEvent": "strategies.views",
     "PaperBroker": "paper_broker",
+    "Result": "jobs.results",
     "RiskLimits": "service.risk.limits",
     "RunError": "venue.errors",
     "Runner": "runner",
@@ -53,10 +63,14 @@ _HOMES = {
     "TapeSymbol": "replay.source",
     "Trade": "strategies.views",
     "VenueStack": "venue.stack",
+    "compare": "jobs.judging",
     "compute_features": "strategies.formulas.computing",
+    "evaluate": "jobs.judging",
+    "gate": "jobs.gating",
     "import_files": "replay.importing.assemble",
     "point_at": "service.adapters.clients",
     "synthesize": "replay.synth",
+    "train": "jobs.training",
 }
 
 if not _TYPE_CHECKING:

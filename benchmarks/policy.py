@@ -146,7 +146,7 @@ def evaluation(tape: tw.Tape, model: PPO, bundle: tw.Bundle) -> Result:
     def our_rate() -> float:
         steps = []
         took = seconds(lambda: steps.append(roll_out(env_for_bundle(bundle, tape, bundle.stack()), bundle)))
-        return len(steps[0].rewards) / took
+        return len(steps[0]) / took
 
     def peer_steps() -> None:
         observation, _ = peer.reset()

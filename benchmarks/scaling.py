@@ -13,7 +13,6 @@ from race import Bound, in_turns, seconds, shown
 import tapewise as tw
 from service import replay_rate
 from tapewise.rl_env import FloxTradingEnv, FloxVectorEnv
-from tapewise.training.evaluation.judge import judge
 
 ROUNDS = 7
 ABOUT_TEN = 12
@@ -39,7 +38,7 @@ def service(folder: str, symbols: int, trades_each: int) -> Cost:
 def evaluation(trades: int) -> Cost:
     bundle = tw.Bundle.load(str(resources.files("tapewise.workflows") / "demo.bundle"))
     tape = tw.synthesize(trades=trades, seed=0)
-    return partial(seconds, lambda: judge(bundle, tape, bundle.stack()))
+    return partial(seconds, lambda: tw.evaluate(bundle, tape))
 
 
 def keyed_env(symbols: int) -> Cost:

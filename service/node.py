@@ -29,6 +29,7 @@ from tapewise.service.monitoring.alarms import Alarms
 from tapewise.service.monitoring.drift import Drift
 from tapewise.service.monitoring.freshness import Freshness
 from tapewise.service.monitoring.history import History
+from tapewise.service.monitoring.recent_decisions import RecentDecisions
 from tapewise.service.monitoring.status import StatusBoard
 from tapewise.service.monitoring.strategy_health import check_strategies
 from tapewise.service.persistence.checkpoints import Checkpoints, State, read_checkpoint
@@ -184,6 +185,8 @@ class Node:
             )
             self.history.note("restarted")
         await engine.hosts[0].catch_up(_LAST_HOOKS_S)  # with `set_state`
+        if self.checkpoints:  # only now, as a restart sets aside what `on_start` has sent
+            self.checkpoints.writing.subscribe(RecentDecisions(engine, self.checkpoints.journal).defer)
         self.controller.warm_up.fill_formulas(engine.hosts[0])
         if self.source.is_realtime:
             self._wait_for_builders_history()

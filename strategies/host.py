@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from tapewise.strategies.formulas.running import RunningFormulas
     from tapewise.strategies.strategy import Strategy
 
-# Gets what the model saw, and the seconds that it took. The observation's array is used again.
-OnDecision: TypeAlias = Callable[[Any, float], None]
+# Gets what the model saw, the numbers of its action, and the seconds that it took. The arrays are used again.
+OnDecision: TypeAlias = Callable[[Any, Any, float], None]
 
 _TRADE, _MARK, _FILL = Kind.TRADE.value, Kind.MARK.value, Status.FILL.value
 _new = object.__new__
@@ -57,6 +57,7 @@ class StrategyHost:
         self.contexts = {instrument.symbol_id: SymbolContext(own, instrument) for own, instrument in pairs}
         self.open_orders: dict[int, Request] = {}  # as the strategy knows them, which can lag the portfolio
         self.is_decision = False
+        self.now_ns = 0  # of the event or the report that a hook was last called for
         self.is_held = False  # its orders would be refused, so a policy need not decide
         self.wants_reports = strategy._overrides_hook("on_fill") or strategy._overrides_hook(
             "on_order_update"
@@ -121,8 +122,8 @@ class StrategyHost:
 
     def call_hook(self, event: Event, is_decision: bool) -> None:
         """For an event that the trader has seen."""
-        self.is_decision = is_decision
         ts_ns, symbol_id, kind, side, price, qty, more = event
+        self.is_decision, self.now_ns = is_decision, ts_ns
         if kind == _TRADE:
             if is_decision and self.decide:
                 self.decide(self)
@@ -141,7 +142,7 @@ class StrategyHost:
         elif report.status == _FILL:
             self.open_orders[report.order_id] = self.open_orders[report.order_id]._replace(qty=report.leaves)
         if self.wants_reports and (context := self.contexts.get(report.symbol_id)):
-            event = order_event(report)
+            event, self.now_ns = order_event(report), report.ts_ns
             if is_fill(report):
                 self._hooks.on_fill(context, event)
             self._hooks.on_order_update(context, event)

@@ -150,7 +150,7 @@ class RLPolicy(Strategy):
             self._note_nans(symbols_given_nan(action, numbers, self.symbols) if has_nan else ())
         for index in range(count):
             router.send(host, tuple.__new__(Request, posted_request(trader, index)))
-        host.on_decision(seen, took_s)  # only now, so that watching delays no order
+        host.on_decision(seen, numbers, took_s)  # only now, so that watching delays no order
         if was_clipped:
             warn_of_clipping()
 

@@ -18,6 +18,7 @@ class Strategy:
 
     _strategy_host: StrategyHost | None = None
     _decision_interval: Duration | None = None
+    _trained_ns: tuple[int, int] | None = None  # the first and last time that its model's env had
     _nan_s = 0.0  # for how long its model has given a symbol nothing but NaN
 
     def __init__(

@@ -6,6 +6,7 @@ import numpy as np
 
 from tapewise.strategies.bars.policy import BarPolicy
 from tapewise.strategies.bundles.bundle import NO_STATE_ON_BARS, Bundle
+from tapewise.strategies.bundles.manifest import TrainingTape
 from tapewise.strategies.env_layers import is_sb3
 from tapewise.strategies.models import Actor, Model
 from tapewise.strategies.policy import RLPolicy, policy_parts_of, policy_with_settings_of
@@ -28,9 +29,16 @@ def policy_from_env(
     bare = bare_env(env)
     if not isinstance(bare, StockSetup):
         policy_parts_of(bare)  # it refuses an `_observation` of the user's, with better advice than a trial
-        return policy_with_settings_of(bare, for_bare_env(model, env, normalisation), deterministic)
+        policy = policy_with_settings_of(bare, for_bare_env(model, env, normalisation), deterministic)
+        policy._trained_ns = bare._feed.span_ns
+        return policy
     model, names = for_bare_env(model, env, normalisation), dict(enumerate(bare.tickers, 1))
-    return BarPolicy(model, bare._settings, names, bare._costs, deterministic)
+    on_bars, seen = (
+        BarPolicy(model, bare._settings, names, bare._costs, deterministic),
+        TrainingTape.of_bars(bare._bars),
+    )
+    on_bars._trained_ns = seen.first_ts_ns, seen.last_ts_ns
+    return on_bars
 
 
 def for_bare_env(model: Model, env: Any, normalisation: Any = None) -> Model:

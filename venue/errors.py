@@ -1,7 +1,10 @@
 """Errors, classed by the response that they need."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+_FLAG = re.compile(r"(?<!\S)--([a-z-]+)(?: (dmy|mdy|[,.](?!\S)|[A-Z]{4,}|'[^']*'))?")
 
 
 class InputError(ValueError):
@@ -22,3 +25,23 @@ def missing_extra(extra: str, purpose: str) -> Iterator[None]:
             f"{purpose} needs {error.name}, which comes with the `{extra}` extra: "
             f"run pip install '.[{extra}]' in tapewise's folder"
         ) from None
+
+
+def as_keywords(message: str) -> str:
+    """A message names the command line's flags. This spells them for a caller in Python."""
+
+    def keyword(flag: re.Match[str]) -> str:
+        if flag[1] == "no-resume":
+            return "resume=False"
+        name = "symbols" if flag[1] == "symbol" else flag[1].replace("-", "_")
+        return f'{name}="{value}"' if (value := (flag[2] or "").strip("'")) else name
+
+    return _FLAG.sub(keyword, message)
+
+
+@contextmanager
+def naming_keywords() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(as_keywords(str(error))) from None

@@ -1,7 +1,7 @@
 """Owns one venue's state: builds it, grows it, and carries its reports and fills out to Python."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -33,6 +33,7 @@ class Simulator:
         self.driver: object = None  # set by the env or broker that last reset it, so that others can tell
         self._pristine = self.venue.memory.copy()
         self._fills: list[NDArray[np.int64]] = []
+        self.fill_sink: Callable[[NDArray[np.int64]], None] | None = None  # takes the fills, if not `_fills`
 
     def reset(self) -> None:
         self.venue.memory[:] = self._pristine
@@ -97,7 +98,7 @@ class Simulator:
     def store_fills(self) -> None:
         venue = self.venue
         if venue.fill_count:
-            self._fills.append(venue.fills.raw_rows()[: venue.fill_count].copy())
+            (self.fill_sink or self._fills.append)(venue.fills.raw_rows()[: venue.fill_count].copy())
             venue.fill_count = 0
 
     def forget_fills(self) -> None:

@@ -1,4 +1,4 @@
-"""Bars on the paper side: the gate's comparison, and what the next open costs."""
+"""The parity gate on bars."""
 
 import zlib
 from typing import Any
@@ -52,11 +52,11 @@ def _compare(env: StockTradingEnv, model: Model, stack: VenueStack, max_decay: f
     in_env = DecisionLog(lambda: env.account_value)
     roll_out_bars(env, RecordingModel(model, in_env))
     trained = in_env.side([Report(*row) for row in fills_of_bars(env).tolist()])
-    on_paper = play_on_paper(env, model, stack)
+    on_paper = _play_on_paper(env, model, stack)
     return verdict(trained, on_paper.side(on_paper.fills()), max_decay, "paper")
 
 
-def play_on_paper(env: StockTradingEnv, model: Model, stack: VenueStack) -> DecisionLog:
+def _play_on_paper(env: StockTradingEnv, model: Model, stack: VenueStack) -> DecisionLog:
     """With the env's bars and settings."""
     names = dict(enumerate(env.tickers, 1))
     policy = BarPolicy(

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import numpy as np
-
 from tapewise.replay.source import Progress, no_progress
 from tapewise.replay.synth import synthesize
 from tapewise.replay.tape import Tape
@@ -14,6 +12,7 @@ from tapewise.strategies.policy import policy_with_settings_of
 from tapewise.strategies.strategy import Strategy
 from tapewise.training.envs.rebuilding import env_for_bundle, rule_options, tape_options
 from tapewise.training.envs.single import FloxTradingEnv
+from tapewise.training.envs.streamed import StreamedEnv
 from tapewise.venue.errors import InputError
 from tapewise.venue.stack import VenueStack
 from tapewise.workflows.parity import (
@@ -59,11 +58,11 @@ def gate_tape(bundle: Bundle | None = None, trades: int = 20_000) -> Tape:
 
 def gate_trials(
     tape: Tape, new_stack: Callable[[], VenueStack], bundle: Bundle | None
-) -> Iterator[tuple[str, FloxTradingEnv, Model]]:
+) -> Iterator[tuple[str, StreamedEnv, Model]]:
     if bundle:
         yield "bundle", env_for_bundle(bundle, tape, new_stack()), bundle
         return
-    traded = np.unique(tape.trades["symbol_id"]).tolist()
+    traded = tape._survey.traded
     if not traded:
         raise InputError("the tape has no trades")
     for probe in fixed_probes(traded):
@@ -71,12 +70,12 @@ def gate_trials(
 
 
 def _compare(
-    env: FloxTradingEnv, model: Model, tape: Tape, paper_stack: VenueStack, max_decay: float
+    env: StreamedEnv, model: Model, tape: Tape, paper_stack: VenueStack, max_decay: float
 ) -> dict[str, Any]:
     in_env = play_env(env, model)
-    played = Tape.from_events(tape.events[: env._episode.cursor], tape.symbols, tape.funding, tape.prints)
+    played = tape._head(env.rows_played)
     policy, instruments = policy_for(model, env), env._settings.instruments()
-    on_paper = trade_on_paper(played, instruments, policy, paper_stack, decisions=len(in_env.values))
+    on_paper = trade_on_paper(played, instruments, policy, paper_stack, decisions=in_env.count)
     return verdict(in_env.side(in_env.fills()), on_paper.side(on_paper.fills()), max_decay, "paper")
 
 
@@ -97,7 +96,7 @@ def play_env(env: FloxTradingEnv, model: Model) -> DecisionLog:
     return log
 
 
-def _env_for(probe: Probe, tape: Tape, stack: VenueStack) -> FloxTradingEnv:
+def _env_for(probe: Probe, tape: Tape, stack: VenueStack) -> StreamedEnv:
     rules = rule_options(tape, probe.symbol_ids, stack.profile, _SHARE_OF_EQUITY * stack.account().equity())
     source = tape_options(tape, probe.symbol_ids, is_keyed=len(probe.symbol_ids) > 1)
-    return FloxTradingEnv.from_venue_stack(stack, **source | rules | probe.options)
+    return StreamedEnv.from_venue_stack(stack, **source | rules | probe.options)

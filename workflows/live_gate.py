@@ -2,12 +2,11 @@
 
 import asyncio
 import dataclasses
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AsyncExitStack
 from typing import Any
 
 import numpy as np
-import uvloop
 
 from tapewise.replay.exchange.server import LocalExchange
 from tapewise.replay.rules import instruments_of
@@ -32,7 +31,7 @@ from tapewise.strategies.formulas.sources import watched_ids
 from tapewise.strategies.host import StrategyHost
 from tapewise.strategies.policy import Model
 from tapewise.strategies.strategy import Strategy
-from tapewise.training.envs.single import FloxTradingEnv
+from tapewise.training.envs.streamed import StreamedEnv
 from tapewise.venue.errors import RunError
 from tapewise.venue.events import Kind
 from tapewise.venue.instruments import SymbolRegistry
@@ -40,7 +39,7 @@ from tapewise.venue.messages import Report
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.units import MS_NS
 from tapewise.workflows.gate import gate_tape, gate_trials, play_env, policy_for
-from tapewise.workflows.parity import DecisionLog, Side, verdict
+from tapewise.workflows.parity import DecisionLog, Side, run_in_own_loop, verdict
 
 _SYNTHETIC_TRADES = 3_000
 # Every chore that runs by the wall clock is put off, since the tape's clock has nothing to do with it.
@@ -70,7 +69,7 @@ def run_live_gate(
         trained = in_env.side(_floored(in_env.fills()))
         for venue in tested_venues():
             progress(len(runs), len(trials) * len(tested_venues()))
-            traded = uvloop.run(_trade(env, model, tape, new_plain_stack(), venue))
+            traded = run_in_own_loop(_trade(env, model, tape, new_plain_stack(), venue))
             runs.append({"policy": name, "exchange": venue} | verdict(trained, traded, max_decay, "live"))
     return {
         "passed": not any(run["faults"] for run in runs),
@@ -80,7 +79,7 @@ def run_live_gate(
     }
 
 
-async def _trade(env: FloxTradingEnv, model: Model, tape: Tape, stack: VenueStack, venue: str) -> Side:
+async def _trade(env: StreamedEnv, model: Model, tape: Tape, stack: VenueStack, venue: str) -> Side:
     """Through the node that `run --live` builds, up to the row on which the env stopped."""
     instruments = [
         dataclasses.replace(instrument, name=f"COIN{instrument.symbol_id}USDT")
@@ -112,8 +111,8 @@ async def _trade(env: FloxTradingEnv, model: Model, tape: Tape, stack: VenueStac
 
         listener = await resources.enter_async_context(_client_of(exchange, venue))
         feed = Feed(listener, {i.symbol_id: str(i.name) for i in listed}, mark=False, max_age_s=None)
-        source = _Lockstep(feed, broker, exchange, tape, env._episode.cursor)
-        broker.bus.decisions.subscribe((log := DecisionLog(stack)).add)
+        source = _Lockstep(feed, broker, exchange, tape, env.rows_played)
+        broker.bus.decisions.subscribe((log := DecisionLog(stack._simulator.equity_at_mark)).add)
         await run_to_end(Run(default_config(), source, broker, stack, load))
     if (doubt := broker.risk.reason) and not stack.liquidation().liquidations_count():
         raise RunError(f"the broker fell out of sync with the local exchange: {doubt}")
@@ -185,6 +184,6 @@ def _in_milliseconds(tape: Tape) -> Tape:
     return Tape.from_events(events, tape.symbols, funding, tape.prints)
 
 
-def _floored(fills: list[Report]) -> list[Report]:
+def _floored(fills: Iterable[Report]) -> list[Report]:
     """With a book, an order fills as it arrives, which need not be on a whole millisecond."""
     return [fill._replace(ts_ns=fill.ts_ns - fill.ts_ns % MS_NS) for fill in fills]

@@ -1,14 +1,17 @@
 """What every gate shares: watching a policy on each side, and judging the difference."""
 
+import asyncio
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
+from array import array
+from collections.abc import Callable, Coroutine, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
-from functools import reduce
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import uvloop
 
+from tapewise.replay.row_file import divert_fills
 from tapewise.replay.tape import Tape
 from tapewise.service.assembly.recorded import paper_run
 from tapewise.service.config import default_config
@@ -17,11 +20,15 @@ from tapewise.service.engine.stats import NO_FILLS_DIGEST, chain_fill
 from tapewise.service.node import run_to_end
 from tapewise.strategies.models import Actor, Model
 from tapewise.strategies.strategy import Strategy
-from tapewise.training.evaluation.scores import sharpe
+from tapewise.training.evaluation.scores import Moments
 from tapewise.venue.errors import InputError
 from tapewise.venue.instruments import Instrument
 from tapewise.venue.messages import Report
 from tapewise.venue.stack import VenueStack
+
+T = TypeVar("T")
+
+_VALUES_HELD = 65_536
 
 
 @dataclass(frozen=True)
@@ -36,41 +43,44 @@ class Side:
 
 
 class DecisionLog:
-    """Notes what a policy sees, and what the account is worth, at each decision."""
+    """Sums up what a policy sees, and what the account is worth, at each decision."""
 
     def __init__(self, account: VenueStack | Callable[[], float], decisions: float = np.inf) -> None:
-        """An env with no venue gives a function for the account's value."""
-        self.values: list[float] = []
-        self._account, self._decisions = account, decisions
-        self._hash = hashlib.sha256()
-        self._start = self._value()
+        """`account` is a stack, whose fills then come here, or a function for the account's value."""
+        self.count, self._decisions, self._hash = 0, decisions, hashlib.sha256()
+        self._value = account._simulator.equity_at_mark if isinstance(account, VenueStack) else account
+        if isinstance(account, VenueStack):
+            self._simulator, self._fills = account._simulator, divert_fills(account._simulator)
+        self._start, self._values, self._moments = self._value(), array("d"), Moments()
 
-    def add(self, observation: Any, seconds: float = 0.0) -> None:
+    def add(self, observation: Any, action: Any = None, seconds: float = 0.0) -> None:
         # The env ends on the last trade, where the service decides once more, to no effect.
-        if len(self.values) < self._decisions:
-            self.values.append(self._value())
+        if self.count < self._decisions:
+            self.count += 1
+            self._values.append(self._value())
             for part in observation.values() if isinstance(observation, dict) else [observation]:
                 self._hash.update(part.tobytes())
+            if len(self._values) > _VALUES_HELD:
+                self._moments = self._moments.plus(Moments.of(np.diff(self._values)))
+                self._values = self._values[-1:]
 
-    def fills(self) -> list[Report]:
-        assert isinstance(self._account, VenueStack)
-        return [Report(*row) for row in self._account._simulator.fill_rows().tolist()]
+    def fills(self) -> Iterator[Report]:
+        self._simulator.store_fills()
+        return (Report(*row) for chunk in self._fills.chunks() for row in chunk.tolist())
 
-    def side(self, fills: list[Report]) -> Side:
-        start, end = self._start, self._value()
+    def side(self, fills: Iterable[Report]) -> Side:
+        start, end, count, digest = self._start, self._value(), 0, NO_FILLS_DIGEST
+        for fill in fills:
+            count, digest = count + 1, chain_fill(digest, fill)
         return Side(
             start,
             end,
             return_pct=100 * (end / start - 1),
-            sharpe=sharpe(np.diff([*self.values, end])),
-            fills=len(fills),
-            fills_digest=reduce(chain_fill, fills, NO_FILLS_DIGEST).hex(),
+            sharpe=self._moments.plus(Moments.of(np.diff([*self._values, end]))).sharpe,
+            fills=count,
+            fills_digest=digest.hex(),
             observations_hash=self._hash.hexdigest(),
         )
-
-    def _value(self) -> float:
-        account = self._account
-        return account._simulator.equity_at_mark() if isinstance(account, VenueStack) else account()
 
 
 class RecordingModel:
@@ -94,8 +104,20 @@ def trade_on_paper(
     """Through the node that `tapewise run` builds."""
     run = paper_run(default_config(), TapeSource(tape), instruments, policy, stack, keeps_fills=True)
     run.broker.bus.decisions.subscribe((log := DecisionLog(stack, decisions)).add)
-    uvloop.run(run_to_end(run))
+    run_in_own_loop(run_to_end(run))
     return log
+
+
+def run_in_own_loop(work: Coroutine[Any, Any, T]) -> T:
+    """A notebook's thread is running a loop already."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with ThreadPoolExecutor(1) as thread:
+            return thread.submit(uvloop.run, work).result()
+    return uvloop.run(work)
 
 
 def check_cap(max_decay: float) -> None:

@@ -91,7 +91,10 @@ def swap(
     query = f"allow_mismatch={str(allow_mismatch).lower()}"
     if expected := builder_named(builder):
         query += f"&builder={expected.digest}"
-    _show(daemon.control(f"swap?{query}", bundle.read_bytes()), as_json)
+    latest = daemon.control(f"swap?{query}", bundle.read_bytes())
+    _show(latest | ({} if as_json else {"warnings": []}), as_json)
+    for warning in latest.get("warnings", ()):
+        say(f"warning: {warning}")
 
 
 def _daemon(state: Path | None, url: str | None, port: int | None) -> "Daemon":

@@ -5,9 +5,8 @@ from typing import Annotated
 
 import typer
 
-from tapewise.cli.evaluate import show_evaluation
 from tapewise.cli.gate import show_gate
-from tapewise.cli.output import JsonFlag, print_json, progress, say
+from tapewise.cli.output import JsonFlag, print_json, print_summary, progress, say
 from tapewise.cli.run import show_run
 
 _REPORT = Path("artifacts", "demo.html")
@@ -18,11 +17,13 @@ def demo(
     as_json: JsonFlag = False,
 ) -> None:
     """Paper-trade a small trained policy on a synthetic tape, gate it, and write a report."""
+    from tapewise.jobs.results import Result
     from tapewise.service.daemon import run_daemon
-    from tapewise.training.evaluation.judge import judge
-    from tapewise.training.report.page import check_report_path, write_report
+    from tapewise.training.report.page import check_report_path
     from tapewise.workflows.demo import demo_bundle, demo_run, demo_tape
     from tapewise.workflows.gate import run_gate
+    from tapewise.workflows.judging.contenders import BundleOnTape
+    from tapewise.workflows.judging.judge import judge
 
     check_report_path(report)
     bundle, tape = demo_bundle(), demo_tape()
@@ -33,17 +34,18 @@ def demo(
         return
     with progress("Checking and judging") as update:
         gate = run_gate(bundle.stack, bundle.stack, tape, bundle=bundle)
-        evaluation = judge(bundle, tape, bundle.stack(), progress=update)
+        judgement = judge(BundleOnTape(bundle, tape, bundle.stack()), progress=update)
+    result = Result(judgement, "The demo policy", "a synthetic tape")
     if as_json:
-        print_json(summary | {"gate": gate, "evaluation": evaluation.figures, "report": str(report)})
+        print_json(summary | {"gate": gate, "evaluation": result.to_dict(), "report": str(report)})
     else:
         show_run("Paper run of the demo policy, on a tape that it has not seen", summary, as_json)
         print()
         show_gate(gate)
         print()
-        show_evaluation("The same run, judged", evaluation.figures)
+        print_summary("The same run, judged", result._summary())
         print("\nThe tape is synthetic, with a planted signal: it proves nothing about real profit.")
-    write_report(report, "The demo policy on a synthetic tape", evaluation.figures, [evaluation], tape)
+    result.report(report)
     say(f"Wrote {report}")
     if not gate["passed"]:
         raise typer.Exit(1)

@@ -1,23 +1,39 @@
-"""`tapewise evaluate`"""
+"""`tapewise evaluate`, `backtest` and `compare`"""
 
+import contextlib
+import tomllib
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from tapewise.cli import bar_options as bar
-from tapewise.cli.loading import bundle_at
 from tapewise.cli.options import (
     BuilderOption,
+    EquityOption,
     MismatchFlag,
     ReportOption,
+    RequireEdgeFlag,
     TapeOption,
     TrialsOption,
     VenueOption,
 )
-from tapewise.cli.output import JsonFlag, print_facts, print_json, print_table, progress, say
+from tapewise.cli.output import JsonFlag, print_json, print_summary, progress, say
+from tapewise.venue.errors import InputError
+
+_Decisions = Annotated[
+    Path | None, typer.Option(metavar="FILE.parquet", help="Write each decision, and what came of it.")
+]
+_Symbols = Annotated[
+    list[str] | None,
+    typer.Option("--symbol", help="A name or id for a strategy, or a ticker. Repeat it for several."),
+]
+_EITHER = "A bundle, a built-in strategy or FILE.py:CLASS."
+
+
+def _params(flag: str, whose: str) -> Any:
+    return typer.Option(flag, metavar="KEY=VALUE", help=f"A parameter of {whose}. Repeat it for more.")
 
 
 def evaluate(
@@ -25,7 +41,9 @@ def evaluate(
     tape: TapeOption = None,
     builder: BuilderOption = None,
     report: ReportOption = None,
+    decisions: _Decisions = None,
     trials: TrialsOption = 1,
+    require_edge: RequireEdgeFlag = False,
     venue: VenueOption = None,
     allow_mismatch: MismatchFlag = False,
     bars: bar.File = None,
@@ -39,44 +57,100 @@ def evaluate(
     as_json: JsonFlag = False,
 ) -> None:
     """Judge a bundle on a tape or on price bars: beside baselines, after costs and under stress."""
-    flags = dict(locals())
-    bar.check_source(flags, also_for_bars="symbols")
-    from tapewise.replay.bars.prints import tape_of
-    from tapewise.replay.tape import Tape
-    from tapewise.strategies.bundles.fitting import check_trained_on_tape, fit_to_tape
-    from tapewise.training.evaluation.judge import judge
-    from tapewise.training.report.page import check_report_path, write_report
-    from tapewise.venue.stack import VenueStack
+    _judge(bundle, dict(locals()))
 
-    check_report_path(report)
-    loaded = bundle_at(bundle, builder)
-    stack = VenueStack.from_venue(venue, 1, loaded.stack().account().equity()) if venue else loaded.stack()
-    if tape:
-        check_trained_on_tape(loaded)
-        opened = Tape.open(tape)
-        judging = partial(judge, fit_to_tape(loaded, opened, stack.profile, allow_mismatch), opened)
-    else:
-        from tapewise.workflows.bar_judge import judge_on_bars  # brings the service
 
-        fitted, read = bar.open_bars_for(loaded, stack, flags)
-        judging, opened = partial(judge_on_bars, fitted, read), tape_of(read, with_opens=False)
-    with progress("Evaluating") as update:
-        evaluation = judging(stack, trials, update)
-    title = f"{bundle.name} on {(tape or flags['bars']).name}"
-    if as_json:
-        print_json(evaluation.figures)
+def backtest(
+    strategy: Annotated[str, typer.Option(help="hold, momentum, market-maker or FILE.py:CLASS.")],
+    tape: TapeOption = None,
+    params: Annotated[list[str] | None, _params("--param", "the strategy")] = None,
+    symbols: _Symbols = None,
+    report: ReportOption = None,
+    decisions: _Decisions = None,
+    trials: TrialsOption = 1,
+    require_edge: RequireEdgeFlag = False,
+    venue: VenueOption = None,
+    equity: EquityOption = None,
+    allow_mismatch: MismatchFlag = False,
+    bars: bar.File = None,
+    price_column: bar.PriceColumn = None,
+    start: bar.Start = None,
+    end: bar.End = None,
+    date_order: bar.DateOrder = None,
+    decimal: bar.Decimal = None,
+    timezone: bar.Timezone = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Judge a hand-written strategy as `evaluate` judges a bundle."""
+    flags = dict(locals()) | {"params": _parsed(params)}
+    from tapewise.service.engine.loading import check_strategy_name
+
+    check_strategy_name(strategy)
+    _judge(strategy, flags)
+
+
+def compare(
+    a: Annotated[str, typer.Argument(help=_EITHER)],
+    b: Annotated[str, typer.Argument(help=_EITHER)],
+    tape: TapeOption = None,
+    params_a: Annotated[list[str] | None, _params("--param-a", "A")] = None,
+    params_b: Annotated[list[str] | None, _params("--param-b", "B")] = None,
+    symbols: _Symbols = None,
+    builder: BuilderOption = None,
+    report: ReportOption = None,
+    trials: TrialsOption = 1,
+    venue: VenueOption = None,
+    equity: EquityOption = None,
+    allow_mismatch: MismatchFlag = False,
+    bars: bar.File = None,
+    price_column: bar.PriceColumn = None,
+    start: bar.Start = None,
+    end: bar.End = None,
+    date_order: bar.DateOrder = None,
+    decimal: bar.Decimal = None,
+    timezone: bar.Timezone = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Say which of two bundles or strategies is better, on the same market and venue."""
+    flags = dict(locals()) | {"params_a": _parsed(params_a), "params_b": _parsed(params_b)}
+    from tapewise.jobs.judging import comparison_of
+
+    with progress("Comparing") as update:
+        result = comparison_of(a, b, flags, update, say)
+    show_judged(result._title, result._summary(), result.to_dict(), flags)
+
+
+def show_judged(title: str, summary: Any, figures: Mapping[str, Any], flags: Mapping[str, Any]) -> None:
+    """With `--require-edge`, it exits with 1 unless there is one."""
+    if flags["as_json"]:
+        print_json(figures)
     else:
-        show_evaluation(title, evaluation.figures)
-    for warning in evaluation.figures["warnings"]:
+        print_summary(title, summary)
+    for warning in summary.warnings:
         say(f"warning: {warning}")
-    if report:
-        write_report(report, title, evaluation.figures, [evaluation], opened)
-        say(f"Wrote {report}")
+    for path in filter(None, (flags["report"], flags.get("decisions"))):
+        say(f"Wrote {path}")
+    if flags.get("require_edge") and summary.verdict != "edge":
+        say(f"error: an edge is required, and the verdict is {summary.verdict}")
+        raise typer.Exit(1)
 
 
-def show_evaluation(title: str, figures: Mapping[str, Any]) -> None:
-    from tapewise.training.report.wording import COMPARISON_HEADS, comparison_rows, facts_of
+def _judge(subject: Path | str, flags: Mapping[str, Any]) -> None:
+    from tapewise.jobs.judging import evaluation_of
 
-    print_facts(title, facts_of(figures))
-    print()
-    print_table(COMPARISON_HEADS, comparison_rows(figures))
+    with progress("Evaluating") as update:
+        result = evaluation_of(subject, flags, update, say)
+    show_judged(result._title, result._summary(), result.to_dict(), flags)
+
+
+def _parsed(pairs: list[str] | None) -> dict[str, Any]:
+    """A value is read as in a config file's `params`, and is text if it is no TOML."""
+    params: dict[str, Any] = {}
+    for pair in pairs or ():
+        key, is_pair, value = (part.strip() for part in pair.partition("="))
+        if not (key and is_pair):
+            raise InputError(f"a parameter is given as KEY=VALUE, such as notional=500, not {pair!r}")
+        params[key := key.replace("-", "_")] = value
+        with contextlib.suppress(tomllib.TOMLDecodeError):
+            params[key] = tomllib.loads(f"value = {value}")["value"]
+    return params

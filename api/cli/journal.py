@@ -37,7 +37,7 @@ def export(
     file_format: Annotated[_Format, typer.Option("--format", case_sensitive=False)] = _Format.CSV,
     as_json: JsonFlag = False,
 ) -> None:
-    """Write a run's fills, funding, equity, orders and events as tables."""
+    """Write a run's fills, funding, equity, orders, events and latest decisions as tables."""
     from tapewise.workflows.runs.tables import export_run
 
     rows = export_run(state, out, file_format)

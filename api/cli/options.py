@@ -25,5 +25,8 @@ MismatchFlag = Annotated[
 ]
 ReportOption = Annotated[Path | None, typer.Option(help="Write an HTML report to this file.")]
 TrialsOption = Annotated[
-    int, typer.Option(help="How many variants you have tried in all. It deflates the Sharpe ratio.")
+    int, typer.Option(help="How many variants you have tried in all. An edge must survive that many.")
+]
+RequireEdgeFlag = Annotated[
+    bool, typer.Option("--require-edge", help="Exit with 1 unless the verdict is edge.")
 ]

@@ -4,9 +4,12 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+if TYPE_CHECKING:
+    from tapewise.training.report.wording import Summary
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print one JSON object on stdout, and nothing else.")]
 
@@ -41,6 +44,13 @@ def print_table(heads: Sequence[str], rows: Iterable[Sequence[str]], text_column
     for row in rows:
         table.add_row(*row)
     Console(markup=False, emoji=False, highlight=False).print(table)
+
+
+def print_summary(title: str, summary: "Summary") -> None:
+    reasons = (("", reason) for reason in summary.reasons)
+    print_facts(title, [("verdict", summary.verdict), *reasons, *summary.facts])
+    print()
+    print_table(summary.heads, summary.rows, summary.text_columns)
 
 
 def say(message: str) -> None:

@@ -18,6 +18,7 @@ from tapewise.cli.options import (
     TapeOption,
     VenueOption,
 )
+from tapewise.jobs.flags import READING
 from tapewise.venue.errors import InputError
 
 if TYPE_CHECKING:
@@ -83,7 +84,7 @@ class RunFlags:
         return load_config(
             self.config,
             tape=self.tape,
-            bars=_given(file=self.bars, **{name: getattr(self, name) for name in bar.READING}),
+            bars=_given(file=self.bars, **{name: getattr(self, name) for name in READING}),
             strategy=self.strategy,
             policy=self.policy,
             builder=self.builder,

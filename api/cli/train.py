@@ -1,13 +1,11 @@
 """`tapewise train`"""
 
-from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from tapewise.cli import bar_options as bar
-from tapewise.cli.loading import builder_named
 from tapewise.cli.options import BuilderOption, EquityOption, TapeOption, VenueOption
 from tapewise.cli.output import JsonFlag, print_facts, print_json, progress, say
 
@@ -83,27 +81,11 @@ def train(
 ) -> None:
     """Train a policy on a tape or on price bars, and write it as a bundle."""
     flags = dict(locals())
-    recipe, stack = recipe_and_stack(flags)
-    from tapewise.replay.tape import Tape
-    from tapewise.strategies.bundles.bundle import check_replaceable
-    from tapewise.training.learning.train import train as train_on_tape
-    from tapewise.training.stocks.train import train_on_bars
+    from tapewise.jobs.training import training_of
+    from tapewise.venue.formatting import percent
 
-    check_replaceable(out)
-    checkpoint = out.with_name(f"{out.name}.checkpoint")
-    run_training = (
-        partial(train_on_tape, Tape.open(tape), builder=builder_named(builder))
-        if tape
-        else partial(train_on_bars, bar.open_bars(flags))
-    )
-    if not resume:
-        checkpoint.unlink(missing_ok=True)
-    if checkpoint.exists():
-        say(f"Resuming from {checkpoint}")
     with progress("Training") as update:
-        bundle, result = run_training(recipe, stack, checkpoint, update)
-    bundle.save(out)
-    checkpoint.unlink()
+        _, result = training_of(flags, update, say)
     if as_json:
         print_json(result | {"bundle": str(out)})
         return
@@ -111,26 +93,12 @@ def train(
     facts = [
         (
             "steps",
-            f"{result['steps']:,} of {recipe.algorithm}, at {result['steps_per_second']:,.0f} a second",
+            f"{result['steps']:,} of {result['algorithm']}, at {result['steps_per_second']:,.0f} a second",
         ),
-        ("validation", " ".join(f"{value:+.2f}%" for value in result["validation"])),
+        ("validation", " ".join(map(percent, result["validation"]))),
         ("kept", f"step {result['selected_at_step']:,}, the best of those; that choice flatters its figure"),
         ("next", f"tapewise evaluate {out} " + later + (f" --builder {builder}" if builder else "")),
     ]
     print_facts(f"Wrote {out}", facts)
-
-
-def recipe_and_stack(flags: dict[str, Any]) -> tuple[Any, Any]:
-    bar.check_source(flags)
-    from tapewise.training.learning.recipe import Recipe
-    from tapewise.training.stocks.recipe import BarRecipe
-    from tapewise.venue.stack import VenueStack
-
-    kind = BarRecipe if flags["bars"] else Recipe
-    recipe = kind.checked(
-        {name: flags[name] for name in kind.model_fields} | {"algorithm": flags["algorithm"].lower()}
-    )
-    if flags["bars"]:
-        return recipe, bar.spot_stack(flags)
-    equity = 10_000.0 if flags["equity"] is None else flags["equity"]
-    return recipe, VenueStack.from_venue(flags["venue"] or "binance_um_futures", 1, equity)
+    if result["asks_for_one_position"]:
+        say("warning: on the validation data it asks for only one position: try more data, steps or features")

@@ -1,5 +1,6 @@
 """`tapewise walk-forward`"""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -7,16 +8,19 @@ import typer
 
 from tapewise.cli import bar_options as bar
 from tapewise.cli import train
+from tapewise.cli.evaluate import show_judged
 from tapewise.cli.loading import builder_named
 from tapewise.cli.options import (
     BuilderOption,
     EquityOption,
     ReportOption,
+    RequireEdgeFlag,
     TapeOption,
     TrialsOption,
     VenueOption,
 )
-from tapewise.cli.output import JsonFlag, print_facts, print_json, print_table, progress, say
+from tapewise.cli.output import JsonFlag, progress, say
+from tapewise.jobs.flags import asset_names, open_bars, source_name
 from tapewise.venue.errors import InputError
 
 TrainDays = Annotated[
@@ -60,6 +64,7 @@ def walk_forward(
     out: Folder = None,
     report: ReportOption = None,
     trials: TrialsOption = 1,
+    require_edge: RequireEdgeFlag = False,
     bars: bar.File = None,
     price_column: bar.PriceColumn = None,
     start: bar.Start = None,
@@ -79,19 +84,20 @@ def walk_forward(
     for name in ("features", "reward", "builder") if strategy else ():
         if flags[name] is not None:
             raise InputError(f"--{name} does not go with --strategy, which trains nothing")
-    recipe, stack = train.recipe_and_stack(flags)
+    from tapewise.jobs.training import recipe_and_stack
     from tapewise.replay.bars.prints import tape_of
     from tapewise.replay.tape import Tape
-    from tapewise.training.report.page import check_report_path, write_report
-    from tapewise.training.report.wording import FOLD_HEADS, facts_of, fold_rows
+    from tapewise.training.report.page import charts_of, check_report_path, write_report
+    from tapewise.training.report.wording import summary_of
     from tapewise.training.walk_forward import default_windows, plan_folds
     from tapewise.venue.units import whole_number
     from tapewise.workflows.sweep.sweep import Sweep
     from tapewise.workflows.sweep.workers import choose_workers
 
+    recipe, stack = recipe_and_stack(flags)
     check_report_path(report)
     trials, count = whole_number(trials, "--trials", 1, 10**9), whole_number(seeds, "--seeds", 1, 1_000)
-    pool, read = choose_workers(ray, workers), bar.open_bars(flags) if bars else None
+    pool, read = choose_workers(ray, workers), open_bars(flags, say) if bars else None
     opened = Tape.open(flags["tape"]) if read is None else tape_of(read, with_opens=False)
     planned = plan_folds(opened, *default_windows(opened, train_days, test_days, folds), folds, mode.lower())
     sweep = Sweep(
@@ -106,17 +112,14 @@ def walk_forward(
     )
     with progress("Walking forward") as update:
         figures, first_seed = sweep.run(pool, out, trials, update)
-    title = f"Walk-forward of {strategy or recipe.algorithm} on {(tape or flags['bars']).name}"
+    title = f"Walk-forward of {strategy or recipe.algorithm} on {source_name(flags)}"
     if figures["resumed_jobs"]:
         say(f"Kept {figures['resumed_jobs']} finished jobs from an earlier run")
-    if as_json:
-        print_json(figures)
-    else:
-        print_facts(title, facts_of(figures))
-        print()
-        print_table(FOLD_HEADS, fold_rows(figures), text_columns=2)
-    for warning in figures["warnings"]:
-        say(f"warning: {warning}")
+    summary = summary_of(figures)
     if report:
-        write_report(report, title, figures, first_seed, opened)
-        say(f"Wrote {report}")
+        if read:
+            names = {i: name or str(i) for i, name in enumerate(asset_names(read, flags), 1)}
+            first_seed = [replace(evaluation, names=names) for evaluation in first_seed]
+        charts = charts_of(figures, first_seed, "strategy" if strategy else "policy")
+        write_report(report, title, summary, charts, opened.notes)
+    show_judged(title, summary, figures, flags)

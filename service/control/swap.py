@@ -15,6 +15,7 @@ from tapewise.service.engine.engine import Engine
 from tapewise.service.engine.loading import load_bundle
 from tapewise.strategies.bundles.builders import BuilderFactory, builder_needed
 from tapewise.strategies.bundles.bundle import Bundle, is_for_bars
+from tapewise.strategies.bundles.collapse import has_collapsed
 from tapewise.strategies.handover import inherit_all, inherit_market
 from tapewise.strategies.observer import observer_of
 from tapewise.venue.errors import InputError
@@ -22,6 +23,10 @@ from tapewise.venue.events import Events
 from tapewise.venue.files import write_whole
 
 _RECENT_EVENTS = 20_000
+_ONE_POSITION = (
+    "the policy that was swapped in asks for only one position, nearly whatever the market does: "
+    "check it with tapewise evaluate"
+)
 _log = structlog.get_logger()
 
 
@@ -40,9 +45,10 @@ class Swapper:
         """
         self._builder = builder
         self.digest: str | None = None  # of the bundle that was swapped in
+        self.warnings: list[str] = []  # about that bundle
         self._engine, self._warm_up, self._fit, self._folder = engine, warm_up, fit, folder
         self._recent: deque[Events] = deque()  # to fill a new policy's windows
-        self._recent_rows = 0
+        self._recent_rows, self._collapsed = 0, set[str]()
         engine.bus.dispatched.subscribe(self._remember)
 
     def check(self, content: bytes, digest: str, allow_mismatch: bool, builder_digest: str | None) -> Bundle:
@@ -59,6 +65,7 @@ class Swapper:
             except InputError as error:
                 raise InputError(str(error).replace(str(path), "the file")) from None
         bundle = self._fit(bundle, allow_mismatch)
+        self._note_collapse(bundle, digest)
         if self._folder:
             write_whole(self._path_of(digest), content)
         return bundle
@@ -74,6 +81,9 @@ class Swapper:
             )
             raise InputError(f"the bundle trades {own}, but this run trades {running}")
         new, self.digest = engine.replace_strategy(old, policy), digest
+        self.warnings = [_ONE_POSITION] * (digest in self._collapsed)
+        for warning in self.warnings:
+            _log.warning(warning)
         due, before, after = {}, observer_of(old.strategy), observer_of(policy)
         if not inherit_all(old, new):
             due = inherit_market(old, new, join(list(self._recent)))
@@ -92,8 +102,12 @@ class Swapper:
     def restore(self, state: Mapping[str, Any]) -> None:
         if digest := state["swapped"]:
             path = self._path_of(digest)
-            self.swap(self._fit(self._load(path), True), digest)
+            self._note_collapse(bundle := self._fit(self._load(path), True), digest)
+            self.swap(bundle, digest)
             _log.info("the bundle that was swapped in still trades", file=str(path))
+
+    def _note_collapse(self, bundle: Bundle, digest: str) -> None:
+        self._collapsed = {digest} if not is_for_bars(bundle) and has_collapsed(bundle) else set()
 
     def _load(self, path: Path, is_builder_asked_for: bool = False) -> Bundle:
         if not (needed := builder_needed(path)):

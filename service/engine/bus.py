@@ -59,9 +59,7 @@ class EventBus:
         self.dispatched: Topic[Batch] = Topic()  # the engine has been through these
         self.sample_due: Topic[int] = Topic()  # event time has reached `Engine.sample_at`
         self.strategy_added: Topic[StrategyHost] = Topic()  # or swapped in
-        self.decisions: Topic[Any, float] = (
-            Topic()
-        )  # on the strategy's thread: the observation and the seconds
+        self.decisions: Topic[Any, Any, float] = Topic()  # on the strategy's thread: see `OnDecision`
         self.signals: Topic[Request] = Topic()  # each order that was asked for, once the broker has had it
         self.orders: Topic[Request] = Topic()  # each order and cancel that went to the venue
         self.reports: Topic[Report] = Topic()  # just before the strategy gets each

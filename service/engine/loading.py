@@ -21,12 +21,24 @@ from tapewise.venue.errors import InputError
 from tapewise.venue.validation import Settings, explained
 
 
-def load_strategy(name: str, symbol_ids: Sequence[int], params: Mapping[str, Any]) -> Strategy:
-    """A built-in, or `module:Class`. It is called with the symbol ids, if it takes them, and the params."""
-    built_in = BUILT_IN.get(name.strip().lower().replace("_", "-"))
-    if not (built_in or _names_code(name)):
+def names_a_strategy(name: str) -> bool:
+    return bool(_built_in(name) or _names_code(name))
+
+
+def check_strategy_name(name: str) -> None:
+    if not names_a_strategy(name):
         raise InputError(f"unknown strategy {name!r}: choose {', '.join(BUILT_IN)}, or give module:Class")
-    factory = built_in or _import(name, "strategy")
+
+
+def load_strategy(
+    given: str | Callable[..., Any], symbol_ids: Sequence[int], params: Mapping[str, Any]
+) -> Strategy:
+    """A built-in, `module:Class` or a class. It gets the symbol ids, if it takes them, and the params."""
+    if isinstance(given, str):
+        check_strategy_name(given)
+        name, factory = given, _built_in(given) or _import(given, "strategy")
+    else:
+        name, factory = getattr(given, "__name__", type(given).__name__), given
     signature = inspect.signature(factory)
     takes_symbols = any(
         p.kind <= p.VAR_POSITIONAL and p.name not in params for p in signature.parameters.values()
@@ -58,10 +70,14 @@ def check_own_bundle(strategy: Strategy, fit: Callable[[Bundle], Bundle], allow_
         warnings.warn(problem, RuntimeWarning, stacklevel=2)
 
 
-def load_builder(name: str | None) -> BuilderFactory | None:
-    """`file.py:Class` or `module:Class`."""
+def load_builder(name: str | type | None) -> BuilderFactory | None:
+    """`file.py:Class`, `module:Class` or the class itself."""
     if name is None:
         return None
+    if isinstance(name, type):
+        return _factory_of(name, f"{name.__module__}:{name.__name__}")
+    if not isinstance(name, str):
+        raise InputError(f"each run makes its own builder: give the class, not a {type(name).__name__}")
     if not _names_code(name):
         raise InputError(f"a builder is given as file.py:Class or module:Class, not {name!r}")
     source, _, attribute = name.rpartition(":")
@@ -77,7 +93,11 @@ def load_builder(name: str | None) -> BuilderFactory | None:
 @cache
 def _import_builder(name: str) -> BuilderFactory:
     """Once in a process, so that the digest stays that of the code which runs."""
-    kind, attribute = _import(name, "builder"), name.rpartition(":")[2]
+    return _factory_of(_import(name, "builder"), name)
+
+
+def _factory_of(kind: Any, name: str) -> BuilderFactory:
+    attribute = name.rpartition(":")[2]
 
     def create(settings: ObservationSettings) -> Any:
         with blaming_strategy(InputError):
@@ -106,13 +126,17 @@ def _source_digest(kind: Any) -> str:
     digest = hashlib.sha256(getattr(kind, "__qualname__", "").encode())
     for module in dict.fromkeys(each.__module__ for each in getattr(kind, "__mro__", [kind])):
         is_users = module.partition(".")[0] not in ("tapewise", *sys.stdlib_module_names)
-        if is_users and (file := _file_of(sys.modules.get(module))):
+        if is_users and (file := _file_of(sys.modules.get(module))) and Path(file).is_file():
             digest.update(Path(file).read_bytes())
     return digest.hexdigest()
 
 
 def _file_of(module: object) -> str | None:
     return getattr(module, "__file__", None)
+
+
+def _built_in(name: str) -> type[Strategy] | None:
+    return BUILT_IN.get(name.strip().lower().replace("_", "-"))
 
 
 def _names_code(name: str) -> bool:

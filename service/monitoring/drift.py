@@ -33,7 +33,7 @@ class Drift:
         self._inputs, self._seen = market_inputs(host.strategy), 0
         self._recent = np.zeros((_KEPT, len(self._inputs.places) if self._inputs else 0), np.float32)
 
-    def _add(self, observation: Any, seconds: float) -> None:
+    def _add(self, observation: Any, action: Any, seconds: float) -> None:
         if self._inputs and self._seen % _EVERY == 0:
             if isinstance(observation, Mapping):
                 observation = np.concatenate(list(observation.values()))

@@ -84,7 +84,7 @@ class StatusBoard:
             "problems": problems,
             "paused": controller.kill_switch.is_paused,
             "failure": controller.strategy_failure and str(controller.strategy_failure),
-            "warnings": health.warnings if health else [],
+            "warnings": [*(health.warnings if health else ()), *controller.swapper.warnings],
         }
         if not controller.is_prepared:
             return (self.engine.account_summary() if self.broker.is_connected else {}) | status

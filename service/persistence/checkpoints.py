@@ -14,6 +14,7 @@ from tapewise.service.engine.engine import Engine
 from tapewise.service.persistence.codec import pack, unpack
 from tapewise.service.persistence.journal import Journal
 from tapewise.service.persistence.records import Checkpoint
+from tapewise.service.system.topics import Topic
 from tapewise.strategies.formulas.memory import columns_without_formulas
 from tapewise.strategies.host import StrategyHost
 from tapewise.venue.compiler.columns import load_columns
@@ -48,6 +49,7 @@ class Checkpoints:
     ) -> None:
         """A strategy that is behind cannot say what its state is. `may_be_inexact` saves the rest anyway."""
         self.saved_at = time.monotonic()
+        self.writing: Topic[()] = Topic()  # the last moment to defer a row to this checkpoint
         self.journal, self._engine, self._parts = journal, engine, parts
         self._summary, self._may_be_inexact = summary, may_be_inexact
         self._strategy_state = b""  # the latest that could be had
@@ -107,6 +109,7 @@ class Checkpoints:
         state: State = {"strategy": np.frombuffer(self._strategy_state, np.uint8), "is_exact": is_exact}
         for part in (*self._parts, self._engine):
             state |= part.snapshot()
+        self.writing.publish()
         rows, self.journal.deferred = self.journal.deferred, []
         self.journal.save(*rows, Checkpoint(json.dumps(self._summary()), pack(state)))
         self.saved_at, self._activity = time.monotonic(), self._activity_now()

@@ -13,6 +13,7 @@ from tapewise.service.persistence.schema import FORMAT_VERSION, insert
 from tapewise.service.persistence.totals import Totals
 from tapewise.venue.engine.rate_limits import ring_of
 
+DECISION_BYTES_KEPT = 8 << 20
 _TABLES_OF_2 = """
 ALTER TABLE entries ADD COLUMN value REAL;
 ALTER TABLE entries ADD COLUMN label TEXT DEFAULT '';
@@ -105,4 +106,12 @@ def _totals_so_far(db: sqlite3.Connection, currency: str, summary: dict[str, Any
     return totals
 
 
-_STEPS = (_to_2,)
+def _to_3(db: sqlite3.Connection) -> None:
+    db.execute("CREATE TABLE decisions (end_byte INTEGER PRIMARY KEY, content BLOB)")
+    db.execute(
+        "CREATE TRIGGER only_recent_decisions AFTER INSERT ON decisions BEGIN "
+        f"DELETE FROM decisions WHERE end_byte <= NEW.end_byte - {DECISION_BYTES_KEPT}; END"
+    )
+
+
+_STEPS = _to_2, _to_3

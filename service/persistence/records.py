@@ -118,6 +118,12 @@ class Checkpoint:
     state: bytes
 
 
+@dataclass(frozen=True)
+class PackedDecisions:
+    end_byte: int  # of all that the run has written, which is how the oldest are found and deleted
+    content: bytes
+
+
 @dataclass
 class Sample:
     ts_ns: int

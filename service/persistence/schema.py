@@ -13,6 +13,7 @@ from tapewise.service.persistence.records import (
     Execution,
     Note,
     OrderRecord,
+    PackedDecisions,
     PositionRecord,
     RunRecord,
     Sample,
@@ -20,7 +21,7 @@ from tapewise.service.persistence.records import (
 from tapewise.service.persistence.totals import Totals
 from tapewise.service.risk.status import RiskStatus
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 APPLICATION_ID = int.from_bytes(b"TPWJ")
 FORMAT_1 = f"""
 BEGIN;
@@ -69,6 +70,7 @@ Row: TypeAlias = (
     | Checkpoint
     | Sample
     | Comparison
+    | PackedDecisions
 )
 TABLES: dict[type, str] = {
     OrderRecord: "orders",
@@ -83,6 +85,7 @@ TABLES: dict[type, str] = {
     Checkpoint: "checkpoint",
     Sample: "samples",
     Comparison: "comparisons",
+    PackedDecisions: "decisions",
 }
 _INSERTS = {
     kind: f"INSERT OR REPLACE INTO {table} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"

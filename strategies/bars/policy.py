@@ -19,7 +19,7 @@ from tapewise.strategies.policy import Model
 from tapewise.strategies.strategy import Strategy
 from tapewise.strategies.views import OrderEvent, SymbolContext, Trade
 from tapewise.venue.engine.cash import cash_after
-from tapewise.venue.errors import InputError
+from tapewise.venue.errors import InputError, as_keywords, naming_keywords
 from tapewise.venue.instruments import Instrument
 from tapewise.venue.messages import BUY, SELL
 
@@ -58,7 +58,7 @@ class BarPolicy(Strategy):
 
     def follow_bars(self, source: Any, **options: Any) -> Tape:
         """Decide at the closes of this file or frame. Return it as a tape, for `Runner.replay`."""
-        from tapewise.replay.bars.options import BarOptions, as_keywords, naming_keywords  # brings polars
+        from tapewise.replay.bars.options import BarOptions  # brings polars
         from tapewise.strategies.bars.fitting import bars_for
 
         with naming_keywords():
@@ -151,7 +151,7 @@ class BarPolicy(Strategy):
             for symbol_id, holding in zip(self.symbols, self._holdings, strict=True):
                 if side * holding.traded > 0:
                     emit(symbol_id, abs(holding.traded))
-        self._hosted().on_decision(observation, took_s)
+        self._hosted().on_decision(observation, actions, took_s)
 
     def _read_account(self, contexts: Sequence[SymbolContext]) -> None:
         if self._cash is None:  # from here on it is counted fill by fill, which rounds as the venue does

@@ -160,7 +160,8 @@ class Bundle:
         if not (self._program and is_default and fits) or (discrete and observer.is_keyed):
             return None
         choices = discrete.choices if discrete else np.empty(0)
-        return Decider(self._program, self._copy_of(None), np.empty(self._shape, np.float32), choices)
+        program = self._program._replace(scratch=self._program.scratch.copy())  # runs may share no memory
+        return Decider(program, self._copy_of(None), np.empty(self._shape, np.float32), choices)
 
     def _outputs(self, observations: NDArray[Any]) -> NDArray[np.float64]:
         """Of one run through the observations."""

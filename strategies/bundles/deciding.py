@@ -19,10 +19,9 @@ class Decider(NamedTuple):
 
 
 @kernel
-def write_action(trader: Trader, decider: Decider, out: Float64s) -> bool:
-    """Return whether the network gave a NaN, which is a hold."""
+def choose_action(decider: Decider, out: Float64s) -> bool:
+    """For its observation. Return whether the network gave a NaN, which is a hold."""
     program, state, observation, choices = decider
-    write_observation(trader, observation)
     forward(program, state, observation, out)
     best = _first_largest(out)
     has_nan = math.isnan(out[best])
@@ -46,7 +45,8 @@ def _first_largest(values: Float64s) -> int:
 @compiled
 def decide(trader: Trader, decider: Decider, action: Float64s, next_order_id: int) -> tuple[int, bool, bool]:
     """As `act`, with the network's own action. The last flag tells of a NaN in it."""
-    has_nan = write_action(trader, decider, action)
+    write_observation(trader, decider.observation)
+    has_nan = choose_action(decider, action)
     trader.next_order_id = next_order_id
     was_clipped = on_action(trader, action)
     return trader.outbox_count, was_clipped, has_nan

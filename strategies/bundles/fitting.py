@@ -29,9 +29,7 @@ def fit_to_tape(
     """The bundle under the tape's symbol ids."""
     trained = bundle._manifest
     book_matters = trained.tape.has_book or trained.settings.formulas() is not None
-    lacks_book = book_matters and not any(
-        (batch["kind"] == Kind.LEVEL.value).any() for batch in tape.batches()
-    )
+    lacks_book = book_matters and not tape._survey.has(Kind.LEVEL)
     return fit_to_market(bundle, tape.symbols, tape.prints, lacks_book, venue, allow_mismatch)
 
 

@@ -19,6 +19,7 @@ from tapewise.venue.units import SCALE
 from tapewise.venue.validation import Settings
 
 FORMAT_VERSION = 2
+TRIES_FACT = "tries"  # among its facts of training: from how many candidates it was picked
 
 Activation: TypeAlias = Literal["none", "relu", "tanh"]
 Cell: TypeAlias = Literal["lstm", "gru"]
@@ -81,6 +82,11 @@ class _Described(Settings):
     input_layers: tuple[InputLayer, ...] = Field(default=(), max_length=64)  # after `inputs`
     observation_clip: float = Field(gt=0)
     training: dict[str, str | int | float] = Field(default_factory=dict)  # for people: it changes no action
+
+    @property
+    def tries(self) -> int:
+        recorded = self.training.get(TRIES_FACT)
+        return max(recorded, 1) if isinstance(recorded, int) else 1
 
 
 class TickManifest(_Described):

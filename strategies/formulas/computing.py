@@ -5,7 +5,7 @@ import polars as pl
 
 from tapewise.replay.tape import Tape, TapeLike
 from tapewise.strategies.formulas.files import Features, read_features
-from tapewise.strategies.formulas.table import FormulaTable, formula_table
+from tapewise.strategies.formulas.table import FormulaTable, Tabulator
 from tapewise.strategies.settings import (
     Duration,
     ObservationSettings,
@@ -65,7 +65,8 @@ def settings_for(
 
 
 def table_for(tape: Tape, settings: PolicySettings) -> FormulaTable:
-    return formula_table(settings, tape.events, tape.funding, {i: s.name for i, s in tape.symbols.items()})
+    events, names = tape.events, {i: symbol.name for i, symbol in tape.symbols.items()}
+    return Tabulator(settings, tape._survey, tape.funding, names).table_of(events)
 
 
 def frame_of(tape: Tape, settings: PolicySettings, table: FormulaTable) -> pl.DataFrame:

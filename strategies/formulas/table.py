@@ -1,15 +1,15 @@
-"""The market's formulas over a whole tape: a row a decision. Every env on that tape shares it."""
+"""The market's formulas over a tape: a row a decision. Every env on that tape shares it."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tapewise.replay.arrays import in_batches
 from tapewise.replay.source import Funding
+from tapewise.replay.survey import Survey
 from tapewise.strategies.engine.state import Trader
 from tapewise.strategies.engine.tabulating import feed_all, tabulate
 from tapewise.strategies.formulas.formula_set import FormulaSet
@@ -25,47 +25,54 @@ class FormulaTable:
     rows: NDArray[np.float32]  # for each symbol in turn, its own program's inputs
     places: NDArray[np.int64]  # of each row's event
     cold_rows: int
-    cold_features: list[str]  # at the end
+    cold_features: list[str]  # at the tape's end
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "FormulaTable":
         return self
 
 
-def formula_table(
-    settings: PolicySettings,
-    events: Events,
-    funding: Funding,
-    names: Mapping[int, str | None],
-    last: int = -1,
-    history: Events | None = None,
-) -> FormulaTable:
-    """The event at `last` gets a row too, since an episode ends there whether or not a decision is due.
+class Tabulator:
+    """It takes a tape's events whole, or a window at a time."""
 
-    `history` came before the events, and only warms the formulas.
-    """
-    formulas = settings.formulas(with_reward=True)
-    assert formulas
-    watched, trader = watched_ids(formulas, names, "the tape"), settings.new_trader(with_reward=True)
-    for name, i in [
-        *((TRADED, i) for i in settings.symbol_ids),
-        *zip(formulas.watched, watched, strict=True),
-    ]:
-        _check_streams(formulas, name, i, names.get(i), events, funding)
-        if name != TRADED and (users := formulas.quote_users(name)):
-            _check_books_alike(
-                name, _has(events, Kind.LEVEL, i), _has(events, Kind.LEVEL, *settings.symbols), users
-            )
-    watch(trader, watched)
-    add_settlements(trader, funding)
-    if history is not None:
-        feed_all(trader, np.ascontiguousarray(history))
-    most = _most_rows(settings, events)
-    rows = np.empty((most, len(settings.symbols) * len(formulas.own.inputs)), np.float32)
-    places = np.empty(most, np.int64)
-    count, cold = tabulate(trader, np.ascontiguousarray(events), last, rows, places)
-    _check_depths(formulas, trader)
-    names_cold = dict.fromkeys(name for market in trader.markets for name in formulas.cold_features(market))
-    return FormulaTable(rows[:count], places[:count], cold, list(names_cold))
+    def __init__(
+        self,
+        settings: PolicySettings,
+        survey: Survey,
+        funding: Funding,
+        names: Mapping[int, str | None],
+        history: Iterable[Events] = (),
+    ) -> None:
+        """`history` came before the tape, and only warms the formulas."""
+        formulas = settings.formulas(with_reward=True)
+        assert formulas
+        watched, trader = watched_ids(formulas, names, "the tape"), settings.new_trader(with_reward=True)
+        self._settings, self._formulas, self._trader = settings, formulas, trader
+        for name, i in [
+            *((TRADED, i) for i in settings.symbol_ids),
+            *zip(formulas.watched, watched, strict=True),
+        ]:
+            _check_streams(formulas, name, i, names.get(i), survey, funding)
+            if name != TRADED and (users := formulas.quote_users(name)):
+                traded_has_book = survey.has(Kind.LEVEL, *settings.symbols)
+                _check_books_alike(name, survey.has(Kind.LEVEL, i), traded_has_book, users)
+        watch(trader, watched)
+        add_settlements(trader, funding)
+        for events in history:
+            feed_all(trader, np.ascontiguousarray(events))
+
+    def table_of(self, events: Events, last: int = -1, has_more: bool = False) -> FormulaTable:
+        """The event at `last` gets a row too: an episode ends there, whether or not a decision is due."""
+        most = _most_rows(self._settings, events)
+        rows = np.empty((most, len(self._settings.symbols) * len(self._formulas.own.inputs)), np.float32)
+        places = np.empty(most, np.int64)
+        count, cold = tabulate(self._trader, np.ascontiguousarray(events), last, rows, places)
+        return FormulaTable(rows[:count], places[:count], cold, [] if has_more else self._finish())
+
+    def _finish(self) -> list[str]:
+        """Return the features that are still cold."""
+        formulas, markets = self._formulas, self._trader.markets
+        _check_depths(formulas, self._trader)
+        return list(dict.fromkeys(name for market in markets for name in formulas.cold_features(market)))
 
 
 def _most_rows(settings: PolicySettings, events: Events) -> int:
@@ -74,15 +81,15 @@ def _most_rows(settings: PolicySettings, events: Events) -> int:
 
 
 def _check_streams(
-    formulas: FormulaSet, symbol: str, symbol_id: int, name: str | None, events: Events, funding: Funding
+    formulas: FormulaSet, symbol: str, symbol_id: int, name: str | None, survey: Survey, funding: Funding
 ) -> None:
     of = f" of {name}" if name else ""
-    if (users := formulas.users_of(Feed.BOOK, symbol)) and not _has(events, Kind.LEVEL, symbol_id):
+    if (users := formulas.users_of(Feed.BOOK, symbol)) and not survey.has(Kind.LEVEL, symbol_id):
         raise InputError(
             f"the tape has no order book{of}, which these formulas need: {', '.join(users)}. "
             "Import or record a tape with one, or leave them out"
         )
-    if (users := formulas.users_of(Feed.MARKS, symbol)) and not _has(events, Kind.MARK, symbol_id):
+    if (users := formulas.users_of(Feed.MARKS, symbol)) and not survey.has(Kind.MARK, symbol_id):
         _warn(f"the tape has no mark prices{of}, so in {', '.join(users)} the mark is the last trade's price")
     if (users := formulas.users_of(Feed.FUNDING, symbol)) and symbol_id not in funding["symbol_id"]:
         _warn(f"the tape has no funding{of}, so {', '.join(users)} can only follow the venue's profile")
@@ -105,13 +112,6 @@ def _check_depths(formulas: FormulaSet, trader: Trader) -> None:
             if 0 < (levels := max(book.bids.depth, book.asks.depth)) < depth.levels:
                 _warn(f"a formula sums {depth.levels} levels of the book, and the tape's has {levels}")
                 return
-
-
-def _has(events: Events, kind: Kind, *symbol_ids: int) -> bool:
-    return any(
-        np.isin(part["symbol_id"][part["kind"] == kind.value], symbol_ids).any()
-        for part in in_batches(events)
-    )
 
 
 def _warn(problem: str) -> None:

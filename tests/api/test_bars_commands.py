@@ -58,7 +58,7 @@ def test_the_gate_passes_at_the_close_and_evaluate_prices_the_next_open(folder):
     assert judged["stressed_return_pct"] < judged["return_pct"] > judged["baselines"]["random"]["return_pct"]
     assert not any("overlap" in warning for warning in judged["warnings"])
     page = (folder / "report.html").read_text()
-    assert all(text in page for text in ("policy, at the next open", "Price and fills: T1"))
+    assert all(text in page for text in (">at the next open</td>", "Price and fills: T1"))
 
 
 def test_run_gives_what_evaluate_promised():

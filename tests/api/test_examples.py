@@ -4,8 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import nbformat
 import pytest
 import torch
+from nbclient import NotebookClient
 
 import tapewise as tw
 
@@ -59,3 +61,15 @@ def test_ones_own_loop_finds_the_signal(run, tmp_path):
     run("own_loop.py")
     tw.synthesize(trades=20_000, seed=2, signal=1.0).save(tmp_path / "later")
     assert tapewise_json("evaluate", "own_loop.bundle", "--tape", "later", cwd=tmp_path)["verdict"] == "edge"
+
+
+def test_the_notebook_runs_in_a_real_kernel_and_shows_tables_and_charts(tmp_path, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    notebook = nbformat.read(EXAMPLES / "from_a_frame.ipynb", as_version=4)
+    NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
+    shown = [output.data for cell in notebook.cells for output in cell.get("outputs", ()) if "data" in output]
+    tables = "".join(data.get("text/html", "") for data in shown)
+    assert all(text in tables for text in (": edge<", "buy and hold", "A is better", "Parity gate: passed"))
+    assert sum("application/vnd.plotly.v1+json" in data for data in shown) == 5
+    assert len(nbformat.writes(notebook)) < 2_000_000
+    assert tw.Bundle.load(tmp_path / "trades.bundle").symbol_ids == [1]

@@ -70,7 +70,8 @@ def matches(entry, function):
 
 
 def test_the_api_reference_has_every_public_name_with_its_signature():
-    listed = entries(page("docs/api.md"))
+    # WalkForwardRL has a method with a function's name. The test of members checks that one.
+    listed = [entry for entry in entries(page("docs/api.md")) if entry != "evaluate(model, test_env)"]
     in_headings = {name for heading in CLASS_SECTIONS for name in heading.split(", ")}
     outside_classes = entries(API["API reference"] + API["Built-in strategies"])
     assert in_headings | set(map(name_of, outside_classes)) == PUBLIC.keys()

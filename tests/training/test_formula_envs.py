@@ -152,10 +152,10 @@ class Script:
 def assert_trades_alike(env, model, tape, paper_stack):
     in_env = play_env(env, model)
     played = tw.Tape.from_events(tape.events[: env._episode.cursor], tape.symbols, tape.funding)
-    policy, decisions = policy_from_env(model, env), len(in_env.values)
+    policy, decisions = policy_from_env(model, env), in_env.count
     on_paper = trade_on_paper(played, env._settings.instruments(), policy, paper_stack, decisions)
     assert on_paper.side(on_paper.fills()) == in_env.side(in_env.fills())
-    return len(in_env.fills())
+    return len(list(in_env.fills()))
 
 
 @pytest.mark.filterwarnings("ignore:the tape has no")

@@ -1,7 +1,5 @@
 """A bundle that decides in compiled code, against the same bundle asked step by step."""
 
-from dataclasses import asdict
-
 import numpy as np
 import pytest
 import torch
@@ -29,6 +27,10 @@ class Asked:
         self.predict = bundle.predict
 
 
+def rows_of(run):
+    return run.steps.read().tobytes(), run.fills.read().tobytes(), run.is_liquidated, run.fees
+
+
 def env_and_bundle(case):
     tape = tw.synthesize(trades=5_000, seed=3, book=case == "with a book")
     other = tw.synthesize(trades=2_000, seed=4)
@@ -51,7 +53,7 @@ def test_a_compiled_rollout_equals_stepping(case, monkeypatch):
     env, bundle, _ = env_and_bundle(case)
     stepped, fills = roll_out(env, Asked(bundle)), fills_of(env)
     monkeypatch.delattr(rollout, "_step_through")
-    np.testing.assert_equal(asdict(roll_out(env, bundle)), asdict(stepped))
+    assert rows_of(roll_out(env, bundle)) == rows_of(stepped)
     assert fills_of(env) == fills
     assert len(fills) > 40
 
@@ -71,7 +73,9 @@ def test_a_script_runs_over_many_chunks_and_drains_and_then_repeats_its_last_row
     script = np.zeros((4_500, 3))
     script[:, 0] = np.random.default_rng(0).uniform(-1, 1, len(script))
     stepped, fills = roll_out(env, Script(script, then=script[-1])), fills_of(env)
-    np.testing.assert_equal(asdict(follow(env, script)), asdict(stepped))
+    followed = follow(env, lambda first, count: script[:, :1].take(first + np.arange(count), 0, mode="clip"))
+    account = ["ts_ns", "equity", "reward"]
+    assert followed.steps.read()[account].tolist() == stepped.steps.read()[account].tolist()
     assert fills_of(env) == fills
     assert len(fills) > 2_100
 
@@ -79,4 +83,4 @@ def test_a_script_runs_over_many_chunks_and_drains_and_then_repeats_its_last_row
 def test_a_reward_of_the_users_own_is_not_skipped():
     env, bundle, _ = env_and_bundle("by the clock")
     env.reward_fn, env.reject_penalty = lambda env, ctx: 7.0, 0.0
-    assert set(roll_out(env, bundle).rewards) == {7.0}
+    assert set(roll_out(env, bundle).steps.read(1)["reward"]) == {7.0}

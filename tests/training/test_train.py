@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 import tapewise as tw
-from tapewise.training.evaluation.judge import judge
 from tapewise.training.learning.recipe import Recipe
 from tapewise.training.learning.train import train
 from tapewise.workflows.gate import run_gate
@@ -22,21 +21,21 @@ def content(bundle, folder):
 def test_each_algorithm_finds_a_planted_signal(algorithm, steps):
     bundle, facts = train(TAPE, Recipe(algorithm=algorithm, steps=steps), stack())
     later = tw.synthesize(trades=20_000, seed=2, signal=1.0)
-    assert judge(bundle, later, bundle.stack()).figures["verdict"] == "edge"
+    assert tw.evaluate(bundle, later).verdict == "edge"
     assert facts["steps"] >= steps
 
 
 def test_with_no_signal_it_claims_no_edge():
     bundle, _ = train(tw.synthesize(trades=30_000, seed=1), Recipe(steps=60_000), stack())
-    assert judge(bundle, tw.synthesize(trades=20_000, seed=2), bundle.stack()).figures["verdict"] != "edge"
+    assert tw.evaluate(bundle, tw.synthesize(trades=20_000, seed=2)).verdict != "edge"
 
 
 def test_two_symbols_with_books_train_into_one_bundle_that_passes_the_gate():
     tape = tw.synthesize(trades=8_000, seed=1, signal=1.0, symbols=2, book=True)
     bundle, _ = train(tape, Recipe(steps=48_000), stack())
-    evaluation = judge(bundle, tape, bundle.stack())
-    assert set(evaluation.fills["symbol_id"]) == {1, 2}
-    assert evaluation.figures["return_pct"] > 0
+    evaluation = tw.evaluate(bundle, tape)
+    assert set(evaluation.fills["symbol"]) == {"BTCUSDT", "ETHUSDT"}
+    assert evaluation.return_pct > 0
     assert run_gate(bundle.stack, bundle.stack, tape, bundle=bundle)["passed"]
     assert run_gate(bundle.stack, bundle.stack, bundle=bundle)["passed"]
 
@@ -70,11 +69,7 @@ def test_the_validation_slice_picks_the_round_and_teaches_nothing():
 
     bundle, facts = train(altered, Recipe(steps=48_000), stack())
     later = altered.slice(int(events["ts_ns"][2400]), None)
-    assert (
-        judge(bundle, later, stack()).figures["return_pct"]
-        == max(facts["validation"])
-        != facts["validation"][-1]
-    )
+    assert tw.evaluate(bundle, later).return_pct == max(facts["validation"]) != facts["validation"][-1]
 
 
 @pytest.mark.parametrize(

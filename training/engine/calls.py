@@ -36,7 +36,7 @@ def step_one(
     out: Float32s,
     results: Table[StepResult],
 ) -> bool:
-    """False if the venue's fills must be drained first: then call again."""
+    """False if it stopped short, as `run_to_decision` can: then call again."""
     open_step(venue, episode, events, action)
     if not run_to_decision(venue, episode, events, rows):
         return False

@@ -10,6 +10,7 @@ class Episode(Record):
     cursor: int  # the next event
     start: int  # events before it only warm the trader's view of the market
     end: int  # just past the last trade
+    has_more: bool  # the events are a window of a tape that goes on, and `end` is the window's
     max_steps: int
     steps: int
     has_begun: bool
@@ -60,5 +61,10 @@ def close_step(episode: Episode, value: float) -> float:
 
 
 @kernel
+def is_at_end(episode: Episode) -> bool:
+    return episode.cursor >= episode.end and not episode.has_more
+
+
+@kernel
 def is_truncated(episode: Episode) -> bool:
-    return episode.cursor >= episode.end or episode.steps >= episode.max_steps
+    return is_at_end(episode) or episode.steps >= episode.max_steps

@@ -1,7 +1,7 @@
 """An episode's formulas. What depends on the market alone is read from the tape's table."""
 
 from tapewise.strategies.engine.formulas import load_markets, note_decision, reward_of
-from tapewise.training.engine.episode import Episode
+from tapewise.training.engine.episode import Episode, is_at_end
 from tapewise.venue.compiler import Float32Grid, kernel
 
 
@@ -21,7 +21,7 @@ def take_row(episode: Episode, rows: Float32Grid) -> bool:
 @kernel
 def take_last_row(episode: Episode, rows: Float32Grid) -> None:
     """The last trade has one even if no decision is due."""
-    if len(rows) and episode.cursor >= episode.end:
+    if len(rows) and is_at_end(episode):
         load_markets(episode.trader, rows[len(rows) - 1])
 
 

@@ -1,41 +1,78 @@
 """Many steps of one episode in one call, for a network or for actions that are known beforehand."""
 
-from tapewise.strategies.bundles.deciding import Decider, write_action
+from typing import NamedTuple
+
+from tapewise.strategies.bundles.deciding import Decider, choose_action
+from tapewise.strategies.engine.observation import write_observation
+from tapewise.strategies.engine.state import Trader
 from tapewise.training.engine.episode import Episode, StepResult, is_truncated
 from tapewise.training.engine.venue_step import finish_step, open_step, run_to_decision
-from tapewise.venue.compiler import Float32Grid, Float64Grid, Table, compiled
+from tapewise.venue.compiler import (
+    Float32Grid,
+    Float64Grid,
+    Float64s,
+    Int64s,
+    Table,
+    compiled,
+    kernel,
+    without_gil,
+)
 from tapewise.venue.engine.state import Venue, market_index
 from tapewise.venue.events import Events
 from tapewise.venue.units import SCALE
 
 
+class Chunk(NamedTuple):
+    """Each grid has a row a step."""
+
+    actions: Float64Grid  # with no network, they are read and not written
+    markets: Float64Grid
+    results: Table[StepResult]
+    places: Int64s  # of the observation, at which the network is shown `stand_ins`
+    stand_ins: Float32Grid
+
+
 @compiled
+@without_gil
 def play(
     venue: Venue,
     episode: Episode,
     events: Events,
     rows: Float32Grid,
     decider: Decider,
-    actions: Float64Grid,
-    positions: Float64Grid,
-    results: Table[StepResult],
+    chunk: Chunk,
     start: int,
 ) -> tuple[int, bool]:
-    """Fill a row of each a step; with no network, read `actions`. Return the next row, and whether it ended.
+    """Return the next row of the chunk, and whether the episode has ended.
 
-    It stops short if the venue's fills must be drained: then call again from that row.
+    It stops short as `run_to_decision` does: then call again from that row.
     """
-    trader = episode.trader
+    trader, actions = episode.trader, chunk.actions
     for step in range(start, len(actions)):
         if len(decider.program.weights) and not episode.is_mid_step:
-            write_action(trader, decider, actions[step])
+            write_observation(trader, decider.observation)
+            for index in range(len(chunk.places)):
+                decider.observation[chunk.places[index]] = chunk.stand_ins[step, index]
+            choose_action(decider, actions[step])
         open_step(venue, episode, events, actions[step])
         if not run_to_decision(venue, episode, events, rows):
             return step, False
-        results[step] = finish_step(venue, episode)
-        for index in range(len(trader.symbols)):
-            market = venue.markets[market_index(venue, trader.symbols[index].symbol_id)]
-            positions[step, index] = market.position.qty / SCALE
+        chunk.results[step] = finish_step(venue, episode)
+        write_markets(venue, trader, chunk.markets[step])
         if venue.account.liquidations or is_truncated(episode):
             return step + 1, True
     return len(actions), False
+
+
+@compiled
+def note_markets(venue: Venue, trader: Trader, markets: Float64Grid, step: int) -> None:
+    write_markets(venue, trader, markets[step])
+
+
+@kernel
+def write_markets(venue: Venue, trader: Trader, out: Float64s) -> None:
+    """The venue's position in each of the trader's symbols, and then each one's mark."""
+    count = len(trader.symbols)
+    for index in range(count):
+        market = venue.markets[market_index(venue, trader.symbols[index].symbol_id)]
+        out[index], out[count + index] = market.position.qty / SCALE, market.mark / SCALE

@@ -34,7 +34,7 @@ def open_step(venue: Venue, episode: Episode, events: Events, action: Float64s) 
 
 @kernel
 def run_to_decision(venue: Venue, episode: Episode, events: Events, rows: Float32Grid) -> bool:
-    """False if the venue's fills must be drained: then call again."""
+    """False if the venue's fills must be drained, or the next window is needed: then call again."""
     trader = episode.trader
     while episode.cursor < episode.end and not venue.account.liquidations:
         if venue.fill_count > FILLS_TO_DRAIN:
@@ -56,6 +56,8 @@ def run_to_decision(venue: Venue, episode: Episode, events: Events, rows: Float3
             episode.last_desk = index
         if on_own_event(trader, trader.symbols[index], event) and take_row(episode, rows):
             return True
+    if episode.has_more and not venue.account.liquidations:
+        return False
     take_last_row(episode, rows)
     return True
 

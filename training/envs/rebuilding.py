@@ -10,7 +10,7 @@ from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.formulas.files import read_features
 from tapewise.strategies.observation_builder import ObservationBuilder
 from tapewise.training.envs.options import PER_SYMBOL
-from tapewise.training.envs.single import FloxTradingEnv
+from tapewise.training.envs.streamed import StreamedEnv
 from tapewise.venue.errors import InputError
 from tapewise.venue.profile import VenueProfile
 from tapewise.venue.stack import VenueStack
@@ -29,10 +29,9 @@ def rule_options(
     """The command line's rules, and a largest position that is worth `notional` at the first price."""
     options: dict[str, Any] = {name: {} for name in PER_SYMBOL}
     for instrument in (i for i in instruments_of(tape, profile) if i.symbol_id in symbol_ids):
-        prices = tape.trades["price"][tape.trades["symbol_id"] == instrument.symbol_id]
-        if not len(prices):
+        if not (first_price := tape._survey[instrument.symbol_id].first_price):
             raise InputError(f"symbol {instrument.name} has no trades in this part of the tape")
-        size = quantity_worth(notional, int(prices[0]) / SCALE, instrument.lot_size)
+        size = quantity_worth(notional, first_price / SCALE, instrument.lot_size)
         for name in PER_SYMBOL:
             options[name][instrument.symbol_id] = getattr(instrument, name, size)
     return options
@@ -46,9 +45,8 @@ def history_option(options: Mapping[str, Any], earlier: Tape | None) -> dict[str
     return {"history": earlier} if isinstance(read_features(features).features, dict) else {}
 
 
-def env_for_bundle(
-    bundle: Bundle, tape: Tape, stack: VenueStack, earlier: Tape | None = None, **changes: Any
-) -> FloxTradingEnv:
+def env_for_bundle(bundle: Bundle, tape: Tape, stack: VenueStack, earlier: Tape | None = None) -> StreamedEnv:
+    """The bundle must already have the tape's symbol ids. Its formulas warm up on any `earlier` tape."""
     settings, custom = bundle._manifest.settings, bundle._builders()
     actions = {i: symbol.action for i, symbol in settings.symbols.items()}
     first = actions[bundle.symbol_ids[0]]
@@ -57,7 +55,7 @@ def env_for_bundle(
         name: {i: getattr(action, name) for i, action in actions.items()} for name in PER_SYMBOL
     } | {
         "observation_builder": custom or default,
-        "features": default[bundle.symbol_ids[0]].features,  # so that one with no builder waits as long
+        "features": default[bundle.symbol_ids[0]].features,
         "n_open_slots": default[bundle.symbol_ids[0]].n_open_slots,
         "action_mode": "continuous" if first.qty is None else "discrete",
         "qty": first.qty or first.max_position,
@@ -67,4 +65,4 @@ def env_for_bundle(
         "decision_interval": f"{settings.decision_interval_ns}ns" if settings.decision_interval_ns else None,
     }
     source = tape_options(tape, bundle.symbol_ids, settings.is_keyed) | history_option(options, earlier)
-    return FloxTradingEnv.from_venue_stack(stack, **source, **options | changes)
+    return StreamedEnv.from_venue_stack(stack, **source, **options)

@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 
 from tapewise.replay.tape import TapeLike
 from tapewise.strategies.actions import DiscreteActions, continuous_action, keyed_action
+from tapewise.strategies.formulas.table import FormulaTable
 from tapewise.strategies.observer import Observation, Observer
 from tapewise.strategies.policy import DISCRETE_QTY_ATTRIBUTE
 from tapewise.strategies.settings import ActionSettings, PolicySettings
-from tapewise.training.envs.events import open_feed
-from tapewise.training.envs.formulas import table_of
+from tapewise.training.envs.events import EnvEvents, open_feed
+from tapewise.training.envs.formulas import Tables
 from tapewise.training.envs.options import EnvOptions, warn_of_coarse_ticks
 from tapewise.training.envs.starts import Starts
 from tapewise.venue.blueprint import Blueprint
@@ -45,8 +46,7 @@ class EnvSetup(EnvOptions):
         self._settings, self._builders = self._settle(
             sorted(sources), stack.profile if stack else None, tapes is not None
         )
-        self._feed = open_feed(sources)
-        self._table = table_of(self._settings, self._feed, self.history)
+        self._feed, self._table = self._open(sources)
         self._observer = Observer(self._settings, self._builders)
         self._symbol_ids = self._settings.symbol_ids
         first = self._settings.symbols[self._symbol_ids[0]].action
@@ -64,6 +64,10 @@ class EnvSetup(EnvOptions):
         """The env's trades as `(ts_ns, price, qty, side)`."""
         rows = self._feed.events[self._feed.trade_places()][["ts_ns", "price", "qty", "side"]].tolist()
         return [(ts_ns, price / SCALE, qty / SCALE, side) for ts_ns, price, qty, side in rows]
+
+    def _open(self, sources: Mapping[int, TapeLike]) -> tuple[EnvEvents, FormulaTable]:
+        feed = open_feed(sources)
+        return feed, Tables(self._settings, feed, self.history).table_of(feed.events, feed.end)
 
     def _prepare(self, simulator: Simulator) -> Blueprint:
         simulator.list_instruments(self._settings.instruments())

@@ -175,25 +175,31 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
 
     def _advance(self, action: NDArray[np.float64]) -> tuple[Any, ...]:
         """Return the fields of `StepResult`."""
-        episode, events, rows, simulator = self._episode, self._feed.events, self._table.rows, self._simulator
+        episode, simulator, out = self._episode, self._simulator, self._results
         seen = 0 if self._is_plain else max(episode.cursor, episode.start)
         self._last_action = action
         self._written = written = self._blank.copy()
         if simulator is None:
-            step_ideal(episode, events, rows, float(action[0]), written, self._results)
+            step_ideal(episode, self._feed.events, self._table.rows, float(action[0]), written, out)
         else:
-            while not step_one(simulator.venue, episode, events, rows, action, written, self._results):
-                simulator.store_fills()
+            venue = simulator.venue
+            while not step_one(venue, episode, self._feed.events, self._table.rows, action, written, out):
+                seen = self._go_on(simulator, seen)
         results = _unpack(self._results_row)
         self._last_info = info = info_of(results)
         if not self._is_plain:
             if self._observer.custom:
-                self._observer.dispatch(events[seen : episode.cursor])
+                self._observer.dispatch(self._feed.events[seen : episode.cursor])
             if simulator is None:
                 self._last_info = {key: info[key] for key in IDEAL_KEYS}
             elif self._observer.is_keyed:
                 info["positions"] = self._positions(simulator)
         return results
+
+    def _go_on(self, simulator: Simulator, seen: int) -> int:
+        """A compiled step has stopped short. Return the first event that the builders have yet to see."""
+        simulator.store_fills()
+        return seen
 
     def _positions(self, simulator: Simulator) -> dict[int, float]:
         return {i: simulator.market(i).position.qty / SCALE for i in self._symbol_ids}

@@ -1,31 +1,86 @@
 """What a policy must beat: scripts of market orders, for the policy's own tape, venue and cadence."""
 
+import math
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, TypeAlias
+
 import numpy as np
 
-from tapewise.strategies.engine.decoding import ACTION_WIDTH
-from tapewise.training.envs.single import FloxTradingEnv
-from tapewise.training.evaluation.rollout import Rollout
+from tapewise.replay.row_file import RowFile
+from tapewise.replay.tape import Tape
+from tapewise.strategies.settings import PolicySettings
+from tapewise.training.envs.options import PER_SYMBOL
+from tapewise.training.envs.rebuilding import tape_options
+from tapewise.training.envs.streamed import StreamedEnv
+from tapewise.training.evaluation.rollout import Script, follow
 from tapewise.training.evaluation.scores import Floats
+from tapewise.training.evaluation.steps import Rollout
+from tapewise.venue.events import Kind
+from tapewise.venue.simulator import REPORT_ROW
+from tapewise.venue.stack import VenueStack
+
+RANDOM_TWINS = 3
+
+Baselines: TypeAlias = list[tuple[str, Rollout]]  # those of one name are averaged
 
 
-def constant(share: float, symbols: int) -> Floats:
-    return _market_orders(np.full((1, symbols), share))
+def baseline_jobs(
+    policy: Rollout, settings: PolicySettings, tape: Tape, stack: VenueStack, places: list[int]
+) -> list[Callable[[Tape], tuple[str, Rollout]]]:
+    """`settings` give the rules, sizes and cadence. `places` are their symbols' among the policy's."""
+    ids, actions = settings.symbol_ids, {i: symbol.action for i, symbol in settings.symbols.items()}
+    sizes, start_ns = np.array([actions[i].max_position for i in ids]), int(policy.first["ts_ns"])
+    options: Mapping[str, Any] = {n: {i: getattr(actions[i], n) for i in ids} for n in PER_SYMBOL} | {
+        "reference_price": actions[ids[0]].reference_price,
+        "decide_every": settings.decide_every,
+        "decision_interval": f"{settings.decision_interval_ns}ns" if settings.decision_interval_ns else None,
+    }
+    skipped = _trades_before(tape, ids, start_ns)
+
+    def run(name: str, script: Script, streamed: Tape) -> tuple[str, Rollout]:
+        own = VenueStack(stack.profile, 1, stack._simulator.blueprint.equity)
+        env = StreamedEnv.from_venue_stack(own, **tape_options(streamed, ids, len(ids) > 1), **options)
+        # It starts with the policy, which may have waited for its formulas.
+        cadence = env._starts.template.trader.cadence
+        cadence.next_ns, cadence.trades_to_skip = start_ns, skipped
+        return name, follow(env, script)
+
+    twins = [
+        partial(run, "random", _shifted(policy, shift, sizes, places)) for shift in twin_shifts(len(policy))
+    ]
+    return [partial(run, "buy_and_hold", lambda first, count: np.ones((count, len(ids)))), *twins]
 
 
-def random_twin(policy: Rollout, env: FloxTradingEnv, rng: np.random.Generator) -> Floats:
-    """The policy's own positions at the wrong times: the same turnover and exposure, and no timing."""
-    settings = env._settings
-    sizes = [settings.symbols[i].action.max_position for i in settings.symbol_ids]
-    actions = _market_orders(shifted(policy.positions / sizes, rng).clip(-1, 1))
-    # A policy that was liquidated has fewer steps than the tape: the twin then stays flat.
-    return np.vstack([actions, constant(0, len(sizes))])
+def staying_flat(policy: Rollout) -> Rollout:
+    rows = np.array([policy.first, policy.last])
+    rows["equity"], rows["reward"], rows["held"], rows["target"] = policy.first["equity"], 0, 0, math.nan
+    (steps := RowFile(rows.dtype)).add(rows)
+    return Rollout(steps, RowFile(REPORT_ROW))
 
 
-def shifted(positions: Floats, rng: np.random.Generator) -> Floats:
-    return np.roll(positions, round(rng.uniform(0.1, 0.9) * len(positions)), axis=0)
+def twin_shifts(steps: int) -> list[int]:
+    """A twin takes the policy's own positions so many steps later: the same turnover, and no timing."""
+    return [round(share * steps) for share in np.random.default_rng(0).uniform(0.1, 0.9, RANDOM_TWINS)]
 
 
-def _market_orders(shares: Floats) -> Floats:
-    actions = np.zeros((len(shares), ACTION_WIDTH * shares.shape[1]))
-    actions[:, ::ACTION_WIDTH] = shares
-    return actions
+def _shifted(policy: Rollout, shift: int, sizes: Floats, places: list[int]) -> Script:
+    """A policy that was liquidated has fewer steps than the tape: the twin then stays flat."""
+
+    def targets(first: int, count: int) -> Floats:
+        known, start = min(max(len(policy) - first, 0), count), (first - shift) % len(policy) + 1
+        rows = policy.steps.read(start, start + known)
+        held = np.concatenate([rows, policy.steps.read(1, 1 + known - len(rows))])["held"][:, places]
+        return np.vstack([(held / sizes).clip(-1, 1), np.zeros((count - known, len(sizes)))])
+
+    return targets
+
+
+def _trades_before(tape: Tape, symbol_ids: list[int], ts_ns: int) -> int:
+    count = 0
+    for batch in tape.batches():
+        is_own = (batch["kind"] == Kind.TRADE.value) & np.isin(batch["symbol_id"], symbol_ids)
+        count += int(np.count_nonzero(is_own & (batch["ts_ns"] < ts_ns)))
+        if batch["ts_ns"][-1] >= ts_ns:
+            break
+    return count

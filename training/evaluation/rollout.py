@@ -1,23 +1,28 @@
-"""One episode of a model in an env, written down step by step."""
+"""One episode of a model or of a script in an env."""
 
 import math
-from array import array
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tapewise.replay.row_file import RowFile, divert_fills, rows_in_a_chunk
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.deciding import Decider
 from tapewise.strategies.bundles.kernels import Network, Program
 from tapewise.strategies.engine.decoding import ACTION_WIDTH
 from tapewise.strategies.models import Actor, Model
-from tapewise.training.engine.playing import play
+from tapewise.training.engine.playing import Chunk, note_markets, play, write_markets
 from tapewise.training.envs.info import RESULT_ROW, results_table
 from tapewise.training.envs.single import FloxTradingEnv
-from tapewise.training.evaluation.scores import Floats, drawdown_pct, sharpe
-from tapewise.venue.units import DAY_NS
+from tapewise.training.envs.streamed import StreamedEnv
+from tapewise.training.evaluation.scores import Floats, Ints
+from tapewise.training.evaluation.steps import Rollout, add_steps, step_row
+from tapewise.venue.simulator import REPORT_ROW
+
+# Gets the first step and a count. Gives the targets of those steps, as shares of the largest positions.
+Script: TypeAlias = Callable[[int, int], Floats]
 
 _CHUNK_STEPS = 4_096
 _NONE = np.empty(0, np.float32)
@@ -25,93 +30,108 @@ _NO_PROGRAM = Program(Network.allocate(inputs=0, layers=0, scalings=0, outputs=0
 _NO_NETWORK = Decider(_NO_PROGRAM, _NONE, _NONE, np.empty(0))
 
 
-@dataclass(frozen=True)
-class Curve:
-    """Equity at mark before the first order and after each step."""
+class StandIns(NamedTuple):
+    """What a model is shown in place of some of its observation. The run ends with the last row."""
 
-    ts_ns: NDArray[np.int64]
-    equity: Floats
-    rewards: Floats  # the changes in equity, unless the env has a penalty or a reward of its own
+    places: Ints
+    values: NDArray[np.float32]  # a row a step
 
-    @property
-    def return_pct(self) -> float:
-        return float(100 * (self.equity[-1] / self.equity[0] - 1))
-
-    def scores(self, fold: int = 0) -> dict[str, Any]:
-        ratio, steps = sharpe(self.rewards), len(self.rewards)
-        years = int(self.ts_ns.max() - self.ts_ns[0]) / (365 * DAY_NS)
-        return {
-            "fold": fold,
-            "return_pct": self.return_pct,
-            "sharpe": ratio,
-            "sharpe_annualised": ratio * math.sqrt(steps / years) if years else 0.0,
-            "max_drawdown_pct": float(drawdown_pct(self.equity).max()),
-            "total_reward": float(self.rewards.sum()),
-            "steps": steps,
-        }
+    def shown(self, observation: Any, step: int) -> NDArray[np.float32]:
+        parts = observation.values() if isinstance(observation, Mapping) else [observation]
+        flat: NDArray[np.float32] = np.concatenate(list(parts), axis=None, dtype=np.float32)
+        flat[self.places] = self.values[step]
+        return flat
 
 
-@dataclass(frozen=True)
-class Rollout(Curve):
-    positions: Floats  # after each step, one column a symbol
-    targets: Floats  # what each step's action asked for, as a share of max_position; NaN for a hold
-    is_liquidated: bool
+def roll_out(env: FloxTradingEnv, model: Model, stand_ins: StandIns | None = None) -> Rollout:
+    """The env needs a venue."""
+    if decider := decider_for(env, model):
+        return _play(env, decider, None, stand_ins)
+    return _step_through(env, model, stand_ins)
 
 
-def roll_out(env: FloxTradingEnv, model: Model) -> Rollout:
-    decider = _decider_for(env, model)
-    return _play(env, decider, env._hold[np.newaxis]) if decider else _step_through(env, model)
+def follow(env: FloxTradingEnv, script: Script) -> Rollout:
+    """By market order, in an env with continuous actions and the default reward. Only the account is kept."""
+    return _play(env, _NO_NETWORK, script, None)
 
 
-def follow(env: FloxTradingEnv, script: Floats) -> Rollout:
-    """A row of actions a step, in an env with a venue and the default reward. The last row repeats."""
-    return _play(env, _NO_NETWORK, script)
-
-
-def _decider_for(env: FloxTradingEnv, model: Model) -> Decider | None:
+def decider_for(env: FloxTradingEnv, model: Model) -> Decider | None:
     """None if a step needs any of the user's code."""
-    if type(env) is not FloxTradingEnv or env.venue_stack is None or env.reward_fn or env._has_keyed_actions:
+    if type(env) not in (FloxTradingEnv, StreamedEnv) or env.reward_fn or env._has_keyed_actions:
         return None
     if not isinstance(model, Bundle) or len(model.symbol_ids) != len(env._symbol_ids):
         return None
     return model._decider(env._observer, env._discrete)
 
 
-def _play(env: FloxTradingEnv, decider: Decider, script: Floats) -> Rollout:
-    _, info = env.reset()
-    simulator, episode, market = env._simulator, env._episode, (env._feed.events, env._table.rows)
-    assert simulator is not None
-    table, parts, has_ended = results_table(_CHUNK_STEPS), [], False
+class _Writer:
+    """Resets the env, and takes down its steps a chunk at a time."""
+
+    def __init__(self, env: FloxTradingEnv, stand_ins: StandIns | None, keeps_symbols: bool = True) -> None:
+        assert env._simulator
+        symbols, (self.observation, info) = len(env._symbol_ids), env.reset()
+        self.simulator, self.steps = env._simulator, RowFile(step_row(symbols * keeps_symbols))
+        self.most_steps = math.inf if stand_ins is None else len(stand_ins.values)
+        self.size = min(rows_in_a_chunk(step_row(symbols)), _CHUNK_STEPS)
+        self.markets = np.empty((self.size, 2 * symbols))
+        self.actions = np.zeros((self.size, ACTION_WIDTH * symbols))
+        # Any other env is a user's, who may still ask its stack for the fills.
+        self._fills = divert_fills(self.simulator) if isinstance(env, StreamedEnv) else None
+        write_markets(self.simulator.venue, env._trader, self.markets[0])
+        start = np.array([info["ts_ns"]]), np.array([info["equity_at_mark"]]), np.zeros(1)
+        add_steps(self.steps, *start, self.markets[:1], math.nan)
+
+    @property
+    def room(self) -> int:
+        return int(min(self.size, self.most_steps + 1 - len(self.steps)))
+
+    def add(self, ts_ns: Ints, equity: Floats, rewards: Floats) -> None:
+        count = len(ts_ns)
+        add_steps(
+            self.steps, ts_ns, equity, rewards, self.markets[:count], self.actions[:count, ::ACTION_WIDTH]
+        )
+
+    def rollout(self) -> Rollout:
+        fills, account = (
+            RowFile(REPORT_ROW) if self._fills is None else self._fills,
+            self.simulator.venue.account,
+        )
+        fills.add(self.simulator.fill_rows())
+        return Rollout(self.steps, fills, account.liquidations > 0, account.fees_paid, account.funding_paid)
+
+
+def _play(
+    env: FloxTradingEnv, decider: Decider, script: Script | None, stand_ins: StandIns | None
+) -> Rollout:
+    writer, has_ended = _Writer(env, stand_ins, keeps_symbols=script is None), False
+    simulator, episode, table = writer.simulator, env._episode, results_table(writer.size)
     results = table.raw_rows().view(RESULT_ROW).ravel()
-    while not has_ended:
-        actions = script.take(episode.steps + np.arange(_CHUNK_STEPS), axis=0, mode="clip")
-        positions, done = np.empty((_CHUNK_STEPS, len(env._symbol_ids))), 0
-        while done < _CHUNK_STEPS and not has_ended:
-            done, has_ended = play(
-                simulator.venue, episode, *market, decider, actions, positions, table, done
-            )
-            simulator.store_fills()
-        columns = results["ts_ns"], results["equity_at_mark"], results["reward"]
-        parts.append([part[:done].copy() for part in (*columns, positions, actions[:, ::ACTION_WIDTH])])
+    places, values = stand_ins or (np.empty(0, np.int64), np.empty((0, 0), np.float32))
+    while not has_ended and (room := writer.room):
+        if script:
+            writer.actions[:room, ::ACTION_WIDTH] = script(episode.steps, room)
+        chunk, done = Chunk(writer.actions[:room], writer.markets, table, places, values[episode.steps :]), 0
+        while True:
+            market = env._feed.events, env._table.rows
+            done, has_ended = play(simulator.venue, episode, *market, decider, chunk, done)
+            if has_ended or done == room:
+                break
+            env._go_on(simulator, 0)
+        writer.add(*(results[name][:done] for name in ("ts_ns", "equity_at_mark", "reward")))
     env._is_running = False
-    times, equity, rewards, by_symbol, targets = map(np.concatenate, zip(*parts, strict=True))
-    times, equity = np.append(info["ts_ns"], times), np.append(info["equity_at_mark"], equity)
-    return Rollout(times, equity, rewards, by_symbol, targets, bool(results["terminated"][done - 1]))
+    return writer.rollout()
 
 
-def _step_through(env: FloxTradingEnv, model: Model) -> Rollout:
-    (observation, info), actor = env.reset(), Actor(model)
-    times, equity = array("q", [info["ts_ns"]]), array("d", [info["equity_at_mark"]])
-    rewards, positions, actions = array("d"), array("d"), bytearray()
-    is_keyed, terminated, truncated = "positions" in info, False, False
-    while not (terminated or truncated):
-        observation, reward, terminated, truncated, info = env.step(actor.act(observation))
-        times.append(info["ts_ns"])
-        equity.append(info["equity_at_mark"])
-        rewards.append(reward)
-        positions.extend(info["positions"].values() if is_keyed else (info["position"],))
-        actions += env._last_action.tobytes()
-    steps = len(rewards)
-    targets = np.frombuffer(actions).reshape(steps, -1, ACTION_WIDTH)[:, :, 0]
-    by_symbol = np.asarray(positions).reshape(steps, -1)
-    return Rollout(np.asarray(times), np.asarray(equity), np.asarray(rewards), by_symbol, targets, terminated)
+def _step_through(env: FloxTradingEnv, model: Model, stand_ins: StandIns | None) -> Rollout:
+    writer, actor, has_ended = _Writer(env, stand_ins), Actor(model), False
+    observation = writer.observation
+    while not has_ended and (room := writer.room):
+        rows: list[tuple[int, float, float]] = []
+        while not has_ended and len(rows) < room:
+            shown = stand_ins.shown(observation, env._episode.steps) if stand_ins else observation
+            observation, reward, terminated, truncated, info = env.step(actor.act(shown))
+            note_markets(writer.simulator.venue, env._trader, writer.markets, len(rows))
+            writer.actions[len(rows)], has_ended = env._last_action, terminated or truncated
+            rows.append((info["ts_ns"], info["equity_at_mark"], reward))
+        writer.add(*map(np.array, zip(*rows, strict=True)))
+    return writer.rollout()

@@ -1,61 +1,72 @@
-"""Figures that sum up a run, and how far they can be trusted."""
+"""Figures that sum up a run."""
 
 import math
 from collections.abc import Mapping, Sequence
 from statistics import NormalDist, fmean, stdev
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats: TypeAlias = NDArray[np.float64]
+Ints: TypeAlias = NDArray[np.int64]
 
-MIN_STEPS_FOR_VERDICT = 30
-_RESAMPLES = 4_000
-
-
-def sharpe(rewards: Floats) -> float:
-    """The mean step reward over its standard deviation, not annualised. 0 if the rewards never vary."""
-    spread = float(rewards.std()) if len(rewards) > 1 else 0.0
-    return float(rewards.mean()) / spread if spread else 0.0
+_ROUNDING = 1e-12  # a variance below this share of the mean square is only what the sums lost
 
 
-def drawdown_pct(equity: Floats) -> Floats:
+class Moments(NamedTuple):
+    """The sums of the powers of some step rewards, so that the rewards need not be kept."""
+
+    steps: float = 0
+    total: float = 0.0
+    squares: float = 0.0
+    cubes: float = 0.0
+    fourths: float = 0.0
+
+    @classmethod
+    def of(cls, rewards: Floats) -> "Moments":
+        squares = rewards * rewards
+        return cls(
+            len(rewards), *(float(part.sum()) for part in (rewards, squares, squares * rewards, squares**2))
+        )
+
+    def plus(self, other: "Moments") -> "Moments":
+        return Moments(*(own + theirs for own, theirs in zip(self, other, strict=True)))
+
+    @property
+    def sharpe(self) -> float:
+        """The mean over the standard deviation, not annualised. 0 if the rewards never vary."""
+        return self.total / self.steps / deviation if (deviation := self._deviation) else 0.0
+
+    def skew_and_kurtosis(self) -> tuple[float, float]:
+        if not (deviation := self._deviation):
+            return 0.0, 0.0
+        mean, second, third, fourth = (power / self.steps for power in self[1:])
+        skew = (third - 3 * mean * second + 2 * mean**3) / deviation**3
+        return skew, (fourth - 4 * mean * third + 6 * mean**2 * second - 3 * mean**4) / deviation**4
+
+    @property
+    def _deviation(self) -> float:
+        spread = self.squares - self.total**2 / max(self.steps, 1)
+        return math.sqrt(spread / self.steps) if spread > _ROUNDING * self.squares else 0.0
+
+
+def drawdown_pct(equity: Floats, earlier_peak: float = -math.inf) -> Floats:
     """How far each value lies below the highest before it."""
-    return 100 * (1 - equity / np.maximum.accumulate(equity))
+    return 100 * (1 - equity / np.maximum(np.maximum.accumulate(equity), earlier_peak))
 
 
-def total_interval(rewards: Floats) -> tuple[float, float]:
-    """Of the sum, at 95%. It resamples circular blocks of √n steps, as nearby rewards move together."""
-    count = len(rewards)
-    block = math.isqrt(count)
-    running = np.cumsum(np.concatenate([[0.0], rewards, rewards[: block - 1]]))
-    block_sums, rng = running[block:] - running[:-block], np.random.default_rng(0)
-    totals = [block_sums[rng.integers(count, size=count // block)].mean() for _ in range(_RESAMPLES)]
-    low, high = np.quantile(totals, [0.025, 0.975]) * count / block
-    return float(low), float(high)
-
-
-def verdict(interval: Sequence[float], steps: int) -> str:
-    low, high = interval
-    if steps < MIN_STEPS_FOR_VERDICT or low <= 0 <= high:
-        return "no evidence"
-    return "edge" if low > 0 else "loses"
-
-
-def deflated_sharpe(tries: Sequence[Floats], trials: int) -> dict[str, float]:
+def deflated_sharpe(tries: Sequence[Moments], trials: int) -> dict[str, float]:
     """Bailey and López de Prado's test of the best of several tries, against the best that luck gives."""
-    ratios, normal = [sharpe(rewards) for rewards in tries], NormalDist()
-    ratio, rewards = max(ratios), tries[int(np.argmax(ratios))]
-    degrees = max(len(rewards) - 1, 1)
+    best, normal = max(tries, key=lambda moments: moments.sharpe), NormalDist()
+    ratio, degrees = best.sharpe, max(best.steps - 1, 1)
     # Tries that agree closely are still each as uncertain as one sample is.
-    spread = max(stdev(ratios) if len(ratios) > 1 else 0.0, degrees**-0.5)
+    spread = max(stdev(moments.sharpe for moments in tries) if len(tries) > 1 else 0.0, degrees**-0.5)
     by_luck = 0.0
     if trials > 1:
         usual, rare = normal.inv_cdf(1 - 1 / trials), normal.inv_cdf(1 - 1 / (trials * math.e))
         by_luck = spread * ((1 - np.euler_gamma) * usual + np.euler_gamma * rare)
-    standard = (rewards - rewards.mean()) / (rewards.std() or 1.0)
-    skew, kurtosis = float(np.mean(standard**3)), float(np.mean(standard**4))
+    skew, kurtosis = best.skew_and_kurtosis()
     variance = max(1 - skew * ratio + (kurtosis - 1) / 4 * ratio**2, 1e-12) / degrees
     return {
         "trials": trials,

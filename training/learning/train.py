@@ -15,13 +15,15 @@ from tapewise.replay.source import Progress, no_progress
 from tapewise.replay.tape import Tape
 from tapewise.strategies.bundles.builders import SOURCE_FACT, BuilderFactory
 from tapewise.strategies.bundles.bundle import Bundle
-from tapewise.strategies.bundles.manifest import TrainingTape
+from tapewise.strategies.bundles.collapse import COLLAPSED_FACT, asks_for_one_position
+from tapewise.strategies.bundles.manifest import TRIES_FACT, TrainingTape
 from tapewise.strategies.observation_builder import ObservationBuilder
 from tapewise.strategies.settings import PolicySettings
 from tapewise.training.envs.rebuilding import history_option, tape_options
 from tapewise.training.envs.single import FloxTradingEnv
 from tapewise.training.envs.vector import FloxVectorEnv
-from tapewise.training.evaluation.rollout import Curve, roll_out
+from tapewise.training.evaluation.rollout import roll_out
+from tapewise.training.evaluation.steps import Rollout
 from tapewise.training.learning.bundling import make_bundle, with_weights_of
 from tapewise.training.learning.checkpoints import Checkpoint
 from tapewise.training.learning.recipe import NUM_ENVS, Lessons, Recipe
@@ -44,7 +46,7 @@ _EPISODE_STEPS = 256
 class Course(NamedTuple):
     env: FloxVectorEnv | StockVectorEnv
     validation_env: Any
-    validate: Callable[[Bundle], Curve]
+    validate: Callable[[Bundle], Rollout]
     seen: TrainingTape
     builder_digest: str | None = None
 
@@ -103,7 +105,13 @@ def learn(
 
     best = len(returns) - 1 - int(np.argmax(returns[::-1]))
     facts: dict[str, Any] = {"algorithm": recipe.algorithm, "seed": recipe.seed, "steps": learner.steps}
-    facts |= {"selected_at_step": goals[best], "validation_return_pct": returns[best]}
+    facts |= {
+        "selected_at_step": goals[best],
+        "validation_return_pct": returns[best],
+        TRIES_FACT: len(returns),
+    }
+    kept = Bundle(bundle._manifest, checkpoint.best, bundle._given_builder)
+    facts[COLLAPSED_FACT] = int(asks_for_one_position(validate(kept).sampled_targets()))
     source = {SOURCE_FACT: builder_digest} if builder_digest else {}
     manifest = bundle._manifest.model_copy(update={"tape": seen, "training": facts | source})
     speed = {"seconds": seconds, "steps_per_second": (learner.steps - resumed_at) / seconds}

@@ -1,98 +1,92 @@
-"""The report's charts."""
+"""The charts of what a run earned."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
-from numpy.typing import NDArray
 
-from tapewise.replay.tape import Tape
-from tapewise.training.evaluation.judge import Evaluation
-from tapewise.training.evaluation.rollout import Curve
-from tapewise.training.evaluation.scores import drawdown_pct
-from tapewise.training.report.thinning import outline, sample
+from tapewise.training.evaluation.curves import Curve
+from tapewise.training.evaluation.evaluation import Evaluation
+from tapewise.training.evaluation.scores import Floats, Ints
+from tapewise.training.report.drawing import (
+    AMBER,
+    BLUE,
+    GAIN,
+    GREY,
+    LOSS,
+    MARKERS,
+    SYMBOLS_DRAWN,
+    Chart,
+    as_text,
+    drawdown,
+    figure,
+    line,
+    most_traded_note,
+    signed_bars,
+    timeline,
+)
+from tapewise.training.report.thinning import sample
 from tapewise.training.report.wording import NAMES
-from tapewise.venue.messages import BUY, SELL
+from tapewise.venue.formatting import amount
 from tapewise.venue.units import MS_NS, SCALE
 
-BLUE, GREY, GAIN, LOSS = "#1f5fbf", "#8a93a0", "#0f8a6a", "#d1495b"
-_BASELINE_COLOURS = {"flat": GREY, "buy_and_hold": "#d98e04", "random": "#8e6bbf", "next_open": "#5fb0d9"}
-_SYMBOLS_DRAWN = 6
-_GRID = {"gridcolor": "#e9ecf1", "zerolinecolor": "#c5cbd4"}
-STYLE = {
-    "template": "none",
-    "font": {"family": "system-ui, sans-serif", "size": 12, "color": "#3a4250"},
-    "margin": {"l": 70, "r": 20, "t": 24, "b": 44},
-    "legend": {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
-}
-MARKERS: dict[int, tuple[str, dict[str, Any]]] = {
-    BUY: ("buy", {"symbol": "triangle-up", "color": GAIN, "size": 6}),
-    SELL: ("sell", {"symbol": "triangle-down", "color": LOSS, "size": 6}),
-}
+_BASELINE_COLOURS = {"flat": GREY, "buy_and_hold": AMBER, "random": "#8e6bbf", "next_open": "#5fb0d9"}
+# As NumPy and Plotly spell each.
+_PERIODS = {"hour": ("h", 3_600_000), "day": ("D", 86_400_000), "month": ("M", "M1"), "year": ("Y", "M12")}
+_MOST_PERIODS = 130
 
 
-class Chart(NamedTuple):
-    title: str
-    note: str
-    figure: Any
-    is_wide: bool = True
-
-
-def charts_of(figures: Mapping[str, Any], parts: Sequence[Evaluation], tape: Tape) -> Iterator[Chart]:
+def account_charts(figures: Mapping[str, Any], parts: Sequence[Evaluation], subject: str) -> Iterator[Chart]:
     """`parts` follow each other in time: one evaluation, or one seed's folds."""
     times, equity = _stitched([part.policy for part in parts])
-    lines = [line("policy", times, equity, BLUE, width=2.2)]
+    lines = [line(subject, times, equity, BLUE, width=2.2)]
     for name in parts[0].baselines:
         lines.append(
             line(NAMES[name], *_stitched([p.baselines[name] for p in parts]), _BASELINE_COLOURS[name])
         )
     note = "The first seed, with each fold's PnL added to the one before." if "folds" in figures else ""
-    yield Chart("Equity", note, timeline(lines, 360, yaxis_tickformat=",.0f"))
+    yield Chart("Equity", note, timeline(lines, 360))
     yield drawdown(times, equity)
     if "folds" in figures:
         yield _folds(figures["folds"])
-    symbol_ids = parts[0].symbol_ids
-    for place, symbol_id in enumerate(symbol_ids[:_SYMBOLS_DRAWN]):
-        yield from _symbol(parts, tape, place, symbol_id)
-    if "pnl" in parts[0].figures:
-        yield _costs({name: sum(p.figures["pnl"][name] for p in parts) for name in parts[0].figures["pnl"]})
-        targets = np.concatenate([part.policy.targets.ravel() for part in parts])
-        yield _buys_and_sells(targets) if "next_open" in figures else _actions(targets)
 
 
-def _symbol(parts: Sequence[Evaluation], tape: Tape, place: int, symbol_id: int) -> Iterator[Chart]:
-    name = tape.symbols[symbol_id].name or f"symbol {symbol_id}"
-    times = np.concatenate([part.policy.ts_ns[1:] for part in parts])
-    all_ns = tape.trades["ts_ns"]
-    is_shown = (
-        (tape.trades["symbol_id"] == symbol_id) & (all_ns >= parts[0].policy.ts_ns[0]) & (all_ns <= times[-1])
-    )
-    if not is_shown.any():
-        return
-    traces = [line("price", all_ns[is_shown], tape.trades["price"][is_shown] / SCALE, GREY)]
-    fills = np.concatenate([part.fills[part.fills["symbol_id"] == symbol_id] for part in parts])
-    drawn = fills[sample(len(fills))]
-    for side, (label, marker) in MARKERS.items():
-        own = drawn[drawn["side"] == side]
-        traces.append(
-            go.Scatter(
-                x=own["ts_ns"] / MS_NS, y=own["price"] / SCALE, name=label, mode="markers", marker=marker
-            )
+def symbol_charts(parts: Sequence[Evaluation]) -> Iterator[Chart]:
+    names, counts = parts[0].names, np.sum([part.fill_counts for part in parts], axis=0)
+    if len(names) > SYMBOLS_DRAWN:
+        bars = go.Bar(x=list(map(as_text, names.values())), y=counts, marker_color=BLUE)
+        yield Chart(
+            "Fills by symbol", most_traded_note(len(names)), figure([bars], 240, xaxis_type="category")
         )
-    note = f"{len(drawn):,} of {len(fills):,} fills are drawn." if len(drawn) < len(fills) else ""
-    yield Chart(f"Price and fills: {name}", note, timeline(traces, 320, yaxis_tickformat=",~r"))
-    held = line(
-        "position", times, np.concatenate([part.policy.positions[:, place] for part in parts]), BLUE, 1
-    )
-    yield Chart(f"Position: {name}", "", timeline([held.update(line_shape="hv", showlegend=False)], 180))
+    for place in sorted(np.argsort(-counts, kind="stable")[:SYMBOLS_DRAWN].tolist()):
+        symbol_id, name = list(names.items())[place]
+        name = f"symbol {name}" if name == str(symbol_id) else name
+        times, prices = _joined(parts, 1 + len(names) + place)
+        if not prices.any():
+            continue
+        traces = [line("price", times, np.where(prices > 0, prices, prices[prices > 0][0]), GREY)]
+        fills = np.concatenate([part.fills[part.fills["symbol_id"] == symbol_id] for part in parts])
+        drawn = fills[sample(len(fills))]
+        for side, (label, marker) in MARKERS.items():
+            x, y = (
+                drawn["ts_ns"][drawn["side"] == side] / MS_NS,
+                drawn["price"][drawn["side"] == side] / SCALE,
+            )
+            traces.append(go.Scatter(x=x, y=y, name=label, mode="markers", marker=marker))
+        note = f"{len(drawn):,} of {counts[place]:,} fills are drawn." if len(drawn) < counts[place] else ""
+        yield Chart(f"Price and fills: {name}", note, timeline(traces, 320))
+        held = line("position", *_joined(parts, 1 + place), BLUE, 1)
+        # A step's order fills early in it.
+        yield Chart(f"Position: {name}", "", timeline([held.update(line_shape="vh", showlegend=False)], 180))
 
 
-def _costs(pnl: Mapping[str, float]) -> Chart:
+def costs_chart(parts: Sequence[Evaluation]) -> Chart:
+    pnl = {name: sum(part.figures["pnl"][name] for part in parts) for name in parts[0].figures["pnl"]}
     steps = go.Waterfall(
         x=[NAMES.get(name, name) for name in pnl],
         y=list(pnl.values()),
-        text=[f"{value:+,.2f}" for value in pnl.values()],
+        text=list(map(amount, pnl.values())),
         measure=["total" if name == "net" else "relative" for name in pnl],
         increasing_marker_color=GAIN,
         decreasing_marker_color=LOSS,
@@ -100,66 +94,68 @@ def _costs(pnl: Mapping[str, float]) -> Chart:
         textposition="outside",
         cliponaxis=False,
     )
-    return Chart(
-        "Costs", "From price moves to net PnL.", _figure([steps], 280, yaxis_tickformat=",~r"), False
+    return Chart("Costs", "From price moves to net PnL.", figure([steps], 280), False)
+
+
+def periods_chart(parts: Sequence[Evaluation]) -> Chart:
+    """By the shortest period of which there are few enough to read."""
+    hours = np.concatenate([part.policy.hours for part in parts]).astype("datetime64[h]")
+    gains = np.concatenate([part.policy.hourly_gains for part in parts]) * 100 / parts[0].policy.lasts[0, 0]
+    by_period = {name: hours.astype(f"datetime64[{unit}]") for name, (unit, _) in _PERIODS.items()}
+    name = next((n for n, own in by_period.items() if np.ptp(own.view(np.int64)) < _MOST_PERIODS), "year")
+    periods, places = np.unique(by_period[name], return_inverse=True)
+    starts, gains = np.datetime_as_string(periods.astype("datetime64[s]")), np.bincount(places, gains)
+    bars = signed_bars(starts, gains.tolist(), xperiod=_PERIODS[name][1], xperiodalignment="middle")
+    drawn = figure([bars], 280, yaxis_ticksuffix="%", xaxis_type="date")
+    return Chart(f"Return by {name}", "Of the opening equity.", drawn, False)
+
+
+def comparison_charts(a: Evaluation, b: Evaluation) -> Iterator[Chart]:
+    """At the prices that the comparison is on."""
+    curves = [own.baselines.get("next_open", own.policy) for own in (a, b)]
+    (a_ns, a_pct), (b_ns, b_pct) = (
+        (ns, 100 * (equity / equity[0] - 1)) for ns, equity in (c.line() for c in curves)
     )
+    note = "With orders filled at the next open." * ("next_open" in a.baselines)
+    lines = [line("A", a_ns, a_pct, BLUE, 2), line("B", b_ns, b_pct, AMBER, 2)]
+    span = np.datetime_as_string(
+        np.array([min(a_ns[0], b_ns[0]), max(a_ns[-1], b_ns[-1])], "datetime64[ns]"), "ms"
+    )
+    yield Chart("Return", note, timeline(lines, 340, yaxis_ticksuffix="%").update_xaxes(range=span))
+    times = np.union1d(a_ns, b_ns)
+    lead = np.subtract(*(np.interp(times, c.ts_ns, 100 * c.lasts[:, 0] / c.lasts[0, 0]) for c in curves))
+    trace = line("A less B", times, lead, GREY).update(fill="tozeroy", showlegend=False)
+    yield Chart("A less B", "", timeline([trace], 220, yaxis_ticksuffix="%"))
 
 
-def drawdown(ts_ns: NDArray[Any], equity: NDArray[np.float64]) -> Chart:
-    fall = line("drawdown", ts_ns, -drawdown_pct(equity), LOSS).update(fill="tozeroy", showlegend=False)
-    return Chart("Drawdown", "", timeline([fall], 180, yaxis_ticksuffix="%"))
-
-
-def _actions(targets: NDArray[np.float64]) -> Chart:
-    levels = np.linspace(-1, 1, 11)
-    asked = np.rint((targets[np.isfinite(targets)].clip(-1, 1) + 1) * 5).astype(np.intp)
-    counts = [*np.bincount(asked, minlength=len(levels)), len(targets) - len(asked)]
-    labels = [*(f"{level:+.0%}" if round(level, 1) else "flat" for level in levels), "hold"]
-    bars = go.Bar(x=labels, y=np.divide(counts, len(targets)), marker_color=BLUE)
-    figure = _figure([bars], 280, yaxis_tickformat=".0%", xaxis_type="category")
-    return Chart("Actions", "How often it asked for each share of its largest position.", figure, False)
-
-
-def _buys_and_sells(targets: NDArray[np.float64]) -> Chart:
-    bars = go.Bar(x=["sell", "buy"], y=[1 - targets.mean(), targets.mean()], marker_color=BLUE)
-    figure = _figure([bars], 280, yaxis_tickformat=".0%")
-    return Chart("Actions", "How often it asked for each, whatever it held.", figure, False)
+def paired_charts(sides: Mapping[str, Iterable[Chart]]) -> Iterator[Chart]:
+    """Each side's charts, with like beside like."""
+    by_title: dict[str, list[Chart]] = {}
+    for side, charts in sides.items():
+        for chart in charts:
+            by_title.setdefault(chart.title, []).append(chart._replace(title=f"{side} · {chart.title}"))
+    for alike in by_title.values():
+        yield from (chart._replace(is_wide=len(alike) == 1) for chart in alike)
 
 
 def _folds(folds: Sequence[Mapping[str, Any]]) -> Chart:
-    returns = [fold["return_pct"] for fold in folds]
     runs = [(fold["fold"], run["return_pct"]) for fold in folds for run in fold["runs"]]
-    colours = [GAIN if value > 0 else LOSS for value in returns]
-    bars = go.Bar(
-        x=[fold["fold"] for fold in folds], y=returns, marker_color=colours, showlegend=False, name="mean"
-    )
+    bars = signed_bars([fold["fold"] for fold in folds], [fold["return_pct"] for fold in folds], name="mean")
     dots = go.Scatter(
         x=[x for x, _ in runs], y=[y for _, y in runs], mode="markers", marker_color="#222", name="seed"
     )
-    figure = _figure([bars, dots], 260, yaxis_ticksuffix="%", xaxis_type="category", xaxis_title="fold")
-    return Chart("Folds", "The return in each test window.", figure)
+    drawn = figure([bars, dots], 260, yaxis_ticksuffix="%", xaxis_type="category", xaxis_title="fold")
+    return Chart("Folds", "The return in each test window.", drawn)
 
 
-def _stitched(curves: Sequence[Curve]) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    gains = np.cumsum([0.0, *(curve.equity[-1] - curve.equity[0] for curve in curves)])
-    equity = [curve.equity + gain for curve, gain in zip(curves, gains, strict=False)]
-    return np.concatenate([curve.ts_ns for curve in curves]), np.concatenate(equity)
+def _joined(parts: Sequence[Evaluation], column: int) -> tuple[Ints, Floats]:
+    times, values = zip(*(part.policy.line(column) for part in parts), strict=True)
+    return np.concatenate(times), np.concatenate(values)
 
 
-def line(name: str, ts_ns: NDArray[Any], values: NDArray[Any], colour: str, width: float = 1.3) -> Any:
-    kept, pen = outline(values), {"color": colour, "width": width}
-    return go.Scatter(x=ts_ns[kept] / MS_NS, y=values[kept], name=name, mode="lines", line=pen)
-
-
-def timeline(traces: Sequence[Any], height: int, **layout: Any) -> Any:
-    # Plotly would show numbers in the reader's own time zone; text stays in UTC.
-    for trace in traces:
-        trace.x = np.datetime_as_string(np.asarray(trace.x).astype("datetime64[ms]"))
-    # Markers would pad the axis, and the charts would no longer line up.
-    return _figure(traces, height, xaxis_type="date", xaxis_range=[traces[0].x[0], traces[0].x[-1]], **layout)
-
-
-def _figure(traces: Sequence[Any], height: int, **layout: Any) -> Any:
-    return go.Figure(traces, STYLE | {"height": height, "xaxis": _GRID, "yaxis": _GRID}).update_layout(
-        **layout
+def _stitched(curves: Sequence[Curve]) -> tuple[Ints, Floats]:
+    times, equities = zip(*(curve.line() for curve in curves), strict=True)
+    gains = np.cumsum([0.0, *(equity[-1] - equity[0] for equity in equities)])
+    return np.concatenate(times), np.concatenate(
+        [own + gain for own, gain in zip(equities, gains, strict=False)]
     )

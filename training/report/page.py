@@ -1,14 +1,19 @@
 """One HTML file that works offline."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tapewise.replay.tape import Tape
-from tapewise.training.evaluation.judge import Evaluation
-from tapewise.training.report import wording
+from tapewise.training.evaluation.evaluation import Evaluation
+from tapewise.training.evaluation.influence import Influence
+from tapewise.training.report.wording import Summary
 from tapewise.venue.errors import InputError
 from tapewise.venue.files import write_whole
+
+if TYPE_CHECKING:  # it brings Plotly, which only a report needs
+    from tapewise.training.report.drawing import Chart
+
+_SIMULATED = "Fills are simulated, and a result on one period promises nothing about the next."
 
 
 def check_report_path(path: Path | None) -> None:
@@ -17,31 +22,35 @@ def check_report_path(path: Path | None) -> None:
         raise InputError(f"{path} exists and is not an HTML file: choose another name for the report")
 
 
+def charts_of(
+    figures: Mapping[str, Any], parts: Sequence[Evaluation], subject: str, influence: Influence | None = None
+) -> Iterator["Chart"]:
+    from tapewise.training.report import charts
+    from tapewise.training.report.behaviour import behaviour_charts
+
+    yield from charts.account_charts(figures, parts, subject)
+    yield from charts.symbol_charts(parts)
+    yield charts.costs_chart(parts)
+    yield charts.periods_chart(parts)
+    yield from behaviour_charts(parts, influence)
+
+
 def write_report(
-    path: Path, title: str, figures: Mapping[str, Any], parts: Sequence[Evaluation], tape: Tape
+    path: Path,
+    title: str,
+    summary: Summary,
+    charts: Iterable["Chart"],
+    notes: Sequence[str] = (),
+    footnote: str = _SIMULATED,
 ) -> None:
-    from tapewise.training.report.charts import charts_of
-
-    is_sweep = "folds" in figures
-    write_page(
-        path,
-        title=title,
-        verdict=figures["verdict"],
-        reason=wording.verdict_reason(figures),
-        warnings=figures["warnings"],
-        facts=[(name, text) for name, text in wording.facts_of(figures) if name != "verdict"],
-        heads=wording.FOLD_HEADS if is_sweep else wording.COMPARISON_HEADS,
-        rows=wording.fold_rows(figures) if is_sweep else wording.comparison_rows(figures),
-        charts=charts_of(figures, parts, tape),
-        notes=tape.notes,
-        footnote="Fills are simulated, and a result on one period promises nothing about the next.",
-    )
+    check_report_path(path)
+    content = {"title": title, "summary": summary, "charts": charts, "notes": notes, "footnote": footnote}
+    write_whole(path, rendered("report", **content).encode(errors="replace"))
 
 
-def write_page(path: Path, **content: Any) -> None:
+def rendered(template: str, **content: Any) -> str:
     import jinja2
     from plotly.offline import get_plotlyjs
 
     pages = jinja2.Environment(loader=jinja2.PackageLoader(__package__ or "", "."), autoescape=True)
-    page = pages.get_template("report.html.jinja").render(plotly_js=get_plotlyjs(), **content)
-    write_whole(path, page.encode(errors="replace"))
+    return pages.get_template(f"{template}.html.jinja").render(plotly_js=get_plotlyjs, **content)

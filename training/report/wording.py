@@ -1,69 +1,135 @@
-"""An evaluation's or a sweep's figures in words. The terminal and the HTML report say the same."""
+"""A job's figures in words. The terminal, the report and a notebook say the same."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
-from typing import Any
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, NamedTuple
 
+from tapewise.venue.formatting import amount, counted, percent, percent_range, share
 from tapewise.venue.units import SECOND_NS
 
-COMPARISON_HEADS = ("", "return", "Sharpe", "max drawdown", "turnover")
-FOLD_HEADS = ("fold", "test from (UTC)", "seed", "return", "Sharpe", "max drawdown", "fills")
 NAMES = {
     "flat": "staying flat",
     "buy_and_hold": "buy and hold",
     "random": "random, same turnover",
-    "next_open": "policy, at the next open",
+    "next_open": "at the next open",
     "price_moves": "price moves",
 }
-_MEANINGS = {"edge": "lies above zero", "no evidence": "includes zero", "loses": "lies below zero"}
+GATE_HEADS = "policy", "side", "start", "end", "return", "Sharpe", "fills", "decay"
+_SCORE_HEADS = "return", "Sharpe", "max drawdown"
 
 
-def verdict_reason(figures: Mapping[str, Any]) -> str:
-    low, high = figures["return_interval_pct"]
-    is_too_short = figures["verdict"] == "no evidence" and not low <= 0 <= high
-    meaning = "rests on too few steps" if is_too_short else _MEANINGS[figures["verdict"]]
-    return f"the 95% interval of the net return, {low:+.2f}% to {high:+.2f}%, {meaning}"
+class Summary(NamedTuple):
+    verdict: str
+    reasons: list[str]
+    facts: list[tuple[str, str]]
+    heads: tuple[str, ...]
+    rows: list[tuple[str, ...]]
+    warnings: list[str]
+    text_columns: int = 1
 
 
-def facts_of(figures: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    yield "verdict", f"{figures['verdict']}: {verdict_reason(figures)}"
+def summary_of(figures: Mapping[str, Any], subject: str = "policy") -> Summary:
+    """Of an evaluation or a sweep."""
+    words = figures["verdict"], figures["reasons"], list(_facts(figures))
     if "folds" in figures:
-        spread, worst = figures["std_return_pct"], figures["worst_return_pct"]
-        yield "net return", f"{figures['return_pct']:+.2f}% over all test windows, as the mean of the seeds"
-        yield "a fold", f"{figures['mean_return_pct']:+.2f}% ± {spread:.2f}, worst {worst:+.2f}%"
+        heads = "fold", "test from (UTC)", "seed", *_SCORE_HEADS, "fills"
+        return Summary(*words, heads, list(_fold_rows(figures)), figures["warnings"], text_columns=2)
+    later = {"next_open": figures["next_open"]} if "next_open" in figures else {}
+    rows: list[tuple[str, ...]] = [
+        (NAMES.get(name, name), *_scores(scores), amount(scores["turnover"], "", 0))
+        for name, scores in ({subject: figures} | later | figures["baselines"]).items()
+    ]
+    return Summary(*words, ("", *_SCORE_HEADS, "turnover"), rows, figures["warnings"])
+
+
+def summary_of_comparison(figures: Mapping[str, Any], names: tuple[str, str]) -> Summary:
+    a, b = ({"verdict": own["verdict"]} | dict(_measures(own)) for own in (figures["a"], figures["b"]))
+    better = f"{figures['better'].upper()} is better" if figures["better"] else "no clear difference"
+    rows: list[tuple[str, ...]] = [(name, a[name], b[name]) for name in a]
+    facts = list(zip("AB", names, strict=True))
+    return Summary(better, figures["reasons"], facts, ("", "A", "B"), rows, figures["warnings"])
+
+
+def summary_of_gate(figures: Mapping[str, Any]) -> Summary:
+    runs = [*figures["runs"], *figures.get("live_runs", ())]
+    rows = [*gate_rows(figures["runs"]), *gate_rows(figures.get("live_runs", ()))]
+    verdict, facts = "passed" if figures["passed"] else "FAILED", [("outcome", gate_outcome(figures))]
+    return Summary(verdict, list(gate_faults(runs)), facts, GATE_HEADS, rows, [], text_columns=2)
+
+
+def gate_outcome(figures: Mapping[str, Any]) -> str:
+    line = f"decay {figures['decay']:.3g} (cap {figures['max_decay']:g}) over {figures['fills']:,} fills"
+    if "live_runs" in figures:
+        line += f", and live decay {figures['live_decay']:.3g} over {figures['live_fills']:,}"
+    return line
+
+
+def gate_rows(runs: Iterable[Mapping[str, Any]]) -> Iterator[tuple[str, ...]]:
+    def row(label: str, name: str, side: Mapping[str, Any], decay: str) -> tuple[str, ...]:
+        money = amount(side["start"], ""), amount(side["end"], ""), percent(side["return_pct"])
+        return label, name, *money, _sharpe(side["sharpe"]), f"{side['fills']:,}", decay
+
+    for policy, group in groupby(runs, key=itemgetter("policy")):
+        alike = list(group)
+        yield row(policy, "env", alike[0]["env"], "")
+        for run in alike:
+            yield row(
+                "", run.get("exchange", "paper"), run.get("live") or run["paper"], f"{run['decay']:.3g}"
+            )
+
+
+def gate_faults(runs: Iterable[Mapping[str, Any]]) -> Iterator[str]:
+    for run in runs:
+        where = f" on {run['exchange']}" if "exchange" in run else ""
+        yield from (f"{run['policy']}{where}: {fault}" for fault in run["faults"])
+
+
+def _measures(figures: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    yield from zip(_SCORE_HEADS, _scores(figures), strict=True)
+    if "next_open" in figures:
+        yield NAMES["next_open"], percent(figures["next_open"]["return_pct"])
+    yield "beyond the drift", percent(figures["evidence"]["beyond_drift_pct"])
+    yield "under stress", percent(figures["stressed_return_pct"])
+    yield "fills", f"{figures['fills']:,}"
+    yield "fees", amount(-figures["pnl"]["fees"], "")
+
+
+def _facts(figures: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    net = percent(figures["return_pct"])
+    if "folds" in figures:
+        spread, worst = amount(figures["std_return_pct"], ""), percent(figures["worst_return_pct"])
+        yield "net return", f"{net} over all test windows, as the mean of the seeds"
+        yield "a fold", f"{percent(figures['mean_return_pct'])} ± {spread}, worst {worst}"
         yield "above zero", f"{figures['sign_match']:.0%} of {figures['n_folds']} folds"
     else:
         yield (
             "net return",
-            f"{figures['return_pct']:+.2f}% in {figures['steps']:,} steps and {figures['fills']:,} fills",
+            f"{net} in {counted(figures['steps'], 'step')} and {counted(figures['fills'], 'fill')}",
         )
-        yield "Sharpe", f"{figures['sharpe']:.4f} a step, {figures['sharpe_annualised']:,.1f} annualised"
+        yearly = amount(figures["sharpe_annualised"], "", 1)
+        yield "Sharpe", f"{_sharpe(figures['sharpe'])} a step, {yearly} annualised"
+    yield "95% interval", percent_range(figures["return_interval_pct"])
     if "pnl" in figures:
         yield (
             "PnL",
-            ", ".join(f"{NAMES.get(part, part)} {value:+,.2f}" for part, value in figures["pnl"].items()),
+            ", ".join(f"{NAMES.get(part, part)} {amount(sum_)}" for part, sum_ in figures["pnl"].items()),
         )
         doubled = "costs" if "next_open" in figures else "latency and fees"
-        yield "under stress", f"{figures['stressed_return_pct']:+.2f}% with {doubled} doubled"
+        yield "under stress", f"{percent(figures['stressed_return_pct'])} with {doubled} doubled"
     if later := figures.get("next_open"):
-        change = f"{abs(later['cost_pct']):.2f} points {'less' if later['cost_pct'] >= 0 else 'more'}"
-        yield "at the next open", f"{later['return_pct']:+.2f}%, {change} than at the close just seen"
-    deflation = figures["deflation"]
-    if deflation["trials"] > 1:
+        change = f"{amount(abs(later['cost_pct']), '')} points {'less' if later['cost_pct'] >= 0 else 'more'}"
+        yield "at the next open", f"{percent(later['return_pct'])}, {change} than at the close just seen"
+    if (deflation := figures["deflation"])["trials"] > 1:
         yield (
             "deflated Sharpe",
-            f"{deflation['deflated_sharpe']:.4f} a step for the best of {deflation['trials']:,} trials; "
-            f"{deflation['probability']:.0%} likely to be above luck",
+            f"{_sharpe(deflation['deflated_sharpe'])} a step for the best of {deflation['trials']:,} tries; "
+            f"{share(min(deflation['probability'], 0.999))} likely to be above luck",
         )
 
 
-def comparison_rows(figures: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
-    later = {"next_open": figures["next_open"]} if "next_open" in figures else {}
-    for name, scores in ({"policy": figures} | later | figures["baselines"]).items():
-        yield NAMES.get(name, name), *_scores(scores), f"{scores['turnover']:,.0f}"
-
-
-def fold_rows(figures: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
+def _fold_rows(figures: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
     for fold in figures["folds"]:
         start = datetime.fromtimestamp(fold["test_start_ns"] // SECOND_NS, UTC)
         for run in fold["runs"]:
@@ -72,4 +138,8 @@ def fold_rows(figures: Mapping[str, Any]) -> Iterator[tuple[str, ...]]:
 
 
 def _scores(scores: Mapping[str, Any]) -> tuple[str, str, str]:
-    return f"{scores['return_pct']:+.2f}%", f"{scores['sharpe']:.4f}", f"{scores['max_drawdown_pct']:.2f}%"
+    return percent(scores["return_pct"]), _sharpe(scores["sharpe"]), percent(scores["max_drawdown_pct"], "")
+
+
+def _sharpe(ratio: float) -> str:
+    return amount(ratio, "", 4)

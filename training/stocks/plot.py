@@ -1,13 +1,12 @@
 """An episode as a picture."""
 
-import html
 from typing import Any
 
 import numpy as np
 from plotly.subplots import make_subplots
 
 from tapewise.replay.bars.bars import Bars, Floats
-from tapewise.training.report.charts import BLUE, GREY, MARKERS, STYLE
+from tapewise.training.report.drawing import BLUE, GREY, MARKERS, NUMBERS, STYLE, as_text
 
 _ASSETS_DRAWN = 8
 
@@ -16,7 +15,7 @@ def plot_episode(bars: Bars, traded: Floats, values: Floats) -> Any:
     """Of many assets, those with the most trades."""
     busiest = np.argsort(-np.count_nonzero(traded, axis=0), kind="stable")[:_ASSETS_DRAWN]
     drawn, dates = sorted(busiest), bars.dates
-    titles = [*(html.escape(bars.names[asset] or "Price", quote=False) for asset in drawn), "Account value"]
+    titles = [*(as_text(bars.names[asset] or "Price") for asset in drawn), "Account value"]
     rows = len(titles)
     figure = make_subplots(rows, shared_xaxes=True, subplot_titles=titles, vertical_spacing=0.2 / rows)
     for row, asset in enumerate(drawn, 1):
@@ -45,4 +44,4 @@ def plot_episode(bars: Bars, traded: Floats, values: Floats) -> Any:
     figure.update_layout(STYLE, height=100 + max(200 * rows, 480), margin_t=70)
     if len(drawn) < len(bars.names):
         figure.update_layout(title=f"The {len(drawn)} most traded of {len(bars.names)} assets")
-    return figure.update_yaxes(tickformat=",~r")
+    return figure.update_yaxes(tickformat=NUMBERS)

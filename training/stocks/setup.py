@@ -20,6 +20,7 @@ from tapewise.strategies.formulas.files import BuiltIn
 from tapewise.training.envs.setup import space_like
 from tapewise.training.stocks.options import StockOptions, costs_of, without_finrl_keywords
 from tapewise.training.stocks.stepping import Episode
+from tapewise.venue.errors import as_keywords, naming_keywords
 from tapewise.venue.profile import load_profile
 from tapewise.venue.stack import VenueStack
 
@@ -85,8 +86,6 @@ class StockSetup:
         """Bars as they were downloaded. Unless `quiet`, it says on stderr what it read."""
         env = cls(Path(path), **options)
         if not quiet:
-            from tapewise.replay.bars.options import as_keywords
-
             print(as_keywords(env._bars.described(Path(path).name)), file=sys.stderr)
         return env
 
@@ -139,7 +138,7 @@ class StockSetup:
 def _read(source: Any, options: dict[str, Any], risk_column: str | None) -> Bars:
     if isinstance(source, Bars):
         return source.with_risk() if risk_column else source
-    from tapewise.replay.bars.options import BarOptions, naming_keywords  # brings polars
+    from tapewise.replay.bars.options import BarOptions  # brings polars
     from tapewise.replay.bars.reading import read_bars
 
     with naming_keywords():

@@ -14,18 +14,19 @@ from tapewise.service.execution.twin.wording import gap_facts
 from tapewise.service.monitoring.wording import money_facts
 from tapewise.service.persistence.records import Comparison, RunRecord
 from tapewise.training.evaluation.scores import drawdown_pct
-from tapewise.training.report import charts
-from tapewise.training.report.charts import Chart
-from tapewise.training.report.page import check_report_path, write_page
+from tapewise.training.report import drawing
+from tapewise.training.report.drawing import AMBER, SYMBOLS_DRAWN, Chart, most_traded_note
+from tapewise.training.report.page import check_report_path, write_report
 from tapewise.training.report.thinning import sample
+from tapewise.training.report.wording import Summary
 from tapewise.venue.errors import InputError
+from tapewise.venue.formatting import percent
 from tapewise.venue.units import MS_NS
 from tapewise.workflows.runs.reading import journal_in, latest_comparisons
 from tapewise.workflows.runs.summary import summary_of
 from tapewise.workflows.runs.tables import read_table
 
-_EVENTS_SHOWN, _SYMBOLS_DRAWN = 200, 6
-_AMBER = "#d98e04"
+_EVENTS_SHOWN = 200
 
 
 def write_run_report(state: Path, out: Path) -> tuple[str, dict[str, Any], list[tuple[str, str]]]:
@@ -40,16 +41,14 @@ def write_run_report(state: Path, out: Path) -> tuple[str, dict[str, Any], list[
     if run.is_live:
         summary["twin"] = TwinGap.of(orders)._asdict() | {"pnl_gap": curve["twin_gap"][-1]}
     facts = list(_facts(summary, curve, fills))
-    write_page(
+    warnings = [summary["risk_reason"]] if summary.get("restriction") else []
+    latest = events.reverse().head(_EVENTS_SHOWN).rows()
+    rows: list[tuple[str, ...]] = [(f"{time:%Y-%m-%d %H:%M:%S}", text) for time, text in latest]
+    write_report(
         out,
-        title=run.title,
-        warnings=[summary["risk_reason"]] if summary.get("restriction") else [],
-        facts=facts,
-        heads=("time", "event") if len(events) else (),
-        rows=[
-            (f"{time:%Y-%m-%d %H:%M:%S}", text) for time, text in events.reverse().head(_EVENTS_SHOWN).rows()
-        ],
-        charts=[*_account(curve, run.is_live), *_fills(fills, curve), *_twin(orders)],
+        run.title,
+        Summary("", [], facts, ("time", "event") if rows else (), rows, warnings),
+        [*_account(curve, run.is_live), *_fills(fills, curve), *_twin(orders)],
         footnote="The twin is a simulation." if run.is_live else "Fills are simulated.",
     )
     return run.title, summary, facts
@@ -59,8 +58,11 @@ def _facts(summary: Mapping[str, Any], curve: pl.DataFrame, fills: pl.DataFrame)
     yield "period", f"{curve['time'][0]:%Y-%m-%d %H:%M} to {curve['time'][-1]:%Y-%m-%d %H:%M} UTC"
     yield "fills in the journal", f"{len(fills):,}, of which {(fills['kind'] == 'maker').sum():,} as maker"
     yield from money_facts(summary)
-    yield "max drawdown", f"{drawdown_pct(_without_transfers(curve)).max():.2f}%, over {len(curve):,} samples"
-    held = [f"{qty:+g} of {name}" for name, qty in summary.get("positions", {}).items() if qty]
+    yield (
+        "max drawdown",
+        f"{percent(drawdown_pct(_without_transfers(curve)).max(), '')}, over {len(curve):,} samples",
+    )
+    held = [f"{qty:+,.10g} of {name}" for name, qty in summary.get("positions", {}).items() if qty]
     yield "positions", ", ".join(held) or "flat"
     yield from gap_facts(summary["twin"]) if "twin" in summary else ()
 
@@ -75,34 +77,36 @@ def _without_transfers(curve: pl.DataFrame) -> NDArray[np.float64]:
 
 def _account(curve: pl.DataFrame, has_twin: bool) -> Iterator[Chart]:
     times, equity = curve["time"].cast(pl.Int64).to_numpy(), curve["equity"].to_numpy()
-    lines = [charts.line("equity", times, equity, charts.BLUE, width=2.2)]
+    lines = [drawing.line("equity", times, equity, drawing.BLUE, width=2.2)]
     if has_twin:
         lines.append(
-            charts.line("with the twin's fills", times, equity - curve["twin_gap"].to_numpy(), _AMBER)
+            drawing.line("with the twin's fills", times, equity - curve["twin_gap"].to_numpy(), AMBER)
         )
-    yield Chart("Equity", "", charts.timeline(lines, 340, yaxis_tickformat=",.2~f"))
-    yield charts.drawdown(times, _without_transfers(curve))
+    yield Chart("Equity", "", drawing.timeline(lines, 340))
+    yield drawing.drawdown(times, _without_transfers(curve))
     costs = [
-        charts.line(name, times, curve[name].to_numpy(), colour)
-        for name, colour in (("fees", charts.LOSS), ("funding", _AMBER))
+        drawing.line(name, times, curve[name].to_numpy(), colour)
+        for name, colour in (("fees", drawing.LOSS), ("funding", AMBER))
     ]
-    yield Chart("Costs so far", "", charts.timeline(costs, 200))
+    yield Chart("Costs so far", "", drawing.timeline(costs, 200))
 
 
 def _fills(fills: pl.DataFrame, curve: pl.DataFrame) -> Iterator[Chart]:
     span_ms = curve["time"].gather([0, -1]).dt.epoch("ms")
-    for own in fills.partition_by("symbol")[:_SYMBOLS_DRAWN]:
+    by_symbol = sorted(fills.partition_by("symbol"), key=len, reverse=True)
+    for own in by_symbol[:SYMBOLS_DRAWN]:
         shown = own[sample(len(own))]
         marks = [go.Scatter(x=span_ms.to_numpy(), y=[None, None], showlegend=False)]  # lines the charts up
         for side, colour, shape in (
-            ("buy", charts.GAIN, "triangle-up"),
-            ("sell", charts.LOSS, "triangle-down"),
+            ("buy", drawing.GAIN, "triangle-up"),
+            ("sell", drawing.LOSS, "triangle-down"),
         ):
             deals, marker = shown.filter(side=side), {"color": colour, "symbol": shape, "size": 7}
             x, y = deals["time"].dt.epoch("ms").to_numpy(), deals["price"].to_numpy()
             marks.append(go.Scatter(x=x, y=y, name=side, mode="markers", marker=marker))
         note = f"{len(shown):,} of {len(own):,}, evenly chosen." if len(shown) < len(own) else ""
-        yield Chart(f"Fills of {own['symbol'][0]}", note, charts.timeline(marks, 280, yaxis_tickformat=",~r"))
+        note = f"{most_traded_note(len(by_symbol)) * (own is by_symbol[0])} {note}".strip()
+        yield Chart(f"Fills of {own['symbol'][0]}", note, drawing.timeline(marks, 280))
 
 
 def _twin(orders: list[Comparison]) -> Iterator[Chart]:
@@ -121,6 +125,6 @@ def _twin(orders: list[Comparison]) -> Iterator[Chart]:
     ):
         lines = [
             go.Scatter(x=times_ms, y=[gap[key] for gap in gaps], name=name, line={"color": colour})
-            for (name, key), colour in zip(keys.items(), (charts.BLUE, _AMBER), strict=False)
+            for (name, key), colour in zip(keys.items(), (drawing.BLUE, AMBER), strict=False)
         ]
-        yield Chart(title, note, charts.timeline(lines, 240, yaxis_rangemode="tozero", **axis), False)
+        yield Chart(title, note, drawing.timeline(lines, 240, yaxis_rangemode="tozero", **axis), False)

@@ -1,13 +1,18 @@
 """A run's journal as tables, in the units that people use."""
 
 import io
+import re
 from pathlib import Path
 
 import polars as pl
 import polars.selectors as cs
 
+from tapewise.service.monitoring.decisions import DecisionPage
+from tapewise.service.persistence.codec import DamagedState
 from tapewise.service.persistence.journal import Journal
+from tapewise.service.persistence.records import PackedDecisions
 from tapewise.venue.files import write_whole
+from tapewise.workflows.decisions import decisions_frame, merged
 from tapewise.workflows.runs.reading import journal_in
 from tapewise.workflows.runs.summary import summary_of
 
@@ -18,6 +23,7 @@ _COMPARED = (
     "live_latency_ms twin_latency_ms pnl_gap"
 )
 _ROWS_AT_ONCE = 100_000
+_FORMULA = r"^(\s*[=+\-@])"
 
 # Each table: where its rows come from, and each column's SQL and type.
 _TABLES: dict[str, tuple[str, dict[str, tuple[str, pl.DataType]]]] = {
@@ -114,18 +120,29 @@ def _up_to_date(curve: pl.DataFrame, journal: Journal) -> pl.DataFrame:
     return pl.concat([curve, pl.DataFrame([now], curve.schema)])
 
 
+def _recent_decisions(journal: Journal) -> pl.DataFrame:
+    try:
+        rows = journal.select(PackedDecisions, "1 ORDER BY end_byte")
+        pages = list(merged(DecisionPage.unpacked(row.content) for row in rows))
+    except DamagedState:
+        raise journal.damage("its log of decisions cannot be read") from None
+    return decisions_frame(lambda: pages)
+
+
 def export_run(state: Path, out: Path, file_format: str) -> dict[str, int]:
     """Return each table's number of rows."""
     counts = {}
     with journal_in(state) as journal:
-        for name in _TABLES:
-            table, content = read_table(journal, name), io.BytesIO()
+        for name in (*_TABLES, "decisions"):
+            table = read_table(journal, name) if name in _TABLES else _recent_decisions(journal)
+            content = io.BytesIO()
             if name in _LIVE_ONLY and table.is_empty():
                 continue
             if file_format == "parquet":
                 table.write_parquet(content)
             else:  # the apostrophe keeps a spreadsheet from running a name as a formula
-                table.with_columns(cs.string().str.replace(r"^(\s*[=+\-@])", "'$1")).write_csv(content)
+                table = table.rename(lambda label: re.sub(_FORMULA, r"'\1", label))
+                table.with_columns(cs.string().str.replace(_FORMULA, "'$1")).write_csv(content)
             write_whole(out.expanduser() / f"{name}.{file_format}", content.getvalue())
             counts[name] = len(table)
     return counts

@@ -1,20 +1,20 @@
 """A sweep's finished jobs on disk, so that an interrupted sweep does only what is left."""
 
 import json
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.storage import load_arrays, save_arrays
-from tapewise.training.evaluation.judge import Evaluation
-from tapewise.training.evaluation.rollout import Curve, Rollout
+from tapewise.training.evaluation.curves import Curve
+from tapewise.training.evaluation.evaluation import Evaluation
+from tapewise.training.evaluation.gains import Gains
+from tapewise.training.evaluation.scores import Moments
 from tapewise.venue.errors import InputError
 from tapewise.venue.files import write_whole
 from tapewise.venue.simulator import REPORT_ROW
 
-_KIND, _FORMAT_VERSION = "result", 1
-_CURVE = [field.name for field in fields(Curve)]
+_KIND, _FORMAT_VERSION = "result", 2
 
 
 class Results:
@@ -29,39 +29,61 @@ class Results:
             )
 
     def __contains__(self, key: str) -> bool:
-        return self._path(key).exists()
+        """A result of format 1 lacks what a verdict needs, so its job is done again."""
+        path = self._path(key)
+        return path.exists() and load_arrays(path, _KIND, _FORMAT_VERSION)[0]["format"] == _FORMAT_VERSION
 
     def add(self, key: str, evaluation: Evaluation, bundle: Bundle | None) -> None:
         if bundle:
             bundle.save(self._folder / f"{key}.bundle")
-        policy = evaluation.policy
-        curves = {"policy": policy, **evaluation.baselines}
-        arrays = {f"{name}.{part}": getattr(curve, part) for name, curve in curves.items() for part in _CURVE}
-        arrays |= {
-            "positions": policy.positions,
-            "targets": policy.targets,
-            "fills": evaluation.fills.view("i8"),
+        parts = {
+            "policy": evaluation.policy,
+            "gains": evaluation.gains,
+            "whole": evaluation.whole_gains,
+            **evaluation.baselines,
+        }
+        arrays = {
+            f"{name}.{field}": value for name, part in parts.items() for field, value in vars(part).items()
         }
         header = {
             "format": _FORMAT_VERSION,
             "figures": evaluation.figures,
             "baselines": list(evaluation.baselines),
-            "symbol_ids": evaluation.symbol_ids,
-            "is_liquidated": policy.is_liquidated,
+            "fill_counts": evaluation.fill_counts,
+            "names": list(evaluation.names.items()),
         }
-        save_arrays(self._path(key), _KIND, header, arrays)
+        samples = {"targets": evaluation.targets, "fills": evaluation.fills.view("i8")}
+        save_arrays(self._path(key), _KIND, header, arrays | samples)
 
     def __getitem__(self, key: str) -> Evaluation:
         header, arrays = load_arrays(self._path(key), _KIND, _FORMAT_VERSION)
 
-        def curve(name: str) -> Curve:
-            return Curve(*(arrays[f"{name}.{part}"] for part in _CURVE))
+        def fields_of(name: str) -> dict[str, Any]:
+            return {
+                label.partition(".")[2]: array
+                for label, array in arrays.items()
+                if label.startswith(f"{name}.")
+            }
 
-        own = vars(curve("policy")) | {"positions": arrays["positions"], "targets": arrays["targets"]}
-        policy = Rollout(**own, is_liquidated=header["is_liquidated"])
-        baselines = {name: curve(name) for name in header["baselines"]}
+        def gains_of(name: str) -> Gains:
+            parts = fields_of(name)
+            parts |= {
+                count: parts[count].item()
+                for count in ("opening_equity", "timed_steps", "span_ns", "compounds")
+            }
+            parts["moments"] = Moments(*parts["moments"].tolist())
+            return Gains(**parts)
+
         return Evaluation(
-            header["figures"], policy, baselines, arrays["fills"].view(REPORT_ROW), header["symbol_ids"]
+            header["figures"],
+            Curve(**fields_of("policy")),
+            {name: Curve(**fields_of(name)) for name in header["baselines"]},
+            gains_of("gains"),
+            gains_of("whole"),
+            arrays["fills"].view(REPORT_ROW),
+            header["fill_counts"],
+            arrays["targets"],
+            dict(header["names"]),
         )
 
     def _path(self, key: str) -> Path:

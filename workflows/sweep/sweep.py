@@ -13,7 +13,6 @@ from statistics import fmean
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import numpy as np
 import platformdirs
 
 from tapewise.replay.bars.bars import Bars
@@ -22,11 +21,14 @@ from tapewise.replay.source import Progress, no_progress
 from tapewise.replay.tape import Tape
 from tapewise.strategies.bundles.builders import BuilderFactory
 from tapewise.strategies.bundles.manifest import TrainingTape
-from tapewise.training.evaluation.judge import Evaluation
-from tapewise.training.evaluation.scores import Floats, aggregate, deflated_sharpe, total_interval, verdict
+from tapewise.training.evaluation.evaluation import Evaluation
+from tapewise.training.evaluation.gains import Gains
+from tapewise.training.evaluation.scores import aggregate
+from tapewise.training.evaluation.verdict import Case
 from tapewise.training.learning.recipe import Lessons
 from tapewise.training.walk_forward import Fold
 from tapewise.venue.stack import VenueStack
+from tapewise.workflows.judging.judge import LIQUIDATED
 from tapewise.workflows.sweep.jobs import Job, Window
 from tapewise.workflows.sweep.results import Results
 from tapewise.workflows.sweep.workers import Workers
@@ -92,25 +94,31 @@ class Sweep:
                 name: fmean(run[name] for run in runs) if runs[1:] else runs[0][name] for name in _SCORES
             }
             folds.append({"fold": index, **fold._asdict(), **means, "runs": runs})
-        rewards = np.concatenate([_mean([e.policy.rewards for e in evaluations]) for evaluations in by_fold])
-        percent = 100 / self.stack.account().equity()
-        interval = [percent * bound for bound in total_interval(rewards)]
-        tries = [np.concatenate([evaluation.policy.rewards for evaluation in row]) for row in by_seed]
-        warned = Counter(
-            text for row in by_seed for evaluation in row for text in evaluation.figures["warnings"]
-        )
+        all_runs = [evaluation.figures for row in by_seed for evaluation in row]
+        warned = Counter(text for run in all_runs for text in run["warnings"])
+        gains = Gains.joined([Gains.mean([e.gains for e in evaluations]) for evaluations in by_fold])
+        seen = [run["evidence"]["seen_share"] for run in all_runs]
+        # A fold's rounds were picked among before its test window, and the seeds are averaged, not picked.
+        judged = Case(
+            gains,
+            trials,
+            fmean(seen),
+            includes_seen=any(seen),
+            is_at_next_open="next_open" in all_runs[0],
+            is_liquidated=LIQUIDATED in warned,
+            seeds=[Gains.joined([evaluation.gains for evaluation in row]).moments for row in by_seed],
+        ).figures()
+        whole = Gains.joined([Gains.mean([e.whole_gains for e in evaluations]) for evaluations in by_fold])
+        net = whole.net()
         return (
             aggregate(folds)
             | _next_open(by_seed)
+            | judged
             | {
                 "folds": folds,
-                "return_pct": percent * float(rewards.sum()),
-                "return_interval_pct": interval,
-                "verdict": verdict(interval, len(rewards)),
-                "deflation": deflated_sharpe(tries, trials * len(tries)),
-                "warnings": [
-                    f"in {count} of {len(tries) * len(folds)} runs, {text}" for text, count in warned.items()
-                ],
+                "return_pct": whole.pct(net.total),
+                "return_interval_pct": whole.interval_pct(net),
+                "warnings": [f"in {count} of {len(all_runs)} runs, {text}" for text, count in warned.items()],
             }
         )
 
@@ -152,10 +160,3 @@ def _next_open(by_seed: Sequence[Sequence[Evaluation]]) -> dict[str, Any]:
         for name in ("return_pct", "cost_pct")
     }
     return {"next_open": totals}
-
-
-def _mean(rewards: Sequence[Floats]) -> Floats:
-    """A run that was liquidated is shorter, and earns nothing after its end."""
-    steps = max(map(len, rewards))
-    mean: Floats = np.mean([np.pad(own, (0, steps - len(own))) for own in rewards], axis=0)
-    return mean

@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from tapewise.venue.formatting import amount
+
 
 def gap_facts(gap: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if not gap["orders"]:
         return
-    pnl = f"live PnL differs by {gap['pnl_gap']:+,.2f}"
+    pnl = f"live PnL differs by {amount(gap['pnl_gap'])}"
     yield "twin", f"{pnl}; over the last {gap['orders']:,} orders:"
     if None not in (gap["live_latency_ms"], gap["twin_latency_ms"]):
         yield "  latency", f"{gap['live_latency_ms']:,.0f} ms live, {gap['twin_latency_ms']:,.0f} ms assumed"

@@ -57,7 +57,7 @@ def bundle_file(folder, features, tape=TAPE, name="a.bundle"):
 async def decisions(exchange, node, count):
     """The time and the observation of the next so many, one trade at a time."""
     seen, host = [], node.engine.hosts[0]
-    node.bus.decisions.subscribe(lambda values, _: seen.append((host.formulas.now_ns, *values.tolist())))
+    node.bus.decisions.subscribe(lambda values, *_: seen.append((host.formulas.now_ns, *values.tolist())))
     while len(seen) < count:
         before, rows = node.engine.stats.trades, exchange.step()
         assert len(rows), node.board.problems()
@@ -123,7 +123,7 @@ async def test_on_a_tape_a_swap_replays_it_from_the_start(tmp_path):
     def swap_once(node):
         if node.engine.stats.trades > 100 and not node.controller.swapper.digest:
             node.controller.swap_checked(new, "new")
-            node.bus.decisions.subscribe(lambda values, _: seen.append(tuple(values.tolist())))
+            node.bus.decisions.subscribe(lambda values, *_: seen.append(tuple(values.tolist())))
 
     settings = {"tape": tmp_path / "tape", "policy": bundle_file(tmp_path, {"x": "side"}, tape)}
     async with running_node(on_dispatched=swap_once, **settings) as node:

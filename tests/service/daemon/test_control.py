@@ -140,10 +140,14 @@ def test_a_failed_strategy_leaves_the_daemon_up_and_a_swap_survives_a_kill(folde
         env = {"TAPEWISE_CONTROL_TOKEN": TOKEN}
         swapped = tapewise_json("swap", "short.bundle", "--url", daemon.url, cwd=folder, env=env)
         assert (swapped["state"], swapped["positions"]) == ("paused", {"BTCUSDT": 0.02})
+        assert "asks for only one position" in swapped["warnings"][0]
     with started(folder, "run", *HOLDER, "--state", "state") as daemon:
         assert daemon.control("resume")[0] == 200
         status = daemon.status_when(lambda status: status["positions"] == {"BTCUSDT": -0.02})
         assert (status["fills"], status["recent_fills"][0]["quantity"]) == (2, 0.04)
+        assert status["warnings"] == swapped["warnings"]
+        flow_follower().save(folder / "varied.bundle")
+        assert daemon.control("swap", (folder / "varied.bundle").read_bytes())[1]["warnings"] == []
 
 
 def flags_with_markup(folder):

@@ -13,8 +13,8 @@ import polars as pl
 import pytest
 
 import tapewise as tw
-from tapewise.service.monitoring import history
-from tapewise.service.persistence import checkpoints
+from tapewise.service.monitoring import decisions, history, recent_decisions
+from tapewise.service.persistence import checkpoints, migrations
 from tapewise.service.persistence.codec import pack, unpack
 from tapewise.service.persistence.journal import FILE_NAME
 from tapewise.venue.errors import InputError
@@ -142,6 +142,9 @@ def test_twenty_sigkills_change_neither_digest_nor_equity(folder, tmp_path):
     assert outcome(resumed) == outcome(unbroken)
     kept = journal_rows(tmp_path / "state", "SELECT count(*), sum(paid) FROM entries WHERE kind = 'fill'")
     assert kept == [(unbroken["fills"], pytest.approx(unbroken["fees"]))]
+    export_run(tmp_path / "state", tmp_path, "parquet")
+    decided = tw.evaluate(folder / "restless.bundle", tape).decisions  # it makes none at the last trade
+    assert pl.read_parquet(tmp_path / "decisions.parquet").head(len(decided)).equals(decided)
 
 
 @pytest.mark.parametrize(
@@ -295,3 +298,31 @@ def test_a_checkpoint_gives_back_what_it_was_given():
     assert json.dumps(unpack(pack(float("inf")))) == "Infinity"
     with pytest.raises(InputError, match="not a deque"):
         pack({"window": deque()})
+
+
+@pytest.mark.parametrize("limit", ["_MOST_ENTRIES", "DECISION_BYTES_KEPT"])
+async def test_the_log_of_decisions_keeps_the_latest_with_no_gap(folder, tmp_path, monkeypatch, limit):
+    """It overflows between two checkpoints, or in the journal."""
+    if limit == "_MOST_ENTRIES":
+        monkeypatch.setattr(decisions, limit, 200)
+    else:
+        monkeypatch.setattr(migrations, limit, 30_000)
+        monkeypatch.setattr(recent_decisions, limit, 30_000)
+    settings = {"tape": folder / "trades", "policy": folder / "restless.bundle", "state": tmp_path / "state"}
+    for stop_at in (100, 1_000, 2_000, 3_000, 4_000, 5_000, None):
+        await run(stop_at, **settings, max_queue_events=256)
+    export_run(tmp_path / "state", tmp_path, "parquet")
+    kept, whole = (
+        pl.read_parquet(tmp_path / "decisions.parquet"),
+        tw.evaluate(settings["policy"], settings["tape"]),
+    )
+    assert 20 < len(kept) < whole.steps / 2
+    assert kept.head(-1).equals(whole.decisions.tail(len(kept) - 1))  # the last trade is a decision
+
+
+async def test_a_hand_written_strategys_orders_are_its_decisions(folder, tmp_path):
+    summary = await run(tape=folder / "book", strategy="market-maker", state=tmp_path / "state")
+    export_run(tmp_path / "state", tmp_path, "csv")
+    kept = pl.read_csv(tmp_path / "decisions.csv")
+    assert kept["orders"].sum() == summary["orders"] > len(kept)
+    assert kept["fee"].sum() == pytest.approx(summary["fees"])

@@ -1,0 +1,1 @@
+"""Training, judging and the gate as functions. The command line calls the same ones."""

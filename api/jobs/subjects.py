@@ -1,0 +1,153 @@
+"""From what a user names or hands over, to a bundle or to a contender for the judge."""
+
+import copy
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tapewise.jobs.flags import (
+    Flags,
+    Say,
+    asset_names,
+    new_stack,
+    on_venue,
+    open_bars,
+    open_bars_for,
+    reading_options,
+)
+from tapewise.replay.bars.bars import Bars
+from tapewise.replay.bars.prints import instruments_of_bars
+from tapewise.replay.rules import instruments_of
+from tapewise.replay.tape import Tape
+from tapewise.service.engine.loading import (
+    check_own_bundle,
+    load_builder,
+    load_bundle,
+    load_strategy,
+    names_a_strategy,
+)
+from tapewise.strategies.bars.policy import BarPolicy
+from tapewise.strategies.bundles.bundle import Bundle
+from tapewise.strategies.bundles.fitting import check_spot, check_trained_on_tape, fit_to_bars, fit_to_tape
+from tapewise.strategies.policy import settings_of
+from tapewise.strategies.strategy import Strategy
+from tapewise.venue.errors import InputError
+from tapewise.venue.instruments import Instrument
+from tapewise.venue.stack import VenueStack
+from tapewise.workflows.judging.contenders import BundleOnBars, BundleOnTape, Contender, HandWritten
+
+
+def is_bundle(subject: Any) -> bool:
+    if isinstance(subject, str):
+        return Path(subject).expanduser().is_file() or not names_a_strategy(subject)
+    return isinstance(subject, Bundle | os.PathLike)
+
+
+def name_of(subject: Any) -> str:
+    if isinstance(subject, str | os.PathLike):
+        return Path(subject).name
+    return (
+        "The bundle" if isinstance(subject, Bundle) else getattr(subject, "__name__", type(subject).__name__)
+    )
+
+
+def bundle_of(subject: Any, builder: Any) -> Bundle:
+    if not isinstance(subject, Bundle | str | os.PathLike):
+        raise InputError(f"a policy is a Bundle or its path, not {type(subject).__name__}: see make_bundle")
+    if not isinstance(subject, Bundle):
+        return load_bundle(Path(subject), load_builder(builder))
+    if builder is not None:
+        raise InputError("a Bundle already has its builder: leave out --builder")
+    return subject
+
+
+def contender_of(subject: Any, flags: Flags, say: Say, usual: VenueStack | None = None) -> Contender:
+    """`usual` is the venue where the flags name none, in place of a bundle's own."""
+    if not is_bundle(subject):
+        return _hand_written(subject, flags, say, usual)
+    if flags.get("params"):
+        raise InputError("a bundle takes no parameters: they are for a hand-written strategy")
+    bundle = bundle_of(subject, flags.get("builder"))
+    stack = on_venue(flags.get("venue"), usual or bundle.stack(), flags.get("equity"))
+    if flags.get("bars") is not None:
+        bundle, bars = open_bars_for(bundle, stack, flags, say)
+        return BundleOnBars(bundle, replace(bars, names=asset_names(bars, flags)), stack)
+    check_trained_on_tape(bundle)
+    if flags.get("symbols"):
+        raise InputError("--symbol needs --bars")
+    tape = Tape.open(flags["tape"])
+    return BundleOnTape(
+        fit_to_tape(bundle, tape, stack.profile, bool(flags.get("allow_mismatch"))), tape, stack
+    )
+
+
+def _hand_written(subject: Any, flags: Flags, say: Say, usual: VenueStack | None) -> Contender:
+    if flags.get("builder") is not None:
+        raise InputError("a builder is for a bundle, and this is a strategy")
+    stack = on_venue(flags.get("venue"), usual, flags.get("equity")) if usual else new_stack(flags)
+    allow_mismatch = bool(flags.get("allow_mismatch"))
+    market: Tape | Bars
+    if flags.get("bars") is None:
+        market = tape = Tape.open(flags["tape"])
+        instruments = _chosen(instruments_of(tape, stack.profile), tape, flags.get("symbols"))
+    else:
+        check_spot(stack.profile)
+        market = replace(bars := open_bars(flags, say), names=asset_names(bars, flags))
+        instruments = instruments_of_bars(market)
+
+    def fit(own: Bundle) -> Bundle:
+        if isinstance(market, Bars):
+            return fit_to_bars(own, flags["bars"], reading_options(flags), stack.profile, allow_mismatch)[0]
+        check_trained_on_tape(own)
+        return fit_to_tape(own, market, stack.profile, allow_mismatch)
+
+    new_strategy = _maker_of(subject, [i.symbol_id for i in instruments], flags.get("params") or {})
+    check_own_bundle(strategy := new_strategy(), fit, allow_mismatch)
+    return HandWritten(strategy, new_strategy, _for_strategy(instruments, strategy), market, stack)
+
+
+def _chosen(instruments: list[Instrument], tape: Tape, symbols: list[str] | None) -> list[Instrument]:
+    if not symbols:
+        return instruments
+    from tapewise.replay.lookup import find_symbol  # brings polars
+
+    wanted = {find_symbol(tape, symbol) for symbol in symbols}
+    return [instrument for instrument in instruments if instrument.symbol_id in wanted]
+
+
+def _maker_of(subject: Any, symbol_ids: list[int], params: Flags) -> Callable[[], Strategy]:
+    if not isinstance(subject, Strategy):
+        if not (isinstance(subject, str) or callable(subject)):
+            kind = type(subject).__name__
+            raise InputError(
+                f"cannot judge a {kind}: give a Bundle or a Strategy. For a model, see make_bundle"
+            )
+        return partial(load_strategy, subject, symbol_ids, params)
+    if params:
+        raise InputError("this strategy has been made already: for params, give its class")
+
+    def copied() -> Strategy:
+        """So that each run starts alike, and the user's own stays as it was."""
+        shared = {id(subject._strategy_host): None, id(model := getattr(subject, "model", None)): model}
+        try:
+            return copy.deepcopy(subject, shared)
+        except (TypeError, copy.Error) as error:
+            raise InputError(
+                f"each run needs a copy of the strategy ({error}): give its class instead"
+            ) from None
+
+    return copied
+
+
+def _for_strategy(instruments: list[Instrument], strategy: Strategy) -> list[Instrument]:
+    """A policy trades by the rules of its training."""
+    listed, own = {i.symbol_id: i for i in instruments}, getattr(strategy, "symbols", ())
+    if not set(own) <= listed.keys() or (isinstance(strategy, BarPolicy) and len(own) != len(listed)):
+        known = ", ".join(f"{i} ({each.name})" if each.name else str(i) for i, each in listed.items())
+        raise InputError(f"the strategy trades the symbol ids {own}, but those of the data are {known}")
+    settings = settings_of(strategy)
+    trained = [replace(i, name=listed[i.symbol_id].name) for i in settings.instruments()] if settings else []
+    return list((listed | {i.symbol_id: i for i in trained}).values())

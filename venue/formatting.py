@@ -1,0 +1,38 @@
+"""Figures as text. A small one keeps two significant digits, so that none reads as zero."""
+
+import math
+from collections.abc import Sequence
+
+from tapewise.venue.units import DAY_NS
+
+_MOST_DECIMALS = 10
+_SPANS_DAYS = (("years", 365.0), ("days", 1.0), ("hours", 1 / 24), ("minutes", 1 / 1_440))
+
+
+def amount(value: float, sign: str = "+", decimals: int = 2) -> str:
+    if not round(value, _MOST_DECIMALS):
+        return f"{0:.{decimals}f}"
+    decimals = min(max(decimals, 1 - math.floor(math.log10(abs(value)))), _MOST_DECIMALS)
+    return f"{value:{sign},.{decimals}f}"
+
+
+def percent(value: float, sign: str = "+") -> str:
+    return f"{amount(value, sign)}%"
+
+
+def percent_range(interval: Sequence[float]) -> str:
+    return " to ".join(map(percent, interval))
+
+
+def share(part: float) -> str:
+    """It says 0% and 100% only where they are exact."""
+    return "under 1%" if 0 < part < 0.005 else "over 99%" if 0.995 <= part < 1 else f"{part:.0%}"
+
+
+def duration(days: float) -> str:
+    name, size = next((span for span in _SPANS_DAYS if days >= 2 * span[1]), ("seconds", 1e9 / DAY_NS))
+    return f"{days / size:,.0f} {name}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""One judge for bundles and for hand-written strategies, on tapes and on bars."""
