@@ -122,6 +122,9 @@ class Result(_Figures):
         charts, notes = self._charts(self._influence), self._judgement.contender.notes
         write_report(Path(path).expanduser(), self._title, self._summary(), charts, notes)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise TypeError("a Result's steps wait in temporary files: keep its to_dict(), or its frames")
+
     def _write_decisions(self, path: Path) -> None:
         from tapewise.workflows.decisions import write_decisions
 

@@ -157,6 +157,15 @@ def test_a_strategy_of_ones_own_takes_parameters_and_may_print(folder):
     assert pl.read_parquet(folder / "once.parquet").select("filled", "outcome").rows() == [(0.02, "filled")]
 
 
+def test_a_strategy_whose_orders_are_mostly_rejected_is_told():
+    result = tw.evaluate("momentum", bars=walk(300, 1, seed=1), params={"fast_trades": 2, "slow_trades": 9})
+    rejected = result.orders.filter(outcome="rejected: insufficient_shares")
+    assert (
+        f"{len(rejected)} of {len(result.orders)} orders were rejected, most as insufficient_shares"
+        in result.warnings
+    )
+
+
 def test_require_edge_fails_without_one(folder):
     codes = [
         forks.tapewise(*command, "--tape", "tape", "--require-edge", cwd=folder).returncode

@@ -68,12 +68,13 @@ def _markouts(markouts: Mapping[str, Mapping[str, Any]]) -> Chart:
 def _responses(influence: Influence, span: str) -> Chart:
     responses = influence.responses
     names = sorted(responses, key=lambda name: -float(responses[name].std()))[:_FEATURES_DRAWN]
+    shares = 100 * np.array([responses[name] for name in names])
     cells = go.Heatmap(
-        z=[100 * responses[name] for name in names],
+        z=shares.tolist(),
         x=list(range(1, TENTHS + 1)),
         y=list(map(as_text, names)),
         colorscale=[LOSS, "#f7f8fa", GAIN],
-        zmid=0,
+        zmid=0 if (shares < 0).any() else shares.mean(),  # one that cannot be short would be all one colour
         xgap=1,
         ygap=1,
         colorbar={"thickness": 10, "ticksuffix": "%", "tickformat": NUMBERS, "outlinewidth": 0},

@@ -32,6 +32,7 @@ from tapewise.venue.stack import VenueStack, filling_at
 from tapewise.venue.units import SCALE
 from tapewise.workflows.judging.paper import PaperRun
 
+_NOTABLE_REJECTS = 0.1
 _SHARE_OF_EQUITY = 0.25  # what buying and holding takes, beside a strategy that never held anything
 
 
@@ -62,6 +63,9 @@ class Contender(ABC):
     @abstractmethod
     def decisions(self, most_steps: int) -> Pages:
         """The pages of its run on `stack`, for at least so many steps."""
+
+    def cautions(self) -> list[str]:
+        return []
 
     def _trained_as(self, bundle: Bundle) -> None:
         manifest = bundle._manifest
@@ -175,6 +179,14 @@ class HandWritten(Contender):
     def decisions(self, most_steps: int) -> Pages:
         """Those of the very run that was judged, as a user's code may not do the same twice."""
         return self._main.pages
+
+    def cautions(self) -> list[str]:
+        """A policy has learnt to live with its rejections. A strategy's author may not know of them."""
+        stats = self._main.stats
+        if self.has_actions or stats.rejects.total() <= _NOTABLE_REJECTS * stats.orders:
+            return []
+        [(reason, _)] = stats.rejects.most_common(1)
+        return [f"{stats.rejects.total():,} of {stats.orders:,} orders were rejected, most as {reason}"]
 
     @cached_property
     def _main(self) -> PaperRun:

@@ -116,6 +116,7 @@ def _warnings(contender: Contender, figures: dict[str, Any], case: Case, targets
         yield f"the policy has collapsed to one action, in {COLLAPSED_SHARE:.0%} of its steps or more"
     if not figures["fills"]:
         yield "no order filled"
+    yield from contender.cautions()
     if case.is_liquidated:
         yield LIQUIDATED
     if figures["steps"] < MIN_STEPS:

@@ -56,6 +56,7 @@ class PaperRun:
         is_on_bars = isinstance(strategy, BarPolicy)
         kind = StrategyHost if is_on_bars else partial(_NotingHost, note=lambda ts_ns: steps.note(ts_ns))
         self.host = host = engine.add_strategy(strategy, kind)
+        self.stats = engine.stats
         simulator, fills = stack._simulator, divert_fills(stack._simulator)
         steps = _Steps(simulator, host.trader, most_steps, has_a_step_a_time)
         self._pages, self._page_ends = RowFile(np.dtype(np.uint8)), [0]
