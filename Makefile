@@ -19,7 +19,7 @@ setup: $(VENV)/.dev-$(INPUTS)
 
 # With bounds checks, as the tests run it. Else each of their workers would compile the same code at once.
 engine: setup
-	NUMBA_BOUNDSCHECK=1 $(BIN)/python -c 'from tapewise.venue.compiler.functions import load_all; from tapewise.training.engine import calls, playing; from tapewise.service.engine import fast_path; load_all(calls, playing, fast_path)'
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -c 'from tapewise.venue.compiler.functions import load_all; from tapewise.training.engine import calls, exploring, playing; from tapewise.service.engine import fast_path; load_all(calls, exploring, playing, fast_path)'
 
 test: lint engine
 	$(BIN)/pytest -n auto --dist loadfile

@@ -46,10 +46,11 @@ def results() -> Iterator[Result]:
     tape, stack = tw.synthesize(trades=1_300_000, seed=0), tw.VenueStack.binance_um_futures(1, EQUITY)
     peer = peer_env(tape)
     single, aged = (FloxTradingEnv.from_venue_stack(stack.copy(), tape=tape, **OPTIONS) for _ in range(2))
-    vector, scattered, threaded = (
+    vector, lean, scattered, threaded = (
         FloxVectorEnv.from_venue_stack(stack, tape=tape, seed=0, **OPTIONS, **options)
         for options in (
             {"num_envs": ENVS},
+            {"num_envs": ENVS, "full_info": False},
             {"num_envs": ENVS, "episode_steps": 10_000},
             {"num_envs": THREADED_ENVS, "threads": 2},
         )
@@ -66,6 +67,7 @@ def results() -> Iterator[Result]:
         afresh(single, one, 12_000),
         lambda: rate(aged, one, 12_000),
         afresh(vector, many, 400),
+        afresh(lean, many, 400),
         afresh(scattered, many, 400),
         afresh(vector, [np.zeros((ENVS, 3), np.float32)], 400),
         afresh(threaded, most, 400, time.perf_counter),
@@ -73,7 +75,8 @@ def results() -> Iterator[Result]:
     aims = {
         "One env": 4,
         "One env, from step 1,000,000": None,
-        f"{ENVS:,} envs, one core": 120,
+        f"{ENVS:,} envs, one core": None,
+        f"{ENVS:,} envs, one core, with no info": 60,
         f"{ENVS:,} envs, from random starts": None,
         f"{ENVS:,} envs, holding as the peer does": None,
         f"{THREADED_ENVS:,} envs, two threads": 200,

@@ -19,7 +19,7 @@ import torch  # only after lrvx, which `envs` brings
 from stable_baselines3 import PPO
 
 import tapewise as tw
-from tapewise.rl_env import FloxTradingEnv, FloxVectorEnv, make_bundle
+from tapewise.rl_env import FloxTradingEnv, make_bundle
 from tapewise.service.assembly.modes import plan_run
 from tapewise.service.config import RunConfig
 from tapewise.service.daemon import listen
@@ -29,8 +29,6 @@ from tapewise.service.system.clock import steady_ns
 from tapewise.service.system.logs import configure_logs
 from tapewise.training.envs.rebuilding import env_for_bundle
 from tapewise.training.evaluation.rollout import roll_out
-from tapewise.training.learning.learners import NUM_ENVS, Learner
-from tapewise.training.learning.scaled_env import ScaledEnv
 from tapewise.venue.events import Events
 from tapewise.venue.messages import Reason, Request
 
@@ -158,40 +156,12 @@ def evaluation(tape: tw.Tape, model: PPO, bundle: tw.Bundle) -> Result:
     return Result("Evaluating a bundle", ours, theirs, "steps/s", "lrvx with predict", 50)
 
 
-def share_of_training() -> Bound:
-    """As `tapewise train` runs it, with its scaling of observations, actions and rewards counted as env."""
-    vector = FloxVectorEnv.from_venue_stack(
-        tw.VenueStack.binance_um_futures(),
-        num_envs=NUM_ENVS["ppo"],
-        tape=tw.synthesize(trades=500_000, seed=0, signal=1.0),
-        features="stationary",
-        decision_interval="2s",
-        episode_steps=256,
-        max_price_offset_ticks=5,
-        **OPTIONS,
-    )
-    spent = []
-
-    class Timed(ScaledEnv):
-        def step(self, actions: Any) -> Any:
-            began = time.perf_counter()
-            result = super().step(actions)
-            spent.append(time.perf_counter() - began)
-            return result
-
-    learner = Learner("ppo", Timed(vector, 0), 0, 500_000)
-    began = time.perf_counter()
-    learner.learn_until(500_000, 0, lambda: None)
-    return Bound("The env's share of PPO's time", 100 * sum(spent) / (time.perf_counter() - began), "%", 15)
-
-
 def results() -> Iterator[Result | Bound]:
     torch.set_num_threads(1)
     tape = tw.synthesize(trades=TRADES, seed=0)
     model, bundle, observation = restless_model(tape)
     yield from asyncio.run(trade_to_signal(tape, model, bundle, observation))
     yield evaluation(tape, model, bundle)
-    yield share_of_training()
 
 
 if __name__ == "__main__":

@@ -24,6 +24,7 @@ class Extent:
 @dataclass(frozen=True)
 class Survey:
     extents: Mapping[int, Extent]  # by symbol id
+    rows: int
 
     @classmethod
     def of(cls, batches: Iterable[Events]) -> "Survey":
@@ -41,7 +42,28 @@ class Survey:
                     extent.trades += len(rows)
                     extent.last_ts_ns, extent.end = int(last["ts_ns"]), offset + int(rows[-1]) + 1
             offset += len(batch)
-        return cls(dict(sorted(extents.items())))
+        return cls(dict(sorted(extents.items())), offset)
+
+    @classmethod
+    def joined(cls, surveys: Iterable["Survey"]) -> "Survey":
+        """Of their tapes, end to end."""
+        extents, offset = defaultdict[int, Extent](Extent), 0
+        for survey in surveys:
+            for symbol_id, own in survey.extents.items():
+                extent = extents[symbol_id]
+                extent.kinds |= own.kinds
+                if not extent.trades:
+                    extent.first_price, extent.first_ts_ns = own.first_price, own.first_ts_ns
+                if own.trades:
+                    extent.trades += own.trades
+                    extent.last_ts_ns, extent.end = own.last_ts_ns, offset + own.end
+            offset += survey.rows
+        return cls(dict(sorted(extents.items())), offset)
+
+    @property
+    def span_ns(self) -> tuple[int, int]:
+        """The times of the first and the last trade, which there must be."""
+        return min(self[i].first_ts_ns for i in self.traded), max(self[i].last_ts_ns for i in self.traded)
 
     @property
     def traded(self) -> list[int]:

@@ -18,7 +18,7 @@ from tapewise.venue.errors import InputError
 from tapewise.venue.messages import trade_event
 from tapewise.venue.units import SCALE, whole_number
 
-_BOOK_LEVELS_SHOWN = 20
+BOOK_LEVELS_SHOWN = 20
 _OF_EVERY_BUILDER = {"warm_up_trades", "_pristine", "_trader", "_desk"}
 _TRADE_HISTORY = "data.prints.", "window.", "statistics."
 
@@ -153,4 +153,4 @@ def _book_of(symbol: SymbolState) -> tuple[list[tuple[float, float]], list[tuple
 
 
 def _levels(ladder: Ladder) -> list[tuple[float, float]]:
-    return [(abs(rank) / SCALE, size / SCALE) for rank, size in best_levels(ladder, _BOOK_LEVELS_SHOWN)]
+    return [(abs(rank) / SCALE, size / SCALE) for rank, size in best_levels(ladder, BOOK_LEVELS_SHOWN)]

@@ -33,7 +33,7 @@ def as_keywords(message: str) -> str:
     def keyword(flag: re.Match[str]) -> str:
         if flag[1] == "no-resume":
             return "resume=False"
-        name = "symbols" if flag[1] == "symbol" else flag[1].replace("-", "_")
+        name = {"symbol": "symbols", "from": "from_bundle"}.get(flag[1], flag[1].replace("-", "_"))
         return f'{name}="{value}"' if (value := (flag[2] or "").strip("'")) else name
 
     return _FLAG.sub(keyword, message)

@@ -1,7 +1,6 @@
-"""A first run that needs no file, key, network or torch. `make demo-bundle` rebuilds its bundle."""
+"""A first run that needs no file, key, network or torch."""
 
-from importlib import resources
-
+from tapewise.replay.source import Progress
 from tapewise.replay.synth import synthesize
 from tapewise.replay.tape import Tape
 from tapewise.service.assembly.recorded import paper_run
@@ -10,11 +9,15 @@ from tapewise.service.config import default_config
 from tapewise.service.data.tape import TapeSource
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.fitting import instruments_of_bundle
+from tapewise.training.learning.recipe import Recipe
+from tapewise.training.learning.rounds import Job
+from tapewise.training.learning.train import train
+from tapewise.venue.stack import VenueStack
 
 
-def demo_bundle() -> Bundle:
-    with resources.as_file(resources.files(__package__) / "demo.bundle") as path:
-        return Bundle.load(path)
+def train_demo_bundle(progress: Progress) -> Bundle:
+    job = Job(Recipe(steps=500_000), VenueStack.binance_um_futures(), progress=progress)
+    return train([synthesize(trades=300_000, seed=1, signal=0.3)], job)[0]
 
 
 def demo_tape() -> Tape:

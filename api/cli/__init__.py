@@ -20,6 +20,7 @@ from tapewise.cli import (
     serve,
     tape,
     train,
+    tune,
     walk_forward,
 )
 from tapewise.cli.help_pages import Command, Group
@@ -40,6 +41,7 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(features.features)
 app.command()(train.train)
+app.command()(tune.tune)
 app.command()(evaluate.evaluate)
 app.command()(evaluate.backtest)
 app.command()(evaluate.compare)

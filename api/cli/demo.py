@@ -16,17 +16,18 @@ def demo(
     report: Annotated[Path, typer.Option(help="Where to write the HTML report.")] = _REPORT,
     as_json: JsonFlag = False,
 ) -> None:
-    """Paper-trade a small trained policy on a synthetic tape, gate it, and write a report."""
+    """Train a policy on a synthetic tape, paper-trade it on another, gate it, and write a report."""
     from tapewise.jobs.results import Result
     from tapewise.service.daemon import run_daemon
     from tapewise.training.report.page import check_report_path
-    from tapewise.workflows.demo import demo_bundle, demo_run, demo_tape
+    from tapewise.workflows.demo import demo_run, demo_tape, train_demo_bundle
     from tapewise.workflows.gate import run_gate
     from tapewise.workflows.judging.contenders import BundleOnTape
     from tapewise.workflows.judging.judge import judge
 
     check_report_path(report)
-    bundle, tape = demo_bundle(), demo_tape()
+    with progress("Training") as update:
+        bundle, tape = train_demo_bundle(update), demo_tape()
     with progress("Trading") as update:
         summary = run_daemon(demo_run(bundle, tape), update)
     if summary["stopped_by"]:

@@ -1,7 +1,5 @@
 """`tapewise evaluate`, `backtest` and `compare`"""
 
-import contextlib
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,9 +16,9 @@ from tapewise.cli.options import (
     TapeOption,
     TrialsOption,
     VenueOption,
+    key_values,
 )
 from tapewise.cli.output import JsonFlag, print_json, print_summary, progress, say
-from tapewise.venue.errors import InputError
 
 _Decisions = Annotated[
     Path | None, typer.Option(metavar="FILE.parquet", help="Write each decision, and what came of it.")
@@ -82,7 +80,7 @@ def backtest(
     as_json: JsonFlag = False,
 ) -> None:
     """Judge a hand-written strategy as `evaluate` judges a bundle."""
-    flags = dict(locals()) | {"params": _parsed(params)}
+    flags = dict(locals()) | {"params": key_values(params)}
     from tapewise.service.engine.loading import check_strategy_name
 
     check_strategy_name(strategy)
@@ -112,7 +110,7 @@ def compare(
     as_json: JsonFlag = False,
 ) -> None:
     """Say which of two bundles or strategies is better, on the same market and venue."""
-    flags = dict(locals()) | {"params_a": _parsed(params_a), "params_b": _parsed(params_b)}
+    flags = dict(locals()) | {"params_a": key_values(params_a), "params_b": key_values(params_b)}
     from tapewise.jobs.judging import comparison_of
 
     with progress("Comparing") as update:
@@ -141,16 +139,3 @@ def _judge(subject: Path | str, flags: Mapping[str, Any]) -> None:
     with progress("Evaluating") as update:
         result = evaluation_of(subject, flags, update, say)
     show_judged(result._title, result._summary(), result.to_dict(), flags)
-
-
-def _parsed(pairs: list[str] | None) -> dict[str, Any]:
-    """A value is read as in a config file's `params`, and is text if it is no TOML."""
-    params: dict[str, Any] = {}
-    for pair in pairs or ():
-        key, is_pair, value = (part.strip() for part in pair.partition("="))
-        if not (key and is_pair):
-            raise InputError(f"a parameter is given as KEY=VALUE, such as notional=500, not {pair!r}")
-        params[key := key.replace("-", "_")] = value
-        with contextlib.suppress(tomllib.TOMLDecodeError):
-            params[key] = tomllib.loads(f"value = {value}")["value"]
-    return params

@@ -6,10 +6,39 @@ from typing import Annotated
 import typer
 
 from tapewise.cli import bar_options as bar
-from tapewise.cli.options import BuilderOption, EquityOption, TapeOption, VenueOption
+from tapewise.cli.options import (
+    BuilderOption,
+    ConfigOption,
+    EquityOption,
+    MismatchFlag,
+    VenueOption,
+    configured,
+    key_values,
+)
 from tapewise.cli.output import JsonFlag, print_facts, print_json, progress, say
 
-Algorithm = Annotated[str, typer.Option(help="ppo, sac or dqn.")]
+_BAR_WIDTH, _MOST_ROWS = 30, 20
+
+Algorithm = Annotated[str, typer.Option(help="ppo, sac, dqn or recurrent-ppo.")]
+Learner = Annotated[
+    str | None, typer.Option(help="native, or sb3 for Stable-Baselines3.", show_default="native for ppo")
+]
+History = Annotated[
+    int | None, typer.Option(help="How many of its latest observations the policy sees.", show_default="1")
+]
+Threads = Annotated[
+    int | None, typer.Option(help="Cores to use. The bundle is the same on any number.", show_default="1")
+]
+Tapes = Annotated[
+    list[Path] | None,
+    typer.Option("--tape", help="A tape, or any file that `tape import` reads. Repeat it for more periods."),
+]
+Set = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="KEY=VALUE", help="A hyperparameter, such as gamma=0.99. Repeat it for more."
+    ),
+]
 Steps = Annotated[int | None, typer.Option(help="Env steps to train for.", show_default="1,000,000 for ppo")]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same bundle.")]
 Symbols = Annotated[
@@ -46,13 +75,26 @@ Validation = Annotated[float, typer.Option(help="The last share of the data, whi
 
 
 def train(
+    context: typer.Context,
     out: Annotated[Path, typer.Option(help="The bundle to write.")],
-    tape: TapeOption = None,
+    tape: Tapes = None,
+    config: ConfigOption = None,
     features: Features = None,
     reward: Reward = None,
     steps: Steps = None,
     seed: Seed = 0,
     algorithm: Algorithm = "ppo",
+    learner: Learner = None,
+    history: History = None,
+    settings: Set = None,
+    threads: Threads = None,
+    from_bundle: Annotated[
+        Path | None, typer.Option("--from", metavar="BUNDLE", help="Go on training this policy.")
+    ] = None,
+    allow_mismatch: MismatchFlag = False,
+    tensorboard: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write curves to this folder.")
+    ] = None,
     symbols: Symbols = None,
     decision_interval: Interval = None,
     decide_every: Every = None,
@@ -80,25 +122,43 @@ def train(
     as_json: JsonFlag = False,
 ) -> None:
     """Train a policy on a tape or on price bars, and write it as a bundle."""
-    flags = dict(locals())
+    flags = configured(context, dict(locals()) | {"set": key_values(settings)})
     from tapewise.jobs.training import training_of
-    from tapewise.venue.formatting import percent
+    from tapewise.training.learning.cautions import cautions_after
 
     with progress("Training") as update:
         _, result = training_of(flags, update, say)
     if as_json:
         print_json(result | {"bundle": str(out)})
-        return
-    later = "--tape LATER_TAPE" if tape else "--bars LATER_BARS"
-    facts = [
-        (
-            "steps",
-            f"{result['steps']:,} of {result['algorithm']}, at {result['steps_per_second']:,.0f} a second",
-        ),
-        ("validation", " ".join(map(percent, result["validation"]))),
-        ("kept", f"step {result['selected_at_step']:,}, the best of those; that choice flatters its figure"),
-        ("next", f"tapewise evaluate {out} " + later + (f" --builder {builder}" if builder else "")),
-    ]
-    print_facts(f"Wrote {out}", facts)
-    if result["asks_for_one_position"]:
-        say("warning: on the validation data it asks for only one position: try more data, steps or features")
+    else:
+        later = ("--bars LATER_BARS" if bars else "--tape LATER_TAPE") + f" --builder {builder}" * bool(
+            builder
+        )
+        speed = f"at {result['steps_per_second']:,.0f} a second"
+        kept = f"step {result['selected_at_step']:,}, the best below; that choice flatters its figure"
+        facts = [
+            ("steps", f"{result['steps']:,} of {result['algorithm']}, {speed}"),
+            (
+                "kept",
+                kept if result["selected_at_step"] else f"the policy of {from_bundle}: no round beat it",
+            ),
+            ("next", f"tapewise evaluate {out} {later}"),
+        ]
+        print_facts(f"Wrote {out}", facts)
+        print()
+        _print_curve(result["validation_steps"], result["validation"], result["selected_at_step"])
+    for caution in cautions_after(result):
+        say(f"warning: {caution}")
+
+
+def _print_curve(steps: list[int], returns: list[float], kept: int) -> None:
+    from tapewise.venue.formatting import percent
+
+    lowest, highest, width = min(*returns, 0), max(*returns, 0), max(len(f"{steps[-1]:,}"), 4) + 1
+    unit, stride, rows = (highest - lowest) / _BAR_WIDTH or 1, -(-len(steps) // _MOST_ROWS), []
+    for place, (step, value) in enumerate(zip(steps, returns, strict=True), 1):
+        if place % stride == 0 or step == kept:
+            loss, gain = "█" * round(-value / unit), "█" * round(value / unit)
+            bar = f"{loss:>{round(-lowest / unit)}}|{gain}"
+            rows.append(f"{step:>{width},}{percent(value):>12}  {bar}" + " kept" * (step == kept))
+    print(f"{'step':>{width}}{'validation':>12}", *rows, sep="\n")

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -12,12 +12,15 @@ from tapewise.cli.evaluate import show_judged
 from tapewise.cli.loading import builder_named
 from tapewise.cli.options import (
     BuilderOption,
+    ConfigOption,
     EquityOption,
     ReportOption,
     RequireEdgeFlag,
     TapeOption,
     TrialsOption,
     VenueOption,
+    configured,
+    key_values,
 )
 from tapewise.cli.output import JsonFlag, progress, say
 from tapewise.jobs.flags import asset_names, open_bars, source_name
@@ -36,7 +39,9 @@ Folder = Annotated[Path | None, typer.Option(help="A folder in which to keep eac
 
 
 def walk_forward(
+    context: typer.Context,
     tape: TapeOption = None,
+    config: ConfigOption = None,
     train_days: TrainDays = None,
     test_days: TestDays = None,
     folds: Annotated[int, typer.Option(help="How many test windows.")] = 4,
@@ -50,6 +55,9 @@ def walk_forward(
     reward: train.Reward = None,
     steps: train.Steps = None,
     algorithm: train.Algorithm = "ppo",
+    learner: train.Learner = None,
+    history: train.History = None,
+    settings: train.Set = None,
     symbols: train.Symbols = None,
     decision_interval: train.Interval = None,
     decide_every: train.Every = None,
@@ -80,36 +88,31 @@ def walk_forward(
     as_json: JsonFlag = False,
 ) -> None:
     """Train and test on successive windows of a tape or of bars. Repeat it to resume an interrupted sweep."""
-    flags = dict(locals())
-    for name in ("features", "reward", "builder") if strategy else ():
-        if flags[name] is not None:
+    flags: dict[str, Any] = configured(context, dict(locals()) | {"set": key_values(settings)})
+    for name in ("features", "reward", "builder", "learner", "history", "set") if strategy else ():
+        if flags[name] not in (None, {}):
             raise InputError(f"--{name} does not go with --strategy, which trains nothing")
     from tapewise.jobs.training import recipe_and_stack
-    from tapewise.replay.bars.prints import tape_of
     from tapewise.replay.tape import Tape
     from tapewise.training.report.page import charts_of, check_report_path, write_report
     from tapewise.training.report.wording import summary_of
     from tapewise.training.walk_forward import default_windows, plan_folds
     from tapewise.venue.units import whole_number
+    from tapewise.workflows.sweep.results import was_begun_with_sb3
+    from tapewise.workflows.sweep.setting import Setting
     from tapewise.workflows.sweep.sweep import Sweep
     from tapewise.workflows.sweep.workers import choose_workers
 
+    if not learner and out and was_begun_with_sb3(out):
+        flags["learner"] = "sb3"
     recipe, stack = recipe_and_stack(flags)
     check_report_path(report)
     trials, count = whole_number(trials, "--trials", 1, 10**9), whole_number(seeds, "--seeds", 1, 1_000)
     pool, read = choose_workers(ray, workers), open_bars(flags, say) if bars else None
-    opened = Tape.open(flags["tape"]) if read is None else tape_of(read, with_opens=False)
+    setting = Setting.of([Tape.open(flags["tape"])] if read is None else read, stack, builder_named(builder))
+    opened = setting.tape
     planned = plan_folds(opened, *default_windows(opened, train_days, test_days, folds), folds, mode.lower())
-    sweep = Sweep(
-        opened,
-        planned,
-        stack,
-        recipe,
-        [seed] if strategy else list(range(seed, seed + count)),
-        strategy,
-        read,
-        builder_named(builder),
-    )
+    sweep = Sweep(setting, planned, recipe, [seed] if strategy else list(range(seed, seed + count)), strategy)
     with progress("Walking forward") as update:
         figures, first_seed = sweep.run(pool, out, trials, update)
     title = f"Walk-forward of {strategy or recipe.algorithm} on {source_name(flags)}"

@@ -24,7 +24,7 @@ OF_A_BAR_POLICY = "window_size", "allocation", "turbulence_threshold", "risk_col
 OF_A_POLICY = "decision_interval", "decide_every", "position_value", "max_offset_ticks", "features", "reward"
 _FOR_BARS, _FOR_TAPES = (*READING, *OF_A_BAR_POLICY, "fill"), (*OF_A_POLICY, "live", "builder")
 _TICKER = re.compile(r"(?<![A-Za-z0-9])[A-Z]{1,5}(?![A-Za-z0-9])")
-_PATHS = "out", "report", "decisions"
+_PATHS = "out", "report", "decisions", "tensorboard"
 
 
 def from_keywords(job: str, keywords: Flags, known: Collection[str]) -> dict[str, Any]:
@@ -118,6 +118,12 @@ def new_stack(flags: Flags) -> "VenueStack":
         return on_venue(flags.get("venue"), VenueStack.binance_um_futures(), flags.get("equity"))
     stack = on_venue(flags.get("venue"), VenueStack.spot(1, DEFAULT_CASH), flags.get("equity"))
     check_spot(stack.profile)
+    return with_costs(stack, flags)
+
+
+def with_costs(stack: "VenueStack", flags: Flags) -> "VenueStack":
+    from tapewise.venue.stack import VenueStack
+
     if (bps := flags.get("cost_bps")) is None:
         return stack
     if not 0 <= bps < 10_000:

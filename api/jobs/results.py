@@ -142,7 +142,11 @@ class Result(_Figures):
         return summary_of(self._figures, self._subject)
 
     def _charts(self, influence: Influence | None) -> Iterator["Chart"]:
-        return charts_of(self._figures, [self._judgement.evaluation], self._subject, influence)
+        from tapewise.training.report.charts import validation_chart
+
+        yield from charts_of(self._figures, [self._judgement.evaluation], self._subject, influence)
+        if curve := self._judgement.contender.validation_curve:
+            yield validation_chart(curve)
 
     def _cell_charts(self) -> list["Chart"]:
         return list(islice(self._charts(None), _CHARTS_IN_A_CELL))

@@ -23,6 +23,12 @@ def choose_action(decider: Decider, out: Float64s) -> bool:
     """For its observation. Return whether the network gave a NaN, which is a hold."""
     program, state, observation, choices = decider
     forward(program, state, observation, out)
+    return pick_action(choices, out)
+
+
+@kernel
+def pick_action(choices: Float64s, out: Float64s) -> bool:
+    """In place of a discrete network's outputs."""
     best = _first_largest(out)
     has_nan = math.isnan(out[best])
     if len(choices):

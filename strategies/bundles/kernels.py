@@ -80,23 +80,23 @@ def run_network(program: Program, state: Float32s, observation: Float32s, out: F
 
 @compiled
 def run_layers(program: Program, state: Float32s, observation: Float32s, out: Float32s) -> None:
-    _run_layers(program, state, observation)
+    apply_layers(program, state, observation)
     _copy(program.scratch, out)
 
 
 @compiled
 def rescale(network: Network, values: Float32s, out: Float64s) -> None:
-    _rescale(network, values, out)
+    scale_outputs(network, values, out)
 
 
 @kernel
 def forward(program: Program, state: Float32s, observation: Float32s, out: Float64s) -> None:
-    _run_layers(program, state, observation)
-    _rescale(program.network, program.scratch, out)
+    apply_layers(program, state, observation)
+    scale_outputs(program.network, program.scratch, out)
 
 
 @called_kernel
-def _run_layers(program: Program, state: Float32s, observation: Float32s) -> None:
+def apply_layers(program: Program, state: Float32s, observation: Float32s) -> None:
     """It leaves the result at the start of the scratch.
 
     `state` is empty, or a flag that the run has begun and then each layer's memory. Zeros start a run.
@@ -197,7 +197,7 @@ def _normalise(network: Network, observation: Float32s, out: Float32s) -> None:
 
 
 @kernel
-def _rescale(network: Network, values: Float32s, out: Float64s) -> None:
+def scale_outputs(network: Network, values: Float32s, out: Float64s) -> None:
     for index in range(len(network.outputs)):
         lowest, highest, gain, offset = network.outputs[index]
         value = np.float64(values[index])

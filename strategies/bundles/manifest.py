@@ -1,12 +1,13 @@
 """What a bundle says about itself."""
 
 import hashlib
+from collections.abc import Iterable
 from typing import ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 from pydantic import Field, PositiveFloat
 
-from tapewise.replay.arrays import in_batches
+from tapewise.replay.arrays import where
 from tapewise.replay.bars.bars import Bars
 from tapewise.replay.bars.prints import CLOSE_DELAY_NS
 from tapewise.replay.source import Prints
@@ -20,8 +21,10 @@ from tapewise.venue.validation import Settings
 
 FORMAT_VERSION = 2
 TRIES_FACT = "tries"  # among its facts of training: from how many candidates it was picked
+ROUND_FACTS = "validation_steps", "validation"  # each round's last step, and its return in percent
 
 Activation: TypeAlias = Literal["none", "relu", "tanh"]
+Fact: TypeAlias = str | int | float
 Cell: TypeAlias = Literal["lstm", "gru"]
 InputLayer: TypeAlias = Literal["scale", "stack"]
 
@@ -33,12 +36,35 @@ class TrainingTape(Settings):
     trades: int
     prints: Prints | None
     has_book: bool
+    periods: tuple[tuple[int, int], ...] = Field(
+        default=(), exclude_if=lambda own: not own
+    )  # if there are gaps
+
+    @property
+    def seen(self) -> list[tuple[int, int]]:
+        """The first and last time of each period."""
+        return list(self.periods) or [(self.first_ts_ns, self.last_ts_ns)]
+
+    def over(self, periods: Iterable[tuple[int, int]]) -> Self:
+        merged: list[tuple[int, int]] = []
+        for first, last in sorted(periods):
+            if merged and first <= merged[-1][1]:
+                first, last = merged[-1][0], max(merged.pop()[1], last)
+            merged.append((first, last))
+        ends = {"first_ts_ns": merged[0][0], "last_ts_ns": merged[-1][1]}
+        return self.model_copy(update=ends | {"periods": tuple(merged) if merged[1:] else ()})
+
+    def after(self, earlier: "TrainingTape") -> Self:
+        """For a bundle whose training went on from one that saw `earlier`."""
+        return self.over([*earlier.seen, *self.seen]).model_copy(
+            update={"trades": earlier.trades + self.trades}
+        )
 
     @classmethod
-    def of(cls, events: Events, symbol_ids: list[int], prints: Prints | None) -> Self:
+    def of(cls, batches: Iterable[Events], symbol_ids: list[int], prints: Prints | None) -> Self:
         digest, times, trades, has_book = hashlib.sha256(), [], 0, False
-        for batch in in_batches(events):
-            own = batch[np.isin(batch["symbol_id"], symbol_ids)]
+        for batch in batches:
+            own = where(batch, np.isin(batch["symbol_id"], symbol_ids))
             digest.update(
                 np.stack([own[name] for name in ("ts_ns", "price", "qty", "kind", "side")], axis=1).data
             )
@@ -81,12 +107,19 @@ class _Described(Settings):
     cells: dict[int, Cell] = Field(default_factory=dict)  # the recurrent layers; the others are dense
     input_layers: tuple[InputLayer, ...] = Field(default=(), max_length=64)  # after `inputs`
     observation_clip: float = Field(gt=0)
-    training: dict[str, str | int | float] = Field(default_factory=dict)  # for people: it changes no action
+    training: dict[str, Fact | list[Fact]] = Field(default_factory=dict)  # it changes no action
 
     @property
     def tries(self) -> int:
         recorded = self.training.get(TRIES_FACT)
         return max(recorded, 1) if isinstance(recorded, int) else 1
+
+    @property
+    def validation_curve(self) -> list[tuple[Fact, Fact]]:
+        steps, returns = (self.training.get(name) for name in ROUND_FACTS)
+        if isinstance(steps, list) and isinstance(returns, list):
+            return list(zip(steps, returns, strict=False))
+        return []
 
 
 class TickManifest(_Described):

@@ -38,7 +38,7 @@ class Loaded(NamedTuple):
 
 def load_network(manifest: Manifest, arrays: Arrays) -> Loaded:
     """`forward` takes exactly `len(arrays["inputs"])` numbers, and writes `len(arrays["outputs"])`."""
-    layout = _Layout(len(arrays["inputs"]))
+    layout = Layout(len(arrays["inputs"]))
     for index, kind in enumerate(manifest.input_layers):
         (layout.add_stack if kind == "stack" else layout.add_scaling)(arrays[f"{kind}.{index}"])
     for index, activation in enumerate(manifest.activations or ()):
@@ -51,7 +51,7 @@ def load_network(manifest: Manifest, arrays: Arrays) -> Loaded:
     return Loaded(partial(run_network, program), program, layout.memory and 1 + layout.memory)
 
 
-class _Layout:
+class Layout:
     """Compiled code checks no bounds, so every shape is checked here."""
 
     def __init__(self, width: int) -> None:
@@ -110,7 +110,7 @@ class _Layout:
         self.width, self._widest = outputs, max(self._widest, outputs)
 
 
-def _onnx(program: Program, layout: _Layout, model: bytes) -> Loaded:
+def _onnx(program: Program, layout: Layout, model: bytes) -> Loaded:
     """Each input after the first is a state, and the output in the same place is its next value."""
     with missing_extra("onnx", "an ONNX model"):
         import onnxruntime

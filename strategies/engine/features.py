@@ -40,7 +40,7 @@ def add_trade(statistics: Statistics, data: MarketData, event: Event) -> None:
     for index in range(len(statistics.horizons)):
         horizon = statistics.horizons[index]
         # Unlike exp(), a division gives the same bits on every machine.
-        kept = HORIZONS_S[index] / (HORIZONS_S[index] + seconds)
+        kept = HORIZONS_S[index] / (HORIZONS_S[index] + seconds) if seconds else 1.0
         horizon.seconds = (horizon.seconds + seconds) * kept
         horizon.returns = horizon.returns * kept + change
         horizon.squared_returns = horizon.squared_returns * kept + change * change

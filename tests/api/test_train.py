@@ -12,7 +12,7 @@ from support import cli
 from support.daemon import eventually
 from support.forks import refusal, running, tapewise, tapewise_json
 
-TRAIN = "train", "--tape", "past", "--steps", "60000", "--seed", "1"
+TRAIN = "train", "--tape", "past", "--steps", "100000", "--seed", "1"
 NO_TORCH = "torch", "stable_baselines3"
 
 
@@ -23,8 +23,8 @@ def folder(tmp_path_factory):
         tw.synthesize(trades=20_000, seed=seed, signal=1.0).save(folder / name)
     tw.synthesize(trades=100, seed=0, symbols=2).select(2).save(folder / "ether")
     result = cli.tapewise_json(*TRAIN, "--out", "policy", cwd=folder)
-    assert result["steps"] >= 60_000
-    assert result["steps_per_second"] > 0
+    assert result["steps"] >= 100_000
+    assert min(result["steps_per_second"], result["cpu_seconds"]) > 0
     return folder
 
 
@@ -53,8 +53,10 @@ def test_a_killed_run_resumes_to_the_same_bundle(folder, monkeypatch):
     assert not checkpoint.exists()
 
 
-def test_without_the_extra_it_says_how_to_install_it(folder):
-    message = refusal(*TRAIN, "--out", "none", cwd=folder, without=NO_TORCH)
+def test_only_stable_baselines_needs_the_extra(folder):
+    tapewise_json(*TRAIN, "--out", "plain", "--threads", "2", cwd=folder, without=NO_TORCH)
+    assert (folder / "plain").read_bytes() == (folder / "policy").read_bytes()
+    message = refusal(*TRAIN, "--out", "none", "--learner", "sb3", cwd=folder, without=NO_TORCH)
     assert message.endswith("run pip install '.[train]' in tapewise's folder\n")
 
 

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 import tapewise as tw
 from tapewise.training.learning.recipe import Recipe
 from tapewise.training.walk_forward import default_windows, plan_folds
-from tapewise.workflows.sweep.jobs import do
+from tapewise.workflows.sweep.setting import Setting
 from tapewise.workflows.sweep.sweep import Sweep
 
 from support.cli import COMMAND
@@ -18,11 +19,12 @@ from support.markets import paper, stack
 
 TAPE = tw.synthesize(trades=8_000, seed=1, signal=1.0)
 SWEEP = "walk-forward", "--tape", "tape", "--folds", "2", "--seeds", "2", "--steps", "1"
-ONE_WORKER = "--workers", "1"  # each takes seconds to import torch
+ONE_WORKER = "--workers", "1"
 
 
-def in_this_process(jobs):
-    return map(do, jobs)
+@contextmanager
+def in_this_process(setting):
+    yield lambda do, jobs: (do(setting, job) for job in jobs)
 
 
 @pytest.fixture(scope="module")
@@ -74,7 +76,7 @@ def test_nothing_from_a_test_window_reaches_training(tmp_path):
     events["side"][is_later] ^= 1
     outcomes = []
     for name, rows in (("honest", TAPE.events), ("altered", events)):
-        sweep = Sweep(tw.Tape.from_events(rows), folds, stack(), Recipe(steps=30_000), [0])
+        sweep = Sweep(Setting.of([tw.Tape.from_events(rows)], stack()), folds, Recipe(steps=30_000), [0])
         figures, _ = sweep.run(in_this_process, tmp_path / name)
         outcomes.append(((tmp_path / name / "fold-0-seed-0.bundle").read_bytes(), figures["return_pct"]))
     assert outcomes[0][0] == outcomes[1][0]
@@ -95,7 +97,9 @@ def test_a_rule_based_strategy_gets_the_same_keys(unbroken, folder):
 
 
 def sweep_of(strategy):
-    return Sweep(TAPE, plan_folds(TAPE, 0.01, 0.005, 1, "anchored"), stack(), Recipe(), [0], strategy)
+    return Sweep(
+        Setting.of([TAPE], stack()), plan_folds(TAPE, 0.01, 0.005, 1, "anchored"), Recipe(), [0], strategy
+    )
 
 
 def test_a_strategy_whose_code_has_changed_is_not_judged_by_kept_results(tmp_path, monkeypatch):
@@ -130,5 +134,5 @@ def test_bad_input_gets_one_message(folder, flags, cause):
 def test_it_runs_on_real_files(sample_data, name, tmp_path):
     tape = tw.Tape.open(sample_data / "market/trades" / name)
     folds = plan_folds(tape, *default_windows(tape, None, None, 2), 2, "anchored")
-    result, _ = Sweep(tape, folds, stack(), Recipe(steps=1), [0]).run(in_this_process, tmp_path)
+    result, _ = Sweep(Setting.of([tape], stack()), folds, Recipe(steps=1), [0]).run(in_this_process, tmp_path)
     assert [fold["steps"] > 100 for fold in result["folds"]] == [True, True]

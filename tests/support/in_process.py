@@ -26,6 +26,11 @@ def _output(args, cwd, code):
     return out.getvalue(), err.getvalue()
 
 
+def output(*args, cwd):
+    """What a command that must succeed prints, on stdout and on stderr."""
+    return _output(args, cwd, 0)
+
+
 def tapewise_json(*args, cwd):
     return json.loads(_output([*args, "--json"], cwd, 0)[0])
 

@@ -18,6 +18,14 @@ def trades(prices, side=BUYER, qty=100.0, gap=SECOND):
     return [(T0 + index * gap, float(price), qty, side) for index, price in enumerate(prices)]
 
 
+def on_day(day, trades=15_000, **options):
+    """A synthetic tape with a plain signal, which begins so many days after T0."""
+    tape = tw.synthesize(trades=trades, seed=day, signal=1.0, **options)
+    events = tape.events.copy()
+    events["ts_ns"] += T0 + day * 86_400 * SECOND - events["ts_ns"][0]
+    return tw.Tape.from_events(events, tape.symbols, prints=tape.prints)
+
+
 def stack(equity=10_000.0, **overrides):
     return tw.VenueStack.binance_um_futures(1, equity, **overrides)
 

@@ -3,7 +3,8 @@ import pytest
 
 import tapewise as tw
 from tapewise.training.learning.recipe import Recipe
-from tapewise.training.learning.train import train
+from tapewise.training.learning.rounds import Job
+from tapewise.training.learning.train import train as train_on_periods
 from tapewise.workflows.gate import run_gate
 
 from support.markets import stack
@@ -12,14 +13,29 @@ TAPE = tw.synthesize(trades=30_000, seed=1, signal=1.0)
 SHORT = tw.synthesize(trades=3_000, seed=1, signal=1.0)
 
 
+def train(tape, *job):
+    return train_on_periods([tape], Job(*job))
+
+
 def content(bundle, folder):
     bundle.save(folder / "policy")
     return (folder / "policy").read_bytes()
 
 
-@pytest.mark.parametrize(("algorithm", "steps"), [("ppo", 60_000), ("sac", 15_000), ("dqn", 16_000)])
-def test_each_algorithm_finds_a_planted_signal(algorithm, steps):
-    bundle, facts = train(TAPE, Recipe(algorithm=algorithm, steps=steps), stack())
+@pytest.mark.parametrize(
+    ("flags", "steps"),
+    [
+        ({}, 60_000),
+        ({"history": 3}, 60_000),
+        ({"set": {"hidden": "48", "activation": "tanh"}}, 100_000),
+        ({"learner": "sb3"}, 60_000),
+        ({"algorithm": "recurrent-ppo", "set": {"hidden": "16"}}, 24_000),
+        ({"algorithm": "sac"}, 15_000),
+        ({"algorithm": "dqn"}, 16_000),
+    ],
+)
+def test_each_algorithm_finds_a_planted_signal(flags, steps):
+    bundle, facts = train(TAPE, Recipe.checked(flags | {"steps": steps}), stack())
     later = tw.synthesize(trades=20_000, seed=2, signal=1.0)
     assert tw.evaluate(bundle, later).verdict == "edge"
     assert facts["steps"] >= steps
@@ -40,13 +56,22 @@ def test_two_symbols_with_books_train_into_one_bundle_that_passes_the_gate():
     assert run_gate(bundle.stack, bundle.stack, bundle=bundle)["passed"]
 
 
-@pytest.mark.parametrize(("algorithm", "steps"), [("ppo", 48_000), ("sac", 3_500), ("dqn", 14_000)])
-def test_an_interrupted_run_ends_with_the_bundle_of_an_unbroken_one(algorithm, steps, tmp_path):
+@pytest.mark.parametrize(
+    ("flags", "steps"),
+    [
+        ({"history": 2}, 48_000),
+        ({"learner": "sb3"}, 48_000),
+        ({"algorithm": "recurrent-ppo", "set": {"hidden": "8", "n_envs": 8}}, 1_280),
+        ({"algorithm": "sac"}, 3_500),
+        ({"algorithm": "dqn"}, 14_000),
+    ],
+)
+def test_an_interrupted_run_ends_with_the_bundle_of_an_unbroken_one(flags, steps, tmp_path):
     def interrupt(done, total):
         if done > 0.75 * total:
             raise KeyboardInterrupt
 
-    recipe, checkpoint = Recipe(algorithm=algorithm, steps=steps, seed=3), tmp_path / "checkpoint"
+    recipe, checkpoint = Recipe.checked(flags | {"steps": steps, "seed": 3}), tmp_path / "checkpoint"
     unbroken, expected = train(SHORT, recipe, stack())
     with pytest.raises(KeyboardInterrupt):
         train(SHORT, recipe, stack(), checkpoint, interrupt)
@@ -79,6 +104,13 @@ def test_the_validation_slice_picks_the_round_and_teaches_nothing():
         (SHORT, {"symbols": ["DOGE"]}, "no trades of 'DOGE'; it has BTCUSDT"),
         (tw.synthesize(trades=500, seed=0, symbols=2), {"algorithm": "dqn"}, "one symbol"),
         (SHORT, {"algorithm": "magic"}, "algorithm"),
+        (SHORT, {"algorithm": "sac", "learner": "native"}, "has only ppo"),
+        (SHORT, {"learner": "sb3", "history": 2}, "--history needs the native learner"),
+        (SHORT, {"algorithm": "dqn", "threads": 2}, "--threads needs the native learner"),
+        (SHORT, {"set": {"gama": 0.9}}, "did you mean gamma"),
+        (SHORT, {"set": {"gamma": 2}}, "gamma: Input should be less"),
+        (SHORT, {"set": {"buffer_size": 9}}, "ppo has no setting 'buffer_size'"),
+        (SHORT, {"set": {"episode_steps": 9_000}}, "half of the decisions"),
         (SHORT, {"decision_interval": "often"}, "duration"),
     ],
 )

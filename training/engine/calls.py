@@ -10,6 +10,7 @@ from tapewise.training.engine.fetching import (
     fetch_row,
 )
 from tapewise.training.engine.ideal_step import run_ideal_step
+from tapewise.training.engine.sharing import Shared
 from tapewise.training.engine.venue_step import finish_step, open_step, run_to_decision
 from tapewise.training.engine.warming import warm_trader
 from tapewise.venue.compiler import (
@@ -37,8 +38,8 @@ def step_one(
     results: Table[StepResult],
 ) -> bool:
     """False if it stopped short, as `run_to_decision` can: then call again."""
-    open_step(venue, episode, events, action)
-    if not run_to_decision(venue, episode, events, rows):
+    open_step(venue, episode, events, None, action)
+    if not run_to_decision(venue, episode, events, None, rows):
         return False
     results[0] = finish_step(venue, episode)
     write_observation(episode.trader, out)
@@ -52,6 +53,7 @@ def step_many(
     episodes: Table[Episode],
     footprint: Footprint,
     events: Events,
+    shared: Shared,
     rows: Float32Grid,
     chosen: Int64s,
     actions: Float64Grid,
@@ -65,9 +67,9 @@ def step_many(
         venue, episode = venues[index], episodes[index]
         fetch_rate_limits(venue)
         fetch_half(footprint.episode_words, episodes[ahead], 0)
-        open_step(venue, episode, events, actions[index])
+        open_step(venue, episode, events, shared, actions[index])
         fetch_half(footprint.episode_words, episodes[ahead], 1)
-        run_to_decision(venue, episode, events, rows)
+        run_to_decision(venue, episode, events, shared, rows)
         fetch_half(footprint.venue_words, venues[ahead], 0)
         results[index] = result = finish_step(venue, episode)
         fetch_half(footprint.venue_words, venues[ahead], 1)
@@ -94,4 +96,4 @@ def step_ideal(
 
 @compiled
 def warm(episode: Episode, events: Events) -> None:
-    warm_trader(episode, events)
+    warm_trader(episode, events, None, None)

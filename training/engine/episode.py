@@ -3,7 +3,17 @@
 from typing import NamedTuple
 
 from tapewise.strategies.engine.state import Trader
-from tapewise.venue.compiler import Record, kernel
+from tapewise.venue.compiler import Record, Table, kernel
+from tapewise.venue.engine.book import Level
+
+
+class BookView(Record):
+    """Each is the number of an update."""
+
+    update: int  # the latest
+    shown: int  # that which the ladders hold
+    next_change: int  # the next that may move the queue of an order
+    has_taken: bool  # or it may have, since it was shown
 
 
 class Episode(Record):
@@ -28,6 +38,12 @@ class Episode(Record):
     fees: float  # of this step's fills, as is their value
     traded: float
     trader: Trader
+    # For one of a vector's envs:
+    stop: int  # the next
+    is_mid_update: bool
+    least_levels: int  # that a builder is shown
+    views: Table[BookView]  # one a symbol
+    taken: Table[Level]  # scratch
 
 
 class StepResult(NamedTuple):

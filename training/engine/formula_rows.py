@@ -22,7 +22,7 @@ def take_row(episode: Episode, rows: Float32Grid) -> bool:
 def take_last_row(episode: Episode, rows: Float32Grid) -> None:
     """The last trade has one even if no decision is due."""
     if len(rows) and is_at_end(episode):
-        load_markets(episode.trader, rows[len(rows) - 1])
+        load_markets(episode.trader, rows[min(episode.row, len(rows) - 1)])
 
 
 @kernel

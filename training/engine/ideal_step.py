@@ -18,7 +18,7 @@ def run_ideal_step(episode: Episode, events: Events, rows: Float32Grid, share: f
     """`share` is the target as a share of the largest position, or NaN to hold."""
     symbol = episode.trader.symbols[0]
     if not episode.has_begun:
-        warm_trader(episode, events)
+        warm_trader(episode, events, None, None)
     target = symbol.position.qty if math.isnan(share) else round(share * symbol.rules.max_position)
     while episode.cursor < episode.end:
         event = event_at(events, episode.cursor)

@@ -54,8 +54,8 @@ def play(
             for index in range(len(chunk.places)):
                 decider.observation[chunk.places[index]] = chunk.stand_ins[step, index]
             choose_action(decider, actions[step])
-        open_step(venue, episode, events, actions[step])
-        if not run_to_decision(venue, episode, events, rows):
+        open_step(venue, episode, events, None, actions[step])
+        if not run_to_decision(venue, episode, events, None, rows):
             return step, False
         chunk.results[step] = finish_step(venue, episode)
         write_markets(venue, trader, chunk.markets[step])

@@ -2,8 +2,11 @@
 
 from tapewise.strategies.engine.state import symbol_index
 from tapewise.strategies.engine.trader import on_action, on_own_event, on_report
+from tapewise.training.engine.book_view import look_up, show_books
 from tapewise.training.engine.episode import Episode, StepResult, close_step, is_truncated
 from tapewise.training.engine.formula_rows import step_reward, take_last_row, take_row
+from tapewise.training.engine.sharing import Shared
+from tapewise.training.engine.stops import find_stop, is_idle, skip_to_stop
 from tapewise.training.engine.warming import warm_trader, warm_venue
 from tapewise.venue.compiler import Float32Grid, Float64s, kernel
 from tapewise.venue.engine.exchange import on_event, send
@@ -17,8 +20,13 @@ from tapewise.venue.units import SCALE
 
 
 @kernel
-def open_step(venue: Venue, episode: Episode, events: Events, action: Float64s) -> None:
-    """An episode's first step sends nothing. A step that is open already stays as it is."""
+def open_step(
+    venue: Venue, episode: Episode, events: Events, shared: Shared | None, action: Float64s
+) -> None:
+    """An episode's first step sends nothing. A step that is open already stays as it is.
+
+    With nothing `shared`, it replays every event, and the code that looks things up is not compiled.
+    """
     if episode.is_mid_step:
         return
     trader = episode.trader
@@ -27,23 +35,34 @@ def open_step(venue: Venue, episode: Episode, events: Events, action: Float64s) 
         episode.was_clipped = on_action(trader, action)
         for index in range(trader.outbox_count):
             send(venue, trader.outbox[index])
+        if shared is not None and trader.outbox_count:
+            show_books(venue, episode, shared.books, True)
     elif episode.start:
-        warm_trader(episode, events)
+        warm_trader(episode, events, venue, shared)
         warm_venue(venue, episode)
 
 
 @kernel
-def run_to_decision(venue: Venue, episode: Episode, events: Events, rows: Float32Grid) -> bool:
+def run_to_decision(
+    venue: Venue, episode: Episode, events: Events, shared: Shared | None, rows: Float32Grid
+) -> bool:
     """False if the venue's fills must be drained, or the next window is needed: then call again."""
-    trader = episode.trader
+    trader, next_stop = episode.trader, 0
+    if shared is not None and episode.has_begun:
+        find_stop(episode, shared.stops)
+        next_stop = shared.stops[episode.stop].event if 0 < episode.stop < len(shared.stops) else 0
     while episode.cursor < episode.end and not venue.account.liquidations:
         if venue.fill_count > FILLS_TO_DRAIN:
             return False
+        if shared is not None and episode.cursor < next_stop and is_idle(venue):
+            skip_to_stop(venue, episode, shared.stops)
         event = event_at(events, episode.cursor)
         episode.cursor += 1
         index = symbol_index(trader, event.symbol_id)
         if index == NOT_FOUND:
             continue
+        if shared is not None and len(shared.books):
+            event = look_up(venue, episode, events, shared.books[index], index, event)
         on_event(venue, event)
         while has_due_report(venue):
             report = take_report(venue)
@@ -55,10 +74,13 @@ def run_to_decision(venue: Venue, episode: Episode, events: Events, rows: Float3
         if event.kind == Kind.TRADE:
             episode.last_desk = index
         if on_own_event(trader, trader.symbols[index], event) and take_row(episode, rows):
-            return True
-    if episode.has_more and not venue.account.liquidations:
-        return False
-    take_last_row(episode, rows)
+            break
+    else:
+        if episode.has_more and not venue.account.liquidations:
+            return False
+        take_last_row(episode, rows)
+    if shared is not None:
+        show_books(venue, episode, shared.books, False)
     return True
 
 

@@ -3,7 +3,10 @@
 from tapewise.strategies.engine.observation import restart_window
 from tapewise.strategies.engine.state import symbol_index
 from tapewise.strategies.engine.trader import update_symbol
+from tapewise.training.engine.book_history import is_book_row
+from tapewise.training.engine.book_view import begin_views, skip_run
 from tapewise.training.engine.episode import Episode
+from tapewise.training.engine.sharing import Shared
 from tapewise.venue.compiler import assign, called_kernel
 from tapewise.venue.engine.book import copy_ladder
 from tapewise.venue.engine.state import NOT_FOUND, Venue, market_index
@@ -12,14 +15,20 @@ from tapewise.venue.messages import event_at
 
 
 @called_kernel
-def warm_trader(episode: Episode, events: Events) -> None:
+def warm_trader(episode: Episode, events: Events, venue: Venue | None, shared: Shared | None) -> None:
+    """To look its books up, it needs its venue."""
     trader = episode.trader
+    if shared is not None:
+        begin_views(episode, shared.books)
     while episode.cursor < episode.start:
         event = event_at(events, episode.cursor)
         episode.cursor += 1
         index = symbol_index(trader, event.symbol_id)
-        if index != NOT_FOUND:
-            update_symbol(trader.symbols[index], event)
+        if index == NOT_FOUND:
+            continue
+        if shared is not None and venue is not None and is_book_row(event):
+            event = skip_run(venue, episode, events, shared.books[index], index)
+        update_symbol(trader.symbols[index], event)
     for index in range(len(trader.symbols)):
         restart_window(trader.symbols[index].window)
 

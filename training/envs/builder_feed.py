@@ -26,6 +26,7 @@ class BuilderFeed:
         for trades, count in self._history:
             earlier = int(np.searchsorted(trades, start)) - count
             first = min(first, int(trades[earlier]) if earlier > 0 else 0)
+        first = max(first, self._starts.first_of(start))
         observer.reset(self._episode_at(first).trader if observer.wants_book_updates else None)
         observer.dispatch(self._feed.events[first:start])
 

@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tapewise.replay.arrays import join
+from tapewise.replay.arrays import collect, join
 from tapewise.replay.merge import in_tape_order
 from tapewise.replay.source import Prints, Source, TapeSymbol
 from tapewise.replay.survey import Survey
 from tapewise.replay.tape import Tape, TapeLike
 from tapewise.venue.errors import InputError
 from tapewise.venue.events import Events, Kind
+
+NO_EVENTS = collect([])
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,12 +61,15 @@ class EnvEvents:
         return {i: self.all_names[i] for i in self.symbol_ids}
 
     def trade_places(self) -> NDArray[np.intp]:
-        ids, events = self.symbol_ids, self.events
-        is_own = events["symbol_id"] == ids[0] if len(ids) == 1 else np.isin(events["symbol_id"], ids)
-        return np.flatnonzero(is_own & (events["kind"] == Kind.TRADE.value))
+        return trade_places(self.events, self.symbol_ids)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "EnvEvents":
         return self
+
+
+def trade_places(events: Events, ids: list[int]) -> NDArray[np.intp]:
+    is_own = events["symbol_id"] == ids[0] if len(ids) == 1 else np.isin(events["symbol_id"], ids)
+    return np.flatnonzero(is_own & (events["kind"] == Kind.TRADE.value))
 
 
 def open_feed(sources: Mapping[int, TapeLike]) -> EnvEvents:

@@ -5,11 +5,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from tapewise.replay.tape import TapeLike
+from tapewise.replay.tape import Tape, TapeLike
 from tapewise.strategies.formulas.table import FormulaTable, Tabulator
 from tapewise.strategies.formulas.wording import still_cold
 from tapewise.strategies.settings import PolicySettings
-from tapewise.training.envs.events import EnvEvents, open_feed
+from tapewise.training.envs.events import NO_EVENTS, EnvEvents, joined_tape
 from tapewise.venue.errors import InputError
 from tapewise.venue.events import Events
 
@@ -29,8 +29,8 @@ class Tables:
             return
         past = None if history is None else _open_history(history, feed)
         funding = np.concatenate([past.funding, feed.funding]) if past else feed.funding
-        self._span_ns = feed.span_ns[1] - (past or feed).span_ns[0]
-        earlier = [past.events] if past else []
+        self._span_ns = feed.span_ns[1] - (past._survey if past else feed).span_ns[0]
+        earlier = past.batches() if past else ()
         self._tabulator = Tabulator(settings, feed.survey, funding, feed.all_names, earlier)
 
     def table_of(self, events: Events, end: int) -> FormulaTable:
@@ -45,10 +45,11 @@ class Tables:
         return table
 
 
-def _open_history(history: History, feed: EnvEvents) -> EnvEvents:
-    past = open_feed(history if isinstance(history, Mapping) else dict.fromkeys(feed.symbol_ids, history))
+def _open_history(history: History, feed: EnvEvents) -> Tape:
+    sources = history if isinstance(history, Mapping) else dict.fromkeys(feed.symbol_ids, history)
+    past = EnvEvents.of(tape := joined_tape(sources), sorted(sources), NO_EVENTS)
     if any(feed.all_names.get(i, name) != name for i, name in past.all_names.items()):
         raise InputError("history= must have the tape's symbols, under the same ids")
     if past.span_ns[1] > feed.span_ns[0]:
         raise InputError("history= must end before the tape begins")
-    return past
+    return tape

@@ -47,13 +47,17 @@ def history_option(options: Mapping[str, Any], earlier: Tape | None) -> dict[str
 
 def env_for_bundle(bundle: Bundle, tape: Tape, stack: VenueStack, earlier: Tape | None = None) -> StreamedEnv:
     """The bundle must already have the tape's symbol ids. Its formulas warm up on any `earlier` tape."""
+    options = bundle_options(bundle)
+    source = tape_options(tape, bundle.symbol_ids, bundle._manifest.settings.is_keyed)
+    return StreamedEnv.from_venue_stack(stack, **source, **options, **history_option(options, earlier))
+
+
+def bundle_options(bundle: Bundle) -> dict[str, Any]:
     settings, custom = bundle._manifest.settings, bundle._builders()
     actions = {i: symbol.action for i, symbol in settings.symbols.items()}
     first = actions[bundle.symbol_ids[0]]
     default = {i: ObservationBuilder(**dict(symbol.observation)) for i, symbol in settings.symbols.items()}
-    options: dict[str, Any] = {
-        name: {i: getattr(action, name) for i, action in actions.items()} for name in PER_SYMBOL
-    } | {
+    return {name: {i: getattr(action, name) for i, action in actions.items()} for name in PER_SYMBOL} | {
         "observation_builder": custom or default,
         "features": default[bundle.symbol_ids[0]].features,
         "n_open_slots": default[bundle.symbol_ids[0]].n_open_slots,
@@ -64,5 +68,3 @@ def env_for_bundle(bundle: Bundle, tape: Tape, stack: VenueStack, earlier: Tape 
         "decide_every": settings.decide_every,
         "decision_interval": f"{settings.decision_interval_ns}ns" if settings.decision_interval_ns else None,
     }
-    source = tape_options(tape, bundle.symbol_ids, settings.is_keyed) | history_option(options, earlier)
-    return StreamedEnv.from_venue_stack(stack, **source, **options)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import difflib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from tapewise.replay.arrays import in_batches
 from tapewise.replay.tape import TapeLike
 from tapewise.strategies.actions import DiscreteActions, continuous_action, keyed_action
 from tapewise.strategies.formulas.table import FormulaTable
@@ -21,9 +22,10 @@ from tapewise.strategies.settings import ActionSettings, PolicySettings
 from tapewise.training.envs.events import EnvEvents, open_feed
 from tapewise.training.envs.formulas import Tables
 from tapewise.training.envs.options import EnvOptions, warn_of_coarse_ticks
-from tapewise.training.envs.starts import Starts
+from tapewise.training.envs.starts import Span, Starts, new_episode
 from tapewise.venue.blueprint import Blueprint
 from tapewise.venue.errors import InputError
+from tapewise.venue.events import Events
 from tapewise.venue.messages import MAX_SYMBOL_ID, Tif
 from tapewise.venue.simulator import Simulator
 from tapewise.venue.stack import VenueStack
@@ -53,9 +55,11 @@ class EnvSetup(EnvOptions):
         self._discrete = DiscreteActions(first) if self.action_mode == "discrete" else None
         self._has_keyed_actions = self._settings.is_keyed and not self.flatten_actions
         wallet = stack._simulator.blueprint.equity if stack else 0.0
-        self._starts = Starts(
-            self._feed, self._table, self._settings, self.episode_steps, wallet, self.reject_penalty
-        )
+        template = new_episode(self._feed, self._table, self._settings, self.episode_steps)
+        template.trader.wallet = template.trader.opening_wallet = wallet
+        template.reject_penalty = self.reject_penalty
+        whole = Span(0, template, self._feed.events, self._table, 0, self.episode_steps)
+        self._starts = Starts(self._feed.events, self._settings, [whole])
         if stack:
             warn_of_coarse_ticks(self._settings, self._feed)
 
@@ -68,6 +72,9 @@ class EnvSetup(EnvOptions):
     def _open(self, sources: Mapping[int, TapeLike]) -> tuple[EnvEvents, FormulaTable]:
         feed = open_feed(sources)
         return feed, Tables(self._settings, feed, self.history).table_of(feed.events, feed.end)
+
+    def _batches(self) -> Iterator[Events]:
+        return in_batches(self._feed.events)
 
     def _prepare(self, simulator: Simulator) -> Blueprint:
         simulator.list_instruments(self._settings.instruments())

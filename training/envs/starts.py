@@ -1,6 +1,10 @@
 """Fresh episodes: from the tape's first trade or, for episodes of a set length, from a random one."""
 
+from bisect import bisect_right
+from collections.abc import Sequence
 from functools import cached_property
+from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,63 +13,90 @@ from tapewise.strategies.formulas.table import FormulaTable
 from tapewise.strategies.settings import PolicySettings
 from tapewise.training.engine.calls import warm
 from tapewise.training.engine.episode import Episode
-from tapewise.training.envs.events import EnvEvents
+from tapewise.training.envs.events import EnvEvents, trade_places
+from tapewise.venue.engine.book import BOOK_DEPTH
+from tapewise.venue.events import Events
 
 _UNLIMITED = 2**62
-_MIN_CHECKPOINT_GAP = 2_048
+_MIN_CHECKPOINT_GAP = 512
+
+
+class Span(NamedTuple):
+    """A stretch of an env's events that no episode leaves. Most envs have one."""
+
+    first: int  # its first event
+    opening: Episode  # as it stands there
+    events: Events
+    table: FormulaTable  # of these events alone
+    first_row: int  # of the env's table
+    steps: int | None  # that must follow a start
+
+
+def new_episode(feed: EnvEvents, table: FormulaTable, settings: PolicySettings, steps: int | None) -> Episode:
+    sizes = settings.table_sizes(feed.has_book, settings.formulas(with_reward=True))
+    episode = Episode.allocate(**sizes, views=len(feed.symbol_ids), taken=BOOK_DEPTH * feed.has_book)
+    settings.write(episode.trader)
+    episode.end, episode.max_steps, episode.cold_rows = feed.end, steps or _UNLIMITED, table.cold_rows
+    episode.has_reward = settings.reward is not None
+    return episode
 
 
 class Starts:
-    def __init__(
-        self,
-        feed: EnvEvents,
-        table: FormulaTable,
-        settings: PolicySettings,
-        episode_steps: int | None,
-        wallet: float,
-        reject_penalty: float,
-    ) -> None:
-        self._feed, self._settings, self._episode_steps = feed, settings, episode_steps
-        self._table, formulas = table, settings.formulas(with_reward=True)
-        episode = self.template = Episode.allocate(**settings.table_sizes(feed.has_book, formulas))
-        settings.write(episode.trader)
-        episode.trader.wallet = episode.trader.opening_wallet = wallet
-        episode.end, episode.max_steps = feed.end, episode_steps or _UNLIMITED
-        episode.reject_penalty, episode.has_reward = reject_penalty, settings.reward is not None
-        episode.cold_rows = table.cold_rows
+    def __init__(self, events: Events, settings: PolicySettings, spans: Sequence[Span]) -> None:
+        self._events, self._settings, self.spans = events, settings, spans
+        self.template = spans[0].opening
         # At this spacing, checkpoints take less memory than a sixth of the tape.
-        self._gap = max(_MIN_CHECKPOINT_GAP, len(episode.memory))
+        self._gap = max(_MIN_CHECKPOINT_GAP, len(self.template.memory))
 
     def draw(self, rng: np.random.Generator) -> tuple[NDArray[np.int64], int, int]:
         """An episode's memory, and the `start` and `row` to set in it."""
-        if self._episode_steps is None or len(self._places) < 2:
+        if self.spans[0].steps is None or self._totals[-1] < 2:
             return self.template.memory, 0, 0
-        start = int(self._places[drawn := int(rng.integers(len(self._places)))])
-        return self.memory_before(start), start, self._table.cold_rows + drawn
+        index = bisect_right(self._totals, drawn := int(rng.integers(self._totals[-1]))) - 1
+        span, drawn = self.spans[index], drawn - self._totals[index]
+        start = span.first + int(self._places[index][drawn])
+        return self.memory_before(start), start, span.first_row + span.table.cold_rows + drawn
+
+    def first_of(self, place: int) -> int:
+        """The first event of its span."""
+        return self.spans[self._span_of(place)].first
 
     def memory_before(self, place: int) -> NDArray[np.int64]:
         """Of an episode that has been warmed up to near it."""
-        return self._checkpoints[place // self._gap] if place else self.template.memory
+        span = self.spans[index := self._span_of(place)]
+        return self._checkpoints[index][(place - span.first) // self._gap] if place else span.opening.memory
+
+    def _span_of(self, place: int) -> int:
+        return bisect_right(self.spans, place, key=lambda span: span.first) - 1
 
     @cached_property
-    def _places(self) -> NDArray[np.intp]:
-        """The trades that have a whole episode after them. With formulas, only those with a warm row."""
-        if len(rows := self._table.places):
-            return rows[self._table.cold_rows : max(len(rows) - (self._episode_steps or 0), 0)]
-        trades, steps, settings = self._feed.trade_places(), self._episode_steps or 0, self._settings
+    def _totals(self) -> list[int]:
+        return [0, *accumulate(map(len, self._places))]
+
+    @cached_property
+    def _places(self) -> list[NDArray[np.intp]]:
+        return [self._places_in(span, span.steps or 0) for span in self.spans]
+
+    def _places_in(self, span: Span, steps: int) -> NDArray[np.intp]:
+        """The trades that have so many steps after them. With formulas, only those with a warm row."""
+        if len(rows := span.table.places):
+            return rows[span.table.cold_rows : max(len(rows) - steps, 0)]
+        trades, settings = trade_places(span.events, self._settings.symbol_ids), self._settings
         if not settings.decision_interval_ns:
             return trades[: max(len(trades) - steps * settings.decide_every, 0)]
-        intervals = np.maximum.accumulate(self._feed.events["ts_ns"][trades]) // settings.decision_interval_ns
+        intervals = np.maximum.accumulate(span.events["ts_ns"][trades]) // settings.decision_interval_ns
         openings = np.flatnonzero(np.diff(intervals)) + 1
         return trades[: openings[-steps] if len(openings) >= steps else 0]
 
     @cached_property
-    def _checkpoints(self) -> NDArray[np.int64]:
-        """Warmed episodes along the tape, so that no reset has far to go."""
-        episode = Episode(self.template.memory.copy())
-        checkpoints = np.empty((self._places[-1] // self._gap + 1, len(episode.memory)), np.int64)
-        for index, checkpoint in enumerate(checkpoints):
-            episode.start = index * self._gap
-            warm(episode, self._feed.events)
-            checkpoint[:] = episode.memory
-        return checkpoints
+    def _checkpoints(self) -> list[NDArray[np.int64]]:
+        """Warmed episodes along each span, so that no reset has far to go."""
+        kept = []
+        for span, places in zip(self.spans, self._places, strict=True):
+            episode = Episode(span.opening.memory.copy())
+            kept.append(np.empty((places.max(initial=0) // self._gap + 1, len(episode.memory)), np.int64))
+            for index, checkpoint in enumerate(kept[-1]):
+                episode.start = span.first + index * self._gap
+                warm(episode, self._events)
+                checkpoint[:] = episode.memory
+        return kept

@@ -1,20 +1,21 @@
-"""An env that holds one window of its tape at a time, for judging and for the gates."""
+"""Envs that hold one window of their tape at a time, for judging, validating and the gates."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tapewise.replay.arrays import collect
+from tapewise.replay.blocks import Blocks
 from tapewise.replay.tape import TapeLike
 from tapewise.strategies.formulas.table import FormulaTable
-from tapewise.training.envs.events import EnvEvents, joined_tape
+from tapewise.training.envs.events import NO_EVENTS, EnvEvents, joined_tape
 from tapewise.training.envs.formulas import NO_TABLE, Tables
 from tapewise.training.envs.single import FloxTradingEnv
+from tapewise.venue.events import Events
 from tapewise.venue.simulator import Simulator
-
-_NO_EVENTS = collect([])
+from tapewise.venue.stack import VenueStack
 
 
 class StreamedEnv(FloxTradingEnv):
@@ -26,12 +27,21 @@ class StreamedEnv(FloxTradingEnv):
 
     def _open(self, sources: Mapping[int, TapeLike]) -> tuple[EnvEvents, FormulaTable]:
         self.tape = joined_tape(sources)
-        return EnvEvents.of(self.tape, sorted(sources), _NO_EVENTS), NO_TABLE
+        return EnvEvents.of(self.tape, sorted(sources), NO_EVENTS), NO_TABLE
+
+    def _batches(self) -> Iterator[Events]:
+        return self.tape.batches()
+
+    def _read_windows(self) -> Iterator[tuple[Events, FormulaTable]]:
+        tables, left = Tables(self._settings, self._feed, self.history), self._feed.end
+        for events in map(np.ascontiguousarray, self.tape.batches()):
+            yield events, tables.table_of(events, left)
+            if (left := left - len(events)) <= 0:
+                return
 
     def _restart(self, memory: NDArray[np.int64], start: int, row: int) -> None:
-        self._windows, self._window_start = self.tape.batches(), 0
-        self._tables = Tables(self._settings, self._feed, self.history)
-        self._feed, self._table = replace(self._feed, events=_NO_EVENTS), NO_TABLE
+        self._windows, self._window_start = self._read_windows(), 0
+        self._feed, self._table = replace(self._feed, events=NO_EVENTS), NO_TABLE
         template = self._starts.template
         template.end, template.has_more = 0, True
         super()._restart(template.memory, start, row)
@@ -43,8 +53,27 @@ class StreamedEnv(FloxTradingEnv):
         if self._observer.custom:
             self._observer.dispatch(done[seen:])
         self._window_start += len(done)
-        events, end = np.ascontiguousarray(next(self._windows)), self._feed.end - self._window_start
-        self._feed, self._table = replace(self._feed, events=events), self._tables.table_of(events, end)
+        (events, self._table), end = next(self._windows), self._feed.end - self._window_start
+        self._feed = replace(self._feed, events=events)
         episode.cursor, episode.end, episode.has_more = 0, min(end, len(events)), end > len(events)
         episode.row, episode.cold_rows = 0, self._table.cold_rows
         return 0
+
+
+class ValidationEnv(StreamedEnv):
+    """For many runs: it reads its tape and works out its formulas once, and keeps both in `blocks`."""
+
+    def __init__(self, stack: VenueStack, blocks: Blocks, **options: Any) -> None:
+        super().__init__(venue_stack=stack, **options)
+        self._blocks = blocks
+        self._kept = [
+            (blocks.add(events), blocks.add(table.rows.copy()), table.cold_rows)
+            for events, table in super()._read_windows()
+        ]
+
+    def _batches(self) -> Iterator[Events]:
+        return self._blocks.each(events for events, _, _ in self._kept)
+
+    def _read_windows(self) -> Iterator[tuple[Events, FormulaTable]]:
+        for events, rows, cold_rows in self._kept:
+            yield self._blocks[events], replace(NO_TABLE, rows=self._blocks[rows], cold_rows=cold_rows)

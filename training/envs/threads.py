@@ -1,4 +1,4 @@
-"""Shares a batch of envs among threads."""
+"""Shares a batch of envs, or of other work, among threads."""
 
 import os
 from collections.abc import Callable
@@ -15,12 +15,17 @@ MAX_THREADS = 256
 _MIN_ENVS_A_THREAD = 128  # fewer are stepped sooner than a thread wakes
 
 
-def in_threads(work: Callable[[NDArray[np.int64]], T], envs: NDArray[np.int64], threads: int) -> list[T]:
-    count = min(threads, len(envs) // _MIN_ENVS_A_THREAD)
+def in_threads(
+    work: Callable[[NDArray[np.int64]], T],
+    items: NDArray[np.int64],
+    threads: int,
+    least_each: int = _MIN_ENVS_A_THREAD,
+) -> list[T]:
+    count = min(threads, len(items) // least_each)
     if count < 2:
-        return [work(envs)]
+        return [work(items)]
     own, *others = (
-        envs[len(envs) * part // count : len(envs) * (part + 1) // count] for part in range(count)
+        items[len(items) * part // count : len(items) * (part + 1) // count] for part in range(count)
     )
     futures = [_pool().submit(work, part) for part in others]
     try:

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from tapewise.replay.tape import TapeLike
 from tapewise.strategies.actions import warn_of_clipping
+from tapewise.strategies.builder_driver import BOOK_LEVELS_SHOWN
 from tapewise.strategies.engine.decoding import ACTION_WIDTH
 from tapewise.training.engine.calls import step_many
 from tapewise.training.engine.fetching import footprint_of
@@ -22,6 +23,7 @@ from tapewise.training.envs.batches import MAX_ENVS, final_info, generators_for
 from tapewise.training.envs.builder_feed import BuilderFeed
 from tapewise.training.envs.info import RESULT_ROW, Info, custom_reward, results_table
 from tapewise.training.envs.setup import EnvSetup, space_like
+from tapewise.training.envs.sharing import shared_for
 from tapewise.training.envs.snapshot import Snapshot
 from tapewise.training.envs.threads import MAX_THREADS, in_threads
 from tapewise.venue.blueprint import Blueprint
@@ -55,16 +57,20 @@ class FloxVectorEnv(EnvSetup, VectorEnv[Any, Any, Any]):
         tape: TapeLike | None = None,
         tapes: Mapping[int, TapeLike] | None = None,
         threads: int = 1,
+        full_info: bool = True,
         **options: Any,
     ) -> None:
         self.num_envs = whole_number(num_envs, "num_envs", 1, MAX_ENVS)
         self.threads = whole_number(threads, "threads", 1, MAX_THREADS)
+        self.full_info = full_info
         if venue_stack is None:
             raise InputError("a vector env needs a VenueStack")
         super().__init__(venue_stack, tape, tapes, options)
         self.venue_stack = venue_stack.copy()
         self._pristine = self._lean_venue(self._prepare(self.venue_stack._simulator))
         self._venues = self._pristine.repeated(self.num_envs)
+        self._shared = shared_for(self._feed, self._starts.spans, self._settings, self._pristine)
+        self._starts.template.least_levels = BOOK_LEVELS_SHOWN if self._observer.custom else 1
         self._episodes = self._starts.template.repeated(self.num_envs)
         self._footprint = footprint_of(self._pristine, self._starts.template)
         self._results = results_table(self.num_envs)
@@ -92,7 +98,7 @@ class FloxVectorEnv(EnvSetup, VectorEnv[Any, Any, Any]):
 
     @classmethod
     def from_venue_stack(cls, venue_stack: VenueStack, *, num_envs: int, **options: Any) -> Self:
-        """Each env gets a copy of the stack. The options are FloxTradingEnv's, and `threads`."""
+        """Each env gets a copy of the stack. The options are FloxTradingEnv's, `threads` and `full_info`."""
         return cls(venue_stack, num_envs, **options)
 
     def as_sb3(self, *, full_info: bool = True) -> VecEnv:
@@ -109,7 +115,7 @@ class FloxVectorEnv(EnvSetup, VectorEnv[Any, Any, Any]):
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
         stepped, rewards, ended, current = self._step_all(actions)
-        info = current.batched_info(self._all_mask)
+        info = current.batched_info(self._all_mask) if self.full_info else {}
         if current is not stepped:
             info |= final_info(stepped, ended)
         results = stepped.results
@@ -148,7 +154,8 @@ class FloxVectorEnv(EnvSetup, VectorEnv[Any, Any, Any]):
         return stepped, rewards, ended, current
 
     def _restart(self, chosen: NDArray[np.int64], written: NDArray[np.float32]) -> Snapshot:
-        self._venues.raw_rows()[chosen] = self._pristine.memory
+        kept = self._pristine.reports._row_at(0)  # the last and largest table, whose rows need no clearing
+        self._venues.raw_rows()[chosen, :kept] = self._pristine.memory[:kept]
         episodes = self._episodes.raw_rows()
         for index in chosen.tolist():
             episodes[index], start, row = self._starts.draw(self._generators[index])
@@ -182,7 +189,14 @@ class FloxVectorEnv(EnvSetup, VectorEnv[Any, Any, Any]):
         self._results = self._results.blank() if chosen is self._all else copy.deepcopy(self._results)
         # The envs that were stepped last are still in the processor's cache, so they go first.
         self._is_backward = not self._is_backward
-        state = self._venues, self._episodes, self._footprint, self._feed.events, self._table.rows
+        state = (
+            self._venues,
+            self._episodes,
+            self._footprint,
+            self._feed.events,
+            self._shared,
+            self._table.rows,
+        )
 
         def step(part: NDArray[np.int64]) -> tuple[bool, bool]:
             part = part[::-1].copy() if self._is_backward else part

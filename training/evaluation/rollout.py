@@ -16,7 +16,7 @@ from tapewise.strategies.models import Actor, Model
 from tapewise.training.engine.playing import Chunk, note_markets, play, write_markets
 from tapewise.training.envs.info import RESULT_ROW, results_table
 from tapewise.training.envs.single import FloxTradingEnv
-from tapewise.training.envs.streamed import StreamedEnv
+from tapewise.training.envs.streamed import StreamedEnv, ValidationEnv
 from tapewise.training.evaluation.scores import Floats, Ints
 from tapewise.training.evaluation.steps import Rollout, add_steps, step_row
 from tapewise.venue.simulator import REPORT_ROW
@@ -57,7 +57,11 @@ def follow(env: FloxTradingEnv, script: Script) -> Rollout:
 
 def decider_for(env: FloxTradingEnv, model: Model) -> Decider | None:
     """None if a step needs any of the user's code."""
-    if type(env) not in (FloxTradingEnv, StreamedEnv) or env.reward_fn or env._has_keyed_actions:
+    if (
+        type(env) not in (FloxTradingEnv, StreamedEnv, ValidationEnv)
+        or env.reward_fn
+        or env._has_keyed_actions
+    ):
         return None
     if not isinstance(model, Bundle) or len(model.symbol_ids) != len(env._symbol_ids):
         return None

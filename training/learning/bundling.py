@@ -1,7 +1,7 @@
 """From a trained model and its env to a bundle."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tapewise.strategies.bundles.bundle import Bundle, builder_name
 from tapewise.strategies.bundles.manifest import Manifest, TickManifest, TrainingTape
+from tapewise.strategies.bundles.storage import Arrays
 from tapewise.strategies.env_layers import is_a, is_sb3
 from tapewise.strategies.observer import Observer
 from tapewise.strategies.policy import policy_parts_of
@@ -19,7 +20,7 @@ from tapewise.training.learning.agreement import check_agreement
 from tapewise.training.learning.scalings import input_layers, output_rows
 from tapewise.training.stocks.bundling import manifest_of
 from tapewise.training.stocks.setup import StockSetup
-from tapewise.training.wrappers import spaces_of, zeros_of
+from tapewise.training.wrappers import spaces_of
 from tapewise.venue.errors import InputError
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.units import SCALE
@@ -38,27 +39,20 @@ def make_bundle(model: Any, env: Any, *, normalisation: Any = None, unit_actions
     bare = bare_env(env)
     if not isinstance(unit_actions, int | np.bool_):
         raise InputError(f"unit_actions must be True or False, not {type(unit_actions).__name__}")
-    described, builders = ({}, None) if isinstance(bare, StockSetup) else _describe(bare)
+    describe = describer(bare)
     with keeping_random_state():
         carried, network, arrays = _carry_and_export(model, env, normalisation, bool(unit_actions))
     layers, scalings = input_layers(carried.observation_steps, carried.trial.observations)
-    network |= layers
-    manifest = (
-        manifest_of(bare, **network) if isinstance(bare, StockSetup) else TickManifest(**described, **network)
-    )
+    manifest, builders = describe(network | layers)
     outputs = output_rows(model, carried, spaces_of(bare)[1], manifest)
     bundle = with_checks(manifest, arrays | scalings | {"outputs": outputs}, builders)
     check_agreement(bundle, model, carried, spaces_of(bare)[1])
     return bundle
 
 
-def with_weights_of(model: Any, bundle: Bundle) -> Bundle:
-    """For the Stable-Baselines3 model that `bundle` was made from, once it has learnt more."""
-    from tapewise.training.learning.torch_actors import Sb3Actor
-    from tapewise.training.learning.torch_export import export_torch
-
-    weights = export_torch(Sb3Actor(model.policy, zeros_of(model.observation_space)))[1]
-    return with_checks(bundle._manifest, bundle._arrays | weights, bundle._given_builder)
+def with_weights(bundle: Bundle, weights: Arrays) -> Bundle:
+    """For the model that `bundle` was made from, once it has learnt more."""
+    return with_checks(bundle._manifest, {**bundle._arrays, **weights}, bundle._given_builder)
 
 
 def with_checks(manifest: Manifest, arrays: Mapping[str, NDArray[Any]], builders: Any = None) -> Bundle:
@@ -72,21 +66,23 @@ def with_checks(manifest: Manifest, arrays: Mapping[str, NDArray[Any]], builders
     return Bundle(manifest, {**arrays, "check.inputs": inputs, "check.outputs": outputs}, builders)
 
 
-def _describe(env: Any) -> tuple[dict[str, Any], Any]:
-    """What the manifest says of an env on a tape, and the user's builders if it has any."""
+def describer(env: Any) -> Callable[[Mapping[str, Any]], tuple[Manifest, Any]]:
+    """From what it says of a network, to the manifest, and the user's builders if the env has any."""
+    if isinstance(env, StockSetup):
+        return lambda network: (manifest_of(env, **network), None)
     settings, builders = policy_parts_of(env)
     custom = Observer(settings, builders).custom
     stack = env.venue_stack or VenueStack.binance_um_futures()
-    described = {
+    described: dict[str, Any] = {
         "settings": settings,
         "symbol_names": env._feed.names,
         "first_prices": {i: price / SCALE for i, price in env._feed.first_prices.items()},
         "observation_builder": builder_name(builders) if custom else None,
         "venue": stack.profile,
         "equity": stack._simulator.blueprint.equity,
-        "tape": TrainingTape.of(env._feed.events, settings.symbol_ids, env._feed.prints),
+        "tape": TrainingTape.of(env._batches(), settings.symbol_ids, env._feed.prints),
     }
-    return described, builders if custom else None
+    return lambda network: (TickManifest(**described, **network), builders if custom else None)
 
 
 def _carry_and_export(

@@ -1,5 +1,6 @@
 """Where a training run stands, so that an interrupted one ends as it would have."""
 
+import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from tapewise.strategies.bundles.storage import Arrays, load_arrays, save_arrays
 from tapewise.venue.errors import InputError
 
-_KIND, _FORMAT_VERSION = "checkpoint", 1
+_KIND, _FORMAT_VERSION = "checkpoint", 2
 
 
 @dataclass
@@ -39,6 +40,18 @@ class Checkpoint:
             )
         self.validation_returns = header["returns"]
         self.learner, self.best = _part(arrays, "learner:"), _part(arrays, "best:")
+
+
+def digest_of(arrays: Arrays) -> str:
+    return hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays))).hexdigest()
+
+
+def is_of_sb3(path: Path) -> bool:
+    """As every checkpoint of format 1 is. One that cannot be read is refused later, with advice."""
+    try:
+        return not load_arrays(path, _KIND, _FORMAT_VERSION)[0]["identity"].get("learner")
+    except InputError:
+        return False
 
 
 def _part(arrays: Arrays, prefix: str) -> dict[str, NDArray[Any]]:

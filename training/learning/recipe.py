@@ -3,38 +3,72 @@
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
-import numpy as np
-from pydantic import Field, field_serializer
+from pydantic import Field, field_serializer, model_validator
 
 from tapewise.replay.tape import Tape
 from tapewise.strategies.formulas.files import BuiltIn, read_features
 from tapewise.strategies.formulas.formula_set import formula_set
 from tapewise.training.envs.rebuilding import rule_options
+from tapewise.training.envs.threads import MAX_THREADS
+from tapewise.training.learning.hyperparameters import Hyperparameters
 from tapewise.venue.errors import InputError
 from tapewise.venue.instruments import plain_name
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.validation import Settings, explained
 
-NUM_ENVS = {"ppo": 512, "sac": 64, "dqn": 64}
-_DEFAULT_STEPS = {"ppo": 1_000_000, "sac": 300_000, "dqn": 500_000}
+_DEFAULT_STEPS = {"ppo": 1_000_000, "sac": 300_000, "dqn": 500_000, "recurrent-ppo": 300_000}
 _SHARE_OF_EQUITY = 0.25
 # Without it, a policy learns to hold by sending orders that cannot fill, which exchanges punish.
-_REJECT_PENALTY_SHARE = 0.5e-4
+REJECT_PENALTY_SHARE = 0.5e-4
 
 
 class Lessons(Settings):
     """What training on a tape and on bars have in common."""
 
-    algorithm: Literal["ppo", "sac", "dqn"] = "ppo"
+    algorithm: Literal["ppo", "sac", "dqn", "recurrent-ppo"] = "ppo"
     steps: int | None = Field(default=None, ge=1, le=10**11)
     seed: int = Field(default=0, ge=0, lt=2**31)
     validation_share: float = Field(default=0.2, gt=0, lt=1)
+    # These are left out of a sweep's identity where they are as in release 0.1.0.
+    learner: Literal["native", "sb3"] = Field(default="native", exclude_if=lambda own: own == "sb3")
+    history: int = Field(default=1, ge=1, le=1_000, exclude_if=lambda own: own == 1)
+    set: dict[str, Any] = Field(default_factory=dict, exclude_if=lambda own: not own)
+    threads: int = Field(default=1, ge=1, le=MAX_THREADS, exclude=True)  # the bundle does not depend on it
+
+    @model_validator(mode="before")
+    @classmethod
+    def _choose_learner(cls, given: Any) -> Any:
+        return given if given.get("algorithm", "ppo") == "ppo" else {"learner": "sb3"} | given
 
     @classmethod
     def checked(cls, given: Mapping[str, Any]) -> Self:
         """A None was not given."""
         with explained(cls, "bad setting"):
-            return cls(**{name: value for name, value in given.items() if value is not None})
+            lessons = cls(**{name: value for name, value in given.items() if value is not None})
+        if lessons.learner == "native" and lessons.algorithm != "ppo":
+            raise InputError(f"the native learner has only ppo: for {lessons.algorithm}, leave out --learner")
+        for name in ("history", "threads") if lessons.learner == "sb3" else ():
+            if getattr(lessons, name) > 1:
+                raise InputError(f"--{name} needs the native learner, and so ppo")
+        return lessons.with_settings(lessons.set)
+
+    def with_settings(self, given: Mapping[str, Any]) -> Self:
+        """In one spelling, so that a checkpoint knows them again."""
+        settings = Hyperparameters.of(self.learner, self.algorithm, given)
+        return self.model_copy(update={"set": settings.model_dump(mode="json", include={*given})})
+
+    def episode_steps(self, decisions: int) -> int:
+        """A length that was stated holds, or is refused."""
+        wanted, most = self.hyperparameters.episode_steps, max(decisions // 2, 1)
+        if wanted > most and "episode_steps" in self.set:
+            raise InputError(
+                f"episode_steps can be {most:,} at most, which is half of the decisions to train on"
+            )
+        return min(wanted, most)
+
+    @property
+    def hyperparameters(self) -> Hyperparameters:
+        return Hyperparameters.of(self.learner, self.algorithm, self.set)
 
     @property
     def total_steps(self) -> int:
@@ -50,8 +84,10 @@ class Recipe(Lessons):
     position_value: float | None = Field(default=None, gt=0)
     max_offset_ticks: int = Field(default=5, ge=0, le=1_000_000)
     # Left out of a checkpoint's identity at their defaults, as in release 0.1.0.
-    features: BuiltIn | dict[str, str] = Field("stationary", exclude_if=lambda own: own == "stationary")
-    reward: str | None = Field(None, exclude_if=lambda own: own is None)
+    features: BuiltIn | dict[str, str] = Field(
+        default="stationary", exclude_if=lambda own: own == "stationary"
+    )
+    reward: str | None = Field(default=None, exclude_if=lambda own: own is None)
 
     @field_serializer("features")
     def _in_order(self, features: BuiltIn | dict[str, str]) -> Any:
@@ -64,11 +100,12 @@ class Recipe(Lessons):
         features, reward = read_features(given.get("features") or "stationary")
         reward = reward if given.get("reward") is None else given["reward"]
         formula_set(features if isinstance(features, dict) else {}, reward)  # its messages stand better alone
-        return super().checked({**given, "features": features, "reward": reward})
+        return super().checked(
+            {**given, "features": features if given.get("features") else None, "reward": reward}
+        )
 
     def symbol_ids(self, tape: Tape) -> list[int]:
-        traded: list[int] = np.unique(tape.trades["symbol_id"]).tolist()
-        if not traded:
+        if not (traded := tape._survey.traded):
             raise InputError("the tape has no trades")
         known = {str(i): i for i in traded} | {plain_name(tape.symbols[i].name): i for i in traded}
         for name in self.symbols:
@@ -86,7 +123,7 @@ class Recipe(Lessons):
             "features": self.features,
             "reward": self.reward,
             "reference_price": "mid",
-            "reject_penalty": _REJECT_PENALTY_SHARE * value,
+            "reject_penalty": REJECT_PENALTY_SHARE * value,
             "max_price_offset_ticks": self.max_offset_ticks,
             "decide_every": self.decide_every,
             "decision_interval": None if self.decide_every else self.decision_interval,

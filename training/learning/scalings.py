@@ -27,7 +27,7 @@ from tapewise.venue.errors import InputError
 
 Floats = NDArray[np.float64]
 
-_UNSCALED = -np.inf, np.inf, 1.0, 0.0
+UNSCALED = -np.inf, np.inf, 1.0, 0.0
 _HUGE = 1e24  # past any clip, and short of float32's end at any likely gain
 _DISTANCES = np.outer([-1, 1], 2.0 ** np.arange(-20, 21)).reshape(-1, 1)
 _TOLERANCE = 1e-5
@@ -104,7 +104,7 @@ def output_rows(model: Any, carried: Carried, space: spaces.Space[Any], manifest
         count = int(np.max(getattr(space, "nvec", getattr(space, "n", 0))))
         choices = (np.full(space.shape or (), choice)[()] for choice in range(count))
         if outer == space and all(np.array_equal(through(steps, each)[0], each) for each in choices):
-            return np.tile(_UNSCALED, (manifest.outputs_a_symbol * len(manifest.symbol_names), 1))
+            return np.tile(UNSCALED, (manifest.outputs_a_symbol * len(manifest.symbol_names), 1))
     elif isinstance(outer, spaces.Box | spaces.Dict) and spaces.flatdim(outer) == spaces.flatdim(space):
         found = _measured(
             partial(_to_env, model, steps, flat_box(space)), np.zeros((1, spaces.flatdim(space)))

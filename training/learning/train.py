@@ -1,165 +1,124 @@
-"""Trains on the earlier part of a tape, in rounds, and keeps the round that did best on the later part."""
+"""Trains on the earlier part of a tape, or of several, and validates on the later part."""
 
-import math
-import time
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
-import numpy as np
-
-from tapewise.replay.source import Progress, no_progress
+from tapewise.replay.blocks import Blocks
+from tapewise.replay.periods import end_to_end
 from tapewise.replay.tape import Tape
 from tapewise.strategies.bundles.builders import SOURCE_FACT, BuilderFactory
 from tapewise.strategies.bundles.bundle import Bundle
-from tapewise.strategies.bundles.collapse import COLLAPSED_FACT, asks_for_one_position
-from tapewise.strategies.bundles.manifest import TRIES_FACT, TrainingTape
+from tapewise.strategies.bundles.manifest import TrainingTape
 from tapewise.strategies.observation_builder import ObservationBuilder
 from tapewise.strategies.settings import PolicySettings
 from tapewise.training.envs.rebuilding import history_option, tape_options
-from tapewise.training.envs.single import FloxTradingEnv
-from tapewise.training.envs.vector import FloxVectorEnv
+from tapewise.training.envs.sampled import WINDOW_BYTES, SampledEnv
+from tapewise.training.envs.streamed import StreamedEnv, ValidationEnv
 from tapewise.training.evaluation.rollout import roll_out
-from tapewise.training.evaluation.steps import Rollout
-from tapewise.training.learning.bundling import make_bundle, with_weights_of
-from tapewise.training.learning.checkpoints import Checkpoint
-from tapewise.training.learning.recipe import NUM_ENVS, Lessons, Recipe
-from tapewise.training.stocks.vector import StockVectorEnv
-from tapewise.venue.errors import InputError, missing_extra
-from tapewise.venue.stack import VenueStack
+from tapewise.training.learning.cautions import warn_of_sizes
+from tapewise.training.learning.continuing import options_from
+from tapewise.training.learning.recipe import Recipe
+from tapewise.training.learning.rounds import Data, Job, learn
+from tapewise.training.learning.splitting import count_intervals, split
+from tapewise.venue.errors import InputError
+from tapewise.venue.events import EVENT
+from tapewise.venue.formatting import moment
 from tapewise.venue.units import duration_ns
 
-with missing_extra("train", "training"):
-    import torch
-
-    from tapewise.training.learning.learners import Learner, steps_per_update
-    from tapewise.training.learning.scaled_env import ScaledEnv
-
-_MIN_TRADES = 20
-_MIN_ROUNDS, _MAX_ROUND_STEPS = 10, 1_000_000
-_EPISODE_STEPS = 256
-
-
-class Course(NamedTuple):
-    env: FloxVectorEnv | StockVectorEnv
-    validation_env: Any
-    validate: Callable[[Bundle], Rollout]
-    seen: TrainingTape
-    builder_digest: str | None = None
+T = TypeVar("T")
 
 
 def train(
-    tape: Tape,
-    recipe: Recipe,
-    stack: VenueStack,
-    checkpoint_path: Path | None = None,
-    progress: Progress = no_progress,
-    builder: BuilderFactory | None = None,
+    periods: Sequence[Tape], job: Job, builder: BuilderFactory | None = None
 ) -> tuple[Bundle, dict[str, Any]]:
-    symbol_ids = recipe.symbol_ids(tape)
-    env, later = _envs(tape, recipe, stack, symbol_ids, builder)
-    seen = TrainingTape.of(tape.events, symbol_ids, tape.prints)
+    """`periods` are in order, with gaps between them. A bundle to start from must already fit them."""
+    recipe, stack, start = job.recipe, job.stack, job.start
+    assert isinstance(recipe, Recipe)
+    periods = _in_memory_if_small(periods)
+    whole = end_to_end(periods)
+    symbol_ids = start.symbol_ids if start else recipe.symbol_ids(whole)
+    is_keyed = start._manifest.settings.is_keyed if start else len(symbol_ids) > 1
+    earlier, later = split(periods, symbol_ids, recipe.validation_share)
+    past = end_to_end(earlier)
+    options = options_from(start, recipe, past) if start else recipe.env_options(past, symbol_ids, stack)
+    source = partial(tape_options, symbol_ids=symbol_ids, is_keyed=is_keyed)
+    if builder:
+        plain = StreamedEnv.from_venue_stack(stack.copy(), **source(past), **options)
+        options["observation_builder"] = _builders(builder, plain._settings)
+
+    steps = recipe.episode_steps(_decisions(earlier, symbol_ids, options, recipe))
+    env = SampledEnv(
+        stack,
+        recipe.hyperparameters.n_envs,
+        episode_steps=steps,
+        full_info=False,
+        threads=recipe.threads,
+        **source(past),
+        **options,
+    )
+    warn_of_sizes(env._settings, past, stack, recipe.position_value)
+    _for_each_usable([(period, partial(env.add, period)) for period in earlier])
+    if not (windows := env.windows(recipe.seed)):
+        raise InputError("there are too few decisions to train on: use more data, or decide more often")
+    new_env = partial(ValidationEnv, blocks=Blocks(), **options)
+    validation = _for_each_usable(
+        [
+            (part, partial(new_env, stack.copy(), **source(part), **history_option(options, before)))
+            for part, before in later
+        ]
+    )
+
+    seen = TrainingTape.of(whole.batches(), symbol_ids, whole.prints)
     if env._observer.wants_book_updates and not seen.has_book:
         message = "the tape has no order book, so the builder's on_book_update is never called"
         warnings.warn(message, RuntimeWarning, stacklevel=2)
-    course = Course(env, later, partial(roll_out, later), seen, builder.digest if builder else None)
-    return learn(course, recipe, stack, checkpoint_path, progress)
-
-
-def learn(
-    course: Course, recipe: Lessons, stack: VenueStack, checkpoint_path: Path | None, progress: Progress
-) -> tuple[Bundle, dict[str, Any]]:
-    """The bundle, and figures on how it came about. It goes on from the checkpoint if there is one."""
-    env, validation_env, validate, seen, builder_digest = course
-    identity = recipe.model_dump(mode="json") | {"tape": seen.fingerprint, "equity": stack.account().equity()}
-    checkpoint = Checkpoint(
-        {"features": None, "reward": None}
-        | identity
-        | {"venue": stack.profile.model_dump(mode="json"), "builder": builder_digest}
+    digest = builder.digest if builder else start and start._manifest.training.get(SOURCE_FACT)
+    data = Data(
+        env,
+        validation[0],
+        lambda bundle: [roll_out(each, bundle) for each in validation],
+        seen.over(period._survey.span_ns for period in periods) if periods[1:] else seen,
+        [partial(env.load, window) for window in windows],
+        str(digest) if digest else None,
     )
-    if checkpoint_path and checkpoint_path.exists():
-        checkpoint.resume_from(checkpoint_path)
-    goals, returns = _round_goals(recipe), checkpoint.validation_returns
-
-    with _one_thread():
-        scaled = ScaledEnv(env, recipe.seed)
-        learner = Learner(recipe.algorithm, scaled, recipe.seed, goals[-1])
-        if checkpoint.learner:
-            learner.restore(checkpoint.learner)
-        resumed_at, began = learner.steps, time.perf_counter()
-        bundle = make_bundle(learner.model, validation_env, normalisation=scaled.normalisation)
-        for index in range(len(returns), len(goals)):
-            seed = int(np.random.default_rng([recipe.seed, index]).integers(2**31))
-            learner.learn_until(goals[index], seed, lambda: progress(learner.steps, goals[-1]))
-            bundle = with_weights_of(learner.model, bundle)
-            returns.append(validate(bundle).return_pct)
-            if returns[-1] == max(returns):
-                checkpoint.best = bundle._arrays
-            if checkpoint_path:
-                checkpoint.learner = learner.state()
-                checkpoint.save(checkpoint_path)
-        seconds = time.perf_counter() - began
-
-    best = len(returns) - 1 - int(np.argmax(returns[::-1]))
-    facts: dict[str, Any] = {"algorithm": recipe.algorithm, "seed": recipe.seed, "steps": learner.steps}
-    facts |= {
-        "selected_at_step": goals[best],
-        "validation_return_pct": returns[best],
-        TRIES_FACT: len(returns),
-    }
-    kept = Bundle(bundle._manifest, checkpoint.best, bundle._given_builder)
-    facts[COLLAPSED_FACT] = int(asks_for_one_position(validate(kept).sampled_targets()))
-    source = {SOURCE_FACT: builder_digest} if builder_digest else {}
-    manifest = bundle._manifest.model_copy(update={"tape": seen, "training": facts | source})
-    speed = {"seconds": seconds, "steps_per_second": (learner.steps - resumed_at) / seconds}
-    return Bundle(manifest, checkpoint.best, bundle._given_builder), facts | speed | {
-        "resumed_at_step": resumed_at,
-        "validation": returns,
-    }
+    return learn(data, job)
 
 
-def episode_steps(decisions: int) -> int:
-    return min(_EPISODE_STEPS, max(decisions // 2, 1))
+def _in_memory_if_small(periods: Sequence[Tape]) -> Sequence[Tape]:
+    """They are read several times."""
+    if sum(period._survey.rows for period in periods) * EVENT.itemsize <= WINDOW_BYTES / 4:
+        for period in periods:
+            _ = period.events
+    return periods
 
 
-def _envs(
-    tape: Tape, recipe: Recipe, stack: VenueStack, symbol_ids: list[int], builder: BuilderFactory | None
-) -> tuple[FloxVectorEnv, FloxTradingEnv]:
-    times = tape.trades["ts_ns"][np.isin(tape.trades["symbol_id"], symbol_ids)]
-    split_ns = int(times[int(len(times) * (1 - recipe.validation_share))])
-    counts = int((times < split_ns).sum()), int((times >= split_ns).sum())
-    if min(counts) < _MIN_TRADES:
-        raise InputError(
-            f"the tape is too short: it gives {counts[0]:,} trades to train on and {counts[1]:,} to "
-            f"validate on, and each part needs {_MIN_TRADES}"
+def _decisions(
+    periods: Sequence[Tape], symbol_ids: list[int], options: dict[str, Any], recipe: Recipe
+) -> int:
+    if not options["decision_interval"]:
+        return sum(period._survey[i].trades for period in periods for i in symbol_ids) // int(
+            options["decide_every"]
         )
-    earlier, later, is_keyed = tape.slice(None, split_ns), tape.slice(split_ns, None), len(symbol_ids) > 1
-    options = recipe.env_options(earlier, symbol_ids, stack)
-    if builder:
-        plain = FloxTradingEnv.from_venue_stack(
-            stack.copy(), **tape_options(earlier, symbol_ids, is_keyed), **options
-        )
-        options["observation_builder"] = _builders(builder, plain._settings)
-    decisions = counts[0] // (recipe.decide_every or 1)
-    if not recipe.decide_every:
-        interval_ns = duration_ns(recipe.decision_interval, "the decision interval")
-        decisions = len(np.unique(times[: counts[0]] // interval_ns))
-    env = FloxVectorEnv.from_venue_stack(
-        stack,
-        num_envs=NUM_ENVS[recipe.algorithm],
-        episode_steps=episode_steps(decisions),
-        **tape_options(earlier, symbol_ids, is_keyed),
-        **options,
-    )
-    return env, FloxTradingEnv.from_venue_stack(
-        stack.copy(),
-        **tape_options(later, symbol_ids, is_keyed),
-        **options,
-        **history_option(options, earlier),
-    )
+    interval_ns = duration_ns(options["decision_interval"], "the decision interval")
+    return count_intervals(periods, symbol_ids, interval_ns, 2 * recipe.hyperparameters.episode_steps)
+
+
+def _for_each_usable(work: Iterable[tuple[Tape, Callable[[], T]]]) -> list[T]:
+    """A period may be too short, such as for its formulas to warm up. That is an error only if all are."""
+    results, refusals = [], []
+    for period, do in work:
+        try:
+            results.append(do())
+        except InputError as error:
+            refusals.append((period, error))
+    if not results:
+        raise refusals[0][1]
+    for period, refusal in refusals:
+        since = moment(period._survey.span_ns[0])
+        warnings.warn(f"the data from {since} is left out: {refusal}", RuntimeWarning, stacklevel=3)
+    return results
 
 
 def _builders(factory: BuilderFactory, settings: PolicySettings) -> dict[int, Any]:
@@ -179,22 +138,3 @@ def _builders(factory: BuilderFactory, settings: PolicySettings) -> dict[int, An
                     stacklevel=2,
                 )
     return builders
-
-
-def _round_goals(recipe: Lessons) -> list[int]:
-    """The step count at the end of each round, in whole updates."""
-    size = steps_per_update(recipe.algorithm)
-    updates = math.ceil(recipe.total_steps / size)
-    rounds = min(max(_MIN_ROUNDS, recipe.total_steps // _MAX_ROUND_STEPS), updates)
-    return [size * (updates * (index + 1) // rounds) for index in range(rounds)]
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """Sums then come out the same on any number of cores, and networks this small lose little."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)

@@ -110,6 +110,14 @@ def periods_chart(parts: Sequence[Evaluation]) -> Chart:
     return Chart(f"Return by {name}", "Of the opening equity.", drawn, False)
 
 
+def validation_chart(curve: Sequence[tuple[Any, Any]]) -> Chart:
+    steps, returns = zip(*curve, strict=True)
+    trace = go.Scatter(x=steps, y=returns, mode="lines+markers", line_color=BLUE, showlegend=False)
+    drawn = figure([trace], 260, yaxis_ticksuffix="%", xaxis_title="steps of training", xaxis_tickformat="~s")
+    note = "On its validation data, after each round. The best was kept, and that choice flatters its figure."
+    return Chart("Return during training", note, drawn)
+
+
 def comparison_charts(a: Evaluation, b: Evaluation) -> Iterator[Chart]:
     """At the prices that the comparison is on."""
     curves = [own.baselines.get("next_open", own.policy) for own in (a, b)]

@@ -48,8 +48,9 @@ class StockVectorEnv(StockSetup, VectorEnv[Any, Any, Any]):
 
     metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}  # noqa: RUF012  (Gymnasium's own form)
 
-    def __init__(self, df: Any, num_envs: int, **options: Any) -> None:
-        """The options are StockTradingEnv's."""
+    def __init__(self, df: Any, num_envs: int, *, full_info: bool = True, **options: Any) -> None:
+        """The options are StockTradingEnv's. Without `full_info`, only envs that end get an `info`."""
+        self.full_info = full_info
         self.num_envs = whole_number(num_envs, "num_envs", 1, MAX_ENVS)
         super().__init__(df, **options)
 
@@ -76,7 +77,7 @@ class StockVectorEnv(StockSetup, VectorEnv[Any, Any, Any]):
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
         stepped, rewards, ended, current = self._step_all(actions)
-        info = current.batched_info(self._all_mask)
+        info = current.batched_info(self._all_mask) if self.full_info else {}
         if current is stepped:
             return current.observations, rewards, ended, ended.copy(), info
         terminated = stepped.figures[OUTCOME] == stepping.TERMINATED

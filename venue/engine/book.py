@@ -13,7 +13,7 @@ _STRIDE = 32
 
 class Level(NamedTuple):
     rank: int  # price times side: a higher rank is a better price on either side
-    size: int
+    size: int  # 0 only in the venue's book, where our orders have taken it all
 
 
 class Ladder(Record):
@@ -59,7 +59,8 @@ def level_at(ladder: Ladder, place: int) -> Level:
 @kernel
 def best_price(ladder: Ladder) -> int:
     """0 for an empty side."""
-    return abs(level_at(ladder, 0).rank) if ladder.depth else 0
+    place = _next_with_size(ladder, 0)
+    return abs(level_at(ladder, place).rank) if place < ladder.depth else 0
 
 
 @kernel
@@ -72,10 +73,24 @@ def size_at(ladder: Ladder, rank: int) -> int:
             low = middle + 1
         else:
             high = middle
-    if low == ladder.depth:
+    if _next_with_size(ladder, low) == ladder.depth:
         return UNKNOWN_SIZE
     level = level_at(ladder, low)
     return level.size if level.rank == rank else 0
+
+
+@kernel
+def take_from(ladder: Ladder, place: int, qty: int) -> None:
+    """The level keeps its row, so what a full ladder forgets depends on the market alone."""
+    rank, size = level_at(ladder, place)
+    ladder.levels[_row_of(ladder, place)] = Level(rank, size - qty)
+
+
+@kernel
+def append_level(ladder: Ladder, level: Level) -> None:
+    """To a ladder that is being filled from its best level, after `clear_ladder`."""
+    ladder.depth += 1
+    ladder.levels[len(ladder.levels) - ladder.depth] = level
 
 
 @kernel
@@ -86,9 +101,8 @@ def clear_ladder(ladder: Ladder) -> None:
 @kernel
 def copy_ladder(target: Ladder, source: Ladder) -> None:
     clear_ladder(target)
-    target.depth = source.depth
     for place in range(source.depth):
-        target.levels[_row_of(target, place)] = level_at(source, place)
+        append_level(target, level_at(source, place))
 
 
 @called_kernel
@@ -114,6 +128,13 @@ def set_level(ladder: Ladder, rank: int, size: int) -> None:
             move_rows(levels, ladder.first, 0, ladder.worse)
             ladder.first = 0
         levels[row - 1] = Level(rank, size)
+
+
+@kernel
+def _next_with_size(ladder: Ladder, place: int) -> int:
+    while place < ladder.depth and level_at(ladder, place).size == 0:
+        place += 1
+    return place
 
 
 @kernel

@@ -61,16 +61,24 @@ def on_event(venue: Venue, event: Event) -> None:
             if venue.model.is_spot:
                 fill_waiting_orders(venue, event.symbol_id)
             match_print(venue, market, event)
-        if venue.now_ns >= market.mark_stream_until_ns:
-            market.mark = event.price
+        follow_mark(market, event, venue.now_ns)
     elif event.kind == Kind.MARK:
-        market.mark, market.mark_stream_until_ns = event.price, venue.now_ns + MARK_PATIENCE_NS
+        follow_mark(market, event, venue.now_ns)
     else:
         see_book_row(market.data, event)
         if event.more:
             return
         _follow_book(venue, market)
     check_liquidation(venue)
+
+
+@kernel
+def follow_mark(market: Market, event: Event, now_ns: int) -> None:
+    """For a mark or a trade. Trades stand in for a stream of marks that is missing or has stopped."""
+    if event.kind == Kind.MARK:
+        market.mark, market.mark_stream_until_ns = event.price, now_ns + MARK_PATIENCE_NS
+    elif now_ns >= market.mark_stream_until_ns:
+        market.mark = event.price
 
 
 @kernel

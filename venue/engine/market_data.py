@@ -23,8 +23,13 @@ def see_trade(data: MarketData, event: Event) -> None:
     follow_sweep(data.prints, side_of(event), event.price, event.ts_ns)
     add_print(data.prints, side_of(event), event.price, event.qty)
     # A book that has gone silent while trades print outside it has ended, or been lost.
-    if data.has_book and event.ts_ns - data.book_ts_ns > _BOOK_PATIENCE_NS:
+    if data.has_book and is_silent(data, event.ts_ns):
         data.has_book = best_price(data.book.bids) <= event.price <= best_price(data.book.asks)
+
+
+@kernel
+def is_silent(data: MarketData, ts_ns: int) -> bool:
+    return ts_ns - data.book_ts_ns > _BOOK_PATIENCE_NS
 
 
 @kernel
@@ -38,7 +43,7 @@ def see_book_row(data: MarketData, event: Event) -> None:
         set_level(ladder_of(book, side), side * event.price, event.qty)
     if not event.more:
         data.book_ts_ns = event.ts_ns
-        data.has_book = book.bids.depth > 0 or book.asks.depth > 0
+        data.has_book = best_price(book.bids) > 0 or best_price(book.asks) > 0
 
 
 @kernel

@@ -4,7 +4,7 @@ import math
 
 from tapewise.venue.compiler import assign, called_kernel, kernel
 from tapewise.venue.engine.admission import value_refusal
-from tapewise.venue.engine.book import ladder_of, level_at, set_level
+from tapewise.venue.engine.book import ladder_of, level_at, take_from
 from tapewise.venue.engine.fees import count_volume, fee_at_tier
 from tapewise.venue.engine.impact import mean_slippage, size_within
 from tapewise.venue.engine.position import apply_fill, notional
@@ -34,10 +34,10 @@ def walk_book(venue: Venue, market: Market, order: Order) -> None:
     place = 0
     while place < ladder.depth and order.leaves and accepts_price(order, abs(level_at(ladder, place).rank)):
         rank, size = level_at(ladder, place)
-        price = slipped(venue, market, order, abs(rank), 0)
-        left = size - fill(venue, market, order, price, size, False)
-        set_level(ladder, rank, left)
-        place += left > 0
+        if size:
+            price = slipped(venue, market, order, abs(rank), 0)
+            take_from(ladder, place, fill(venue, market, order, price, size, False))
+        place += 1
 
 
 @kernel

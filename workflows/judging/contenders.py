@@ -50,6 +50,7 @@ class Contender(ABC):
     bars: Bars | None = None
     seen: Sequence[Period] = ()  # by training or validation
     notes: Sequence[str] = ()  # on its data
+    validation_curve: Sequence[tuple[Any, Any]] = ()  # its training's steps, and the return at each
     tries = 1
     has_actions = True
     shuffled_steps = 0  # how many it can afford to run again for each feature
@@ -64,12 +65,18 @@ class Contender(ABC):
     def decisions(self, most_steps: int) -> Pages:
         """The pages of its run on `stack`, for at least so many steps."""
 
+    @property
+    def attainable_stack(self) -> VenueStack:
+        """Its venue at prices that could be had."""
+        return filling_at("next-open", self.stack) if self.stack.profile.fill == "close" else self.stack
+
     def cautions(self) -> list[str]:
         return []
 
     def _trained_as(self, bundle: Bundle) -> None:
         manifest = bundle._manifest
-        self.seen, self.tries = [Period(manifest.tape.first_ts_ns, manifest.tape.last_ts_ns)], manifest.tries
+        self.seen, self.tries = [Period(*period) for period in manifest.tape.seen], manifest.tries
+        self.validation_curve = manifest.validation_curve
 
 
 class BundleOnTape(Contender):

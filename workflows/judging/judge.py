@@ -18,7 +18,7 @@ from tapewise.training.evaluation.steps import Rollout
 from tapewise.training.evaluation.stress import doubled_latency_and_fees
 from tapewise.training.evaluation.verdict import MIN_STEPS, Case
 from tapewise.venue.formatting import share
-from tapewise.venue.stack import VenueStack, filling_at
+from tapewise.venue.stack import VenueStack
 from tapewise.venue.units import whole_number
 from tapewise.workflows.judging.contenders import Contender
 
@@ -39,7 +39,7 @@ def judge(contender: Contender, trials: int = 1, progress: Progress = no_progres
     stack, own = contender.stack, contender.run(contender.stack)
     progress(1, _STAGES)
     fills_at_close = stack.profile.fill == "close"
-    attainable = contender.run(filling_at("next-open", stack)) if fills_at_close else own
+    attainable = contender.run(contender.attainable_stack) if fills_at_close else own
     curves = {"next_open": Curve.of(attainable)} if fills_at_close else {}
     harsher = VenueStack(doubled_latency_and_fees(stack.profile), 1, stack.account().equity())
     baselines, stressed, costs = contender.context(own, harsher)

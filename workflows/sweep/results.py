@@ -1,6 +1,7 @@
 """A sweep's finished jobs on disk, so that an interrupted sweep does only what is left."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +16,28 @@ from tapewise.venue.files import write_whole
 from tapewise.venue.simulator import REPORT_ROW
 
 _KIND, _FORMAT_VERSION = "result", 2
+_MARKER = "sweep.json"
+
+
+def was_begun_with_sb3(folder: Path) -> bool:
+    """As every sweep of release 0.1.0 was, whose command named no learner."""
+    return (folder / _MARKER).is_file() and b'"learner":' not in (folder / _MARKER).read_bytes()
+
+
+def _is_same(stored: bytes, text: bytes) -> bool:
+    """The order of the keys is no difference."""
+    with suppress(ValueError):
+        return bool(json.loads(stored) == json.loads(text))
+    return False
 
 
 class Results:
     def __init__(self, folder: Path, identity: dict[str, Any]) -> None:
         self._folder = folder
-        marker, text = folder / "sweep.json", json.dumps(identity, indent=2).encode()
+        marker, text = folder / _MARKER, json.dumps(identity, indent=2).encode()
         if not marker.exists():
             write_whole(marker, text)
-        elif marker.read_bytes() != text:
+        elif not _is_same(marker.read_bytes(), text):
             raise InputError(
                 f"{folder} holds a sweep with another tape or other settings: choose another folder"
             )

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
@@ -15,22 +14,17 @@ from typing import Any
 
 import platformdirs
 
-from tapewise.replay.bars.bars import Bars
-from tapewise.replay.bars.prints import CLOSE_DELAY_NS
 from tapewise.replay.source import Progress, no_progress
-from tapewise.replay.tape import Tape
-from tapewise.strategies.bundles.builders import BuilderFactory
-from tapewise.strategies.bundles.manifest import TrainingTape
 from tapewise.training.evaluation.evaluation import Evaluation
 from tapewise.training.evaluation.gains import Gains
 from tapewise.training.evaluation.scores import aggregate
 from tapewise.training.evaluation.verdict import Case
 from tapewise.training.learning.recipe import Lessons
 from tapewise.training.walk_forward import Fold
-from tapewise.venue.stack import VenueStack
 from tapewise.workflows.judging.judge import LIQUIDATED
-from tapewise.workflows.sweep.jobs import Job, Window
+from tapewise.workflows.sweep.jobs import Job, do
 from tapewise.workflows.sweep.results import Results
+from tapewise.workflows.sweep.setting import Code, Setting
 from tapewise.workflows.sweep.workers import Workers
 
 _SCORES = ("return_pct", "sharpe", "sharpe_annualised", "max_drawdown_pct", "total_reward", "steps", "fills")
@@ -38,14 +32,11 @@ _SCORES = ("return_pct", "sharpe", "sharpe_annualised", "max_drawdown_pct", "tot
 
 @dataclass(frozen=True)
 class Sweep:
-    tape: Tape
+    setting: Setting
     folds: Sequence[Fold]
-    stack: VenueStack
     recipe: Lessons
     seeds: Sequence[int]
     strategy: str | None = None
-    bars: Bars | None = None  # the tape then holds their closes
-    builder: BuilderFactory | None = None
 
     def run(
         self, workers: Workers, folder: Path | None = None, trials: int = 1, progress: Progress = no_progress
@@ -59,29 +50,21 @@ class Sweep:
             # A strategy's code may have changed since, and it is quick to run again.
             kept = {key for row in keys for key in row if key in results and not self.strategy}
             progress(done := len(kept), total)
-            for outcome in workers(self._jobs_but(kept)) if done < total else ():
-                results.add(*outcome)
-                progress(done := done + 1, total)
+            if done < total:
+                with workers(self.setting) as pool:
+                    for outcome in pool(do, self._jobs_but(kept)):
+                        results.add(*outcome)
+                        progress(done := done + 1, total)
             by_seed = [[results[key] for key in row] for row in keys]
         return self._figures(by_seed, trials) | {"resumed_jobs": len(kept)}, by_seed[0]
 
     def _jobs_but(self, kept: set[str]) -> Iterator[Job]:
-        profile, equity = self.stack.profile, self.stack.account().equity()
-        builder = (self.builder.name, self.builder.digest) if self.builder else (None, None)
+        strategy = Code.named(self.strategy) if self.strategy else None
         for index, fold in enumerate(self.folds):
-            if not (seeds := [seed for seed in self.seeds if self._key(index, seed) not in kept]):
-                continue
-            train, test = self._window(*fold[:2]), self._window(*fold[1:3])
-            for seed in seeds:
-                recipe = self.recipe.model_copy(update={"seed": seed})
+            for seed in (seed for seed in self.seeds if self._key(index, seed) not in kept):
                 yield Job(
-                    self._key(index, seed), train, test, profile, equity, recipe, self.strategy, *builder
+                    self._key(index, seed), fold, self.recipe.model_copy(update={"seed": seed}), strategy
                 )
-
-    def _window(self, start_ns: int, end_ns: int) -> Window | Bars:
-        if self.bars is None:
-            return Window.of(self.tape, start_ns, end_ns)
-        return self.bars.slice(start_ns - CLOSE_DELAY_NS, end_ns - CLOSE_DELAY_NS)
 
     def _figures(self, by_seed: Sequence[Sequence[Evaluation]], trials: int) -> dict[str, Any]:
         by_fold, folds = list(zip(*by_seed, strict=True)), []
@@ -123,17 +106,8 @@ class Sweep:
         )
 
     def _identity(self) -> dict[str, Any]:
-        return {
-            "version": version("tapewise"),
-            "tape": TrainingTape.of(self.tape.events, list(self.tape.symbols), self.tape.prints).fingerprint,
-            "funding": hashlib.sha256(self.tape.funding.tobytes()).hexdigest(),
-            "bars": self.bars and self.bars.fingerprint(),
-            "folds": self.folds,
-            "recipe": self.recipe.model_dump(mode="json", exclude={"seed"}),
-            "strategy": self.strategy,
-            "equity": self.stack.account().equity(),
-            "venue": self.stack.profile.model_dump(mode="json"),
-        } | ({"builder": self.builder.digest} if self.builder else {})
+        recipe = self.recipe.model_dump(mode="json", exclude={"seed"})
+        return self.setting.identity() | {"folds": self.folds, "recipe": recipe, "strategy": self.strategy}
 
     @contextmanager
     def _scratch_folder(self, identity: dict[str, Any]) -> Iterator[Path]:

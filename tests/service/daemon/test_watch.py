@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import AsyncExitStack, asynccontextmanager
+from importlib import resources
 
 import aiohttp
 import numpy as np
@@ -27,6 +28,8 @@ from support.daemon import KEYS, running_node, strategy_of
 from support.exchange import BTC, btc_tape, until
 from support.live import PRICE, venue_stack
 from support.markets import stack
+
+SHIPPED = tw.Bundle.load(resources.files("tapewise.workflows") / "demo.bundle")
 
 LIMITS = {"max_position": 1, "max_daily_loss": 1_000}
 # Every position here is in the second.
@@ -123,9 +126,7 @@ async def test_drift_is_small_on_a_market_like_trainings_and_large_on_another(tm
     drifts = []
     for name, events in (("calm", tape.events), ("wild", wild)):
         tw.Tape.from_events(events, tape.symbols).save(tmp_path / name)
-        drifts.append(
-            (await swapped_run(tmp_path, [demo.demo_bundle()], tape=tmp_path / name)).board.status()["drift"]
-        )
+        drifts.append((await swapped_run(tmp_path, [SHIPPED], tape=tmp_path / name)).board.status()["drift"])
     assert max(drifts[0].values()) < 1
     assert drifts[1]["flow_16s"] > 2
 
@@ -133,7 +134,7 @@ async def test_drift_is_small_on_a_market_like_trainings_and_large_on_another(tm
 async def test_a_watched_bundle_keeps_its_compiled_decision(tmp_path, monkeypatch):
     monkeypatch.setattr("tapewise.strategies.policy.observe", None)  # only the way through `predict` calls it
     demo.demo_tape().save(tmp_path / "tape")
-    status = (await swapped_run(tmp_path, [demo.demo_bundle()], tape=tmp_path / "tape")).board.status()
+    status = (await swapped_run(tmp_path, [SHIPPED], tape=tmp_path / "tape")).board.status()
     assert status["fills"] > 0
     assert status["drift"]
 

@@ -1,58 +1,67 @@
 """Stable-Baselines3's algorithms, set up for many cheap envs. Their state is saved as arrays, not pickles."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from stable_baselines3 import DQN, PPO, SAC
-from stable_baselines3.common.logger import Logger
-from stable_baselines3.common.vec_env import VecEnv
 
+from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.storage import Arrays
-from tapewise.training.learning.recipe import NUM_ENVS
+from tapewise.training.learning.bundling import make_bundle, with_weights
+from tapewise.training.learning.hyperparameters import names_for
+from tapewise.training.learning.recipe import Lessons
+from tapewise.training.learning.scales import Scales, TrainingEnv
+from tapewise.training.wrappers import zeros_of
+from tapewise.venue.errors import missing_extra
 
-_ROLLOUT_STEPS = 32
-_NETWORK = [64, 64]
-_DISCOUNT = 0.95  # a position is rarely held for more than a few dozen decisions
-_OFF_POLICY: dict[str, Any] = {
-    "buffer_size": 200_000,
-    "learning_starts": 2_000,
-    "batch_size": 256,
-    "learning_rate": 1e-3,
-}
+with missing_extra("train", "training with Stable-Baselines3"):
+    import torch
+    from sb3_contrib import RecurrentPPO
+    from stable_baselines3 import DQN, PPO, SAC
+    from stable_baselines3.common.logger import Logger
+
+    from tapewise.training.learning.scaled_env import ScaledEnv
+    from tapewise.training.learning.torch_actors import Sb3Actor
+    from tapewise.training.learning.torch_export import export_torch
+
+_NOT_ITS_OWN = "n_envs", "episode_steps", "hidden", "activation", "log_std_init"
 _BUFFER_PARTS = ("observations", "next_observations", "actions", "rewards", "dones", "timeouts")
 
 
-def steps_per_update(algorithm: str) -> int:
-    return NUM_ENVS[algorithm] * (_ROLLOUT_STEPS if algorithm == "ppo" else 1)
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Sums then come out the same on any number of cores, and networks this small lose little."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
-class Learner:
-    def __init__(self, algorithm: str, env: VecEnv, seed: int, total_steps: int) -> None:
-        shared: dict[str, Any] = {"gamma": _DISCOUNT, "seed": seed, "device": "cpu"}
-        shared["policy_kwargs"] = {"net_arch": _NETWORK}
+class Sb3Learner:
+    @_one_thread()
+    def __init__(self, env: TrainingEnv, scales: Scales, recipe: Lessons, total_steps: int) -> None:
+        self._scales, self._env = scales, ScaledEnv(env, scales)
+        settings, algorithm = recipe.hyperparameters, recipe.algorithm
+        own: dict[str, Any] = {n: getattr(settings, n) for n in names_for(algorithm) if n not in _NOT_ITS_OWN}
+        own |= {"policy": "MlpPolicy", "env": self._env, "seed": recipe.seed, "device": "cpu"}
+        activation = torch.nn.Tanh if settings.activation == "tanh" else torch.nn.ReLU
+        own["policy_kwargs"] = {"net_arch": list(settings.hidden), "activation_fn": activation}
         self.model: Any
-        if algorithm == "ppo":
-            shared["policy_kwargs"]["log_std_init"] = -0.5
-            self.model = PPO(
-                "MlpPolicy",
-                env,
-                n_steps=_ROLLOUT_STEPS,
-                batch_size=4_096,
-                n_epochs=4,
-                gae_lambda=0.8,
-                **shared,
-            )
+        if algorithm.endswith("ppo"):
+            own["policy_kwargs"]["log_std_init"] = settings.log_std_init
+            if algorithm == "recurrent-ppo":
+                own["policy"], own["policy_kwargs"]["lstm_hidden_size"] = "MlpLstmPolicy", settings.hidden[0]
+            self.model = (PPO if algorithm == "ppo" else RecurrentPPO)(**own)
             # Stable-Baselines3's schedules start over with each call of learn(), so ours count the steps.
-            self.model.lr_schedule = lambda _: 3e-3 * max(1 - self.steps / total_steps, 0.1)
+            self.model.lr_schedule = lambda _: settings.rate_at(self.steps / total_steps)
         elif algorithm == "sac":
-            self.model = SAC("MlpPolicy", env, train_freq=1, ent_coef="auto_0.1", **shared | _OFF_POLICY)
+            self.model = SAC(train_freq=1, ent_coef="auto_0.1", **own)
         else:
-            self.model = DQN(
-                "MlpPolicy", env, train_freq=1, target_update_interval=10_000, **shared | _OFF_POLICY
-            )
+            self.model = DQN(train_freq=1, target_update_interval=10_000, **own)
             self.model.exploration_schedule = lambda _: max(1 - 4 * self.steps / total_steps, 0.05)
         self.model.set_logger(Logger(None, []))  # the default makes a folder for logs
 
@@ -60,6 +69,14 @@ class Learner:
     def steps(self) -> int:
         return int(self.model.num_timesteps)
 
+    @property
+    def figures(self) -> dict[str, float]:
+        logged = {
+            name.removeprefix("train/"): value for name, value in self.model.logger.name_to_value.items()
+        }
+        return {name: float(value) for name, value in logged.items()} | {"mean_reward": self._env.mean_reward}
+
+    @_one_thread()
     def learn_until(self, steps: int, seed: int, on_step: Callable[[], None]) -> None:
         """Starts new episodes from `seed`, so that a checkpoint holds all that the rest depends on."""
         self.model.set_env(self.model.env, force_reset=True)
@@ -70,6 +87,14 @@ class Learner:
             return True
 
         self.model.learn(steps - self.steps, go_on, reset_num_timesteps=False)
+
+    @_one_thread()
+    def bundle(self, env: Any, earlier: Bundle | None) -> Bundle:
+        if earlier is None:
+            return make_bundle(self.model, env, normalisation=self._scales.normalisation)
+        return with_weights(
+            earlier, export_torch(Sb3Actor(self.model.policy, zeros_of(self.model.observation_space)))[1]
+        )
 
     def state(self) -> dict[str, NDArray[Any]]:
         model = self.model

@@ -1,0 +1,151 @@
+"""The market as it stands just before each decision. It is worked out once, for all of a tape's envs.
+
+An env with no order has nothing to do until then, unless funding or a liquidation may come first. So it
+takes that state over, and skips the events between.
+"""
+
+from tapewise.strategies.engine.state import Statistics, symbol_index
+from tapewise.strategies.engine.trader import update_symbol
+from tapewise.training.engine.episode import Episode
+from tapewise.venue.compiler import Record, Table, assign, called_kernel, compiled, kernel
+from tapewise.venue.engine.exchange import follow_mark
+from tapewise.venue.engine.latency import in_transit
+from tapewise.venue.engine.margin import bracket_for, margin_surplus, total_notional
+from tapewise.venue.engine.market_data import MarketData
+from tapewise.venue.engine.position import notional
+from tapewise.venue.engine.prints import Prints
+from tapewise.venue.engine.state import NOT_FOUND, Venue, market_index
+from tapewise.venue.events import Events, Kind
+from tapewise.venue.messages import event_at
+
+_CUSHION = 1e-6  # of the positions' worth: far more than rounding could take from a surplus
+
+
+class SymbolStop(Record):
+    prints: Prints
+    has_book: bool
+    book_ts_ns: int
+    update: int  # of its book
+    lowest: int  # of its mark, since the stop before
+    highest: int
+    mark: int
+    mark_stream_until_ns: int
+    statistics: Statistics
+
+
+class Stop(Record):
+    event: int  # the trade that prompts the decision
+    ts_ns: int
+    symbols: Table[SymbolStop]
+
+
+@compiled
+def note_stops(
+    episode: Episode, venue: Venue, events: Events, stops: Table[Stop], first: int, end: int
+) -> None:
+    """For stops whose events are set. The episode and the venue are spare ones, at the episode's cursor."""
+    trader = episode.trader
+    for place in range(first, end):
+        stop = stops[place]
+        for index in range(len(trader.symbols)):
+            market = venue.markets[market_index(venue, trader.symbols[index].symbol_id)]
+            stop.symbols[index].lowest = stop.symbols[index].highest = market.mark
+        while episode.cursor < stop.event:
+            event = event_at(events, episode.cursor)
+            episode.cursor += 1
+            index = symbol_index(trader, event.symbol_id)
+            if index == NOT_FOUND:
+                continue
+            own, market = stop.symbols[index], venue.markets[market_index(venue, event.symbol_id)]
+            update_symbol(trader.symbols[index], event)
+            if event.kind == Kind.TRADE or event.kind == Kind.MARK:
+                follow_mark(market, event, event.ts_ns)
+                own.lowest, own.highest = min(own.lowest, market.mark), max(own.highest, market.mark)
+        stop.ts_ns = event_at(events, stop.event).ts_ns
+        for index in range(len(trader.symbols)):
+            symbol, own = trader.symbols[index], stop.symbols[index]
+            market = venue.markets[market_index(venue, symbol.symbol_id)]
+            own.mark, own.mark_stream_until_ns = market.mark, market.mark_stream_until_ns
+            own.has_book, own.book_ts_ns = symbol.data.has_book, symbol.data.book_ts_ns
+            assign(own.prints, symbol.data.prints)
+            _copy_statistics(own.statistics, symbol.statistics)
+
+
+@kernel
+def find_stop(episode: Episode, stops: Table[Stop]) -> None:
+    """The first from its cursor on, or else none."""
+    low, high = episode.stop, len(stops)
+    while low < high:
+        middle = min((low + high) >> 1, 4 * low - 3 * episode.stop)  # mostly it is the next
+        if stops[middle].event < episode.cursor:
+            low = middle + 1
+        else:
+            high = middle
+    episode.stop = low
+
+
+@kernel
+def is_idle(venue: Venue) -> bool:
+    return venue.order_count + in_transit(venue.inbound) + in_transit(venue.outbound) == 0
+
+
+@called_kernel
+def skip_to_stop(venue: Venue, episode: Episode, stops: Table[Stop]) -> None:
+    """For an idle venue, if that would change nothing."""
+    trader, stop, before = episode.trader, stops[episode.stop], stops[episode.stop - 1]
+    if (
+        stop.ts_ns >= venue.next_funding_ns
+        or not _is_like(venue, episode, before)
+        or _may_fail(venue, episode, stop)
+    ):
+        return
+    episode.cursor, episode.is_mid_update = stop.event, False
+    for index in range(len(trader.symbols)):
+        symbol, own = trader.symbols[index], stop.symbols[index]
+        market = venue.markets[market_index(venue, symbol.symbol_id)]
+        market.mark, market.mark_stream_until_ns = own.mark, own.mark_stream_until_ns
+        episode.views[index].update = own.update
+        _take_over(market.data, own)
+        _take_over(symbol.data, own)
+        _copy_statistics(symbol.statistics, own.statistics)
+
+
+@kernel
+def _is_like(venue: Venue, episode: Episode, before: Stop) -> bool:
+    """It differs if it has taken from a book, or began too late to see the last mark."""
+    for index in range(len(episode.trader.symbols)):
+        symbol, view = episode.trader.symbols[index], episode.views[index]
+        market = venue.markets[market_index(venue, symbol.symbol_id)]
+        if view.has_taken or symbol.order_count or symbol.data.prints.last_price == 0:
+            return False
+        if market.mark_stream_until_ns < before.symbols[index].mark_stream_until_ns:
+            return False
+    return True
+
+
+@kernel
+def _may_fail(venue: Venue, episode: Episode, stop: Stop) -> bool:
+    """Whether the account could be liquidated, if each mark were at its worst."""
+    loss = 0.0
+    for index in range(len(episode.trader.symbols)):
+        market = venue.markets[market_index(venue, episode.trader.symbols[index].symbol_id)]
+        own, qty = stop.symbols[index], abs(market.position.qty)
+        least, most = notional(own.lowest, qty), notional(own.highest, qty)
+        bracket = bracket_for(market, least)
+        if most > bracket.max_notional:
+            return True
+        loss += (most - least) * (1 + bracket.maintenance_rate)
+    return margin_surplus(venue) <= loss + _CUSHION * total_notional(venue)
+
+
+@kernel
+def _take_over(data: MarketData, own: SymbolStop) -> None:
+    assign(data.prints, own.prints)
+    data.has_book, data.book_ts_ns = own.has_book, own.book_ts_ns
+
+
+@kernel
+def _copy_statistics(target: Statistics, source: Statistics) -> None:
+    target.ts_ns, target.mid = source.ts_ns, source.mid
+    for index in range(min(len(target.horizons), len(source.horizons))):
+        assign(target.horizons[index], source.horizons[index])

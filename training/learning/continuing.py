@@ -1,0 +1,95 @@
+"""Going on from a bundle. What shapes its policy stays, and a flag that says otherwise is refused."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from tapewise.replay.tape import Tape
+from tapewise.strategies.builtin import quantity_worth
+from tapewise.strategies.bundles.bundle import Bundle
+from tapewise.strategies.bundles.manifest import BarManifest
+from tapewise.training.envs.rebuilding import bundle_options
+from tapewise.training.learning.hyperparameters import names_for
+from tapewise.training.learning.recipe import REJECT_PENALTY_SHARE, Lessons, Recipe
+from tapewise.venue.errors import InputError
+from tapewise.venue.units import SCALE, duration_ns
+
+_OF_THE_DATA = ("episode_steps",)  # what suited other data may be refused on this
+
+
+def recipe_from(bundle: Bundle, asked: Lessons) -> Lessons:
+    """`asked`, with the bundle's network. Hyperparameters that it leaves out are the bundle's too."""
+    if asked.learner != "native":
+        raise InputError("--from needs the native learner, and so ppo")
+    manifest, arrays = bundle._manifest, bundle._arrays
+    *hidden, last = manifest.activations or ("onnx",)
+    stack = arrays.get("stack.0", np.full((1, 1), np.nan))
+    is_plain = manifest.input_layers in ((), ("stack",)) and np.isnan(stack).all() and not manifest.cells
+    if not (is_plain and last == "none" and set(hidden) in ({"relu"}, {"tanh"})):
+        raise InputError("--from takes a plain network, as ppo and dqn make, and the bundle's is not one")
+    network = {"hidden": [len(arrays[f"bias.{i}"]) for i in range(len(hidden))], "activation": hidden[0]}
+    for name in (name for name, own in network.items() if asked.set.get(name, own) != own):
+        raise InputError(f"--set {name} cannot change with --from: the bundle has {network[name]}")
+    stated = {name: getattr(asked, name) for name in asked.model_fields_set}
+    _refuse_changes(stated, {"history": len(stack)} | _shape_of(bundle))
+    is_ours, names = manifest.training.get("learner") == "native", set(names_for("ppo")) - {*_OF_THE_DATA}
+    inherited = {name: value for name, value in manifest.training.items() if is_ours and name in names}
+    return asked.with_settings(inherited | asked.set | network).model_copy(update={"history": len(stack)})
+
+
+def options_from(bundle: Bundle, recipe: Recipe, tape: Tape) -> dict[str, Any]:
+    """For the envs. The size of its positions and its reward may change."""
+    if recipe.symbols and recipe.symbol_ids(tape) != bundle.symbol_ids:
+        raise InputError("--symbol cannot change with --from: leave it out, or train afresh")
+    options = bundle_options(bundle)
+    prices = {i: tape._survey[i].first_price / SCALE for i in bundle.symbol_ids}
+    if value := recipe.position_value:
+        sizes = {
+            i: quantity_worth(value, price, options["lot_size"][i]) for i, price in prices.items() if price
+        }
+        if bundle._given_builder and sizes != options["max_position"]:
+            raise InputError("--position-value cannot change with --from for a bundle with a builder")
+        options |= {"max_position": sizes, "qty": sizes[bundle.symbol_ids[0]]} | _resized(
+            options, sizes, bundle
+        )
+    value = value or max(options["max_position"][i] * price for i, price in prices.items())
+    return options | {
+        "reward": recipe.reward or bundle._manifest.settings.reward,
+        "reject_penalty": REJECT_PENALTY_SHARE * value,
+    }
+
+
+def _resized(options: Mapping[str, Any], sizes: Mapping[int, float], bundle: Bundle) -> dict[str, Any]:
+    if bundle._given_builder:
+        return {}
+    return {
+        "observation_builder": {
+            i: type(builder)(**dict(builder._settings) | {"max_position": sizes[i]})
+            for i, builder in options["observation_builder"].items()
+        }
+    }
+
+
+def _shape_of(bundle: Bundle) -> dict[str, Any]:
+    """By the names of a recipe's fields."""
+    if isinstance(manifest := bundle._manifest, BarManifest):
+        return manifest.bars.model_dump(include={"window_size", "allocation", "turbulence_threshold"})
+    settings = manifest.settings
+    symbol, interval_ns = settings.symbols[bundle.symbol_ids[0]], settings.decision_interval_ns
+    return {
+        "features": symbol.observation.features,
+        "decision_interval": interval_ns,
+        "decide_every": None if interval_ns else settings.decide_every,
+        "max_offset_ticks": symbol.action.max_price_offset_ticks,
+    }
+
+
+def _refuse_changes(stated: dict[str, Any], own: Mapping[str, Any]) -> None:
+    if "decision_interval" in stated:
+        stated["decision_interval"] = duration_ns(stated["decision_interval"], "--decision-interval")
+    for name in (name for name, value in own.items() if stated.get(name, value) != value):
+        raise InputError(
+            f"--{name.replace('_', '-')} differs from the bundle's, and cannot change with --from: "
+            "leave it out, or train afresh"
+        )

@@ -1,0 +1,70 @@
+"""What a learner likes: flat and normalised observations, actions in ±1, and rewards near 1."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from tapewise.strategies.bundles.bundle import Bundle
+from tapewise.training.envs.vector import FloxVectorEnv
+from tapewise.training.learning.scalings import UNSCALED
+from tapewise.training.stocks.vector import StockVectorEnv
+from tapewise.training.wrappers import Normalisation
+
+TrainingEnv: TypeAlias = FloxVectorEnv | StockVectorEnv
+
+CLIP = 5.0
+REWARD_SCALE_FACT = "reward_scale"
+_SURVEY_STEPS = 64
+_LEAST_SPREAD = 0.1  # features are near 1 in size, so one that varies less than this must not be blown up
+
+
+def flat(observations: Any) -> Any:
+    """An env gives a dict's parts in the order in which a bundle reads them."""
+    return np.concatenate(list(observations.values()), -1) if isinstance(observations, dict) else observations
+
+
+@dataclass(frozen=True)
+class Scales:
+    """They never change, so that a bundle can hold them."""
+
+    normalisation: Normalisation
+    outputs: NDArray[np.float64]  # as a bundle's
+    reward: float
+
+    @classmethod
+    def surveyed(cls, env: TrainingEnv, seed: int) -> Self:
+        """From a run with random actions."""
+        env.reset(seed=seed)
+        steps, actions = (
+            [env.step(env.action_space.sample())[:2] for _ in range(_SURVEY_STEPS)],
+            env.single_action_space,
+        )
+        observations, rewards = (
+            np.concatenate([flat(seen) for seen, _ in steps]),
+            np.concatenate([gain for _, gain in steps]),
+        )
+        spread = observations.std(axis=0, dtype=np.float64)
+        # What never varied, such as the book on a tape with none, is ignored: its weights are untrained.
+        scale = np.where(spread > 0, 1 / np.maximum(spread, _LEAST_SPREAD), 0.0)
+        outputs = np.tile(UNSCALED, (spaces.flatdim(actions), 1))
+        if isinstance(actions, spaces.Box):
+            low, half_range = np.array([actions.low, (actions.high - actions.low) / 2], np.float64)
+            outputs[:] = np.column_stack(np.broadcast_arrays(-1, 1, half_range, low + half_range))
+        normalisation = Normalisation(observations.mean(axis=0, dtype=np.float64), scale, CLIP)
+        return cls(normalisation, outputs, 1 / (float(np.sqrt(np.mean(rewards**2))) or 1.0))
+
+    def as_in(self, bundle: Bundle) -> Self:
+        (mean, scale), manifest = bundle._arrays["inputs"].T, bundle._manifest
+        reward = manifest.training.get(REWARD_SCALE_FACT)
+        return replace(
+            self,
+            normalisation=Normalisation(mean, scale, manifest.observation_clip),
+            outputs=bundle._arrays["outputs"],
+            reward=reward if isinstance(reward, float) else self.reward,
+        )
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        return {"inputs": np.stack(self.normalisation[:2], axis=1), "outputs": self.outputs}

@@ -1,0 +1,1 @@
+"""A search for hyperparameters, a cadence and a subset of the features."""

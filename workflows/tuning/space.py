@@ -1,0 +1,81 @@
+"""What a search may change. What the user has stated stays."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+
+from tapewise.training.learning.hyperparameters import names_for
+from tapewise.training.learning.recipe import Lessons, Recipe
+from tapewise.venue.units import duration_ns
+
+CADENCES = "500ms", "1s", "2s", "5s", "15s", "1m", "5m", "15m"
+_CADENCE, _FEATURE = "decision_interval", "feature "
+_HYPERPARAMETERS: dict[str, BaseDistribution] = {
+    "learning_rate": FloatDistribution(5e-4, 1.5e-2, log=True),
+    "gamma": CategoricalDistribution([0.8, 0.9, 0.95, 0.98, 0.99]),
+    "hidden": CategoricalDistribution(["32,32", "64,64", "128,128"]),
+    "gae_lambda": FloatDistribution(0.3, 0.95, step=0.05),
+    "n_epochs": IntDistribution(2, 5),
+    "ent_coef": CategoricalDistribution([0.0, 0.001, 0.003, 0.01]),
+    "vf_coef": FloatDistribution(0.05, 0.5, step=0.05),
+    "log_std_init": FloatDistribution(-0.5, 0.7, step=0.1),
+}
+_LEAST_DECISIONS, _MOST_A_PRINT = 100, 4
+
+
+class Space:
+    def __init__(self, recipe: Lessons, window_ns: int, trades: int) -> None:
+        """The shortest window to be tested on has that length, and so many trades."""
+        self._recipe, known = recipe, names_for(recipe.algorithm)
+        self.distributions = {
+            n: own for n, own in _HYPERPARAMETERS.items() if n in known and n not in recipe.set
+        }
+        self.defaults: dict[str, Any] = recipe.hyperparameters.facts(recipe.algorithm)
+        if isinstance(recipe, Recipe):
+            if not recipe.model_fields_set & {_CADENCE, "decide_every"}:
+                self.distributions[_CADENCE] = CategoricalDistribution(_cadences(recipe, window_ns, trades))
+                self.defaults[_CADENCE] = recipe.decision_interval
+            for name in (
+                recipe.features if isinstance(recipe.features, dict) and len(recipe.features) > 1 else ()
+            ):
+                self.distributions[_FEATURE + name] = CategoricalDistribution([True, False])
+                self.defaults[_FEATURE + name] = True
+        self.defaults = {name: self.defaults[name] for name in self.distributions}
+
+    def recipe_for(self, params: dict[str, Any]) -> Lessons:
+        recipe = self._recipe.with_settings(self._recipe.set | self.choices(params)["set"])
+        if not isinstance(recipe, Recipe):
+            return recipe
+        features = recipe.features
+        if isinstance(features, dict):
+            features = {name: features[name] for name in self.choices(params)["features"]}
+        return recipe.model_copy(
+            update={"features": features, _CADENCE: params.get(_CADENCE, recipe.decision_interval)}
+        )
+
+    def choices(self, params: dict[str, Any]) -> dict[str, Any]:
+        """For people, and short enough to type again. A trial that drops every feature keeps the first."""
+        settings = {
+            name: float(f"{round(value, 8):.2g}") if isinstance(value, float) else value
+            for name, value in params.items()
+            if name in _HYPERPARAMETERS
+        }
+        chosen: dict[str, Any] = {"set": settings} | (
+            {_CADENCE: params[_CADENCE]} if _CADENCE in params else {}
+        )
+        if isinstance(features := getattr(self._recipe, "features", None), dict):
+            chosen["features"] = [name for name in features if params.get(_FEATURE + name, True)] or [
+                *features
+            ][:1]
+        return chosen
+
+
+def _cadences(recipe: Recipe, window_ns: int, trades: int) -> Sequence[str]:
+    """Those that leave a window enough decisions, and are not much quicker than its trades."""
+    counts = {each: window_ns / duration_ns(each, "a cadence") for each in CADENCES}
+    return [
+        each
+        for each, count in counts.items()
+        if each == recipe.decision_interval or _LEAST_DECISIONS <= count <= _MOST_A_PRINT * trades
+    ]
