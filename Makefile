@@ -10,7 +10,7 @@ INSTALL := bin/python -m pip install --quiet --no-compile --disable-pip-version-
 # Python compiles what it imports, once. That is far less than pip would, and it covers our own files too.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo demo-bundle setup engine test campaign clients oldest-ccxt lint bench bench-rest bench-verdict clean
+.PHONY: demo demo-bundle setup engine test campaign clients cluster oldest-ccxt lint bench bench-rest bench-verdict clean
 
 demo: $(VENV)/.base-$(INPUTS)
 	@$(BIN)/tapewise demo
@@ -31,6 +31,10 @@ campaign: setup
 # Others' clients against `serve`, in a network namespace that has only loopback.
 clients: $(VENV)/.base-$(INPUTS) build/clients/.ready
 	TAPEWISE_PYTHON=$(abspath $(BIN))/python unshare -rn build/clients/bin/python -m pytest tests/clients
+
+# A Ray head and two nodes, each in namespaces of its own. It needs `ip`, from iproute2.
+cluster: engine
+	TAPEWISE_CLUSTER=1 RAY_USAGE_STATS_ENABLED=0 RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 unshare -rn $(BIN)/pytest tests/cluster
 
 # `make test` has the newest ccxt of the range in pyproject.toml.
 OLDEST_CCXT := $(shell sed -n 's/.*"ccxt>=\([0-9.]*\),.*/\1/p' pyproject.toml)

@@ -23,10 +23,13 @@ from tapewise.strategies.formulas.formula_set import formula_set
 from tapewise.strategies.formulas.words import Words
 from tapewise.training.envs.options import EnvOptions
 from tapewise.training.learning import checkpoints
+from tapewise.training.learning.hyperparameters import Hyperparameters
 from tapewise.venue.events import EVENT
 from tapewise.venue.profile import VenueProfile
+from tapewise.workflows.tuning import scores
 
 from support.manual import PAGES, ROOT, anchor, blocks, entries, headings, page, prose, rows, spans
+from support.markets import on_day
 
 PUBLIC = {name: getattr(module, name) for module in (tw, tapewise.rl_env) for name in module.__all__}
 API = headings(page("docs/api.md"))
@@ -177,6 +180,7 @@ def test_the_formats_are_the_codes():
         "Segment": layout.VERSION,
         "Bundle": manifest.FORMAT_VERSION,
         "Checkpoint": checkpoints._FORMAT_VERSION,
+        "Trials": scores._FORMAT_VERSION,
         "Journal": schema.FORMAT_VERSION,
     }
     assert set(entries(FORMATS["Events"])) == set(EVENT.names)
@@ -203,3 +207,14 @@ def test_the_readme_lists_every_page():
 def test_the_pages_that_the_code_names_exist():
     files = [p for name in CODE for p in (ROOT / name).rglob("*") if p.suffix in (".py", ".toml", ".yaml")]
     assert {ROOT / name for path in files for name in re.findall(r"docs/\w+\.md", page(path))} <= set(PAGES)
+
+
+def test_the_hyperparameters_have_their_defaults_and_the_example_trains(tmp_path):
+    text = headings(page("docs/training.md"))["Hyperparameters"]
+    listed = {spans(row[0])[0]: (row[1].strip(), row[2].strip() or row[1].strip()) for row in rows(text)[1:]}
+    native, sb3 = (Hyperparameters.of(learner, "ppo", {}).facts("ppo") for learner in ("native", "sb3"))
+    assert listed == {name: (str(native[name]), str(sb3[name])) for name in native}
+    (tmp_path / "train.toml").write_text(*blocks(text, "toml"))
+    for day, name in enumerate(("may", "june")):
+        on_day(day, 3_000).save(tmp_path / "tapes" / name)
+    assert tw.train(config=tmp_path / "train.toml", steps=50_000).info()["training"]["hidden"] == "128,128"

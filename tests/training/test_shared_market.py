@@ -1,8 +1,6 @@
 """A vector env looks the market up where a single env replays every event. Nothing else may differ."""
 
 import copy
-import os
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -130,6 +128,14 @@ def test_idle_envs_skip_to_their_next_decision(seed):
     assert liquidations
 
 
+def test_an_env_that_began_just_after_the_first_mark_does_not_know_it():
+    events = tw.synthesize(trades=600, seed=0).events.copy()
+    events["kind"][200], events["price"][200] = Kind.MARK, events["price"][200] + 10**10
+    options = {"features": "stationary", "decision_interval": "20s", "episode_steps": 1, "max_position": 0.01}
+    tape, rng = tw.Tape.from_events(events), np.random.default_rng(0)
+    assert assert_as_single_envs(stack(), 100, rng, tape=tape, max_price_offset_ticks=0, **options) > 10
+
+
 class Deep(ObservationBuilder):
     book = ()
 
@@ -150,12 +156,9 @@ def test_a_builder_is_shown_as_many_levels():
     assert assert_as_single_envs(stack(1e9), 80, rng, tick_size=0.1, episode_steps=50, **options) > 10
 
 
-@pytest.mark.skipif("TAPEWISE_SAMPLE_DATA" not in os.environ, reason="TAPEWISE_SAMPLE_DATA is not set")
 @pytest.mark.parametrize("size", [0.04, 30.0])
-def test_on_a_recorded_book(size):
-    tape = tw.Tape.open(
-        Path(os.environ["TAPEWISE_SAMPLE_DATA"], "market/books/binance_ws/btcusdt_20240808.gz")
-    )
+def test_on_a_recorded_book(size, sample_data):
+    tape = tw.Tape.open(sample_data / "market/books/binance_ws/btcusdt_20240808.gz")
     options = {"max_position": size, "tick_size": 0.1, "lot_size": 0.001, "max_price_offset_ticks": 5}
     options |= {"features": "stationary", "decision_interval": "2s", "episode_steps": 60, "tape": tape}
     assert assert_as_single_envs(stack(1e9), 400, np.random.default_rng(0), **options) > 100

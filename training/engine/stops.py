@@ -93,6 +93,7 @@ def is_idle(venue: Venue) -> bool:
 def skip_to_stop(venue: Venue, episode: Episode, stops: Table[Stop]) -> None:
     """For an idle venue, if that would change nothing."""
     trader, stop, before = episode.trader, stops[episode.stop], stops[episode.stop - 1]
+    before = before if before.event >= episode.start else stop  # it may have missed a mark since
     if (
         stop.ts_ns >= venue.next_funding_ns
         or not _is_like(venue, episode, before)

@@ -23,15 +23,15 @@ def connected_to_ray(address: str) -> Iterator[Any]:
 
     with ExitStack() as started:
         try:
-            ray.init(_start_local_cluster(started) if address == LOCAL else address, **_QUIET)
+            ray.init(start_head(started) if address == LOCAL else address, **_QUIET)
         except (ConnectionError, ValueError) as error:
             raise RunError(f"cannot reach a Ray cluster at {address}: {error}") from None
         started.callback(ray.shutdown)
         yield ray
 
 
-def _start_local_cluster(started: ExitStack) -> str:
-    """Return its address."""
+def start_head(started: ExitStack, **params: Any) -> str:
+    """Return its address. `params` are Ray's."""
     from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
     from ray._private.node import Node
     from ray._private.parameter import RayParams
@@ -44,6 +44,6 @@ def _start_local_cluster(started: ExitStack) -> str:
         raise RunError("this Ray might call outside this machine: install the version that tapewise asks for")
     ensure_token_if_auth_enabled()
     options = {"shutdown_at_exit": False, "spawn_reaper": True, "ray_init_cluster": True}
-    head = Head(RayParams(include_dashboard=False), head=True, **options)
+    head = Head(RayParams(include_dashboard=False, **params), head=True, **options)
     started.callback(head.kill_all_processes, check_alive=False, allow_graceful=True)
     return str(head.gcs_address)
