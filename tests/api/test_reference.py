@@ -214,7 +214,7 @@ def test_the_hyperparameters_have_their_defaults_and_the_example_trains(tmp_path
     listed = {spans(row[0])[0]: (row[1].strip(), row[2].strip() or row[1].strip()) for row in rows(text)[1:]}
     native, sb3 = (Hyperparameters.of(learner, "ppo", {}).facts("ppo") for learner in ("native", "sb3"))
     assert listed == {name: (str(native[name]), str(sb3[name])) for name in native}
-    (tmp_path / "train.toml").write_text(*blocks(text, "toml"))
+    (tmp_path / "train.toml").write_text(*blocks(page("docs/training.md"), "toml"))
     for day, name in enumerate(("may", "june")):
         on_day(day, 3_000).save(tmp_path / "tapes" / name)
     assert tw.train(config=tmp_path / "train.toml", steps=50_000).info()["training"]["hidden"] == "128,128"

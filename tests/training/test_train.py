@@ -107,6 +107,7 @@ def test_the_validation_slice_picks_the_round_and_teaches_nothing():
         (SHORT, {"algorithm": "sac", "learner": "native"}, "has only ppo"),
         (SHORT, {"learner": "sb3", "history": 2}, "--history needs the native learner"),
         (SHORT, {"algorithm": "dqn", "threads": 2}, "--threads needs the native learner"),
+        (SHORT, {"history": 1_000, "set": {"n_steps": 4_000}}, "an update would take 273,"),
         (SHORT, {"set": {"gama": 0.9}}, "did you mean gamma"),
         (SHORT, {"set": {"gamma": 2}}, "gamma: Input should be less"),
         (SHORT, {"set": {"buffer_size": 9}}, "ppo has no setting 'buffer_size'"),

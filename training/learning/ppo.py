@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,16 @@ from tapewise.strategies.bundles.storage import Arrays
 from tapewise.training.envs.threads import in_threads
 from tapewise.training.learning.bundling import with_weights
 from tapewise.training.learning.collecting import Collector, Trajectories
+from tapewise.training.learning.hyperparameters import Hyperparameters
 from tapewise.training.learning.layers import bundle_of, program_of, read_layers, written_layers
 from tapewise.training.learning.loss import Experience, Policy, Weights, write_log_chances, write_slopes
 from tapewise.training.learning.network import Adam, Mlp, Singles
 from tapewise.training.learning.recipe import Lessons
 from tapewise.training.learning.scales import Scales, TrainingEnv
+from tapewise.venue.errors import InputError
 
 _BLOCK_ROWS = 1_024  # threads share a batch in whole blocks, so that their number changes no sum
+_MOST_BYTES = 4 << 30
 
 
 class Ppo:
@@ -32,6 +36,7 @@ class Ppo:
         space, self._rng = env.single_action_space, np.random.default_rng(recipe.seed)
         inputs, outputs = recipe.history * spaces.flatdim(env.single_observation_space), spaces.flatdim(space)
         is_continuous, widths = isinstance(space, spaces.Box), [inputs, *self.settings.hidden, outputs + 1]
+        _check_memory(widths, self.settings)
         network = self.network = Mlp(widths, outputs * is_continuous, self.settings.activation)
         network.randomise(self._rng)
         if start:
@@ -111,6 +116,17 @@ class Ppo:
             order = self._rng.permutation(len(frames))
             for batch in np.array_split(order, -(-len(order) // settings.batch_size)):
                 self._adam.step(self.gradient(frames, experience, batch), rate, settings.max_grad_norm)
+
+
+def _check_memory(widths: list[int], settings: Hyperparameters) -> None:
+    """A rollout's frames, and a gradient for each block of a batch."""
+    weights, steps = sum(map(math.prod, pairwise(widths))), settings.steps_an_update
+    size = 4 * (steps * widths[0] + weights * math.ceil(min(settings.batch_size, steps) / _BLOCK_ROWS))
+    if size > _MOST_BYTES:
+        raise InputError(
+            f"an update would take {size >> 20:,} MB, and the limit is {_MOST_BYTES >> 20:,}: "
+            "lower --history, or n_envs, n_steps, batch_size or hidden"
+        )
 
 
 def advantages_of(seen: Trajectories, reward_scale: float, gamma: float, gae_lambda: float) -> Singles:
