@@ -7,6 +7,7 @@ import os
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -45,16 +46,25 @@ def results() -> Iterator[Result]:
         print(f"  {flags}: {fmean(returns):+.1f}%, from", *(f"{each:+.1f}" for each in returns), flush=True)
         return fmean(returns), fmean(run[1] for run in runs.values())
 
-    aim, theirs = mean_return_and_time(learner="sb3", steps=1_000_000)
+    reference, theirs = mean_return_and_time(learner="sb3", steps=1_000_000)
     ours = next(
-        (took for steps in STEPS for got, took in [mean_return_and_time(steps=steps)] if got >= SHARE * aim),
+        (
+            took
+            for steps in STEPS
+            for got, took in [mean_return_and_time(steps=steps)]
+            if got >= SHARE * reference
+        ),
         1e9,
     )
     yield Result("Training to 95% of its return", ours, theirs, "s", "Stable-Baselines3", 6)
     yield Result("Training for a million steps", mean_return_and_time()[1], theirs, "s", "Stable-Baselines3")
 
-    one, two = in_turns(5, *(lambda n=n: trained(first, time.perf_counter, threads=n)[1] for n in (1, 2)))
-    yield Result("Training on two threads", two, one, "s", "one thread", 1.6)
+    def wall_time(**flags: Any) -> float:
+        return float(trained(first, time.perf_counter, **flags)[1])
+
+    for work, own, aim in (("on two threads", {}, 1.6), ("the same, 128 wide", {"hidden": "128,128"}, None)):
+        one, two = in_turns(3, *(partial(wall_time, threads=count, set=own) for count in (1, 2)))
+        yield Result(f"Training, {work}", two, one, "s", "one thread", aim)
 
     if not os.environ.get("TAPEWISE_SAMPLE_DATA"):
         print(f"Training on a book: skipped. Set TAPEWISE_SAMPLE_DATA to the folder that holds {RECORDING}")

@@ -10,6 +10,7 @@ _QUIET_S = 10.0
 class CompileProgress:
     def __init__(self) -> None:
         self.show: Callable[[int, int], object] = self._print  # gets the parts done and their total
+        self.seconds = 0.0  # that compiling and loading have taken
         self._planned: set[Hashable] = set()
         self._done, self._printed_at = 0, 0.0
 

@@ -31,7 +31,11 @@ Threads = Annotated[
 ]
 Tapes = Annotated[
     list[Path] | None,
-    typer.Option("--tape", help="A tape, or any file that `tape import` reads. Repeat it for more periods."),
+    typer.Option(
+        "--tape",
+        metavar="TAPE",
+        help="A tape, or any file that `tape import` reads. Repeat it for more periods.",
+    ),
 ]
 Set = Annotated[
     list[str] | None,

@@ -27,7 +27,7 @@ def content(bundle, folder):
     [
         ({}, 60_000),
         ({"history": 3}, 60_000),
-        ({"set": {"hidden": "48", "activation": "tanh"}}, 100_000),
+        ({"set": {"Hidden": 48, "activation": "Tanh"}}, 100_000),
         ({"learner": "sb3"}, 60_000),
         ({"algorithm": "recurrent-ppo", "set": {"hidden": "16"}}, 24_000),
         ({"algorithm": "sac"}, 15_000),
@@ -108,6 +108,9 @@ def test_the_validation_slice_picks_the_round_and_teaches_nothing():
         (SHORT, {"learner": "sb3", "history": 2}, "--history needs the native learner"),
         (SHORT, {"algorithm": "dqn", "threads": 2}, "--threads needs the native learner"),
         (SHORT, {"history": 1_000, "set": {"n_steps": 4_000}}, "an update would take 273,"),
+        (SHORT, {"set": {"lr": 0.01}}, "did you mean learning_rate"),
+        (SHORT, {"set": {"hidden": "8x8"}}, "hidden: give 1 to 8 widths"),
+        (SHORT, {"set": {"n_epochs": True}}, "not true or false"),
         (SHORT, {"set": {"gama": 0.9}}, "did you mean gamma"),
         (SHORT, {"set": {"gamma": 2}}, "gamma: Input should be less"),
         (SHORT, {"set": {"buffer_size": 9}}, "ppo has no setting 'buffer_size'"),

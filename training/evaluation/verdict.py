@@ -93,7 +93,7 @@ class Case:
         if tries > 1 and net.total > 0 and self._deflation["probability"] < _DEFLATED_PROBABILITY:
             yield (
                 f"As the best of {self._deflation['trials']:,} tries, its Sharpe ratio is only "
-                f"{math.floor(100 * self._deflation['probability'])}% likely to be above luck, and an edge "
+                f"{share(min(self._deflation['probability'], 0.94))} likely to be above luck, and an edge "
                 f"needs {_DEFLATED_PROBABILITY:.0%}."
             )
 

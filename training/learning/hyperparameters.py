@@ -32,8 +32,27 @@ _OF_SB3: dict[str, Mapping[str, Any]] = {
 }
 
 
-def _widths(given: Any) -> Any:
-    return given.split(",") if isinstance(given, str) else [given] if isinstance(given, int) else given
+_SHORT_NAMES = {"lr": "learning_rate", "net_arch": "hidden", "epochs": "n_epochs"}
+_MOST_LAYERS, _WIDEST = 8, 4_096
+
+
+def spelt(given: Mapping[str, Any]) -> dict[str, Any]:
+    """In any letter case."""
+    return {
+        name.lower().replace("-", "_"): value.lower() if isinstance(value, str) else value
+        for name, value in given.items()
+    }
+
+
+def _widths(given: Any) -> list[int]:
+    parts = [
+        str(part).strip() for part in (given if isinstance(given, list | tuple) else str(given).split(","))
+    ]
+    if not (
+        1 <= len(parts) <= _MOST_LAYERS and all(p.isdecimal() and 1 <= float(p) <= _WIDEST for p in parts)
+    ):
+        raise ValueError(f"give 1 to {_MOST_LAYERS} widths of 1 to {_WIDEST}, such as 128,128")
+    return list(map(int, parts))
 
 
 class Hyperparameters(Settings):
@@ -41,9 +60,7 @@ class Hyperparameters(Settings):
 
     n_envs: int = Field(512, ge=1, le=65_536)
     episode_steps: int = Field(256, ge=1, le=10**9)
-    hidden: Annotated[tuple[Annotated[int, Field(ge=1, le=4_096)], ...], BeforeValidator(_widths)] = Field(
-        (64, 64), min_length=1, max_length=8
-    )
+    hidden: Annotated[tuple[int, ...], BeforeValidator(_widths)] = (64, 64)
     activation: Literal["relu", "tanh"] = "relu"
     gamma: float = Field(0.95, ge=0, le=1)  # a position is rarely held for more than a few dozen decisions
     learning_rate: float = Field(5e-3, gt=0, le=1)
@@ -63,9 +80,11 @@ class Hyperparameters(Settings):
     def of(cls, learner: str, algorithm: str, given: Mapping[str, Any]) -> Self:
         known = names_for(algorithm)
         for name in given.keys() - known:
-            near = difflib.get_close_matches(name, known, n=1)
+            near = difflib.get_close_matches(_SHORT_NAMES.get(name, name), known, n=1)
             hint = f"did you mean {near[0]}?" if near else f"it has {', '.join(known)}"
             raise InputError(f"{algorithm} has no setting {name!r}: {hint}")
+        for name in (name for name, value in given.items() if isinstance(value, bool)):
+            raise InputError(f"bad --set: {name} takes a number or a name, and not true or false")
         defaults = {} if learner == "native" else _OF_SB3[algorithm]
         with explained(cls, "bad --set"):
             settings = cls(**{**defaults, **given})

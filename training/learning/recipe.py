@@ -10,7 +10,7 @@ from tapewise.strategies.formulas.files import BuiltIn, read_features
 from tapewise.strategies.formulas.formula_set import formula_set
 from tapewise.training.envs.rebuilding import rule_options
 from tapewise.training.envs.threads import MAX_THREADS
-from tapewise.training.learning.hyperparameters import Hyperparameters
+from tapewise.training.learning.hyperparameters import Hyperparameters, spelt
 from tapewise.venue.errors import InputError
 from tapewise.venue.instruments import plain_name
 from tapewise.venue.stack import VenueStack
@@ -50,7 +50,7 @@ class Lessons(Settings):
         for name in ("history", "threads") if lessons.learner == "sb3" else ():
             if getattr(lessons, name) > 1:
                 raise InputError(f"--{name} needs the native learner, and so ppo")
-        return lessons.with_settings(lessons.set)
+        return lessons.with_settings(spelt(lessons.set))
 
     def with_settings(self, given: Mapping[str, Any]) -> Self:
         """In one spelling, so that a checkpoint knows them again."""

@@ -21,6 +21,7 @@ from tapewise.training.learning.ppo import Ppo
 from tapewise.training.learning.recipe import Lessons
 from tapewise.training.learning.scales import REWARD_SCALE_FACT, Scales, TrainingEnv
 from tapewise.training.learning.tensorboard import curves_in
+from tapewise.venue.compiling import compile_progress
 from tapewise.venue.stack import VenueStack
 
 _MIN_ROUNDS, _MAX_ROUND_STEPS = 10, 1_000_000
@@ -77,7 +78,7 @@ def learn(data: Data, job: Job) -> tuple[Bundle, dict[str, Any]]:
     if checkpoint.learner:
         learner.restore(checkpoint.learner)
     resumed_at, bundle = learner.steps, learner.bundle(data.validation_env, None)
-    began, cpu_began = time.perf_counter(), time.process_time()
+    began = _clocks()
     with curves_in(job.tensorboard, resumed_at, goals[-1]) as curves:
 
         def on_progress() -> None:
@@ -98,7 +99,7 @@ def learn(data: Data, job: Job) -> tuple[Bundle, dict[str, Any]]:
             if job.checkpoint:
                 checkpoint.learner = learner.state()
                 checkpoint.save(job.checkpoint)
-    seconds, cpu_seconds = time.perf_counter() - began, time.process_time() - cpu_began
+    seconds, cpu_seconds = np.maximum(_clocks() - began, 1e-6).tolist()
 
     best = len(returns) - 1 - int(np.argmax(returns[::-1]))
     rollouts = data.validate(Bundle(bundle._manifest, checkpoint.best, bundle._given_builder))
@@ -125,6 +126,11 @@ def learn(data: Data, job: Job) -> tuple[Bundle, dict[str, Any]]:
         "hyperparameters": settings,
         "resumed_at_step": resumed_at,
     }
+
+
+def _clocks() -> NDArray[np.float64]:
+    """Wall and CPU time. They stand still while the engine compiles."""
+    return np.array([time.perf_counter(), time.process_time()]) - compile_progress.seconds
 
 
 def _checkpoint(data: Data, job: Job) -> Checkpoint:

@@ -2,6 +2,7 @@
 
 import inspect
 import threading
+import time
 import typing
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -77,13 +78,14 @@ def loaders_of(*modules: ModuleType) -> list[Callable[[], object]]:
 def _load(function: Callable[..., Any]) -> Callable[..., Any]:
     with nullcontext() if function in _loaded else _loading:
         if function not in _loaded:
-            parameters = inspect.signature(function).parameters.values()
+            parameters, began = inspect.signature(function).parameters.values(), time.perf_counter()
             is_new, folder = not _is_at_hand(function), _folder_of(function)
             compile_progress.plan([function] * is_new)
             options = {"nogil": function in _without_gil, "error_model": "numpy"}
             dispatcher = cached_njit(function, folder, allocates=False, **options)
             entry_point = dispatcher.compile(tuple(_argument_type(p.annotation) for p in parameters))
             _loaded[function] = entry_point, dispatcher
+            compile_progress.seconds += time.perf_counter() - began
             if is_new:
                 compile_progress.finish_one()
     return _loaded[function][0]
