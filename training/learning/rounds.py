@@ -130,7 +130,7 @@ def learn(data: Data, job: Job) -> tuple[Bundle, dict[str, Any]]:
 
 def _clocks() -> NDArray[np.float64]:
     """Wall and CPU time. They stand still while the engine compiles."""
-    return np.array([time.perf_counter(), time.process_time()]) - compile_progress.seconds
+    return np.array([clock() - compile_progress.seconds for clock in (time.perf_counter, time.process_time)])
 
 
 def _checkpoint(data: Data, job: Job) -> Checkpoint:
