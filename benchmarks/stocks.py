@@ -38,6 +38,7 @@ def main():
     peer = gymnasium.make("stocks-v0").unwrapped  # as ours is, without Gymnasium's wrappers
     single, vector = StockTradingEnv(prices), StockVectorEnv(prices, ENVS)
     scattered = StockVectorEnv(prices, ENVS, episode_steps=256)
+    lean = StockVectorEnv(prices, ENVS, full_info=False)
     rng = np.random.default_rng(0)
     one, many = rng.integers(2, size=STEPS).tolist(), list(rng.integers(2, size=(64, ENVS)))
 
@@ -47,10 +48,12 @@ def main():
             single_rate(single, one),
             batch_rate(vector, many),
             batch_rate(scattered, many),
+            batch_rate(lean, many),
         )
         for _ in range(ROUNDS)
     ]
     names = "gym-anytrading's stocks-v0", "one env", f"{ENVS:,} envs", f"{ENVS:,} envs, 256-step episodes"
+    names += (f"{ENVS:,} envs, with no info",)
     rates = np.median(rounds, axis=0)
     for name, own in zip(names, rates, strict=True):
         print(f"{name:32}{own:14,.0f} steps/s{own / rates[0]:8.1f}x")

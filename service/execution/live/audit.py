@@ -143,7 +143,8 @@ class Audit:
             bool(markets) and not any(map(self._is_trading, markets))
         )
         may_be_income = (
-            not (markets or is_repeat) and abs(gap) <= _INCOME + _INCOME_OF_NOTIONAL * reading.notional
+            not (markets or is_repeat)
+            and abs(gap) <= _INCOME + _NEGLIGIBLE + _INCOME_OF_NOTIONAL * reading.notional
         )
         patience_s = self._timing.income_s if may_be_income else self._timing.lag_s
         if (is_certain and is_still) or (count + 1 >= _READINGS_NEEDED and read_at - since >= patience_s):

@@ -189,6 +189,14 @@ async def test_a_gap_that_no_row_explains_still_halts(stage, gap, timing):
         assert figures(rig, "transfers", "pnl") == [gap, 2]
 
 
+async def test_a_gap_of_one_dollar_has_time_to_be_listed_however_it_rounds(stage):
+    async with stage.rig(timing=HASTY) as rig:
+        move_wallet(stage, 1 + 2e-12)
+        await look_again_and_again(rig)
+        assert rig.broker.risk_reason.startswith("the wallet is 10,001.00")
+        assert (rig.broker.risk_state != "halted", payments(stage)) == (True, [])
+
+
 async def test_a_trickle_of_rebates_does_not_hide_a_gap(binance):
     """Binance announces each with the wallet's balance, which has the gap in it."""
     async with binance.rig(timing={"income_s": 0.3}) as rig:
