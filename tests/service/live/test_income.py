@@ -191,7 +191,7 @@ async def test_a_gap_that_no_row_explains_still_halts(stage, gap, timing):
 
 async def test_a_gap_of_one_dollar_has_time_to_be_listed_however_it_rounds(stage):
     async with stage.rig(timing=HASTY) as rig:
-        move_wallet(stage, 1 + 2e-12)
+        move_wallet(stage, 1 + 1e-8)
         await look_again_and_again(rig)
         assert rig.broker.risk_reason.startswith("the wallet is 10,001.00")
         assert (rig.broker.risk_state != "halted", payments(stage)) == (True, [])
