@@ -20,7 +20,7 @@ from tapewise.venue.simulator import REPORT_ROW
 
 # An order's `decisions_before` counts those of its page. A policy's orders come just before their decision.
 ORDER_ROW = np.dtype([(name, "i8") for name in ("decisions_before", "ts_ns", *Request._fields)])
-_MOST_ENTRIES, _MOST_BYTES = 40_000, 8 << 20
+_MOST_ENTRIES, _MOST_BYTES = 10_000, 2 << 20
 _ACCEPTED = Status.ACCEPTED.value
 
 
@@ -83,14 +83,6 @@ class DecisionRecorder:
                 decisions.append(entry)
         if entries:
             yield self._page(decisions, orders, reports)
-
-    def forget_older_half(self) -> None:
-        """And on to the next decision's end, so that none is left without its orders."""
-        with self._taking:
-            for _ in range(len(self._entries) // 2):
-                entry = self._entries.popleft()
-            while self._features and self._entries and len(entry) != 4:
-                entry = self._entries.popleft()
 
     def _page(self, decisions: list[Any], orders: list[Any], reports: list[Any]) -> DecisionPage:
         registry, count = self._engine.broker.registry, len(decisions)

@@ -300,14 +300,12 @@ def test_a_checkpoint_gives_back_what_it_was_given():
         pack({"window": deque()})
 
 
-@pytest.mark.parametrize("limit", ["_MOST_ENTRIES", "DECISION_BYTES_KEPT"])
-async def test_the_log_of_decisions_keeps_the_latest_with_no_gap(folder, tmp_path, monkeypatch, limit):
+@pytest.mark.parametrize("entries", [50, 10_000])
+async def test_the_log_of_decisions_keeps_the_latest_with_no_gap(folder, tmp_path, monkeypatch, entries):
     """It overflows between two checkpoints, or in the journal."""
-    if limit == "_MOST_ENTRIES":
-        monkeypatch.setattr(decisions, limit, 200)
-    else:
-        monkeypatch.setattr(migrations, limit, 30_000)
-        monkeypatch.setattr(recent_decisions, limit, 30_000)
+    monkeypatch.setattr(decisions, "_MOST_ENTRIES", entries)
+    for module in (migrations, recent_decisions):
+        monkeypatch.setattr(module, "DECISION_BYTES_KEPT", 30_000)
     settings = {"tape": folder / "trades", "policy": folder / "restless.bundle", "state": tmp_path / "state"}
     for stop_at in (100, 1_000, 2_000, 3_000, 4_000, 5_000, None):
         await run(stop_at, **settings, max_queue_events=256)
