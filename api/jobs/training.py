@@ -2,8 +2,10 @@
 
 import os
 import warnings
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from tapewise.jobs import flags as given
 from tapewise.jobs.config_file import with_config
@@ -27,9 +29,10 @@ from tapewise.venue.errors import InputError, naming_keywords
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.units import duration_ns
 
-OF_A_RECIPE = "equity", "builder", "config", *Lessons.model_fields, *given.OF_DATA
-OF_A_RECIPE += *given.OF_A_POLICY, *given.OF_A_BAR_POLICY
-KEYWORDS = *OF_A_RECIPE, "out", "resume", "from_bundle", "allow_mismatch", "tensorboard"
+_Training: TypeAlias = Callable[[], tuple[Bundle, dict[str, Any]]]
+
+_OWN = "out", "resume", "equity", "builder", "config", "from_bundle", "allow_mismatch", "tensorboard"
+_KEYWORDS = *_OWN, *Lessons.model_fields, *given.OF_DATA, *given.OF_A_POLICY, *given.OF_A_BAR_POLICY
 
 
 def train(tape: "TapeLike | list[TapeLike] | None" = None, **flags: Any) -> Bundle:
@@ -40,7 +43,7 @@ def train(tape: "TapeLike | list[TapeLike] | None" = None, **flags: Any) -> Bund
     run goes on.
     """
     with naming_keywords():
-        flags = with_config(given.from_keywords("train", flags | {"tape": tape}, KEYWORDS), KEYWORDS)
+        flags = with_config(given.from_keywords("train", flags | {"tape": tape}, _KEYWORDS), _KEYWORDS)
         bundle, figures = training_of(flags, flags.get("progress") or no_progress, given.say_nothing)
     for caution in cautions_after(figures):
         warnings.warn(caution, RuntimeWarning, stacklevel=2)
@@ -55,29 +58,13 @@ def training_of(flags: Flags, progress: Progress, say: Say) -> tuple[Bundle, dic
     if checkpoint and flags.get("resume", True) and not flags.get("learner") and is_of_sb3(checkpoint):
         flags = {**flags, "learner": "sb3"}  # its command named none, if it is from release 0.1.0
     job = Job(*recipe_and_stack(flags), checkpoint, progress, tensorboard=flags.get("tensorboard"))
-    job, builder = _continuing(job, flags), None if flags.get("from_bundle") else flags.get("builder")
-    if flags.get("bars") is None:
-        periods = open_periods(flags["tape"])
-        if job.start:
-            check_trained_on_tape(job.start)
-            start = fit_to_tape(job.start, end_to_end(periods), None, bool(flags.get("allow_mismatch")))
-            job = job._replace(start=start)
-    elif job.start:
-        on_venue = Bundle(
-            job.start._manifest.model_copy(update={"venue": job.stack.profile}), job.start._arrays
-        )
-        start, bars = given.open_bars_for(on_venue, job.stack, flags, say)
-        job = job._replace(start=start)
-    else:
-        bars = given.open_bars(flags, say)
+    prepare = _on_tapes if flags.get("bars") is None else _on_bars
+    run_training = prepare(_continuing(job, flags), flags, say)
     if checkpoint and not flags.get("resume", True):
         checkpoint.unlink(missing_ok=True)
     if checkpoint and checkpoint.exists():
         say(f"Resuming from {checkpoint}")
-    is_on_tape = flags.get("bars") is None
-    bundle, figures = (
-        train_on_tape(periods, job, load_builder(builder)) if is_on_tape else train_on_bars(bars, job)
-    )
+    bundle, figures = run_training()
     if out and checkpoint:
         bundle.save(out)
         checkpoint.unlink()
@@ -117,3 +104,20 @@ def _continuing(job: Job, flags: Flags) -> Job:
     start = bundle_of(flags["from_bundle"], flags.get("builder"))
     stack = given.with_costs(given.on_venue(flags.get("venue"), start.stack(), flags.get("equity")), flags)
     return job._replace(recipe=recipe_from(start, job.recipe), stack=stack, start=start)
+
+
+def _on_tapes(job: Job, flags: Flags, say: Say) -> _Training:
+    periods = open_periods(flags["tape"])
+    if job.start is None:
+        return partial(train_on_tape, periods, job, load_builder(flags.get("builder")))
+    check_trained_on_tape(job.start)
+    start = fit_to_tape(job.start, end_to_end(periods), None, bool(flags.get("allow_mismatch")))
+    return partial(train_on_tape, periods, job._replace(start=start))
+
+
+def _on_bars(job: Job, flags: Flags, say: Say) -> _Training:
+    if job.start is None:
+        return partial(train_on_bars, given.open_bars(flags, say), job)
+    moved = job.start._manifest.model_copy(update={"venue": job.stack.profile})  # other costs are no mismatch
+    start, bars = given.open_bars_for(Bundle(moved, job.start._arrays), job.stack, flags, say)
+    return partial(train_on_bars, bars, job._replace(start=start))

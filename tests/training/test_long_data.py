@@ -57,6 +57,7 @@ def test_an_episode_of_any_window_is_one_of_the_whole_tape(features, book):
             )
             single._has_reset = single._is_running = True
             ends = [step.results["truncated"][index] for step in steps].index(True)
+            ends -= ends < 12  # a short span ends in the middle of a step
             seen = [(single._observation(), single._last_info)]
             seen += [single.step(action)[::4] for action in actions[:ends, index]]
             np.testing.assert_equal([(s.observation(index), s.info(index)) for s in steps[: ends + 1]], seen)
@@ -86,6 +87,17 @@ def test_a_run_meets_every_span_and_resumes_exactly(monkeypatch, tmp_path):
         tw.train(tape, out=tmp_path / "broken", progress=interrupt, **flags)
     tw.train(tape, out=tmp_path / "broken", **flags)
     assert (tmp_path / "broken").read_bytes() == (tmp_path / "unbroken").read_bytes()
+
+
+@pytest.mark.usefixtures("little_memory")
+def test_periods_of_unlike_lengths_fill_no_window_by_much_more_than_its_share():
+    periods = [on_day(day, 9_000 if day % 3 else 300) for day in range(12)]
+    options = {"decision_interval": "2s", "episode_steps": 8, "tick_size": 0.1}
+    env = sampled.SampledEnv(stack(), 2, tape=end_to_end(periods), **options)
+    for period in periods:
+        env.add(period)
+    for seed in range(20):
+        assert max(sum(span.size for span in window) for window in env.windows(seed)) < 1.1
 
 
 def test_the_gaps_between_tapes_stay_unseen():

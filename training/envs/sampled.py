@@ -68,19 +68,21 @@ class SampledEnv(FloxVectorEnv):
         self._kept += kept
 
     def windows(self, seed: int) -> list[list[_Kept]]:
-        """The spans, dealt out evenly."""
-        count = min(math.ceil(sum(span.size for span in self._kept)), len(self._kept))
+        """The spans, shuffled and parted into shares of about one size."""
         order = np.random.default_rng(seed).permutation(len(self._kept))
-        return [[self._kept[index] for index in sorted(order[part::count])] for part in range(count)]
+        sizes = np.array([self._kept[index].size for index in order])
+        shares = (sizes.cumsum() - sizes / 2) * math.ceil(sizes.sum()) // (sizes.sum() or 1)
+        return [
+            [self._kept[index] for index in sorted(order[shares == share])] for share in np.unique(shares)
+        ]
 
     def load(self, window: list[_Kept]) -> None:
         """A reset must follow."""
         if window == self._loaded:
             return
-        blocks, self._loaded, template = self._blocks, window, self._starts.template
-        self._hold_spans(
-            NO_EVENTS, NO_TABLE, [Span(0, template, NO_EVENTS, NO_TABLE, 0, None)]
-        )  # to free memory
+        blocks, self._loaded = self._blocks, window
+        nothing = Span(0, self._starts.template, NO_EVENTS, NO_TABLE, 0, None)
+        self._hold_spans(NO_EVENTS, NO_TABLE, [nothing])  # or two windows would be in memory at once
         openings = [Episode(blocks[span.opening].copy()) for span in window]
         books = [_restated_books(opening, index > 0) for index, opening in enumerate(openings)]
         ends: list[int] = []
@@ -95,13 +97,12 @@ class SampledEnv(FloxVectorEnv):
         spans, first_row = [], 0
         for kept, opening, first, stop in zip(window, openings, ends[::2], ends[1::2], strict=True):
             table = replace(NO_TABLE, places=blocks[kept.places], cold_rows=kept.cold_rows)
-            last = (
-                table.places if len(table.places) else trade_places(events[first:stop], self._symbol_ids)
-            )[-1]
+            own = events[first:stop]
+            last = table.places[-1] if len(table.places) else trade_places(own, self._symbol_ids)[-1]
             opening.cursor = opening.start = first
             opening.end, opening.cold_rows = first + last + 1, first_row + table.cold_rows
             steps = min(self.episode_steps or 0, kept.decisions // 2)
-            spans.append(Span(first, opening, events[first:stop], table, first_row, steps))
+            spans.append(Span(first, opening, own, table, first_row, steps))
             first_row += len(table.places)
         self._hold_spans(events, replace(NO_TABLE, rows=rows), spans)
 
@@ -115,29 +116,24 @@ class SampledEnv(FloxVectorEnv):
         """How many events fill a window, and a span."""
         settings, formulas, rows = self._settings, self._settings.formulas(with_reward=True), feed.survey.rows
         decisions = sum(feed.survey[i].trades for i in feed.symbol_ids) / settings.decide_every
-        if settings.decision_interval_ns:
-            decisions = min(
-                decisions, (feed.span_ns[1] - feed.span_ns[0]) / settings.decision_interval_ns + 1
-            )
+        if interval_ns := settings.decision_interval_ns:
+            decisions = min(decisions, (feed.span_ns[1] - feed.span_ns[0]) / interval_ns + 1)
         table_bytes = 4 * len(formulas.own.inputs) * len(feed.symbol_ids) + 8 if formulas else 0
         stop_bytes = min(_STOP_BYTES * len(feed.symbol_ids) * decisions / rows, MOST_STOP_BYTES)
         index_bytes = _BOOK_INDEX_BYTES * feed.has_book + stop_bytes
         window = WINDOW_BYTES / (EVENT.itemsize + index_bytes + table_bytes * decisions / rows)
+        if self._feed.survey.rows <= window:
+            return window, math.inf
         episodes = _EPISODES_A_SPAN * (self.episode_steps or 0) * rows / decisions
-        return window, math.inf if rows <= window else min(
-            max(episodes, window / _SPANS_A_WINDOW), window / 2
-        )
+        return window, min(max(episodes, window / _SPANS_A_WINDOW), window / 2)
 
     def _decisions(self, events: Events, table: FormulaTable) -> int:
         if self._settings.formulas(with_reward=True):
             return len(table.places) - table.cold_rows
-        times, interval_ns = (
-            events["ts_ns"][trade_places(events, self._symbol_ids)],
-            self._settings.decision_interval_ns,
-        )
-        return (
-            len(np.unique(times // interval_ns)) if interval_ns else len(times) // self._settings.decide_every
-        )
+        times = events["ts_ns"][trade_places(events, self._symbol_ids)]
+        if interval_ns := self._settings.decision_interval_ns:
+            return len(np.unique(times // interval_ns))
+        return len(times) // self._settings.decide_every
 
 
 def _in_spans(tape: Tape, rows_a_span: float) -> Iterator[Events]:
@@ -164,12 +160,8 @@ def _restated_books(opening: Episode, follows_another: bool) -> Events:
         levels = np.array([[0, 0], *best_levels(book.bids, BOOK_DEPTH), *best_levels(book.asks, BOOK_DEPTH)])
         if len(book.bids.levels) and (follows_another or len(levels) > 1):
             rows = np.zeros(len(levels), EVENT)
-            rows["ts_ns"], rows["symbol_id"], rows["qty"] = (
-                symbol.data.book_ts_ns,
-                symbol.symbol_id,
-                levels[:, 1],
-            )
-            rows["price"], rows["side"], rows["more"][:-1] = np.abs(levels[:, 0]), levels[:, 0] < 0, 1
-            rows["kind"], rows["kind"][0] = Kind.LEVEL, Kind.CLEAR
+            rows["ts_ns"], rows["symbol_id"] = symbol.data.book_ts_ns, symbol.symbol_id
+            rows["price"], rows["qty"], rows["side"] = np.abs(levels[:, 0]), levels[:, 1], levels[:, 0] < 0
+            rows["kind"][0], rows["kind"][1:], rows["more"][:-1] = Kind.CLEAR, Kind.LEVEL, 1
             snapshots.append(rows)
     return join(snapshots)

@@ -9,6 +9,7 @@ from tapewise.replay.tape import Tape
 from tapewise.strategies.builtin import quantity_worth
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.manifest import BarManifest
+from tapewise.strategies.observation_builder import ObservationBuilder
 from tapewise.training.envs.rebuilding import bundle_options
 from tapewise.training.learning.hyperparameters import names_for
 from tapewise.training.learning.recipe import REJECT_PENALTY_SHARE, Lessons, Recipe
@@ -45,14 +46,9 @@ def options_from(bundle: Bundle, recipe: Recipe, tape: Tape) -> dict[str, Any]:
     options = bundle_options(bundle)
     prices = {i: tape._survey[i].first_price / SCALE for i in bundle.symbol_ids}
     if value := recipe.position_value:
-        sizes = {
-            i: quantity_worth(value, price, options["lot_size"][i]) for i, price in prices.items() if price
-        }
-        if bundle._given_builder and sizes != options["max_position"]:
-            raise InputError("--position-value cannot change with --from for a bundle with a builder")
-        options |= {"max_position": sizes, "qty": sizes[bundle.symbol_ids[0]]} | _resized(
-            options, sizes, bundle
-        )
+        lots = options["lot_size"]
+        sizes = {i: quantity_worth(value, price, lots[i]) for i, price in prices.items() if price}
+        options |= _resized(bundle, options["max_position"] | sizes)
     value = value or max(options["max_position"][i] * price for i, price in prices.items())
     return options | {
         "reward": recipe.reward or bundle._manifest.settings.reward,
@@ -60,15 +56,14 @@ def options_from(bundle: Bundle, recipe: Recipe, tape: Tape) -> dict[str, Any]:
     }
 
 
-def _resized(options: Mapping[str, Any], sizes: Mapping[int, float], bundle: Bundle) -> dict[str, Any]:
+def _resized(bundle: Bundle, sizes: dict[int, float]) -> dict[str, Any]:
     if bundle._given_builder:
-        return {}
-    return {
-        "observation_builder": {
-            i: type(builder)(**dict(builder._settings) | {"max_position": sizes[i]})
-            for i, builder in options["observation_builder"].items()
-        }
-    }
+        raise InputError("--position-value cannot be given with --from for a bundle that has a builder")
+    builders = {}
+    for symbol_id, symbol in bundle._manifest.settings.symbols.items():
+        resized = symbol.observation.model_copy(update={"max_position": sizes[symbol_id]})
+        builders[symbol_id] = ObservationBuilder(**dict(resized))
+    return {"max_position": sizes, "qty": sizes[bundle.symbol_ids[0]], "observation_builder": builders}
 
 
 def _shape_of(bundle: Bundle) -> dict[str, Any]:

@@ -98,9 +98,8 @@ def _decisions(
     periods: Sequence[Tape], symbol_ids: list[int], options: dict[str, Any], recipe: Recipe
 ) -> int:
     if not options["decision_interval"]:
-        return sum(period._survey[i].trades for period in periods for i in symbol_ids) // int(
-            options["decide_every"]
-        )
+        trades = sum(period._survey[i].trades for period in periods for i in symbol_ids)
+        return trades // int(options["decide_every"])
     interval_ns = duration_ns(options["decision_interval"], "the decision interval")
     return count_intervals(periods, symbol_ids, interval_ns, 2 * recipe.hyperparameters.episode_steps)
 

@@ -15,7 +15,7 @@ from tapewise.replay.arrays import collect
 from tapewise.replay.bars.bars import Bars
 from tapewise.replay.bars.prints import CLOSE_DELAY_NS, tape_of
 from tapewise.replay.periods import end_to_end
-from tapewise.replay.source import Progress, Source, TapeSymbol, no_progress
+from tapewise.replay.source import Source, TapeSymbol
 from tapewise.replay.tape import Tape
 from tapewise.service.engine.loading import load_builder
 from tapewise.strategies.bundles.builders import BuilderFactory
@@ -98,11 +98,9 @@ class Setting:
             "venue": self.venue.model_dump(mode="json"),
         } | ({"builder": self.builder_digest} if self.builder else {})
 
-    def trained(
-        self, fold: Fold, recipe: Lessons, progress: Progress = no_progress
-    ) -> tuple[Bundle, Contender]:
+    def trained(self, fold: Fold, recipe: Lessons) -> tuple[Bundle, Contender]:
         """The bundle, and the same on the fold's test window."""
-        job = Job(recipe, self.stack(), progress=progress)
+        job = Job(recipe, self.stack())
         if self.bars is not None:
             bundle, _ = train_on_bars(self.bars_in(*fold[:2]), job)
             return bundle, BundleOnBars(bundle, self.bars_in(*fold[1:]), job.stack)

@@ -1,7 +1,7 @@
 """Tries candidates on validation folds. It goes by batches, so that workers and timing change no result."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cache
@@ -29,7 +29,7 @@ class _Job(NamedTuple):
 
 @dataclass
 class Trial:
-    number: int
+    asked: optuna.Trial
     choices: dict[str, Any]
     recipe: Lessons
     returns_pct: list[float] = field(default_factory=list)  # one for each fold that it reached
@@ -39,12 +39,8 @@ class Trial:
     def figures(self) -> dict[str, Any]:
         mean = fmean(self.returns_pct) if self.returns_pct else None
         outcome = {"state": self.state, "mean_return_pct": mean, "returns_pct": self.returns_pct}
-        return (
-            {"trial": self.number}
-            | outcome
-            | self.choices
-            | ({"failure": self.failure} if self.failure else {})
-        )
+        failure = {"failure": self.failure} if self.failure else {}
+        return {"trial": self.asked.number} | outcome | self.choices | failure
 
 
 @dataclass
@@ -64,20 +60,19 @@ class Search:
         with ExitStack() as started:
             pool = cache(lambda: started.enter_context(workers(self.setting)))  # only if a score is missing
             while len(trials) < count:
-                asked = [
-                    study.ask(self.space.distributions) for _ in range(min(self.batch, count - len(trials)))
-                ]
-                batch = [
-                    Trial(a.number, self.space.choices(a.params), self.space.recipe_for(a.params))
-                    for a in asked
-                ]
-                for done in self._run_batch(study, dict(enumerate(asked, len(trials))), batch, pool):
+                size = min(self.batch, count - len(trials))
+                batch = [self._ask(study) for _ in range(size)]
+                for done in self._run_batch(study, batch, pool):
                     progress(len(trials) + done, count)
                 trials += batch
         return trials
 
+    def _ask(self, study: optuna.Study) -> Trial:
+        asked = study.ask(self.space.distributions)
+        return Trial(asked, self.space.choices(asked.params), self.space.recipe_for(asked.params))
+
     def _run_batch(
-        self, study: optuna.Study, asked: dict[int, optuna.Trial], batch: list[Trial], pool: Any
+        self, study: optuna.Study, batch: list[Trial], pool: Callable[[], Pool]
     ) -> Iterator[float]:
         """It yields how many trials' worth is done."""
         running = batch
@@ -94,12 +89,13 @@ class Search:
                 self.scores.add(key, score)
                 yield len(batch) * (index + done / len(jobs)) / len(self.folds)
             for trial, key in zip(running, keys, strict=True):
-                self._note(study, asked[trial.number], trial, self.scores[key])
+                self._note(study, trial, self.scores[key])
             running = [trial for trial in running if trial.state == "complete"]
 
-    def _note(self, study: optuna.Study, asked: optuna.Trial, trial: Trial, score: Score) -> None:
+    def _note(self, study: optuna.Study, trial: Trial, score: Score) -> None:
+        asked = trial.asked
         if isinstance(score, str):
-            if trial.number == 0:  # so the fault is in the flags or the data
+            if asked.number == 0:  # so the fault is in the flags or the data
                 raise InputError(score)
             trial.state, trial.failure = "failed", score
             study.tell(asked, state=TrialState.FAIL)
