@@ -47,6 +47,7 @@ def test_an_episode_of_any_window_is_one_of_the_whole_tape(features, book):
         env.load(window)
         first, actions = env._reset_all(seed), rng.uniform((-1, -3, 0), (1, 3, 2), (12, 6, 3))
         trades = [env._feed.events[episode.start] for episode in env._episodes]
+        lasts = [env._feed.events[episode.end - 1] for episode in env._episodes]
         steps = [first, *(env._step_all(own)[0] for own in actions)]
         for index, trade in enumerate(trades):
             single = singles[int(trade["ts_ns"] > span_of(periods[0])[1])]
@@ -57,7 +58,7 @@ def test_an_episode_of_any_window_is_one_of_the_whole_tape(features, book):
             )
             single._has_reset = single._is_running = True
             ends = [step.results["truncated"][index] for step in steps].index(True)
-            ends -= ends < 12  # a short span ends in the middle of a step
+            ends -= steps[ends].info(index)["ts_ns"] == lasts[index]["ts_ns"]  # its span ended mid-step
             seen = [(single._observation(), single._last_info)]
             seen += [single.step(action)[::4] for action in actions[:ends, index]]
             np.testing.assert_equal([(s.observation(index), s.info(index)) for s in steps[: ends + 1]], seen)
