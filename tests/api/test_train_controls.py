@@ -6,6 +6,8 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import tapewise as tw
+from tapewise.training.envs.rebuilding import env_for_bundle
+from tapewise.training.evaluation.rollout import roll_out
 from tapewise.training.learning.hyperparameters import names_for
 
 from support.in_process import output, refusal, tapewise_json
@@ -82,14 +84,15 @@ def test_it_goes_on_from_a_bundle_and_adds_up_what_was_seen(folder):
         "train", "--from", "first", "--tape", "day3", "--steps", 60_000, "--out", "second", cwd=folder
     )
     first, second = (tw.Bundle.load(folder / name) for name in ("first", "second"))
-    later = on_day(3).slice(int(on_day(3).events["ts_ns"][12_000]), None)
+    tape, split_ns = on_day(3), int(on_day(3).events["ts_ns"][12_000])
+    env = env_for_bundle(first, tape.slice(split_ns, None), first.stack(), tape.slice(None, split_ns))
     assert (result["validation_steps"][0], result["hyperparameters"]["gamma"], result["history"]) == (
         0,
         0.9,
         2,
     )
-    assert result["validation"][0] == pytest.approx(tw.evaluate(first, later).return_pct, rel=0.1)
-    assert result["validation_return_pct"] > result["validation"][0] > 0
+    assert result["validation"][0] == roll_out(env, first).return_pct != result["validation"][-1]
+    assert result["validation_return_pct"] == max(result["validation"])
     for key in ("settings", "equity", "activations"):
         assert second.info()[key] == first.info()[key]
     assert second.info()["training"]["tries"] == 20

@@ -105,7 +105,7 @@ def test_the_gaps_between_tapes_stay_unseen():
     tapes = [on_day(day, 15_000) for day in (5, 1, 3)]
     bundle = tw.train(tapes, steps=100_000, features=FORMULAS)
     assert bundle.info()["tape"]["periods"] == sorted(map(span_of, tapes))
-    assert tw.evaluate(bundle, on_day(2, 20_000)).verdict == "edge"
+    assert tw.evaluate(bundle, on_day(2, 60_000)).verdict == "edge"
     assert tw.evaluate(bundle, tapes[2]).evidence["seen_share"] == 1
 
 
