@@ -136,6 +136,13 @@ def bars(start, price):
     return pd.DataFrame({"date": pd.date_range(start, periods=200), "tic": "A", "close": closes})
 
 
+def test_noise_is_refused_for_discrete_actions():
+    discrete = tw.train(on_day(1, 3_000), steps=1, algorithm="dqn")
+    for data in ({"bars": bars("2020-01-01", 100)}, {"tape": on_day(2), "from_bundle": discrete}):
+        with pytest.raises(tw.InputError, match="log_std_init is for continuous actions"):
+            tw.train(**data, steps=1, set={"log_std_init": 0})
+
+
 def test_on_bars_too():
     first = tw.train(bars=bars("2020-01-01", 100), steps=5_000, window_size=5)
     second = tw.train(bars=bars("2022-01-01", 100), steps=5_000, from_bundle=first)

@@ -83,6 +83,7 @@ def test_on_bars_and_with_a_setting_that_stays(tmp_path):
     flags = "--bars", "A.csv", "--trials", 3, "--steps", 1, "--set", "gamma=0.5", "--workers", 1
     result = tapewise_json("tune", "--out", "tuned", *flags, cwd=tmp_path)
     assert (result["verdict"] != "edge", "gamma" in result["best"]["set"]) == (True, False)
+    assert "log_std_init" not in result["best"]["set"]
     assert tw.Bundle.load(tmp_path / "tuned").info()["training"]["gamma"] == 0.5
 
 

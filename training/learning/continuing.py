@@ -11,7 +11,11 @@ from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.manifest import BarManifest
 from tapewise.strategies.observation_builder import ObservationBuilder
 from tapewise.training.envs.rebuilding import bundle_options
-from tapewise.training.learning.hyperparameters import names_for
+from tapewise.training.learning.hyperparameters import (
+    OF_CONTINUOUS_ACTIONS,
+    names_for,
+    refuse_for_discrete_actions,
+)
 from tapewise.training.learning.recipe import REJECT_PENALTY_SHARE, Lessons, Recipe
 from tapewise.venue.errors import InputError
 from tapewise.venue.units import SCALE, duration_ns
@@ -35,6 +39,9 @@ def recipe_from(bundle: Bundle, asked: Lessons) -> Lessons:
     stated = {name: getattr(asked, name) for name in asked.model_fields_set}
     _refuse_changes(stated, {"history": len(stack)} | _shape_of(bundle))
     is_ours, names = manifest.training.get("learner") == "native", set(names_for("ppo")) - {*_OF_THE_DATA}
+    if manifest.is_discrete or asked.is_always_discrete:
+        refuse_for_discrete_actions(asked.set)
+        names -= OF_CONTINUOUS_ACTIONS
     inherited = {name: value for name, value in manifest.training.items() if is_ours and name in names}
     return asked.with_settings(inherited | asked.set | network).model_copy(update={"history": len(stack)})
 

@@ -21,6 +21,7 @@ _OF_PPO = (
     "max_grad_norm",
     "log_std_init",
 )
+OF_CONTINUOUS_ACTIONS = frozenset({"log_std_init"})
 _OFF_POLICY = {"n_envs": 64, "n_steps": 1, "batch_size": 256, "learning_rate": 1e-3}
 _SB3_PPO = {"n_steps": 32, "batch_size": 4_096, "n_epochs": 4, "learning_rate": 3e-3, "activation": "tanh"}
 _SB3_PPO |= {"gae_lambda": 0.8, "vf_coef": 0.5, "log_std_init": -0.5}
@@ -42,6 +43,11 @@ def spelt(given: Mapping[str, Any]) -> dict[str, Any]:
         name.lower().replace("-", "_"): value.lower() if isinstance(value, str) else value
         for name, value in given.items()
     }
+
+
+def refuse_for_discrete_actions(given: Mapping[str, Any]) -> None:
+    for name in given.keys() & OF_CONTINUOUS_ACTIONS:
+        raise InputError(f"--set {name} is for continuous actions, and this policy's are discrete")
 
 
 def _widths(given: Any) -> list[int]:

@@ -1,7 +1,7 @@
 """What to train, with defaults that learn."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, field_serializer, model_validator
 
@@ -10,7 +10,7 @@ from tapewise.strategies.formulas.files import BuiltIn, read_features
 from tapewise.strategies.formulas.formula_set import formula_set
 from tapewise.training.envs.rebuilding import rule_options
 from tapewise.training.envs.threads import MAX_THREADS
-from tapewise.training.learning.hyperparameters import Hyperparameters, spelt
+from tapewise.training.learning.hyperparameters import Hyperparameters, refuse_for_discrete_actions, spelt
 from tapewise.venue.errors import InputError
 from tapewise.venue.instruments import plain_name
 from tapewise.venue.stack import VenueStack
@@ -24,6 +24,8 @@ REJECT_PENALTY_SHARE = 0.5e-4
 
 class Lessons(Settings):
     """What training on a tape and on bars have in common."""
+
+    is_always_discrete: ClassVar[bool] = False
 
     algorithm: Literal["ppo", "sac", "dqn", "recurrent-ppo"] = "ppo"
     steps: int | None = Field(default=None, ge=1, le=10**11)
@@ -55,6 +57,8 @@ class Lessons(Settings):
     def with_settings(self, given: Mapping[str, Any]) -> Self:
         """In one spelling, so that a checkpoint knows them again."""
         settings = Hyperparameters.of(self.learner, self.algorithm, given)
+        if self.is_always_discrete:
+            refuse_for_discrete_actions(given)
         return self.model_copy(update={"set": settings.model_dump(mode="json", include={*given})})
 
     def episode_steps(self, decisions: int) -> int:

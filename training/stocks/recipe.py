@@ -1,5 +1,7 @@
 """What to train on bars."""
 
+from typing import ClassVar
+
 from pydantic import Field
 
 from tapewise.strategies.bars.settings import Allocation
@@ -8,6 +10,8 @@ from tapewise.training.learning.recipe import Lessons
 
 class BarRecipe(Lessons):
     """docs/stocks.md explains each key."""
+
+    is_always_discrete: ClassVar[bool] = True
 
     window_size: int = Field(default=30, ge=1, le=100_000)
     allocation: Allocation = "equal"

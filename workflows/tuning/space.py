@@ -5,7 +5,7 @@ from typing import Any
 
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
-from tapewise.training.learning.hyperparameters import names_for
+from tapewise.training.learning.hyperparameters import OF_CONTINUOUS_ACTIONS, names_for
 from tapewise.training.learning.recipe import Lessons, Recipe
 from tapewise.venue.units import duration_ns
 
@@ -27,7 +27,9 @@ _LEAST_DECISIONS, _MOST_A_PRINT = 100, 4
 class Space:
     def __init__(self, recipe: Lessons, window_ns: int, trades: int) -> None:
         """The shortest window to be tested on has that length, and so many trades."""
-        self._recipe, known = recipe, names_for(recipe.algorithm)
+        self._recipe, known = recipe, set(names_for(recipe.algorithm))
+        if recipe.is_always_discrete:
+            known -= OF_CONTINUOUS_ACTIONS
         self.distributions = {
             n: own for n, own in _HYPERPARAMETERS.items() if n in known and n not in recipe.set
         }
