@@ -55,7 +55,7 @@ def look_up(
         if view.shown != view.update and is_silent(symbol.data, event.ts_ns):
             _show(venue, episode, history, index)
         return event
-    episode.is_mid_update = _is_in_transit(venue) and not episode.is_mid_update
+    episode.is_mid_update = is_in_transit(venue) and not episode.is_mid_update
     if episode.is_mid_update:  # what is in transit must first meet the book as it was
         episode.cursor -= 1
         return _stand_in(event, 1)
@@ -63,7 +63,7 @@ def look_up(
     last = history.updates[following].last_of_run
     if symbol.order_count:  # up to a change of their levels, one update does to queues what all would
         last = max(min(last, view.next_change - 1), following)
-    is_plain = symbol.data.has_book and symbol.data.prints.last_price > 0 and not _is_in_transit(venue)
+    is_plain = symbol.data.has_book and symbol.data.prints.last_price > 0 and not is_in_transit(venue)
     if not is_plain or event_at(events, history.updates[last].stop - 1).ts_ns >= venue.next_funding_ns:
         last = following
     view.update, episode.cursor = last, history.updates[last].stop
@@ -91,7 +91,7 @@ def show_books(venue: Venue, episode: Episode, books: Books, has_new_orders: boo
 
 
 @kernel
-def _is_in_transit(venue: Venue) -> bool:
+def is_in_transit(venue: Venue) -> bool:
     return in_transit(venue.inbound) + in_transit(venue.outbound) > 0
 
 
@@ -131,7 +131,7 @@ def _show(venue: Venue, episode: Episode, history: BookHistory, index: int) -> N
             _fill(episode, history, market, symbol, side, view.update, best, worst, taken)
     view.shown = view.update
     view.next_change = (
-        view.update + 1 if _is_in_transit(venue) else _next_change(market, symbol, history, view.update)
+        view.update + 1 if is_in_transit(venue) else _next_change(market, symbol, history, view.update)
     )
 
 

@@ -6,10 +6,10 @@ takes that state over, and skips the events between.
 
 from tapewise.strategies.engine.state import Statistics, symbol_index
 from tapewise.strategies.engine.trader import update_symbol
+from tapewise.training.engine.book_view import is_in_transit
 from tapewise.training.engine.episode import Episode
 from tapewise.venue.compiler import Record, Table, assign, called_kernel, compiled, kernel
 from tapewise.venue.engine.exchange import follow_mark
-from tapewise.venue.engine.latency import in_transit
 from tapewise.venue.engine.margin import bracket_for, margin_surplus, total_notional
 from tapewise.venue.engine.market_data import MarketData
 from tapewise.venue.engine.position import notional
@@ -86,7 +86,7 @@ def find_stop(episode: Episode, stops: Table[Stop]) -> None:
 
 @kernel
 def is_idle(venue: Venue) -> bool:
-    return venue.order_count + in_transit(venue.inbound) + in_transit(venue.outbound) == 0
+    return venue.order_count == 0 and not is_in_transit(venue)
 
 
 @called_kernel
