@@ -44,6 +44,16 @@ def test_gymnasiums_wrappers_take_it():
     assert infos[0]["final_info"]["liquidation_outcome"] == {"liquidations_count": 0}
 
 
+def test_without_full_info_only_the_end_of_an_episode_has_one():
+    full, lean, actions = vector(), vector(full_info=False), np.array([[1, 0, 0]] * 3)
+    assert "equity" in full.step(actions)[4]
+    assert lean.step(actions)[4] == {}
+    (*expected, info), (*stepped, lean_info) = full.step(actions), lean.step(actions)
+    np.testing.assert_equal(stepped, expected)
+    assert lean_info["final_info"]["position"].tolist() == [1, 1, 1]
+    assert "equity" in info.keys() - lean_info.keys()
+
+
 @pytest.mark.parametrize("full_info", [True, False])
 def test_as_sb3_reports_the_end_of_an_episode(full_info):
     env = vector().as_sb3(full_info=full_info)
