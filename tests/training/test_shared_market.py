@@ -122,7 +122,7 @@ def test_idle_envs_skip_to_their_next_decision(seed):
     assert assert_as_single_envs(venue, 200, rng, **options) > 10
 
     env, liquidations = FloxVectorEnv(venue, 64, **options), 0
-    assert len(env._shared.stops)
+    assert len(env._shared.points)
     for _ in range(40):
         liquidations += env.step(env.action_space.sample())[2].sum()
     assert liquidations

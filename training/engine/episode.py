@@ -39,7 +39,7 @@ class Episode(Record):
     traded: float
     trader: Trader
     # For one of a vector's envs:
-    stop: int  # the next
+    point: int  # the next decision point
     is_mid_update: bool
     least_levels: int  # that a builder is shown
     views: Table[BookView]  # one a symbol

@@ -6,7 +6,7 @@ from tapewise.training.engine.book_view import look_up, show_books
 from tapewise.training.engine.episode import Episode, StepResult, close_step, is_truncated
 from tapewise.training.engine.formula_rows import step_reward, take_last_row, take_row
 from tapewise.training.engine.sharing import Shared
-from tapewise.training.engine.stops import find_stop, is_idle, skip_to_stop
+from tapewise.training.engine.skipping import find_point, is_idle, skip_to_point
 from tapewise.training.engine.warming import warm_trader, warm_venue
 from tapewise.venue.compiler import Float32Grid, Float64s, kernel
 from tapewise.venue.engine.exchange import on_event, send
@@ -47,15 +47,15 @@ def run_to_decision(
     venue: Venue, episode: Episode, events: Events, shared: Shared | None, rows: Float32Grid
 ) -> bool:
     """False if the venue's fills must be drained, or the next window is needed: then call again."""
-    trader, next_stop = episode.trader, 0
+    trader, next_point = episode.trader, 0
     if shared is not None and episode.has_begun:
-        find_stop(episode, shared.stops)
-        next_stop = shared.stops[episode.stop].event if 0 < episode.stop < len(shared.stops) else 0
+        find_point(episode, shared.points)
+        next_point = shared.points[episode.point].event if 0 < episode.point < len(shared.points) else 0
     while episode.cursor < episode.end and not venue.account.liquidations:
         if venue.fill_count > FILLS_TO_DRAIN:
             return False
-        if shared is not None and episode.cursor < next_stop and is_idle(venue):
-            skip_to_stop(venue, episode, shared.stops)
+        if shared is not None and episode.cursor < next_point and is_idle(venue):
+            skip_to_point(venue, episode, shared.points)
         event = event_at(events, episode.cursor)
         episode.cursor += 1
         index = symbol_index(trader, event.symbol_id)

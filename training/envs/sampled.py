@@ -19,7 +19,7 @@ from tapewise.training.engine.episode import Episode
 from tapewise.training.envs.builder_feed import BuilderFeed
 from tapewise.training.envs.events import NO_EVENTS, EnvEvents, joined_tape, trade_places
 from tapewise.training.envs.formulas import NO_TABLE, Tables
-from tapewise.training.envs.sharing import MOST_STOP_BYTES, shared_for
+from tapewise.training.envs.sharing import MOST_POINT_BYTES, shared_for
 from tapewise.training.envs.starts import Span, Starts
 from tapewise.training.envs.vector import FloxVectorEnv
 from tapewise.venue.engine.book import BOOK_DEPTH, best_levels
@@ -28,7 +28,7 @@ from tapewise.venue.events import EVENT, Events, Kind
 WINDOW_BYTES = 400 << 20
 _SPANS_A_WINDOW, _EPISODES_A_SPAN = 16, 4
 _BOOK_INDEX_BYTES = 100  # a row, while it is built
-_STOP_BYTES = 440  # a symbol
+_POINT_BYTES = 440  # a symbol
 
 
 class _Kept(NamedTuple):
@@ -119,8 +119,8 @@ class SampledEnv(FloxVectorEnv):
         if interval_ns := settings.decision_interval_ns:
             decisions = min(decisions, (feed.span_ns[1] - feed.span_ns[0]) / interval_ns + 1)
         table_bytes = 4 * len(formulas.own.inputs) * len(feed.symbol_ids) + 8 if formulas else 0
-        stop_bytes = min(_STOP_BYTES * len(feed.symbol_ids) * decisions / rows, MOST_STOP_BYTES)
-        index_bytes = _BOOK_INDEX_BYTES * feed.has_book + stop_bytes
+        point_bytes = min(_POINT_BYTES * len(feed.symbol_ids) * decisions / rows, MOST_POINT_BYTES)
+        index_bytes = _BOOK_INDEX_BYTES * feed.has_book + point_bytes
         window = WINDOW_BYTES / (EVENT.itemsize + index_bytes + table_bytes * decisions / rows)
         if self._feed.survey.rows <= window:
             return window, math.inf

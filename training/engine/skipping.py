@@ -21,49 +21,49 @@ from tapewise.venue.messages import event_at
 _CUSHION = 1e-6  # of the positions' worth: far more than rounding could take from a surplus
 
 
-class SymbolStop(Record):
+class SymbolAtPoint(Record):
     prints: Prints
     has_book: bool
     book_ts_ns: int
     update: int  # of its book
-    lowest: int  # of its mark, since the stop before
+    lowest: int  # of its mark, since the point before
     highest: int
     mark: int
     mark_stream_until_ns: int
     statistics: Statistics
 
 
-class Stop(Record):
+class DecisionPoint(Record):
     event: int  # the trade that prompts the decision
     ts_ns: int
-    symbols: Table[SymbolStop]
+    symbols: Table[SymbolAtPoint]
 
 
 @compiled
-def note_stops(
-    episode: Episode, venue: Venue, events: Events, stops: Table[Stop], first: int, end: int
+def note_points(
+    episode: Episode, venue: Venue, events: Events, points: Table[DecisionPoint], first: int, end: int
 ) -> None:
-    """For stops whose events are set. The episode and the venue are spare ones, at the episode's cursor."""
+    """For points whose events are set. The episode and the venue are spare ones, at the episode's cursor."""
     trader = episode.trader
     for place in range(first, end):
-        stop = stops[place]
+        point = points[place]
         for index in range(len(trader.symbols)):
             market = venue.markets[market_index(venue, trader.symbols[index].symbol_id)]
-            stop.symbols[index].lowest = stop.symbols[index].highest = market.mark
-        while episode.cursor < stop.event:
+            point.symbols[index].lowest = point.symbols[index].highest = market.mark
+        while episode.cursor < point.event:
             event = event_at(events, episode.cursor)
             episode.cursor += 1
             index = symbol_index(trader, event.symbol_id)
             if index == NOT_FOUND:
                 continue
-            own, market = stop.symbols[index], venue.markets[market_index(venue, event.symbol_id)]
+            own, market = point.symbols[index], venue.markets[market_index(venue, event.symbol_id)]
             update_symbol(trader.symbols[index], event)
             if event.kind == Kind.TRADE or event.kind == Kind.MARK:
                 follow_mark(market, event, event.ts_ns)
                 own.lowest, own.highest = min(own.lowest, market.mark), max(own.highest, market.mark)
-        stop.ts_ns = event_at(events, stop.event).ts_ns
+        point.ts_ns = event_at(events, point.event).ts_ns
         for index in range(len(trader.symbols)):
-            symbol, own = trader.symbols[index], stop.symbols[index]
+            symbol, own = trader.symbols[index], point.symbols[index]
             market = venue.markets[market_index(venue, symbol.symbol_id)]
             own.mark, own.mark_stream_until_ns = market.mark, market.mark_stream_until_ns
             own.has_book, own.book_ts_ns = symbol.data.has_book, symbol.data.book_ts_ns
@@ -72,16 +72,16 @@ def note_stops(
 
 
 @kernel
-def find_stop(episode: Episode, stops: Table[Stop]) -> None:
+def find_point(episode: Episode, points: Table[DecisionPoint]) -> None:
     """The first from its cursor on, or else none."""
-    low, high = episode.stop, len(stops)
+    low, high = episode.point, len(points)
     while low < high:
-        middle = min((low + high) >> 1, 4 * low - 3 * episode.stop)  # mostly it is the next
-        if stops[middle].event < episode.cursor:
+        middle = min((low + high) >> 1, 4 * low - 3 * episode.point)  # mostly it is the next
+        if points[middle].event < episode.cursor:
             low = middle + 1
         else:
             high = middle
-    episode.stop = low
+    episode.point = low
 
 
 @kernel
@@ -90,19 +90,19 @@ def is_idle(venue: Venue) -> bool:
 
 
 @called_kernel
-def skip_to_stop(venue: Venue, episode: Episode, stops: Table[Stop]) -> None:
+def skip_to_point(venue: Venue, episode: Episode, points: Table[DecisionPoint]) -> None:
     """For an idle venue, if that would change nothing."""
-    trader, stop, before = episode.trader, stops[episode.stop], stops[episode.stop - 1]
-    before = before if before.event >= episode.start else stop  # it may have missed a mark since
+    trader, point, before = episode.trader, points[episode.point], points[episode.point - 1]
+    before = before if before.event >= episode.start else point  # it may have missed a mark since
     if (
-        stop.ts_ns >= venue.next_funding_ns
+        point.ts_ns >= venue.next_funding_ns
         or not _is_like(venue, episode, before)
-        or _may_fail(venue, episode, stop)
+        or _may_fail(venue, episode, point)
     ):
         return
-    episode.cursor, episode.is_mid_update = stop.event, False
+    episode.cursor, episode.is_mid_update = point.event, False
     for index in range(len(trader.symbols)):
-        symbol, own = trader.symbols[index], stop.symbols[index]
+        symbol, own = trader.symbols[index], point.symbols[index]
         market = venue.markets[market_index(venue, symbol.symbol_id)]
         market.mark, market.mark_stream_until_ns = own.mark, own.mark_stream_until_ns
         episode.views[index].update = own.update
@@ -112,7 +112,7 @@ def skip_to_stop(venue: Venue, episode: Episode, stops: Table[Stop]) -> None:
 
 
 @kernel
-def _is_like(venue: Venue, episode: Episode, before: Stop) -> bool:
+def _is_like(venue: Venue, episode: Episode, before: DecisionPoint) -> bool:
     """It differs if it has taken from a book, or began too late to see the last mark."""
     for index in range(len(episode.trader.symbols)):
         symbol, view = episode.trader.symbols[index], episode.views[index]
@@ -125,12 +125,12 @@ def _is_like(venue: Venue, episode: Episode, before: Stop) -> bool:
 
 
 @kernel
-def _may_fail(venue: Venue, episode: Episode, stop: Stop) -> bool:
+def _may_fail(venue: Venue, episode: Episode, point: DecisionPoint) -> bool:
     """Whether the account could be liquidated, if each mark were at its worst."""
     loss = 0.0
     for index in range(len(episode.trader.symbols)):
         market = venue.markets[market_index(venue, episode.trader.symbols[index].symbol_id)]
-        own, qty = stop.symbols[index], abs(market.position.qty)
+        own, qty = point.symbols[index], abs(market.position.qty)
         least, most = notional(own.lowest, qty), notional(own.highest, qty)
         bracket = bracket_for(market, least)
         if most > bracket.max_notional:
@@ -140,7 +140,7 @@ def _may_fail(venue: Venue, episode: Episode, stop: Stop) -> bool:
 
 
 @kernel
-def _take_over(data: MarketData, own: SymbolStop) -> None:
+def _take_over(data: MarketData, own: SymbolAtPoint) -> None:
     assign(data.prints, own.prints)
     data.has_book, data.book_ts_ns = own.has_book, own.book_ts_ns
 
