@@ -30,6 +30,9 @@ if _TYPE_CHECKING:
     from tapewise.strategies.bundles.bundle import Bundle as Bundle
     from tapewise.strategies.formulas.computing import compute_features as compute_features
     from tapewise.strategies.strategy import Strategy as Strategy
+    from tapewise.strategies.tasks.parent_order import ParentOrder as ParentOrder
+    from tapewise.strategies.tasks.rules import FixedSpread as FixedSpread
+    from tapewise.strategies.tasks.rules import Glft as Glft
     from tapewise.strategies.views import OrderEvent as OrderEvent
     from tapewise.strategies.views import Signal as Signal
     from tapewise.strategies.views import SymbolContext as SymbolContext
@@ -43,7 +46,9 @@ _HOMES = {
     "Bundle": "strategies.bundles.bundle",
     "CcxtBroker": "ccxt_broker",
     "Comparison": "jobs.results",
+    "FixedSpread": "strategies.tasks.rules",
     "GateResult": "jobs.results",
+    "Glft": "strategies.tasks.rules",
     "Hold": "strategies.builtin",
     "InputError": "venue.errors",
     "LocalExchange": "replay.exchange.server",
@@ -51,6 +56,7 @@ _HOMES = {
     "Momentum": "strategies.builtin",
     "OrderEvent": "strategies.views",
     "PaperBroker": "paper_broker",
+    "ParentOrder": "strategies.tasks.parent_order",
     "Result": "jobs.results",
     "RiskLimits": "service.risk.limits",
     "RunError": "venue.errors",

@@ -22,3 +22,8 @@ def instruments_of(tape: Tape, profile: VenueProfile) -> list[Instrument]:
         minimum = profile.min_notional_for(symbol.name) if "USD" in (symbol.name or "USD").upper() else None
         instruments.append(Instrument(symbol_id, symbol.tick_size or 1e-8, symbol.lot_size, minimum, name))
     return instruments
+
+
+def trading_ns(tape: Tape, symbol_id: int) -> int:
+    """From the symbol's first trade to its last."""
+    return tape._survey[symbol_id].last_ts_ns - tape._survey[symbol_id].first_ts_ns

@@ -14,6 +14,7 @@ class Extent:
     """Of one symbol's trades."""
 
     trades: int = 0
+    quantity: float = 0.0
     first_price: int = 0
     first_ts_ns: int = 0
     last_ts_ns: int = 0
@@ -40,6 +41,7 @@ class Survey:
                     if not extent.trades:
                         extent.first_price, extent.first_ts_ns = int(first["price"]), int(first["ts_ns"])
                     extent.trades += len(rows)
+                    extent.quantity += float(batch["qty"][rows].sum(dtype=np.float64))
                     extent.last_ts_ns, extent.end = int(last["ts_ns"]), offset + int(rows[-1]) + 1
             offset += len(batch)
         return cls(dict(sorted(extents.items())), offset)
@@ -55,7 +57,10 @@ class Survey:
                 if not extent.trades:
                     extent.first_price, extent.first_ts_ns = own.first_price, own.first_ts_ns
                 if own.trades:
-                    extent.trades += own.trades
+                    extent.trades, extent.quantity = (
+                        extent.trades + own.trades,
+                        extent.quantity + own.quantity,
+                    )
                     extent.last_ts_ns, extent.end = own.last_ts_ns, offset + own.end
             offset += survey.rows
         return cls(dict(sorted(extents.items())), offset)

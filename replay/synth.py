@@ -11,6 +11,7 @@ from tapewise.replay.arrays import in_batches
 from tapewise.replay.merge import Stream, merge
 from tapewise.replay.source import UNITS, Source, TapeSymbol
 from tapewise.replay.synth_book import DEPTH, SyntheticBook
+from tapewise.replay.synth_quoting import quoting_market
 from tapewise.replay.tape import Tape
 from tapewise.venue.errors import InputError
 from tapewise.venue.events import EVENT, Events
@@ -55,7 +56,15 @@ _DRIFT_PER_MS = 3e-7
 _FLOW_LEAN = 0.35
 
 
-def synthesize(*, trades: int, seed: int, signal: float = 0.0, symbols: int = 1, book: bool = False) -> Tape:
+def synthesize(
+    *,
+    trades: int,
+    seed: int,
+    signal: float = 0.0,
+    symbols: int = 1,
+    book: bool = False,
+    market: str = "crypto",
+) -> Tape:
     """`trades` prints in all. `signal` runs from 0 (nothing to learn) to 1 (an edge well above costs).
 
     The events are made as they are read, so a tape of any length takes little memory.
@@ -66,16 +75,27 @@ def synthesize(*, trades: int, seed: int, signal: float = 0.0, symbols: int = 1,
         raise InputError(f"trades must be from {symbols} to {_MAX_TRADES:,}, not {trades}")
     if not 0 <= signal <= 1:
         raise InputError(f"signal must be from 0 to 1, not {signal}")
+    note = f"synthetic, with seed {seed} and signal {signal:g}: it proves nothing about real profit"
+    if (kind := str(market).strip().lower().replace("_", "-")) == "avellaneda-stoikov":
+        if symbols > 1:
+            raise InputError("Avellaneda and Stoikov's market has one symbol")
+        return Tape(quoting_market(int(trades), seed, signal, _start_ms(seed), note))
+    if kind != "crypto":
+        raise InputError(f"the market must be crypto or avellaneda-stoikov, not {market!r}")
     listed = enumerate(_MARKETS[:symbols], 1)
     source = Source(
         partial(_read, int(trades), seed, signal, symbols, book),
-        symbols={i: TapeSymbol(i, market.name, market.tick_size, market.lot_size) for i, market in listed},
+        symbols={i: TapeSymbol(i, own.name, own.tick_size, own.lot_size) for i, own in listed},
         symbols_are_complete=True,
         prints="raw",
-        notes=(f"synthetic, with seed {seed} and signal {signal:g}: it proves nothing about real profit",),
+        notes=(note,),
         trade_count=int(trades),
     )
     return Tape(source)
+
+
+def _start_ms(seed: int) -> int:
+    return _START_MS - seed % _WEEKS * _WEEK_MS
 
 
 def _read(trades: int, seed: int, signal: float, symbols: int, book: bool) -> Iterator[Events]:
@@ -87,7 +107,7 @@ def _read(trades: int, seed: int, signal: float, symbols: int, book: bool) -> It
 def _symbol_events(symbol_id: int, trades: int, seed: int, signal: float, book: bool) -> Iterator[Events]:
     market = _MARKETS[symbol_id - 1]
     flow_rng, trend_rng, book_rng = np.random.default_rng([seed, symbol_id]).spawn(3)
-    start_ms = _START_MS - seed % _WEEKS * _WEEK_MS
+    start_ms = _start_ms(seed)
     flow = _OrderFlow(market, flow_rng, _Trend(trend_rng, start_ms), signal, start_ms)
     depth = SyntheticBook(book_rng, flow.tick, flow.lot, flow.median_lots)
     made = 0

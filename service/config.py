@@ -15,8 +15,13 @@ from pydantic_settings import (
 )
 
 from tapewise.service.engine.bus import DEFAULT_MAX_QUEUE_EVENTS
+from tapewise.service.engine.loading import load_strategy
 from tapewise.service.risk.limits import RiskLimits
+from tapewise.strategies.strategy import Strategy
+from tapewise.strategies.tasks.parent_order import ParentOrder
+from tapewise.strategies.tasks.rules import ExecutionAlgorithm
 from tapewise.venue.errors import InputError
+from tapewise.venue.formatting import quantity
 from tapewise.venue.profile import VenueProfile
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.validation import Settings, explained, read_toml
@@ -83,6 +88,8 @@ class RunConfig(BaseSettings):
     strategy: str | None = None
     policy: Path | None = None
     builder: str | None = None
+    order: ParentOrder | None = None
+    algorithm: str | None = None
     allow_mismatch: bool = False
     params: dict[str, Any] = Field(default_factory=dict)
     venue: VenueConfig = VenueConfig()
@@ -104,8 +111,24 @@ class RunConfig(BaseSettings):
     def check_what_trades(self) -> None:
         if self.strategy and self.policy:
             raise InputError("give a strategy or a policy, not both")
+        if self.algorithm and self.policy:
+            raise InputError("give an algorithm or a bundle, not both")
+        if self.algorithm and not self.order:
+            raise InputError("an algorithm works a parent order: give one to `tapewise execute`")
+        if self.order and (self.strategy or self.bars):
+            raise InputError("a parent order is worked by a bundle or an --algorithm, on a tape or a feed")
+        if self.order and self.params:
+            raise InputError("params are for a strategy, and a parent order has none")
         if self.builder is not None and not self.policy:
             raise InputError("a builder is for a bundle, and needs --policy")
+
+    def new_strategy(self, symbol_ids: Sequence[int]) -> Strategy:
+        """Where no bundle trades."""
+        if not (self.order and self.algorithm):
+            return load_strategy(str(self.strategy), symbol_ids, self.params)
+        if len(symbol_ids) > 1:
+            raise InputError("a parent order is for one symbol: give one --symbol, or `tape slice --symbol`")
+        return ExecutionAlgorithm(symbol_ids, self.order, self.algorithm)
 
     @property
     def max_data_age_s(self) -> float:
@@ -115,7 +138,9 @@ class RunConfig(BaseSettings):
     def title(self, is_live: bool) -> str:
         exchange = self.exchange and self.exchange.name + " (demo)" * self.exchange.demo
         source = self.tape or (self.bars and self.bars.file) or exchange
-        return f"{'Live' if is_live else 'Paper'} run of {self.strategy or self.policy} on {source}"
+        job = f"{self.order.side} of {quantity(self.order.quantity)} by" if self.order else "run of"
+        trader = self.strategy or self.algorithm or self.policy
+        return f"{'Live' if is_live else 'Paper'} {job} {trader} on {source}"
 
 
 def default_config() -> RunConfig:
@@ -133,7 +158,7 @@ def load_config(path: Path | None = None, symbols: Sequence[str] | None = None, 
             "or TAPEWISE_CONTROL_TOKEN, instead"
         )
     for flag, rival in (
-        *permutations(("strategy", "policy")),
+        *permutations(("strategy", "policy", "algorithm"), 2),
         ("strategy", "builder"),
         *permutations(("tape", "bars", "exchange"), 2),
     ):

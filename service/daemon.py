@@ -26,7 +26,7 @@ _log = structlog.get_logger()
 
 
 def run_daemon(run: Run, progress: Progress = no_progress) -> dict[str, Any]:
-    """Return the summary. Its `stopped_by` is the signal's name, or None if the tape ended."""
+    """Return the summary. Its `stopped_by` is the signal's name, or None if it came to its end."""
     configure_logs(run.config.log_level, run.config.log_format)
     return uvloop.run(_serve(run, progress))
 
@@ -47,7 +47,7 @@ async def _serve(run: Run, progress: Progress) -> dict[str, Any]:
             # Else each full collection would go through all the libraries' objects, and stall for 100 ms.
             bus.started.subscribe(gc.freeze)
             resources.callback(gc.unfreeze)
-            bus.ticks.subscribe(lambda: progress(node.engine.stats.trades, run.source.trade_count))
+            bus.ticks.subscribe(lambda: progress(*node.progress()))
             stopped_by = await _run_until_signal(node)
         except Exception as failure:
             _log.debug("failed", exc_info=failure)
@@ -59,7 +59,8 @@ async def _serve(run: Run, progress: Progress) -> dict[str, Any]:
         raise late_failure
     if node.started_at is None:
         raise RunError(f"stopped by {stopped_by} before trading began")
-    _log_figures(f"stopped by {stopped_by}" if stopped_by else "reached the end of the tape", node)
+    ending = "the order has ended" if node.is_finished else "reached the end of the tape"
+    _log_figures(f"stopped by {stopped_by}" if stopped_by else ending, node)
     return node.board.summary() | {"seconds": time.monotonic() - node.started_at, "stopped_by": stopped_by}
 
 

@@ -14,6 +14,7 @@ import structlog
 from tapewise.service.assembly.run import Run
 from tapewise.service.control.controller import TradingController
 from tapewise.service.control.kill_switch import KillSwitch
+from tapewise.service.control.parent_order import ParentOrderControl
 from tapewise.service.control.swap import Swapper
 from tapewise.service.control.warm_up import WarmUp
 from tapewise.service.engine.broker import Broker
@@ -37,10 +38,11 @@ from tapewise.service.persistence.codec import DamagedState, requiring_fields
 from tapewise.service.persistence.identity import claim, identity_of
 from tapewise.service.persistence.journal import Journal
 from tapewise.service.persistence.records import Controls, RunRecord
-from tapewise.strategies.bundles.bundle import Bundle
+from tapewise.strategies.bundles.bundle import Bundle, manifest_of
 from tapewise.strategies.host import StrategyHost
 from tapewise.strategies.observer import observer_of
 from tapewise.strategies.strategy import Strategy
+from tapewise.strategies.tasks.parent_order import check_order_for
 from tapewise.venue.errors import InputError, RunError
 
 _TICK_S = 0.1
@@ -68,6 +70,7 @@ class Node:
         config, broker, source = run.config, run.broker, run.source
         self.config, self.broker, self.source, self.bus = config, broker, source, broker.bus
         self.failure: Exception | None = None
+        self.is_finished = False  # it had a job with an end, and has reached that
         self.started_at: float | None = None
         self._run, self._resources, self._has_operator = run, resources, has_operator
         self._max_lag_s = (config.limits and config.limits.max_data_age_seconds) or _MAX_ORDER_LAG_S
@@ -88,10 +91,16 @@ class Node:
         )
         controller.notes.subscribe(self.history.notes.append)
 
+        self.parent_order = parent = (
+            ParentOrderControl(config.order, engine, broker, source, journal) if config.order else None
+        )
+        if parent:
+            parent.notes.subscribe(self.history.note)
+            parent.ended.subscribe(self._finish)
         title, freshness = config.title(broker.is_live), Freshness(engine, source, config.max_data_age_s)
         drift = None if config.port is None else Drift(self.bus)
         self.board = StatusBoard(
-            title, engine, broker, source, controller, self.history, freshness, self.twin, drift
+            title, engine, broker, source, controller, self.history, freshness, self.twin, drift, parent
         )
         self.checkpoints: Checkpoints | None = None
         if journal:
@@ -121,10 +130,17 @@ class Node:
             assert self.journal
             raise self.journal.damage(str(error)) from None
         except asyncio.CancelledError:
-            if not self.failure:
+            if not (self.failure or self.is_finished):
                 raise
         finally:
             self.controller.is_open = False
+
+    def progress(self) -> tuple[float, float | None]:
+        """How much of its job is done, and of how much."""
+        if self.parent_order:
+            figures = self.parent_order.figures()
+            return figures["filled"], figures["quantity"]
+        return self.engine.stats.trades, self.source.trade_count
 
     def on_started(self) -> None:
         self.started_at = time.monotonic()
@@ -138,8 +154,10 @@ class Node:
             if self.checkpoints and not (is_realtime or self.failure):  # on a tape, it gets no other rest
                 self.checkpoints.save_if_due()
                 await self._wait_for_strategy()  # being asked for its state can put it behind again
-        if self.failure:
+        if self.failure or self.is_finished:
             await asyncio.sleep(0)  # the cancel is on its way
+        if self.parent_order:
+            self.parent_order.check_price(batch)
         if controller.warm_up.is_on:
             controller.warm_up.admit(batch)
             controller.hold_orders()
@@ -169,6 +187,8 @@ class Node:
         engine.symbol_names = self.source.symbol_names
         engine.add_strategy(strategy)
         self._resources.push_async_callback(lambda: engine.hosts[0].leave(_LAST_HOOKS_S))
+        if self.parent_order:
+            self.parent_order.start()
         if self.journal:
             await self._claim(self.journal, strategy, state)
         if self.journal or config.port is not None:
@@ -187,6 +207,8 @@ class Node:
         await engine.hosts[0].catch_up(_LAST_HOOKS_S)  # with `set_state`
         if self.checkpoints:  # only now, as a restart sets aside what `on_start` has sent
             self.checkpoints.writing.subscribe(RecentDecisions(engine, self.checkpoints.journal).defer)
+            if self.parent_order:
+                self.checkpoints.writing.subscribe(self.parent_order.defer_row)
         self.controller.warm_up.fill_formulas(engine.hosts[0])
         if self.source.is_realtime:
             self._wait_for_builders_history()
@@ -260,6 +282,9 @@ class Node:
         return self.source.is_realtime or bool(self.config.speed)
 
     def _fit(self, bundle: Bundle, allow_mismatch: bool) -> Bundle:
+        if self.parent_order:
+            raise InputError("a parent order is being worked, and its policy cannot be swapped")
+        check_order_for(manifest_of(bundle).settings.task, None)
         simulated = None if self.broker.is_live else self._run.stack.profile
         return self.source.fit(bundle, simulated, allow_mismatch or self.config.allow_mismatch)
 
@@ -273,6 +298,11 @@ class Node:
             self.controller.pause_for_failure(error)
         else:
             self._fail(error)
+
+    def _finish(self) -> None:
+        self.is_finished = True
+        if self._task:
+            self._task.cancel()
 
     def _fail(self, error: Exception) -> None:
         if not self.failure:

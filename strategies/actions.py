@@ -1,4 +1,4 @@
-"""Reads a model's action, whatever its form, as three numbers a symbol. A NaN among them is a hold."""
+"""Reads a model's action, whatever its form, as numbers for each symbol. A NaN among them is a hold."""
 
 import math
 import warnings
@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tapewise.strategies.engine.decoding import ACTION_WIDTH
 from tapewise.strategies.settings import ActionSettings
+from tapewise.strategies.tasks.kinds import PositionTask, Task
 from tapewise.venue.errors import InputError
 
-AXES = "(target position, price offset in ticks, time in force)"
+_POSITION = PositionTask()
 
 
 def numbers_of(action: Any) -> NDArray[np.float64]:
@@ -24,26 +24,33 @@ def numbers_of(action: Any) -> NDArray[np.float64]:
     raise InputError(f"an action must be made of numbers, not {action!r:.80}")
 
 
-def continuous_action(action: Any, symbols: int = 1, batch: tuple[int, ...] = ()) -> NDArray[np.float64]:
-    numbers, shape = numbers_of(action), (*batch, ACTION_WIDTH * symbols)
+def continuous_action(
+    action: Any, task: Task = _POSITION, symbols: int = 1, batch: tuple[int, ...] = ()
+) -> NDArray[np.float64]:
+    numbers, shape = numbers_of(action), (*batch, len(task.axes) * symbols)
     if numbers.shape != shape:
         each = " for each symbol" if symbols > 1 else ""
-        raise InputError(f"the action must have shape {shape}, {AXES}{each}; it has shape {numbers.shape}")
+        raise InputError(
+            f"the action must have shape {shape}, {_axes(task)}{each}; it has shape {numbers.shape}"
+        )
     return numbers
 
 
-def keyed_action(action: Any, symbol_ids: Sequence[int], batch: tuple[int, ...] = ()) -> NDArray[np.float64]:
+def keyed_action(
+    action: Any, task: Task, symbol_ids: Sequence[int], batch: tuple[int, ...] = ()
+) -> NDArray[np.float64]:
+    width = len(task.axes)
     keys = [str(symbol_id) for symbol_id in symbol_ids]
     if not isinstance(action, Mapping):
         raise InputError(
             f"the action must be a dict with keys from {keys}. For one array, pass flatten_actions=True"
         )
-    numbers = np.full((*batch, ACTION_WIDTH * len(keys)), math.nan)
+    numbers = np.full((*batch, width * len(keys)), math.nan)
     for key, part in action.items():
         if str(key) not in keys:
             raise InputError(f"the action has the key {key!r}, but the symbols are {keys}")
-        at = ACTION_WIDTH * keys.index(str(key))
-        numbers[..., at : at + ACTION_WIDTH] = continuous_action(part, 1, batch)
+        at = width * keys.index(str(key))
+        numbers[..., at : at + width] = continuous_action(part, task, 1, batch)
     return numbers
 
 
@@ -53,7 +60,7 @@ def symbols_given_nan(action: Any, numbers: NDArray[np.float64], symbol_ids: Seq
         return [int(key) for key, part in action.items() if not np.isfinite(numbers_of(part)).all()]
     if isinstance(action, int | np.integer) or np.isfinite(numbers_of(action)).all():
         return []
-    is_sound = map(all, np.isfinite(numbers).reshape(-1, ACTION_WIDTH))
+    is_sound = map(all, np.isfinite(numbers).reshape(len(symbol_ids), -1))
     return [symbol_id for symbol_id, is_finite in zip(symbol_ids, is_sound, strict=True) if not is_finite]
 
 
@@ -93,5 +100,9 @@ class DiscreteActions:
         return self._table[choices]
 
 
-def warn_of_clipping() -> None:
-    warnings.warn(f"an action {AXES} was out of range, and was clipped", RuntimeWarning, stacklevel=3)
+def warn_of_clipping(task: Task = _POSITION) -> None:
+    warnings.warn(f"an action {_axes(task)} was out of range, and was clipped", RuntimeWarning, stacklevel=3)
+
+
+def _axes(task: Task) -> str:
+    return f"({', '.join(axis.words for axis in task.axes)})"

@@ -6,6 +6,8 @@ from typing import Any
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, validate_call
 
 from tapewise.strategies.strategy import Strategy
+from tapewise.strategies.tasks.rules import FixedSpread, Glft
+from tapewise.strategies.tasks.sizes import quantity_worth
 from tapewise.strategies.views import SymbolContext, Trade
 from tapewise.venue.units import SECOND_NS
 
@@ -99,10 +101,10 @@ class MarketMaker(Strategy):
         self._requote_at_ns = {int(symbol): at_ns for symbol, at_ns in state.items()}
 
 
-BUILT_IN: dict[str, type[Strategy]] = {"hold": Hold, "momentum": Momentum, "market-maker": MarketMaker}
-
-
-def quantity_worth(notional: float, price: float, lot_size: float | None) -> float:
-    """In whole lots, and at least one."""
-    lot = lot_size or 1e-8
-    return round(max(round(notional / price / lot), 1) * lot, 8)
+BUILT_IN: dict[str, type[Strategy]] = {
+    "hold": Hold,
+    "momentum": Momentum,
+    "market-maker": MarketMaker,
+    "fixed-spread": FixedSpread,
+    "glft": Glft,
+}

@@ -29,7 +29,7 @@ def features_of(policy: Strategy, observation: Any) -> list[Feature]:
     parts = observation if isinstance(observation, Mapping) else {policy.symbols[0]: observation}
     if not policy._observer.custom:  # a compiled decision has them all in one array
         parts = policy._observer.parts
-    features = []
+    features, of_task = [], list(policy._settings.task.features)
     for key, part in parts.items():
         if key == ACCOUNT_KEY:
             features += [Feature(None, name, "account") for name in _OF_THE_ACCOUNT]
@@ -37,8 +37,11 @@ def features_of(policy: Strategy, observation: Any) -> list[Feature]:
             named = _by_default(policy._settings.symbols[int(key)].observation)
             features += [Feature(int(key), *pair) for pair in named]
         else:
-            features += [Feature(int(key), name, name) for name in _of_builder(builder, np.size(part))]
-    return features
+            names = _of_builder(builder, np.size(part) - len(of_task))
+            features += [Feature(int(key), name, name) for name in names]
+    taken = {feature.name for feature in features}
+    of_task = [f"parent_{name}" if name in taken else name for name in of_task]
+    return features + [Feature(policy.symbols[0], name, name) for name in of_task]
 
 
 def _by_default(settings: ObservationSettings) -> list[tuple[str, str]]:

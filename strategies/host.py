@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
-from tapewise.strategies.engine.calls import dispatch_report, dispatch_to_trader
+from tapewise.strategies.engine.calls import dispatch_report, dispatch_to_trader, posted_request
 from tapewise.strategies.engine.state import symbol_index
 from tapewise.strategies.views import SymbolContext, Trade, order_event
 from tapewise.venue.events import Events, Kind
@@ -105,8 +105,9 @@ class StrategyHost:
 
     def set_position(self, symbol_id: int, qty: int, entry_price: float, wallet: float) -> None:
         """One that no report told of: an earlier run's, or the venue's correction."""
-        position = self.trader.symbols[symbol_index(self.trader, symbol_id)].position
-        position.qty, position.entry_price, self.trader.wallet = qty, entry_price, wallet
+        symbol, self.trader.wallet = self.trader.symbols[symbol_index(self.trader, symbol_id)], wallet
+        if not len(symbol.parent):  # its position is the parent order's alone
+            symbol.position.qty, symbol.position.entry_price = qty, entry_price
 
     def adopt_order(self, order: Request) -> bool:
         """A working order that the strategy did not send. Return False to have it cancelled."""
@@ -134,6 +135,13 @@ class StrategyHost:
                 self._hooks.on_trade(self.contexts[symbol_id], trade)
         elif kind != _MARK and not more:
             self._hooks.on_book_update(self.contexts[symbol_id])
+            if is_decision:
+                self._hooks._decide_on_book(self)
+
+    def send_outbox(self, count: int) -> None:
+        """What its trader's planner has posted."""
+        for index in range(count):
+            self.router.send(self, tuple.__new__(Request, posted_request(self.trader, index)))
 
     def on_report(self, report: Report) -> None:
         dispatch_report(self.trader, report)

@@ -36,7 +36,8 @@ class Observer:
         self.parts = {
             key: slice(end - width, end) for (key, width), end in zip(widths.items(), ends, strict=True)
         }
-        self.width = sum(widths.values())
+        self._task_width = len(settings.task.features)  # they come last, also after a builder's
+        self.width = sum(widths.values()) + self._task_width
         self.is_keyed = settings.is_keyed
         # The compiled trader already does all that a default builder would.
         self.custom = {
@@ -128,6 +129,8 @@ class Observer:
         for symbol_id, driver in self._drivers.items():
             key, symbol = str(symbol_id), trader.symbols[symbol_index(trader, symbol_id)]
             parts[key] = driver.build(symbol, parts[key])
+        if self._task_width:
+            return np.append(parts.popitem()[1], written[-self._task_width :])
         return parts if self.is_keyed else parts.popitem()[1]
 
 

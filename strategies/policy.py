@@ -21,7 +21,7 @@ from tapewise.strategies.actions import (
     warn_of_clipping,
 )
 from tapewise.strategies.bundles.deciding import Decider, decide
-from tapewise.strategies.engine.calls import act, observe, posted_request
+from tapewise.strategies.engine.calls import act, observe
 from tapewise.strategies.engine.state import Trader
 from tapewise.strategies.env_layers import has_lost_vec_normalize, is_a, layers_of, training_layers
 from tapewise.strategies.formulas.memory import formula_memory, recall_formulas
@@ -41,11 +41,13 @@ from tapewise.strategies.settings import (
     SymbolSettings,
 )
 from tapewise.strategies.strategy import Strategy
+from tapewise.strategies.tasks.parent_order import Orders, check_order_for, check_size, progress_of
 from tapewise.strategies.views import SymbolContext, Trade
 from tapewise.venue.compiler.columns import load_columns
 from tapewise.venue.errors import InputError
 from tapewise.venue.instruments import Instrument
 from tapewise.venue.messages import Request
+from tapewise.venue.units import SCALE
 
 # An env notes the size of its discrete actions on its action space, which a trained model keeps.
 DISCRETE_QTY_ATTRIBUTE = "tapewise_qty"
@@ -61,11 +63,14 @@ class RLPolicy(Strategy):
         settings: PolicySettings,
         builders: Mapping[int, Any] | None = None,
         deterministic: bool = True,
+        order: Orders | None = None,
     ) -> None:
         super().__init__(settings.symbol_ids)
+        check_order_for(settings.task, order)
+        self._order = order
         self._actor = Actor(model)
         self.model, self.deterministic = model, deterministic
-        self._settings = settings
+        self._settings, self._task = settings, settings.task
         self._observer = Observer(settings, builders or {})
         self._discrete = DiscreteActions(settings.symbols[self.symbols[0]].action)
         self._check_observation_shape()
@@ -79,6 +84,11 @@ class RLPolicy(Strategy):
 
     def on_book_update(self, ctx: SymbolContext) -> None:
         self._observer.on_book_update(ctx, self._hosted().trader)
+
+    def progress(self) -> dict[str, Any] | None:
+        """Of its parent order, if it has one: the keys of `tapewise execute --json`."""
+        parents = self._hosted().trader.symbols[0].parent
+        return progress_of(parents[0]) if len(parents) else None
 
     def get_state(self) -> dict[str, Any] | None:
         """What it has seen of the market, and its model's state.
@@ -129,6 +139,9 @@ class RLPolicy(Strategy):
             actor.act(self._observe(trader), self.deterministic)
             self._set_model_state(actor.state)
 
+    def _decide_on_book(self, host: StrategyHost) -> None:
+        self._decide(host)
+
     def _decide(self, host: StrategyHost) -> None:
         if host.is_held:
             self._watch(host.trader)
@@ -148,11 +161,11 @@ class RLPolicy(Strategy):
             has_nan = not math.isfinite(sum(numbers.tolist()))
         if has_nan or self._nan_since:
             self._note_nans(symbols_given_nan(action, numbers, self.symbols) if has_nan else ())
-        for index in range(count):
-            router.send(host, tuple.__new__(Request, posted_request(trader, index)))
+        if count:
+            host.send_outbox(count)
         host.on_decision(seen, numbers, took_s)  # only now, so that watching delays no order
         if was_clipped:
-            warn_of_clipping()
+            warn_of_clipping(self._task)
 
     def _note_nans(self, symbol_ids: Iterable[int]) -> None:
         now = time.monotonic()
@@ -182,11 +195,11 @@ class RLPolicy(Strategy):
     def _read(self, action: Any) -> NDArray[np.float64]:
         if not isinstance(action, np.ndarray):
             if isinstance(action, Mapping):
-                return keyed_action(action, self.symbols)
+                return keyed_action(action, self._task, self.symbols)
             action = np.asarray(action, object)
-        if action.size == 1 and not self._observer.is_keyed:
+        if action.size == 1 and not (self._observer.is_keyed or self._task.table):
             return self._discrete.one(action.item())
-        return continuous_action(action, len(self.symbols))
+        return continuous_action(action, self._task, len(self.symbols))
 
     def _fit_to_venue(self, listed: Sequence[Instrument]) -> Sequence[Instrument]:
         self._settings = within_venue_rules(self._settings, listed)
@@ -208,6 +221,9 @@ class RLPolicy(Strategy):
                         stacklevel=4,
                     )
         trader = self._settings.new_trader()
+        if self._order:
+            self._order._write(trader.symbols[0])
+            check_size("the quantity", trader.symbols[0].parent[0].qty / SCALE, instruments[0])
         self._set_model_state(None)
         self._observer.reset()
         self._observer.stand_in_for_default_builders(trader)
@@ -255,10 +271,12 @@ def make_rl_policy(
     return RLPolicy(model, settings, builders, deterministic)
 
 
-def policy_with_settings_of(env: Any, model: Model, deterministic: bool = True) -> RLPolicy:
+def policy_with_settings_of(
+    env: Any, model: Model, deterministic: bool = True, order: Orders | None = None
+) -> RLPolicy:
     """The model must take the observations of the env itself, whatever wrappers are around it."""
     settings, builders = policy_parts_of(env)
-    return RLPolicy(model, settings, copy.deepcopy(builders), deterministic)
+    return RLPolicy(model, settings, copy.deepcopy(builders), deterministic, order)
 
 
 def settings_of(strategy: Strategy) -> PolicySettings | None:

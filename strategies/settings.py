@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field, field_validator, model_validator
 
 from tapewise.strategies.engine.features import FEATURE_NAMES, HORIZONS_S
@@ -11,6 +13,7 @@ from tapewise.strategies.engine.observation import SLOT_WIDTH
 from tapewise.strategies.engine.state import Rules, SymbolState, Trader
 from tapewise.strategies.formulas.files import BuiltIn, read_features
 from tapewise.strategies.formulas.formula_set import FormulaSet, formula_set
+from tapewise.strategies.tasks.kinds import Amount, PositionTask, Task
 from tapewise.venue.compiler import TableSize
 from tapewise.venue.engine.book import BOOK_DEPTH, ladder_rows
 from tapewise.venue.instruments import Instrument, step_units
@@ -20,16 +23,16 @@ from tapewise.venue.units import DAY_NS, MAX_AMOUNT, duration_ns, positive_units
 from tapewise.venue.validation import Settings, explained
 
 ReferencePrice: TypeAlias = Literal["last", "mid"]
+DecideOn: TypeAlias = Literal["trades", "any"]
 Duration: TypeAlias = str | float | timedelta
 
 DEFAULT_SLOTS = 4
 _ORDERS_WITHOUT_SLOT = 12  # market and IOC orders that may await their reports at once
-_Amount = Annotated[float, Field(ge=1e-8, le=MAX_AMOUNT / 2)]
 
 
 class _Scale(Settings):
-    max_position: _Amount = 1.0
-    tick_size: _Amount = 0.01
+    max_position: Amount = 1.0
+    tick_size: Amount = 0.01
     max_price_offset_ticks: int = Field(default=50, ge=0, le=1_000_000)
 
     @model_validator(mode="after")
@@ -77,10 +80,10 @@ class ObservationSettings(_Scale):
 
 
 class ActionSettings(_Scale):
-    lot_size: _Amount | None = None
+    lot_size: Amount | None = None
     min_notional: float | None = Field(default=None, ge=0, le=MAX_AMOUNT)
     reference_price: ReferencePrice = "last"
-    qty: _Amount | None = None  # the position that a discrete action takes
+    qty: Amount | None = None  # the position that a discrete action takes
 
     @model_validator(mode="after")
     def _check_sizes(self) -> Self:
@@ -102,6 +105,9 @@ class ActionSettings(_Scale):
 class SymbolSettings(Settings):
     observation: ObservationSettings = ObservationSettings()
     action: ActionSettings = ActionSettings()
+    task: Task = Field(
+        default=PositionTask(), discriminator="name", exclude_if=lambda own: own == PositionTask()
+    )
 
     def write(self, symbol: SymbolState) -> None:
         config, observation = symbol.observation, self.observation
@@ -113,6 +119,7 @@ class SymbolSettings(Settings):
         symbol.window.ratios.raw_rows().view("f8")[:] = 1.0
         symbol.rules.slots = observation.n_open_slots or DEFAULT_SLOTS
         self.action.write(symbol.rules)
+        self.task.write(symbol)
 
 
 class PolicySettings(Settings):
@@ -122,6 +129,7 @@ class PolicySettings(Settings):
     is_keyed: bool = False  # observations are a dict by symbol, with the account beside them
     decide_every: int = Field(default=1, ge=1, le=10**12)
     decision_interval_ns: int = Field(default=0, ge=0, le=10**18)
+    decide_on: DecideOn = Field(default="trades", exclude_if=lambda own: own == "trades")
     reward: str | None = None
     # The venue's, for formulas, until the market's own settlements say otherwise.
     funding_interval_ns: int = Field(default=DAY_NS // 3, ge=10**9, le=10**18)
@@ -135,6 +143,10 @@ class PolicySettings(Settings):
             raise ValueError("several symbols need observations keyed by symbol")
         if len({tuple(_formulas_of(symbol).items()) for symbol in self.symbols.values()}) > 1:
             raise ValueError("every symbol must have the same formulas")
+        if len({symbol.task.name for symbol in self.symbols.values()}) > 1:
+            raise ValueError("every symbol must have the same task")
+        if self.task.features and self.is_keyed:
+            raise ValueError(f"the task {self.task.name} is for one symbol")
         if formulas := self.formulas(with_reward=True):
             formulas.check_memory(len(self.symbols))
         return self
@@ -146,9 +158,9 @@ class PolicySettings(Settings):
         is_keyed: bool = False,
         decide_every: int | None = None,
         decision_interval: Duration | None = None,
-        **for_formulas: Any,
+        **others: Any,
     ) -> Self:
-        if (reward := for_formulas.get("reward")) is not None:
+        if (reward := others.get("reward")) is not None:
             formula_set({}, reward)  # its message stands better alone
         interval_ns = 0 if decision_interval is None else duration_ns(decision_interval, "decision_interval")
         with explained(cls, "bad setting"):
@@ -157,12 +169,29 @@ class PolicySettings(Settings):
                 is_keyed=is_keyed,
                 decide_every=1 if decide_every is None else decide_every,
                 decision_interval_ns=interval_ns,
-                **for_formulas,
+                **others,
             )
 
     @property
     def symbol_ids(self) -> list[int]:
         return sorted(self.symbols)
+
+    @property
+    def task(self) -> Task:
+        """The first symbol's. Its kind is that of them all."""
+        return self.symbols[min(self.symbols)].task
+
+    @property
+    def cadence(self) -> dict[str, Any]:
+        """As an env's options."""
+        interval = f"{self.decision_interval_ns}ns" if self.decision_interval_ns else None
+        return {"decide_every": self.decide_every, "decision_interval": interval, "decide_on": self.decide_on}
+
+    def gists_of(self, actions: NDArray[np.float64]) -> NDArray[np.float64]:
+        """A row of actions gives a number for each symbol."""
+        by_symbol = actions.reshape(len(actions), len(self.symbols), len(self.task.axes)).swapaxes(0, 1)
+        pairs = zip((self.symbols[i] for i in self.symbol_ids), by_symbol, strict=True)
+        return np.column_stack([own.task.gist_of(a, own.action.max_price_offset_ticks) for own, a in pairs])
 
     @property
     def orders_per_symbol(self) -> int:
@@ -187,6 +216,7 @@ class PolicySettings(Settings):
             "markets": 0,
             "own": [formulas.own.new_program()] if formulas else 0,
             "symbols": len(self.symbols),
+            **{name: int(name == self.task.table) for name in ("quoting", "parent")},
             "tracked": self.orders_per_symbol,
             "outbox": len(self.symbols) * (self.orders_per_symbol + 1),
             "ratios": 2 * max(symbol.observation.window_size for symbol in self.symbols.values()),
@@ -197,6 +227,7 @@ class PolicySettings(Settings):
     def write(self, trader: Trader) -> None:
         trader.shows_account, trader.next_order_id = self.is_keyed, 1
         trader.cadence.every, trader.cadence.interval_ns = self.decide_every, self.decision_interval_ns
+        trader.cadence.on_book = self.decide_on == "any"
         for symbol, symbol_id in zip(trader.symbols, self.symbol_ids, strict=True):
             symbol.symbol_id = symbol_id
             self.symbols[symbol_id].write(symbol)

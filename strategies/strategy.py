@@ -100,6 +100,9 @@ class Strategy:
     def _join_host(self, host: StrategyHost) -> None:
         self._strategy_host = host
 
+    def _decide_on_book(self, host: StrategyHost) -> None:
+        """After `on_book_update`, if its cadence has let that update prompt a decision."""
+
     def _overrides_hook(self, hook: str) -> bool:
         return getattr(getattr(self, hook), "__func__", None) is not getattr(Strategy, hook)
 

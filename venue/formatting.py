@@ -41,3 +41,16 @@ def counted(count: int, noun: str) -> str:
 
 def moment(ts_ns: int) -> str:
     return f"{datetime.fromtimestamp(ts_ns // 10**9, UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def span(duration_ns: int) -> str:
+    """In the largest unit that leaves it two digits."""
+    return duration(duration_ns / DAY_NS) if duration_ns >= 10**10 else f"{duration_ns / 1e9:.2g} s"
+
+
+def quantity(size: float) -> str:
+    return f"{size:,.8f}".rstrip("0").rstrip(".")
+
+
+def basis_points(value: float, sign: str = "") -> str:
+    return f"{amount(value, sign)} bp"

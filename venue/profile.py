@@ -194,6 +194,11 @@ class VenueProfile(Settings):
         buy, sell = (bps / 10_000 if own is None else own for own in self.own_costs(symbol_id, name))
         return buy, sell
 
+    @property
+    def maker_rate(self) -> float:
+        """That of a new account."""
+        return (self.fee_tiers[0].maker_bps if self.maker_fee_bps is None else self.maker_fee_bps) / 10_000
+
     def with_costs(self, costs: Mapping[int, tuple[float, float]]) -> Self:
         """By symbol id, the rates of a buy and of a sale."""
         changes: dict[str, Any] = {}

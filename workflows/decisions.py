@@ -9,12 +9,14 @@ import polars as pl
 
 from tapewise.replay.frames import TIME, names_of
 from tapewise.service.monitoring.decisions import ORDER_ROW, DecisionPage, Pages
+from tapewise.strategies.tasks.kinds import TASKS
 from tapewise.venue.files import writing_whole
 from tapewise.venue.messages import REASON_NAMES, SIDE_NAMES, TIF_NAMES, Status
 from tapewise.venue.simulator import REPORT_ROW
 from tapewise.venue.units import SCALE
 
-_ACTION = {"action": pl.Float64, "action_offset_ticks": pl.Float64, "action_tif": pl.Float64}
+_ACTIONS = {name: [axis.column for axis in task.axes] for name, task in TASKS.items()}
+_ANY_ACTION = [column for columns in _ACTIONS.values() for column in columns]
 _ENDINGS = {Status[name.upper()].value: name for name in ("canceled", "expired", "rejected")}
 _SIGN = pl.when(side="buy").then(1).otherwise(-1)
 _OF_ORDERS = {
@@ -27,7 +29,7 @@ _OF_ORDERS = {
     "fee": pl.col("fee").sum(),
     "outcome": pl.col("outcome").unique(maintain_order=True).str.join(", "),
 }
-_TAKEN = {"time", "symbol", *_ACTION, *_OF_ORDERS}
+_TAKEN = {"time", "symbol", *_ANY_ACTION, *_OF_ORDERS}
 _NUMBER, _IS_POLICYS = "\0number", "\0is_policys"
 
 
@@ -38,7 +40,8 @@ def orders_frame(pages: Pages) -> pl.DataFrame:
 def decisions_frame(pages: Pages) -> pl.DataFrame:
     """A row for each decision and symbol. Orders of no policy's decision make rows of their own."""
     frame = pl.concat(_decision_parts(pages), how="diagonal")
-    return frame.select(pl.exclude(*_ACTION, *_OF_ORDERS), *_ACTION, *_OF_ORDERS)
+    last = [*(column for column in _ANY_ACTION if column in frame.columns), *_OF_ORDERS]
+    return frame.select(pl.exclude(last), *last)
 
 
 def write_decisions(pages: Pages, path: Path) -> None:
@@ -58,13 +61,17 @@ def merged(pages: Iterable[DecisionPage]) -> Iterator[DecisionPage]:
     group: list[DecisionPage] = []
     model: DecisionPage | None = None  # the group's first with a decision
     for page in pages:
-        if model and len(page.ts_ns) and (page.names, page.features) != (model.names, model.features):
+        if model and len(page.ts_ns) and _layout_of(page) != _layout_of(model):
             yield _joined(group)
             group, model = [], None
         group.append(page)
         model = model or (page if len(page.ts_ns) else None)
     if group:
         yield _joined(group)
+
+
+def _layout_of(page: DecisionPage) -> object:
+    return page.names, page.features, page.task
 
 
 def _joined(pages: list[DecisionPage]) -> DecisionPage:
@@ -82,6 +89,7 @@ def _joined(pages: list[DecisionPage]) -> DecisionPage:
         np.concatenate([page.actions for page in decided]),
         orders,
         np.concatenate([page.reports for page in pages]),
+        decided[0].task,
     )
 
 
@@ -140,14 +148,14 @@ def _decision_parts(pages: Pages) -> Iterator[pl.DataFrame]:
     keys = _NUMBER, _IS_POLICYS, "time", "symbol"
     sums = _orders(pages).group_by(keys, maintain_order=True).agg(**_OF_ORDERS)
     sums = sums.with_columns(pl.col("ordered", "filled", "fill_price").round(8).replace(-0.0, 0.0))
-    numbers, earlier = sums[_NUMBER].to_numpy(), 0
+    numbers, earlier, task = sums[_NUMBER].to_numpy(), 0, DecisionPage.task
     for page in (page for page in pages() if len(page.ts_ns)):
         first, stop = np.searchsorted(numbers, [earlier, earlier + len(page.ts_ns)]).tolist()
-        decided, earlier = _decided(page, earlier), earlier + len(page.ts_ns)
+        decided, earlier, task = _decided(page, earlier), earlier + len(page.ts_ns), page.task
         joined = decided.join(sums[first:stop], keys, "full", coalesce=True, maintain_order="left_right")
         yield _finished(joined.sort(_NUMBER, _IS_POLICYS, maintain_order=True))
     rest = sums[int(np.searchsorted(numbers, earlier)) :]
-    blank = (pl.lit(None, kind).alias(name) for name, kind in _ACTION.items())
+    blank = (pl.lit(None, pl.Float64).alias(name) for name in _ACTIONS[task])
     yield _finished(rest.select(*keys, *blank, *_OF_ORDERS))
 
 
@@ -157,7 +165,7 @@ def _decided(page: DecisionPage, earlier: int) -> pl.DataFrame:
     for place, (symbol_id, name, _) in enumerate(page.features):
         places.setdefault(f"feature_{name}" if name in _TAKEN else name, {})[symbol_id] = place
     padded = np.column_stack([page.observations, np.full(count, np.nan, np.float32)])
-    axes = np.full((count * len(symbol_ids), len(_ACTION)), np.nan)
+    axes = np.full((count * len(symbol_ids), len(_ACTIONS[page.task])), np.nan)
     axes[:, : page.actions.shape[2]] = page.actions.reshape(len(axes), -1)
     columns = {
         _NUMBER: np.repeat(np.arange(count) + earlier, len(symbol_ids)),
@@ -168,7 +176,7 @@ def _decided(page: DecisionPage, earlier: int) -> pl.DataFrame:
             n: padded[:, [own.get(i, own.get(None, -1)) for i in symbol_ids]].ravel()
             for n, own in places.items()
         },
-        **dict(zip(_ACTION, axes.T, strict=True)),
+        **dict(zip(_ACTIONS[page.task], axes.T, strict=True)),
     }
     return pl.DataFrame(columns, nan_to_null=True)
 

@@ -81,7 +81,7 @@ def _compare(
 
 def policy_for(model: Model, env: FloxTradingEnv) -> Strategy:
     """A bundle gives its own, as it does to `tapewise run`, with its compiled decision."""
-    return model.policy() if isinstance(model, Bundle) else policy_with_settings_of(env, model)
+    return model._rehearsing() if isinstance(model, Bundle) else policy_with_settings_of(env, model)
 
 
 def play_env(env: FloxTradingEnv, model: Model) -> DecisionLog:

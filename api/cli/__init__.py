@@ -12,6 +12,7 @@ from tapewise.cli import (
     demo,
     doctor,
     evaluate,
+    execute,
     features,
     gate,
     journal,
@@ -47,6 +48,7 @@ app.command()(evaluate.backtest)
 app.command()(evaluate.compare)
 app.command()(walk_forward.walk_forward)
 app.command()(run.run)
+app.command()(execute.execute)
 app.command()(doctor.doctor)
 app.command()(gate.gate)
 app.command()(serve.serve)

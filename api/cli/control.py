@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from tapewise.cli.execute import parent_facts
 from tapewise.cli.loading import builder_named
 from tapewise.cli.options import MismatchFlag
 from tapewise.cli.output import JsonFlag, print_facts, print_json, say
@@ -144,6 +145,8 @@ def _facts(latest: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             yield "policy", f"the bundle that was swapped in, SHA-256 {latest['swapped_bundle'][:12]}"
         age_s = max(latest["feed"]["age_seconds"].values())
         yield "trades", f"{latest['trades']:,}, the last {age_s:.1f} s ago"
+    if "parent_order" in latest:
+        yield from parent_facts(latest["parent_order"])
     if "positions" in latest:
         yield "working orders", f"{latest['working_orders']:,}"
         yield from account_facts(latest)

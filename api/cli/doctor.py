@@ -10,14 +10,15 @@ from typing import Annotated
 
 import typer
 
+from tapewise.cli.flag_groups import with_flag_groups
 from tapewise.cli.output import JsonFlag, print_json, say
-from tapewise.cli.run_flags import RunFlags, with_run_flags
+from tapewise.cli.run_flags import RunFlags
 
 _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
 _STATUS_WIDTH, _NAME_WIDTH, _MIN_TEXT_WIDTH = 9, 16, 40
 
 
-@with_run_flags
+@with_flag_groups
 def doctor(
     flags: RunFlags,
     test_order: Annotated[

@@ -19,6 +19,7 @@ from tapewise.cli.options import (
     key_values,
 )
 from tapewise.cli.output import JsonFlag, print_json, print_summary, progress, say
+from tapewise.cli.task_flags import Quantity, Within
 
 _Decisions = Annotated[
     Path | None, typer.Option(metavar="FILE.parquet", help="Write each decision, and what came of it.")
@@ -38,6 +39,8 @@ def evaluate(
     bundle: Annotated[Path, typer.Argument(help="A bundle, as `train` writes.")],
     tape: TapeOption = None,
     builder: BuilderOption = None,
+    quantity: Quantity = None,
+    within: Within = None,
     report: ReportOption = None,
     decisions: _Decisions = None,
     trials: TrialsOption = 1,
@@ -59,7 +62,9 @@ def evaluate(
 
 
 def backtest(
-    strategy: Annotated[str, typer.Option(help="hold, momentum, market-maker or FILE.py:CLASS.")],
+    strategy: Annotated[
+        str, typer.Option(help="hold, momentum, market-maker, fixed-spread, glft or FILE.py:CLASS.")
+    ],
     tape: TapeOption = None,
     params: Annotated[list[str] | None, _params("--param", "the strategy")] = None,
     symbols: _Symbols = None,

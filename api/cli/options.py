@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from tapewise.cli.flag_groups import ungrouped
 from tapewise.venue.errors import InputError
 
 _FROM_FILE = "tapewise.config"
@@ -75,6 +76,7 @@ ConfigOption = Annotated[
 
 def configured(context: typer.Context, flags: dict[str, Any]) -> dict[str, Any]:
     """With the tables of `--config`, which no flag can hold."""
+    flags = ungrouped(flags)
     tables = {name: own for name, own in context.meta.get(_FROM_FILE, {}).items() if isinstance(own, dict)}
     given = {name: value for name, value in flags.items() if value is not None}
     return flags | tables | given | {"set": tables.get("set", {}) | flags["set"]}

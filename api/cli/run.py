@@ -7,17 +7,21 @@ from typing import Any
 
 import typer
 
+from tapewise.cli.flag_groups import with_flag_groups
 from tapewise.cli.output import JsonFlag, print_facts, print_json, progress
-from tapewise.cli.run_flags import RunFlags, with_run_flags
+from tapewise.cli.run_flags import RunFlags
+from tapewise.venue.errors import InputError
 
 
-@with_run_flags
+@with_flag_groups
 def run(flags: RunFlags, as_json: JsonFlag = False) -> None:
     """Trade a strategy or a bundle: on paper, on a tape, bars or a feed; or with --live, on the exchange."""
     from tapewise.service.assembly.modes import plan_run
     from tapewise.service.daemon import run_daemon
 
     settings = flags.settings()
+    if settings.order:
+        raise InputError("the settings have a parent order: work it with `tapewise execute`")
     with redirect_stdout(sys.stderr):  # a strategy may print, and stdout is for the result
         planned = plan_run(settings, flags.live, flags.accept)
         with progress("Trading") as update:
@@ -44,6 +48,10 @@ def _facts(run: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     else:
         yield "trades", f"{run['trades'] - run['resumed_at_trade']:,} in {run['seconds']:.1f} s{resumed}"
     yield from account_facts(run)
+    yield from state_facts(run)
+
+
+def state_facts(run: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if run.get("working_orders"):
         yield "still working", f"{run['working_orders']:,} orders: check the exchange, or start again"
     if run.get("paused"):
@@ -54,14 +62,18 @@ def _facts(run: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             yield "to go on", f"check the account, then start with --accept {run['restriction']}"
 
 
-def account_facts(run: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    from tapewise.service.monitoring.wording import money_facts
-
+def order_facts(run: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     cancels = f", and {run['cancels']:,} cancel{'s' * (run['cancels'] > 1)}" if run["cancels"] else ""
     yield "orders", f"{run['orders']:,}{cancels}"
     yield "fills", f"{run['fills']:,}, of which {run['maker_fills']:,} as maker"
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in run["reject_reasons"].items())
     yield "rejects", f"{run['rejects']:,}" + (f" ({reasons})" if reasons else "")
+
+
+def account_facts(run: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    from tapewise.service.monitoring.wording import money_facts
+
+    yield from order_facts(run)
     if run["liquidations"]:
         yield "liquidations", f"{run['liquidations']:,}"
     yield from money_facts(run)

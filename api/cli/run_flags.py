@@ -1,8 +1,5 @@
 """The flags that describe a run. `run` starts it, and `doctor` checks it."""
 
-import functools
-import inspect
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -40,7 +37,9 @@ class RunFlags:
     ] = None
     url: Annotated[str | None, typer.Option(help="Dial this instead, such as a `tapewise serve`.")] = None
     record: Annotated[Path | None, typer.Option(help="Record the feed to this tape.")] = None
-    strategy: Annotated[str | None, typer.Option(help="hold, momentum, market-maker or module:Class.")] = None
+    strategy: Annotated[
+        str | None, typer.Option(help="A built-in, such as momentum or market-maker, or module:Class.")
+    ] = None
     policy: PolicyOption = None
     builder: BuilderOption = None
     venue: VenueOption = None
@@ -78,7 +77,7 @@ class RunFlags:
     timezone: bar.Timezone = None
     fill: bar.Fill = None
 
-    def settings(self) -> "RunConfig":
+    def settings(self, **others: Any) -> "RunConfig":
         from tapewise.service.config import load_config
 
         return load_config(
@@ -100,21 +99,8 @@ class RunFlags:
             host=self.host,
             log_level=self.log_level,
             log_format=self.log_format,
+            **others,
         )
-
-
-def with_run_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Typer sees each field of `RunFlags` as a flag. The command gets them as its first argument."""
-    shared, own = inspect.signature(RunFlags).parameters, inspect.signature(command).parameters
-
-    def call(**values: Any) -> None:
-        command(RunFlags(**{name: values.pop(name) for name in shared}), **values)
-
-    functools.update_wrapper(call, command, assigned=("__name__", "__doc__"))
-    parameters = [*shared.values(), *list(own.values())[1:]]
-    vars(call)["__signature__"] = inspect.Signature(parameters)
-    call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return call
 
 
 def _given(**flags: object) -> dict[str, object] | None:

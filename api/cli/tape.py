@@ -93,6 +93,9 @@ def synth(
     ] = 0.0,
     symbols: Annotated[int, typer.Option(help="How many symbols, up to 8: BTCUSDT, ETHUSDT, ...")] = 1,
     book: Annotated[bool, typer.Option("--book", help="Add an order book of 8 levels a side.")] = False,
+    market: Annotated[
+        str, typer.Option(help="Or avellaneda-stoikov, for quoting. There, --signal adds informed takers.")
+    ] = "crypto",
     compress: CompressFlag = False,
     overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
@@ -100,5 +103,5 @@ def synth(
     """Write a seeded synthetic tape."""
     from tapewise.replay.synth import synthesize
 
-    tape = synthesize(trades=trades, seed=seed, signal=signal, symbols=symbols, book=book)
+    tape = synthesize(trades=trades, seed=seed, signal=signal, symbols=symbols, book=book, market=market)
     save_and_show(tape, out, compress, overwrite, as_json)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from tapewise.cli import bar_options as bar
+from tapewise.cli.flag_groups import with_flag_groups
 from tapewise.cli.options import (
     BuilderOption,
     ConfigOption,
@@ -16,6 +17,7 @@ from tapewise.cli.options import (
     key_values,
 )
 from tapewise.cli.output import JsonFlag, print_facts, print_json, progress, say
+from tapewise.cli.task_flags import TaskFlags
 
 _BAR_WIDTH, _MOST_ROWS = 30, 20
 
@@ -50,7 +52,11 @@ Symbols = Annotated[
     typer.Option("--symbol", help="A name or id. Repeat it for several.", show_default="all not watched"),
 ]
 Interval = Annotated[
-    str | None, typer.Option(help="Event time between decisions, such as 500ms or 1m.", show_default="2s")
+    str | None,
+    typer.Option(
+        help="Event time between decisions, such as 500ms or 1m.",
+        show_default="2s; to quote 1s; to execute a 60th of --within",
+    ),
 ]
 Every = Annotated[int | None, typer.Option(help="Decide on every nth trade instead.")]
 PositionValue = Annotated[
@@ -61,7 +67,10 @@ PositionValue = Annotated[
 ]
 MaxOffset = Annotated[
     int | None,
-    typer.Option(help="How far from the mid a limit order may be. 0: market orders only.", show_default="5"),
+    typer.Option(
+        help="How far from the mid a limit order may be. 0: market orders only.",
+        show_default="5; for other tasks fitted",
+    ),
 ]
 Features = Annotated[
     str | None,
@@ -78,11 +87,14 @@ Reward = Annotated[
 Validation = Annotated[float, typer.Option(help="The last share of the data, which picks the best round.")]
 
 
+@with_flag_groups
 def train(
+    *,
     context: typer.Context,
     out: Annotated[Path, typer.Option(help="The bundle to write.")],
     tape: Tapes = None,
     config: ConfigOption = None,
+    task_flags: TaskFlags,
     features: Features = None,
     reward: Reward = None,
     steps: Steps = None,
@@ -150,19 +162,22 @@ def train(
         ]
         print_facts(f"Wrote {out}", facts)
         print()
-        _print_curve(result["validation_steps"], result["validation"], result["selected_at_step"])
+        _print_curve(
+            result["validation_steps"], result["validation"], result["selected_at_step"], result["task"]
+        )
     for caution in cautions_after(result):
         say(f"warning: {caution}")
 
 
-def _print_curve(steps: list[int], returns: list[float], kept: int) -> None:
-    from tapewise.venue.formatting import percent
+def _print_curve(steps: list[int], returns: list[float], kept: int, task: str) -> None:
+    from tapewise.training.evaluation.measures import MEASURES, RETURN
 
+    measure = MEASURES[task]
     lowest, highest, width = min(*returns, 0), max(*returns, 0), max(len(f"{steps[-1]:,}"), 4) + 1
     unit, stride, rows = (highest - lowest) / _BAR_WIDTH or 1, -(-len(steps) // _MOST_ROWS), []
     for place, (step, value) in enumerate(zip(steps, returns, strict=True), 1):
         if place % stride == 0 or step == kept:
             loss, gain = "█" * round(-value / unit), "█" * round(value / unit)
             bar = f"{loss:>{round(-lowest / unit)}}|{gain}"
-            rows.append(f"{step:>{width},}{percent(value):>12}  {bar}" + " kept" * (step == kept))
-    print(f"{'step':>{width}}{'validation':>12}", *rows, sep="\n")
+            rows.append(f"{step:>{width},}{measure.score_text(value):>12}  {bar}" + " kept" * (step == kept))
+    print(f"{'step':>{width}}{'validation':>12}" + f" {measure.score}" * (measure != RETURN), *rows, sep="\n")

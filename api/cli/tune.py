@@ -1,13 +1,14 @@
 """`tapewise tune`"""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from tapewise.cli import bar_options as bar
 from tapewise.cli import train, walk_forward
 from tapewise.cli.evaluate import show_judged
+from tapewise.cli.flag_groups import with_flag_groups
 from tapewise.cli.loading import builder_named
 from tapewise.cli.options import (
     BuilderOption,
@@ -20,15 +21,22 @@ from tapewise.cli.options import (
     key_values,
 )
 from tapewise.cli.output import JsonFlag, print_facts, print_table, progress, say
+from tapewise.cli.task_flags import TaskFlags
+
+if TYPE_CHECKING:
+    from tapewise.training.evaluation.measures import Measure
 
 _TRIALS_SHOWN = 5
 
 
+@with_flag_groups
 def tune(
+    *,
     context: typer.Context,
     out: Annotated[Path, typer.Option(help="The bundle to write.")],
     tape: train.Tapes = None,
     config: ConfigOption = None,
+    task_flags: TaskFlags,
     trials: Annotated[int, typer.Option(help="How many candidates to try.")] = 24,
     folds: Annotated[int, typer.Option(help="How many validation windows a candidate can be tried on.")] = 3,
     holdout_share: Annotated[
@@ -106,13 +114,11 @@ def tune(
     if figures["resumed_jobs"]:
         say(f"Kept {figures['resumed_jobs']} finished jobs from an earlier run")
     if not as_json:
-        _print_search(out, figures)
+        _print_search(out, figures, judgement.contender.scoring.measure)
     show_judged(result._title, result._summary(), result.to_dict() | figures | {"bundle": str(out)}, flags)
 
 
-def _print_search(out: Path, figures: dict[str, Any]) -> None:
-    from tapewise.venue.formatting import percent
-
+def _print_search(out: Path, figures: dict[str, Any], measure: "Measure") -> None:
     trials, best = figures["trials"], figures["best"]
     by_state = {
         state: [t for t in trials if t["state"] == state] for state in ("complete", "pruned", "failed")
@@ -130,11 +136,13 @@ def _print_search(out: Path, figures: dict[str, Any]) -> None:
     rows = [
         (
             f"{t['trial']}{' (defaults)' * (t['trial'] == 0)}",
-            *map(percent, [t["mean_return_pct"], *t["returns_pct"]]),
+            *map(measure.score_text, [t["mean_return_pct"], *t["returns_pct"]]),
         )
         for place, t in enumerate(ranked)
         if place < _TRIALS_SHOWN or t["trial"] == 0
     ]
     print()
-    print_table(("trial", "mean return", *(f"fold {i}" for i in range(len(best["returns_pct"])))), rows)
+    print_table(
+        ("trial", f"mean {measure.score}", *(f"fold {i}" for i in range(len(best["returns_pct"])))), rows
+    )
     print()

@@ -9,6 +9,7 @@ import typer
 from tapewise.cli import bar_options as bar
 from tapewise.cli import train
 from tapewise.cli.evaluate import show_judged
+from tapewise.cli.flag_groups import with_flag_groups
 from tapewise.cli.loading import builder_named
 from tapewise.cli.options import (
     BuilderOption,
@@ -23,7 +24,8 @@ from tapewise.cli.options import (
     key_values,
 )
 from tapewise.cli.output import JsonFlag, progress, say
-from tapewise.jobs.flags import asset_names, open_bars, source_name
+from tapewise.cli.task_flags import TaskFlags
+from tapewise.jobs.flags import OF_A_TASK, asset_names, open_bars, source_name
 from tapewise.venue.errors import InputError
 
 TrainDays = Annotated[
@@ -38,10 +40,13 @@ RayAddress = Annotated[str | None, typer.Option(help="Run on this Ray cluster. `
 Folder = Annotated[Path | None, typer.Option(help="A folder in which to keep each job's bundle and result.")]
 
 
+@with_flag_groups
 def walk_forward(
+    *,
     context: typer.Context,
     tape: TapeOption = None,
     config: ConfigOption = None,
+    task_flags: TaskFlags,
     train_days: TrainDays = None,
     test_days: TestDays = None,
     folds: Annotated[int, typer.Option(help="How many test windows.")] = 4,
@@ -89,9 +94,11 @@ def walk_forward(
 ) -> None:
     """Train and test on successive windows of a tape or of bars. Repeat it to resume an interrupted sweep."""
     flags: dict[str, Any] = configured(context, dict(locals()) | {"set": key_values(settings)})
-    for name in ("features", "reward", "builder", "learner", "history", "set") if strategy else ():
+    for name in (
+        ("features", "reward", "builder", "learner", "history", "set", *OF_A_TASK) if strategy else ()
+    ):
         if flags[name] not in (None, {}):
-            raise InputError(f"--{name} does not go with --strategy, which trains nothing")
+            raise InputError(f"--{name.replace('_', '-')} does not go with --strategy, which trains nothing")
     from tapewise.jobs.training import recipe_and_stack
     from tapewise.replay.tape import Tape
     from tapewise.training.report.page import charts_of, check_report_path, write_report

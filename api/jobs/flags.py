@@ -21,7 +21,16 @@ Say: TypeAlias = Callable[[str], None]
 READING = "price_column", "start", "end", "date_order", "decimal", "timezone"
 OF_DATA = "tape", "bars", "symbols", "venue", *READING
 OF_A_BAR_POLICY = "window_size", "allocation", "turbulence_threshold", "risk_column", "cost_bps"
-OF_A_POLICY = "decision_interval", "decide_every", "position_value", "max_offset_ticks", "features", "reward"
+OF_A_TASK = "task", "decide_on", "quote_size", "inventory_penalty", "requote_ticks", "quantity", "within"
+OF_A_POLICY = (
+    "decision_interval",
+    "decide_every",
+    "position_value",
+    "max_offset_ticks",
+    "features",
+    "reward",
+    *OF_A_TASK,
+)
 _FOR_BARS, _FOR_TAPES = (*READING, *OF_A_BAR_POLICY, "fill"), (*OF_A_POLICY, "live", "builder")
 _TICKER = re.compile(r"(?<![A-Za-z0-9])[A-Z]{1,5}(?![A-Za-z0-9])")
 _PATHS = "out", "report", "decisions", "tensorboard"

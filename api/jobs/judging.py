@@ -26,7 +26,7 @@ def evaluate(bundle_or_strategy: Any, tape: "TapeLike | None" = None, **flags: A
     The keywords are the flags of `tapewise evaluate` and `tapewise backtest`, such as `trials=20`.
     """
     with naming_keywords():
-        known = *_SHARED, "params", "decisions", "require_edge"
+        known = *_SHARED, "params", "decisions", "require_edge", "quantity", "within"
         flags = given.from_keywords("evaluate", flags | {"tape": tape}, known)
         result = evaluation_of(
             bundle_or_strategy, flags, flags.get("progress") or no_progress, given.say_nothing
@@ -82,6 +82,8 @@ def comparison_of(a: Any, b: Any, flags: Flags, progress: Progress, say: Say) ->
         ):
             own["symbols"] = None  # on a tape, they are for the strategy
         contenders.append(contender_of(subject, own, given.say_nothing if place else say, usual))
+    if contenders[0].scoring.measure.is_cost != contenders[1].scoring.measure.is_cost:
+        raise InputError("one works parent orders and the other trades for profit: neither can be the better")
     results = [
         Result(judge(contender, _trials(flags), partial(_half_of, progress, place)), name_of(subject), source)
         for place, (contender, subject) in enumerate(zip(contenders, subjects, strict=True))

@@ -90,7 +90,7 @@ class Result(_Figures):
         """Before the first order and after each step, with the positions."""
         from tapewise.training.evaluation.frames import equity_frame
 
-        return equity_frame(self._judgement.rollout, self._judgement.evaluation.names)
+        return equity_frame(self._judgement.rollout.by_decision, self._judgement.evaluation.names)
 
     @cached_property
     def decisions(self) -> "pl.DataFrame":
@@ -132,7 +132,7 @@ class Result(_Figures):
 
     @cached_property
     def _pages(self) -> Any:
-        return self._judgement.contender.decisions(len(self._judgement.rollout))
+        return self._judgement.contender.decisions(len(self._judgement.rollout.by_decision))
 
     @cached_property
     def _influence(self) -> Influence | None:
@@ -146,7 +146,7 @@ class Result(_Figures):
 
         yield from charts_of(self._figures, [self._judgement.evaluation], self._subject, influence)
         if curve := self._judgement.contender.validation_curve:
-            yield validation_chart(curve)
+            yield validation_chart(curve, self._judgement.contender.scoring.measure)
 
     def _cell_charts(self) -> list["Chart"]:
         return list(islice(self._charts(None), _CHARTS_IN_A_CELL))

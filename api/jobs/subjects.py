@@ -2,6 +2,7 @@
 
 import copy
 import os
+import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -34,9 +35,12 @@ from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.fitting import check_spot, check_trained_on_tape, fit_to_bars, fit_to_tape
 from tapewise.strategies.policy import settings_of
 from tapewise.strategies.strategy import Strategy
+from tapewise.strategies.tasks.kinds import ExecuteTask
+from tapewise.strategies.tasks.parent_order import ParentOrder, cautions_for, within_ns_of
 from tapewise.venue.errors import InputError
 from tapewise.venue.instruments import Instrument
 from tapewise.venue.stack import VenueStack
+from tapewise.venue.validation import explained
 from tapewise.workflows.judging.contenders import BundleOnBars, BundleOnTape, Contender, HandWritten
 
 
@@ -66,11 +70,16 @@ def bundle_of(subject: Any, builder: Any) -> Bundle:
 
 def contender_of(subject: Any, flags: Flags, say: Say, usual: VenueStack | None = None) -> Contender:
     """`usual` is the venue where the flags name none, in place of a bundle's own."""
+    is_for_an_order = flags.get("quantity") is not None or flags.get("within") is not None
     if not is_bundle(subject):
+        if is_for_an_order:
+            raise InputError("--quantity and --within are for a bundle of --task execute")
         return _hand_written(subject, flags, say, usual)
     if flags.get("params"):
         raise InputError("a bundle takes no parameters: they are for a hand-written strategy")
     bundle = bundle_of(subject, flags.get("builder"))
+    if is_for_an_order:
+        bundle = _for_order(bundle, flags.get("quantity"), flags.get("within"))
     stack = on_venue(flags.get("venue"), usual or bundle.stack(), flags.get("equity"))
     if flags.get("bars") is not None:
         bundle, bars = open_bars_for(bundle, stack, flags, say)
@@ -82,6 +91,29 @@ def contender_of(subject: Any, flags: Flags, say: Say, usual: VenueStack | None 
     return BundleOnTape(
         fit_to_tape(bundle, tape, stack.profile, bool(flags.get("allow_mismatch"))), tape, stack
     )
+
+
+def _for_order(bundle: Bundle, quantity: float | None, within: Any) -> Bundle:
+    """To be judged on orders other than its usual one."""
+    manifest = bundle._manifest
+    if not isinstance(task := manifest.settings.task, ExecuteTask):
+        raise InputError(
+            f"--quantity and --within are for a bundle of --task execute, and this one's is {task.name}"
+        )
+    with explained(ParentOrder, "bad setting"):
+        order = ParentOrder(
+            side="buy", quantity=task.quantity if quantity is None else quantity, within=within
+        )
+    for caution in cautions_for(order, task):
+        warnings.warn(caution, RuntimeWarning, stacklevel=2)
+    [(symbol_id, symbol)] = manifest.settings.symbols.items()
+    judged = task.model_copy(
+        update={"quantity": order.quantity, "within_ns": within_ns_of(order) or task.within_ns}
+    )
+    settings = manifest.settings.model_copy(
+        update={"symbols": {symbol_id: symbol.model_copy(update={"task": judged})}}
+    )
+    return Bundle(manifest.model_copy(update={"settings": settings}), bundle._arrays, bundle._given_builder)
 
 
 def _hand_written(subject: Any, flags: Flags, say: Say, usual: VenueStack | None) -> Contender:

@@ -75,12 +75,15 @@ def recipe_and_stack(flags: Flags) -> tuple[Any, VenueStack]:
     given.check_source(flags)
     kind = Recipe if flags.get("bars") is None else BarRecipe
     stated: dict[str, Any] = {name: flags.get(name) for name in kind.model_fields}
-    stated |= {
-        name: stated[name].lower() for name in ("algorithm", "learner") if isinstance(stated[name], str)
-    }
-    if not isinstance(interval := stated.get("decision_interval"), str | None):
-        stated["decision_interval"] = f"{duration_ns(interval, '--decision-interval')}ns"
-    return kind.checked(stated), given.new_stack(flags)
+    words = ("algorithm", "learner", "decide_on")
+    stated |= {name: stated[name].lower() for name in words if isinstance(stated.get(name), str)}
+    for name in ("decision_interval", "within"):
+        if not isinstance(span := stated.get(name), str | None):
+            stated[name] = f"{duration_ns(span, '--' + name.replace('_', '-'))}ns"
+    recipe = kind.checked(stated)
+    if isinstance(recipe, Recipe) and flags.get("from_bundle") is None:  # else the task is the bundle's
+        recipe.check_task()
+    return recipe, given.new_stack(flags)
 
 
 def open_periods(tapes: Any) -> list[Tape]:

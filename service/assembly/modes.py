@@ -40,7 +40,11 @@ def _check_mode(config: RunConfig, is_live: bool, accept: int | None) -> None:
         (config.bars and (config.tape or has_exchange), "give bars, a tape or an exchange: only one"),
         (has_tape and has_exchange, "give a tape or an exchange, not both"),
         (
-            not (config.strategy or config.policy),
+            config.order and not (config.strategy or config.policy or config.algorithm),
+            "nothing to work the order: give a bundle of --task execute, or --algorithm twap",
+        ),
+        (
+            not (config.strategy or config.policy or config.algorithm),
             "no strategy to run: pass --strategy (try momentum) or --policy, or set one in a config file",
         ),
         (has_tape and config.record, "only a feed is recorded, and this run reads a tape"),

@@ -11,7 +11,7 @@ from tapewise.service.assembly.run import Run, register
 from tapewise.service.config import RunConfig
 from tapewise.service.data.tape import TapeSource
 from tapewise.service.engine.bus import EventBus
-from tapewise.service.engine.loading import check_own_bundle, load_strategy
+from tapewise.service.engine.loading import check_own_bundle
 from tapewise.service.execution.paper import SimulatedBroker
 from tapewise.strategies.bars.policy import tape_for
 from tapewise.strategies.bars.settings import DEFAULT_CASH
@@ -53,10 +53,10 @@ def tape_run(config: RunConfig, bundle: Bundle | None) -> Run:
     fit = partial(fit_to_tape, tape=tape, venue=stack.profile, allow_mismatch=config.allow_mismatch)
     if bundle:
         bundle = fit(bundle)
-        instruments, strategy = instruments_of_bundle(bundle), bundle.policy()
+        instruments, strategy = instruments_of_bundle(bundle), bundle.policy(order=config.order)
     else:
         instruments = instruments_of(tape, stack.profile)
-        strategy = load_strategy(str(config.strategy), [i.symbol_id for i in instruments], config.params)
+        strategy = config.new_strategy([i.symbol_id for i in instruments])
         check_own_bundle(strategy, fit, config.allow_mismatch)
     return paper_run(config, TapeSource(tape, config.speed), instruments, strategy, stack)
 
@@ -80,7 +80,7 @@ def bar_run(config: RunConfig, bundle: Bundle | None) -> Run:
     else:
         check_spot(stack.profile)
         bars = read_bars(path, options).on_grid()
-        strategy = load_strategy(str(config.strategy), bars.symbol_ids, config.params)
+        strategy = config.new_strategy(bars.symbol_ids)
         check_own_bundle(strategy, lambda own: fit(own)[0], config.allow_mismatch)
     source = BarSource(tape_for(strategy, bars), config.speed, bars, path.name, stack.profile.fill)
     instruments = [replace(i, name=i.name or _UNNAMED_ASSET) for i in instruments_of_bars(bars)]

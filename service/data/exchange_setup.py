@@ -10,10 +10,11 @@ from tapewise.service.adapters.clients import new_client
 from tapewise.service.adapters.registry import ADAPTERS, adapter_for
 from tapewise.service.config import RunConfig
 from tapewise.service.data.feed import Feed
-from tapewise.service.engine.loading import check_own_bundle, load_strategy
+from tapewise.service.engine.loading import check_own_bundle
 from tapewise.strategies.bundles.bundle import Bundle, manifest_of
 from tapewise.strategies.bundles.fitting import fit_to_market, instruments_of_bundle
 from tapewise.strategies.strategy import Strategy
+from tapewise.strategies.tasks.parent_order import check_order_for
 from tapewise.venue.errors import InputError
 from tapewise.venue.instruments import Instrument, plain_name
 from tapewise.venue.profile import VenueProfile
@@ -24,6 +25,8 @@ class ExchangeSetup:
     def __init__(self, config: RunConfig, bundle: Bundle | None) -> None:
         assert config.exchange
         self.config, self.exchange, self.bundle = config, config.exchange, bundle
+        if bundle:  # before anything is dialled
+            check_order_for(manifest_of(bundle).settings.task, config.order)
         self.capabilities = adapter_for(self.exchange.name).capabilities
         names = self.exchange.symbols or [i.name for i in (instruments_of_bundle(bundle) if bundle else ())]
         if not (names and all(names)):
@@ -70,12 +73,14 @@ class ExchangeSetup:
         config, bundle = self.config, self.bundle
         if bundle is None:
             symbol_ids = [instrument.symbol_id for instrument in feed.instruments]
-            strategy = load_strategy(str(config.strategy), symbol_ids, config.params)
+            strategy = config.new_strategy(symbol_ids)
             check_own_bundle(strategy, lambda own: self._fit(own, feed, venue), config.allow_mismatch)
             return feed.instruments, strategy
         bundle, symbols = self._fit(bundle, feed, venue), feed.tape_symbols()
         own = {i.symbol_id: replace(i, name=symbols[i.symbol_id].name) for i in instruments_of_bundle(bundle)}
-        return [own.get(listed.symbol_id, listed) for listed in self.tradable(feed)], bundle.policy()
+        return [own.get(listed.symbol_id, listed) for listed in self.tradable(feed)], bundle.policy(
+            order=config.order
+        )
 
     def _fit(self, bundle: Bundle, feed: Feed, venue: VenueProfile | None) -> Bundle:
         symbols, allow_mismatch = feed.tape_symbols(), self.config.allow_mismatch

@@ -38,6 +38,10 @@ class Source(ABC):
     def warm_formulas(self, host: StrategyHost, rows_done: int) -> None:
         """For a strategy that has just joined, or been restored: give its formulas the past, and funding."""
 
+    def duration_ns(self, symbol_id: int) -> int | None:
+        """From the symbol's first trade to its last, if they are known beforehand."""
+        return None
+
     def digest(self) -> str | None:
         """Of all its events, if they are known beforehand."""
         return None

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tapewise.replay.rules import trading_ns
 from tapewise.replay.slicing import first_rows
 from tapewise.replay.tape import Tape
 from tapewise.service.data.source import Source
@@ -37,6 +38,9 @@ class TapeSource(Source):
             if rows_done and not formulas.is_warm:
                 past = first_rows(self.tape.batches, rows_done)
                 host.call(formulas.adopt, formulas.replayed(self.tape.funding, past))
+
+    def duration_ns(self, symbol_id: int) -> int:
+        return trading_ns(self.tape, symbol_id)
 
     def digest(self) -> str:
         tape = self.tape

@@ -49,7 +49,7 @@ async def check_symbols(run: Subject) -> Findings:
 
 async def check_rules(run: Subject) -> Findings:
     config, bundle = run.config, run.setup.bundle
-    if not (config.strategy or bundle):
+    if not (config.strategy or config.algorithm or bundle):
         yield run.lacks(
             "there is no strategy to hold against the symbols' rules. Pass --policy or --strategy"
         )

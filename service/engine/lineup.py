@@ -24,7 +24,8 @@ class Lineup:
         self.wanted = _Wishes.allocate(kinds=len(hosts)).kinds
         for index, host in enumerate(hosts):
             self.wanted[index] = TRADES * host.wants_every_trade | BOOK_UPDATES * host.wants_book_updates
-        self.watched = TRADES | MARKS | BOOK_UPDATES * any(host.wants_book_updates for host in hosts)
+        acts_on_book = any(host.wants_book_updates or host.trader.cadence.on_book for host in hosts)
+        self.watched = TRADES | MARKS | BOOK_UPDATES * acts_on_book
         self.threaded = [index for index, host in enumerate(hosts) if host.can_fall_behind]
         self.late: dict[int, int] = {}  # by index: the first row of the batch that it has yet to be given
 

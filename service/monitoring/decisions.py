@@ -15,6 +15,7 @@ from tapewise.service.engine.engine import Engine
 from tapewise.service.persistence.codec import pack, unpack
 from tapewise.strategies.feature_names import Feature, features_of
 from tapewise.strategies.host import StrategyHost
+from tapewise.strategies.policy import settings_of
 from tapewise.venue.messages import Report, Request, Status
 from tapewise.venue.simulator import REPORT_ROW
 
@@ -35,6 +36,7 @@ class DecisionPage:
     actions: NDArray[np.float64]  # by decision, symbol and axis
     orders: NDArray[np.void]
     reports: NDArray[np.void]
+    task: str = "position"  # it names the axes
 
     def packed(self) -> bytes:
         rows = {"orders": self.orders.view("i8"), "reports": self.reports.view("i8")}
@@ -87,8 +89,8 @@ class DecisionRecorder:
     def _page(self, decisions: list[Any], orders: list[Any], reports: list[Any]) -> DecisionPage:
         registry, count = self._engine.broker.registry, len(decisions)
         names = {i: str(registry[i].name) for i in sorted(self._host.strategy.symbols)}
-        features, times, observations, actions = ([entry[at] for entry in decisions] for at in range(4))
-        shown = features[0] if count else []
+        layouts, times, observations, actions = ([entry[at] for entry in decisions] for at in range(4))
+        shown, task = layouts[0] if count else ([], DecisionPage.task)
         return DecisionPage(
             names,
             shown,
@@ -97,19 +99,24 @@ class DecisionRecorder:
             np.frombuffer(b"".join(actions)).reshape(count, len(names), -1 if count else 0),
             np.fromiter(chain.from_iterable(orders), np.int64).view(ORDER_ROW),
             np.array(list(map(tuple, reports)), REPORT_ROW),
+            task,
         )
 
     def _begin(self, host: StrategyHost) -> None:
         self._host = host
-        self._features: list[Feature] | None = None
+        self._layout: tuple[list[Feature], str] | None = None
 
     def _add_decision(self, observation: Any, action: NDArray[np.float64], seconds: float) -> None:
-        if self._features is None:
-            self._features = features_of(self._host.strategy, observation)
-            self._most = min(_MOST_ENTRIES, max(_MOST_BYTES // (4 * len(self._features) or 1), 16))
+        if self._layout is None:
+            features, settings = (
+                features_of(self._host.strategy, observation),
+                settings_of(self._host.strategy),
+            )
+            self._layout = features, settings.task.name if settings else DecisionPage.task
+            self._most = min(_MOST_ENTRIES, max(_MOST_BYTES // (4 * len(features) or 1), 16))
         if type(observation) is not np.ndarray and isinstance(observation, Mapping):
             observation = np.concatenate(list(observation.values()), axis=None)
-        self._entries.append((self._features, self._host.now_ns, observation.tobytes(), action.tobytes()))
+        self._entries.append((self._layout, self._host.now_ns, observation.tobytes(), action.tobytes()))
         if len(self._entries) >= self._most:
             self._on_full()
 

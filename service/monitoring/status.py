@@ -5,6 +5,7 @@ from itertools import islice
 from typing import Any
 
 from tapewise.service.control.controller import TradingController
+from tapewise.service.control.parent_order import ParentOrderControl
 from tapewise.service.data.source import Source
 from tapewise.service.engine.engine import Engine
 from tapewise.service.execution.broker import VenueBroker
@@ -36,6 +37,7 @@ class StatusBoard:
     freshness: Freshness
     twin: Twin | None
     drift: Drift | None
+    parent_order: ParentOrderControl | None
 
     def state(self) -> str:
         controller, switch, risk = self.controller, self.controller.kill_switch, self.broker.risk
@@ -71,6 +73,8 @@ class StatusBoard:
         summary |= self.source.figures(summary["last_ts_ns"]) | {
             "paused": self.controller.kill_switch.is_paused
         }
+        if self.parent_order:
+            summary["parent_order"] = self.parent_order.figures()
         if self.twin:
             summary["twin"] = TwinGap.of(self.twin.recent)._asdict() | {"pnl_gap": self.history.twin_gap}
         return summary

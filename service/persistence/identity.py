@@ -53,6 +53,7 @@ def identity_of(
         "exchange.book": config.exchange and config.exchange.book,
         "symbols": ", ".join(str(instrument.name) for instrument in registry),
         "strategy": None if config.policy else kind.__qualname__,
+        "algorithm": config.algorithm,
         "params": config.params and digest(json.dumps(config.params, sort_keys=True, default=str).encode()),
         "bundle": config.policy and digest(config.policy.expanduser().read_bytes()),
         _MODEL_KEY: isinstance(model, Bundle) and weights_digest(model),

@@ -114,4 +114,16 @@ def _to_3(db: sqlite3.Connection) -> None:
     )
 
 
-_STEPS = _to_2, _to_3
+def _to_4(db: sqlite3.Connection) -> None:
+    db.execute(
+        "CREATE TABLE parent_order (terms TEXT, arrived_ns INTEGER, arrival_mid INTEGER, volume REAL, "
+        "is_done INTEGER, only_row INTEGER PRIMARY KEY DEFAULT 1) WITHOUT ROWID"
+    )
+    summary, packed = db.execute("SELECT summary, state FROM checkpoint").fetchone() or ("{}", b"")
+    if packed and len((state := unpack(packed))["strategy"]):
+        strategy = unpack(bytes(state["strategy"]))
+        strategy["trader"]["cadence.on_book"] = np.array(0)
+        insert(db, Checkpoint(summary, pack(state | {"strategy": np.frombuffer(pack(strategy), np.uint8)})))
+
+
+_STEPS = _to_2, _to_3, _to_4

@@ -113,6 +113,17 @@ class RunRecord:
 
 
 @dataclass(frozen=True)
+class ParentRecord:
+    """The one parent order of an `execute`. What has filled is not here: the journal's fills tell."""
+
+    terms: str  # JSON
+    arrived_ns: int = 0
+    arrival_mid: int = 0
+    volume: float = 0.0
+    is_done: bool = False
+
+
+@dataclass(frozen=True)
 class Checkpoint:
     summary: str  # JSON
     state: bytes

@@ -14,6 +14,7 @@ from tapewise.service.persistence.records import (
     Note,
     OrderRecord,
     PackedDecisions,
+    ParentRecord,
     PositionRecord,
     RunRecord,
     Sample,
@@ -21,7 +22,7 @@ from tapewise.service.persistence.records import (
 from tapewise.service.persistence.totals import Totals
 from tapewise.service.risk.status import RiskStatus
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 APPLICATION_ID = int.from_bytes(b"TPWJ")
 FORMAT_1 = f"""
 BEGIN;
@@ -71,6 +72,7 @@ Row: TypeAlias = (
     | Sample
     | Comparison
     | PackedDecisions
+    | ParentRecord
 )
 TABLES: dict[type, str] = {
     OrderRecord: "orders",
@@ -86,6 +88,7 @@ TABLES: dict[type, str] = {
     Sample: "samples",
     Comparison: "comparisons",
     PackedDecisions: "decisions",
+    ParentRecord: "parent_order",
 }
 _INSERTS = {
     kind: f"INSERT OR REPLACE INTO {table} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"

@@ -19,6 +19,7 @@ from tapewise.strategies.bundles.networks import load_network
 from tapewise.strategies.bundles.storage import Arrays, load_arrays, save_arrays
 from tapewise.strategies.observer import ACCOUNT_KEY, Observer, one_each
 from tapewise.strategies.policy import RLPolicy
+from tapewise.strategies.tasks.parent_order import Orders, ParentOrder, rehearsal_of
 from tapewise.venue.errors import InputError
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.validation import explained
@@ -101,13 +102,27 @@ class Bundle:
         """A fresh account on the venue that it was trained on."""
         return VenueStack(self._manifest.venue, 1, self._manifest.equity)
 
-    def policy(self, symbol_id: int | Sequence[int] | None = None) -> RLPolicy | BarPolicy:
-        """A strategy for a Runner. `symbol_id` is the registry's, if it differs from training's."""
+    def policy(
+        self, symbol_id: int | Sequence[int] | None = None, *, order: ParentOrder | None = None
+    ) -> RLPolicy | BarPolicy:
+        """A strategy for a Runner. `symbol_id` is the registry's, if it differs from training's.
+
+        A bundle of the execute task needs the `order` that it is to work.
+        """
+        if not isinstance(order, ParentOrder | None):
+            raise InputError(f"the order must be a ParentOrder, not {type(order).__name__}")
+        return self._policy(symbol_id, order)
+
+    def _rehearsing(self) -> RLPolicy | BarPolicy:
+        """Its policy as an env runs it over a whole tape."""
+        return self._policy(None, rehearsal_of(self._manifest.settings.task))
+
+    def _policy(self, symbol_id: int | Sequence[int] | None, order: Orders | None) -> RLPolicy | BarPolicy:
         bundle = self if symbol_id is None else self._renumbered(np.ravel(symbol_id).tolist())
         manifest = bundle._manifest
-        if isinstance(manifest, BarManifest):
+        if isinstance(manifest, BarManifest) and not order:
             return BarPolicy(bundle, manifest.bars, manifest.symbol_names, manifest.costs)
-        policy = RLPolicy(bundle, manifest.settings, bundle._builders())
+        policy = RLPolicy(bundle, manifest.settings, bundle._builders(), order=order)
         policy._use_decider(
             bundle._decider(policy._observer, policy._discrete if self._is_discrete else None)
         )

@@ -25,6 +25,8 @@ def has_collapsed(bundle: Bundle) -> bool:
     """For a bundle on trades. Unless training has said, it is tried on inputs spread as training's."""
     if (known := bundle._manifest.training.get(COLLAPSED_FACT)) is not None:
         return bool(known)
+    if bundle._manifest.settings.task.table:  # quotes, or a pace, may well be always the same
+        return False
     mean, scale = bundle._arrays["inputs"].T
     noise = np.random.default_rng(0).standard_normal((_PROBES, len(mean)))
     outputs = bundle._outputs(mean + noise / np.where(scale, scale, 1))

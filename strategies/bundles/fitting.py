@@ -29,6 +29,7 @@ def fit_to_tape(
     """The bundle under the tape's symbol ids."""
     trained = bundle._manifest
     book_matters = trained.tape.has_book or trained.settings.formulas() is not None
+    book_matters |= trained.settings.decide_on == "any"
     lacks_book = book_matters and not tape._survey.has(Kind.LEVEL)
     return fit_to_market(bundle, tape.symbols, tape.prints, lacks_book, venue, allow_mismatch)
 
@@ -65,6 +66,10 @@ def fit_to_market(
     ):
         differences.append(
             "there is an order book, but the formulas were trained on quotes guessed from trades"
+        )
+    if trained.settings.decide_on == "any" and not (lacks_book or trained.tape.has_book):
+        differences.append(
+            "there is an order book, whose updates would prompt decisions that training lacked"
         )
     return _on_venue(fitted, venue, differences, allow_mismatch)
 

@@ -12,14 +12,13 @@ from tapewise.replay.bars.bars import Bars
 from tapewise.replay.bars.prints import CLOSE_DELAY_NS
 from tapewise.replay.source import Prints
 from tapewise.strategies.bars.settings import BarSettings, Costs
-from tapewise.strategies.engine.decoding import ACTION_WIDTH
 from tapewise.strategies.settings import ActionSettings, PolicySettings, SymbolSettings
 from tapewise.venue.events import Events, Kind
 from tapewise.venue.profile import VenueProfile
 from tapewise.venue.units import SCALE
 from tapewise.venue.validation import Settings
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 TRIES_FACT = "tries"  # among its facts of training: from how many candidates it was picked
 ROUND_FACTS = "validation_steps", "validation"  # each round's last step, and its return in percent
 
@@ -131,7 +130,7 @@ class TickManifest(_Described):
 
     @property
     def outputs_a_symbol(self) -> int:
-        return ACTION_WIDTH
+        return len(self.settings.task.axes)
 
 
 class BarManifest(_Described):

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from tapewise.strategies.engine.baselines import follow_baseline
 from tapewise.strategies.engine.observation import write_observation
 from tapewise.strategies.engine.state import Trader
 from tapewise.strategies.engine.trader import on_action, on_market_event, on_report
@@ -50,3 +51,8 @@ def posted_request(trader: Trader, index: int) -> tuple[Any, ...]:
 @compiled
 def touch_price(data: MarketData, taker_side: int) -> int:
     return touch(data, taker_side)
+
+
+@compiled
+def baseline_action(trader: Trader, baseline: int, out: Float64s) -> None:
+    follow_baseline(trader, baseline, out)

@@ -38,7 +38,7 @@ def decode(rules: Rules, share: float, offset: float, tif: float, mid: int, posi
     target = _nearest(share * rules.max_lots, -rules.max_whole_lots, rules.max_whole_lots) * rules.lot
     side = BUY if target > position else SELL
     ticks = _nearest(offset, -rules.max_offset, rules.max_offset)
-    price = _limit_price(mid + side * ticks * rules.tick, side, rules.tick) if ticks else MARKET_PRICE
+    price = limit_price(mid + side * ticks * rules.tick, side, rules.tick) if ticks else MARKET_PRICE
     qty = whole_lots(rules, abs(target - position))
     if qty == 0 or (target != 0 and not meets_minimum(price or mid, qty, rules.min_notional)):
         return Intent(target, 0, 0, MARKET_PRICE, 0, Tif.GTC.value)
@@ -51,12 +51,22 @@ def whole_lots(rules: Rules, qty: int) -> int:
 
 
 @kernel
+def nearest_lots(rules: Rules, qty: float) -> int:
+    return int(qty / rules.lot + 0.5) * rules.lot
+
+
+@kernel
+def clipped(value: float, lowest: float, highest: float) -> float:
+    return min(max(value, lowest), highest)
+
+
+@kernel
 def _nearest(value: float, lowest: int, highest: int) -> int:
     return min(max(int(np.rint(min(max(value, -4e18), 4e18))), lowest), highest)
 
 
 @kernel
-def _limit_price(price: int, side: int, tick: int) -> int:
+def limit_price(price: int, side: int, tick: int) -> int:
     """A mid between two ticks rounds to the side that pays less."""
     below = price - price % tick
     return max(below if side == BUY or below == price else below + tick, tick)

@@ -6,6 +6,7 @@ rows that were computed once for its tape.
 
 from enum import IntEnum
 
+from tapewise.strategies.engine.parent import remaining_share, time_left_share
 from tapewise.strategies.engine.program import ALWAYS, Program, run, shown
 from tapewise.strategies.engine.state import SymbolState, Trader
 from tapewise.strategies.engine.streams import read
@@ -30,6 +31,9 @@ class Own(IntEnum):
     PNL = 7
     FEES = 8
     TRADED = 9
+    REMAINING = 10
+    TIME_LEFT = 11
+    ORDER_SIDE = 12
 
 
 @called_kernel
@@ -124,3 +128,10 @@ def _write_state(symbol: SymbolState, own: Program) -> None:
     values[at + Own.OPEN_BUYS.value], values[at + Own.OPEN_SELLS.value] = buys / largest, sells / largest
     values[at + Own.ORDER_AGE.value] = oldest.age if symbol.order_count else 0
     values[at + Own.QUEUE_AHEAD.value] = share_ahead(oldest.queue) if symbol.order_count else 0.0
+    if len(symbol.parent):
+        parent = symbol.parent[0]
+        values[at + Own.REMAINING.value] = remaining_share(parent)
+        values[at + Own.TIME_LEFT.value], values[at + Own.ORDER_SIDE.value] = (
+            time_left_share(parent),
+            parent.side,
+        )

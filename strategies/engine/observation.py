@@ -2,6 +2,7 @@
 
 from tapewise.strategies.engine.features import squash, write_features
 from tapewise.strategies.engine.formulas import write_formulas
+from tapewise.strategies.engine.parent import write_parent
 from tapewise.strategies.engine.state import PriceWindow, SymbolState, Trader, has_formulas
 from tapewise.venue.compiler import Float32s, Table, array_kernel, kernel
 from tapewise.venue.engine.position import notional, unrealized_pnl
@@ -29,12 +30,14 @@ def add_price(window: PriceWindow, size: int, price: int) -> None:
 
 @kernel
 def write_observation(trader: Trader, out: Float32s) -> None:
-    """Each symbol in turn, then the account if it is shown."""
+    """Each symbol in turn, then the account if it is shown, or a parent order."""
     at = 0
     for index in range(len(trader.symbols)):
         at = write_symbol(trader.symbols[index], out, at)
     if trader.shows_account:
         _write_account(trader, out, at)
+    elif len(trader.symbols[0].parent):
+        write_parent(trader.symbols[0].parent[0], out, at)
 
 
 @kernel

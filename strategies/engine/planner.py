@@ -1,15 +1,29 @@
-"""From an intent to cancels and at most one new order."""
+"""The position task: from an action to cancels and at most one new order."""
 
-from tapewise.strategies.engine.decoding import Intent, whole_lots
+from tapewise.strategies.engine.decoding import Intent, decode, is_finite, is_in_range, whole_lots
+from tapewise.strategies.engine.orders import can_rest, cancel, free_slot, place
 from tapewise.strategies.engine.state import NO_SLOT, SymbolState, TrackedOrder, Trader
-from tapewise.strategies.engine.tracker import track
-from tapewise.venue.compiler import kernel
+from tapewise.venue.compiler import Float64s, kernel
 from tapewise.venue.engine.admission import meets_minimum
-from tapewise.venue.messages import MARKET_PRICE, Request, Tif, cancel_request
+from tapewise.venue.engine.market_data import book_mid
+from tapewise.venue.messages import Request
 
 
 @kernel
-def plan(trader: Trader, symbol: SymbolState, intent: Intent, mid: int) -> None:
+def take_position(trader: Trader, symbol: SymbolState, action: Float64s, at: int) -> bool:
+    """Return whether the action had to be clipped."""
+    share, offset, tif = action[at], action[at + 1], action[at + 2]
+    if not is_finite(share, offset, tif):
+        return False
+    last_price = symbol.data.prints.last_price
+    if last_price:
+        mid = (book_mid(symbol.data) or last_price) if symbol.rules.uses_book_mid else last_price
+        _plan(trader, symbol, decode(symbol.rules, share, offset, tif, mid, symbol.position.qty), mid)
+    return not is_in_range(symbol.rules, share, offset, tif)
+
+
+@kernel
+def _plan(trader: Trader, symbol: SymbolState, intent: Intent, mid: int) -> None:
     covered = unfilled = 0
     for index in range(symbol.order_count):
         order = symbol.tracked[index]
@@ -26,8 +40,7 @@ def plan(trader: Trader, symbol: SymbolState, intent: Intent, mid: int) -> None:
             if covered <= intent.qty:
                 continue
             covered -= order.leaves
-        order.is_being_canceled = True
-        _post(trader, cancel_request(order.order_id, symbol.symbol_id))
+        cancel(trader, symbol, order)
     # An order that is being cancelled may still fill, so it takes up room until its final report.
     room = symbol.rules.max_position - intent.side * symbol.position.qty - unfilled
     qty = whole_lots(symbol.rules, min(intent.qty - covered, room))
@@ -43,33 +56,10 @@ def _serves(order: TrackedOrder, intent: Intent) -> bool:
 
 @kernel
 def _place(trader: Trader, symbol: SymbolState, intent: Intent, qty: int, mid: int) -> None:
-    can_rest = intent.price != MARKET_PRICE and intent.tif != Tif.IOC
-    slot = _free_slot(symbol) if can_rest else NO_SLOT
-    if symbol.order_count == len(symbol.tracked) or (can_rest and slot == NO_SLOT):
-        return
+    needs_slot = can_rest(intent.price, intent.tif)
+    slot = free_slot(symbol, 0, 1) if needs_slot else NO_SLOT
     # Venues waive their minimum for a reduce-only order, which is how a small remainder gets closed.
     is_small = not meets_minimum(intent.price or mid, qty, symbol.rules.min_notional)
-    if is_small and intent.target != 0:
-        return
-    order_id = trader.next_order_id
-    trader.next_order_id += 1
-    request = Request(order_id, symbol.symbol_id, intent.side, intent.price, qty, intent.tif, is_small)
-    track(symbol, request, intent.offset, slot)
-    _post(trader, request)
-
-
-@kernel
-def _free_slot(symbol: SymbolState) -> int:
-    for slot in range(symbol.rules.slots):
-        index = 0
-        while index < symbol.order_count and symbol.tracked[index].slot != slot:
-            index += 1
-        if index == symbol.order_count:
-            return slot
-    return NO_SLOT
-
-
-@kernel
-def _post(trader: Trader, request: Request) -> None:
-    trader.outbox[trader.outbox_count] = request
-    trader.outbox_count += 1
+    if not (needs_slot and slot == NO_SLOT) and not (is_small and intent.target != 0):
+        terms = Request(0, symbol.symbol_id, intent.side, intent.price, qty, intent.tif, is_small)
+        place(trader, symbol, terms, intent.offset, slot)

@@ -73,6 +73,69 @@ class TrackedOrder(Record):
     queue: Queue
 
 
+class Quote(Record):
+    """One side, as the last decision left it. Only reports on a run read it."""
+
+    ticks: float  # from the mid; 0 with no quote
+    is_at_touch: bool
+    filled: int  # since that decision
+
+
+class Quoting(Record):
+    size: int
+    tolerance: int  # in price
+    risk_aversion: float
+    # For the baselines, in ticks. The skew is for each quote's worth of position.
+    half_spread: float
+    skew: float
+    bid: Quote
+    ask: Quote
+
+
+class ParentProgress(Record):
+    """Of the parent order in hand."""
+
+    arrived_ns: int
+    arrival_mid: int  # 0 until it has arrived
+    filled: int
+    filled_as_maker: int
+    paid: float  # for what has filled, before fees
+    fees: float
+    volume: float  # the market's, since it arrived. Envs that skip events miss some, and have no use for it
+    late_tries: int  # since its last fill
+    is_done: bool
+
+
+class Series(Record):
+    """Parent orders one after another. When each may begin depends on the market alone, so runs pair up."""
+
+    repeats: bool
+    delay_ns: int  # before the first
+    window: int  # counting from 1
+    window_ends_ns: int
+    decisions_left: int  # in the window, once it has ended by the clock
+    order_window: int  # that in which the order in hand began
+    was_done: bool  # at the decision before
+    earlier_cost_bps: float
+
+
+class Parent(Record):
+    side: int
+    qty: int
+    within_ns: int
+    limit_price: int  # this and the next two are 0 where there is none
+    max_volume_share: float
+    max_child_value: float
+    # Of training.
+    least_qty: int
+    most_qty: int
+    volume_share: float  # at which the baseline of that name trades
+    tolerance: int  # in price
+    now_ns: int
+    progress: ParentProgress
+    series: Series
+
+
 class SymbolState(Record, stored_as={"observation": "lens"}):
     """One symbol."""
 
@@ -85,12 +148,15 @@ class SymbolState(Record, stored_as={"observation": "lens"}):
     statistics: Statistics
     tracked: Table[TrackedOrder]  # oldest first
     own: Table[Program]  # one, if it has formulas
+    quoting: Table[Quoting]  # one, if that is its task
+    parent: Table[Parent]  # one, if it works a parent order
     data: MarketData
 
 
 class Cadence(Record):
     every: int
     interval_ns: int
+    on_book: bool  # a book update may prompt a decision, as a trade may
     trades_to_skip: int
     next_ns: int
 

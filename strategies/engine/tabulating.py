@@ -3,11 +3,11 @@
 from tapewise.strategies.engine.formulas import note_decision, read_markets, write_formulas
 from tapewise.strategies.engine.state import Trader, symbol_index
 from tapewise.strategies.engine.streams import feed
-from tapewise.strategies.engine.trader import is_due
-from tapewise.venue.compiler import Float32Grid, Int64s, compiled
+from tapewise.strategies.engine.trader import prompts_decision
+from tapewise.venue.compiler import Float32Grid, Int64s, compiled, kernel
 from tapewise.venue.engine.state import NOT_FOUND
 from tapewise.venue.events import Events, Kind
-from tapewise.venue.messages import event_at
+from tapewise.venue.messages import Event, event_at
 
 
 @compiled
@@ -26,8 +26,7 @@ def tabulate(trader: Trader, events: Events, last: int, rows: Float32Grid, place
         event = event_at(events, place)
         for index in range(len(trader.markets)):
             feed(trader.markets[index], event)
-        is_own = event.kind == Kind.TRADE and symbol_index(trader, event.symbol_id) != NOT_FOUND
-        if (is_own and is_due(trader.cadence, event.ts_ns)) or place == last:
+        if _is_decision(trader, event) or place == last:
             if read_markets(trader, event.ts_ns):
                 note_decision(trader, event.ts_ns)
             else:
@@ -37,4 +36,16 @@ def tabulate(trader: Trader, events: Events, last: int, rows: Float32Grid, place
                 write_formulas(trader.symbols[index], rows[count][index * width : (index + 1) * width])
             places[count] = place
             count += 1
+        if place == last:
+            break
     return count, cold
+
+
+@kernel
+def _is_decision(trader: Trader, event: Event) -> bool:
+    index = symbol_index(trader, event.symbol_id)
+    if index == NOT_FOUND:
+        return False
+    if event.kind == Kind.TRADE:
+        trader.symbols[index].data.prints.last_price = event.price
+    return prompts_decision(trader.cadence, trader.symbols[index], event)

@@ -1,10 +1,11 @@
 """A trader's own orders and position, kept from its reports alone."""
 
+from tapewise.strategies.engine.parent import add_fill
 from tapewise.strategies.engine.state import NO_SLOT, SymbolState, TrackedOrder
 from tapewise.venue.compiler import clear, kernel, move_rows
 from tapewise.venue.engine.position import apply_fill
 from tapewise.venue.engine.queue import CAUTIOUS, DEFAULT_QUEUE_FACTOR, follow_level, join_queue, pass_print
-from tapewise.venue.messages import Event, Reason, Report, Request, Status, is_fill, is_final, side_of
+from tapewise.venue.messages import BUY, Event, Reason, Report, Request, Status, is_fill, is_final, side_of
 
 
 @kernel
@@ -24,6 +25,11 @@ def apply_report(symbol: SymbolState, report: Report) -> int:
         clear(symbol.position)
     elif is_fill(report):
         apply_fill(symbol.position, report.side, report.price, report.qty)
+        if len(symbol.quoting):
+            quoting = symbol.quoting[0]
+            (quoting.bid if report.side == BUY else quoting.ask).filled += report.qty
+        elif len(symbol.parent):
+            add_fill(symbol.parent[0], report)
     for index in range(symbol.order_count):
         order = symbol.tracked[index]
         if order.order_id != report.order_id:

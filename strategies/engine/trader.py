@@ -1,15 +1,18 @@
 """A trader's three inputs: a report, a market event, and its policy's action."""
 
-from tapewise.strategies.engine.decoding import ACTION_WIDTH, decode, is_finite, is_in_range
+from tapewise.strategies.engine.decoding import ACTION_WIDTH
+from tapewise.strategies.engine.executing import work_parent
 from tapewise.strategies.engine.features import add_trade
 from tapewise.strategies.engine.formulas import note_decision, read_markets
 from tapewise.strategies.engine.observation import add_price
-from tapewise.strategies.engine.planner import plan
+from tapewise.strategies.engine.parent import meet_decision
+from tapewise.strategies.engine.planner import take_position
+from tapewise.strategies.engine.quoting import QUOTE_WIDTH, quote
 from tapewise.strategies.engine.state import Cadence, SymbolState, Trader, has_formulas, symbol_index
 from tapewise.strategies.engine.streams import feed
 from tapewise.strategies.engine.tracker import apply_report, follow_book, follow_trade
 from tapewise.venue.compiler import Float64s, kernel
-from tapewise.venue.engine.market_data import book_mid, see_book_row, see_trade
+from tapewise.venue.engine.market_data import see_book_row, see_trade
 from tapewise.venue.engine.state import NOT_FOUND
 from tapewise.venue.events import Kind
 from tapewise.venue.messages import Event, Reason, Report
@@ -31,18 +34,27 @@ def on_market_event(trader: Trader, event: Event) -> bool:
     index = symbol_index(trader, event.symbol_id)
     if index == NOT_FOUND or not on_own_event(trader, trader.symbols[index], event):
         return False
-    if len(trader.markets):
-        if not read_markets(trader, event.ts_ns):
-            return False
-        note_decision(trader, event.ts_ns)
+    if len(trader.markets) and not read_markets(trader, event.ts_ns):
+        return False
+    begin_decision(trader, event.ts_ns)
     return True
+
+
+@kernel
+def begin_decision(trader: Trader, now_ns: int) -> None:
+    """Once the market's formulas are in place, and before the policy looks."""
+    first = trader.symbols[0]
+    if len(first.parent):
+        meet_decision(first, now_ns)
+    if len(first.own):
+        note_decision(trader, now_ns)
 
 
 @kernel
 def on_own_event(trader: Trader, own: SymbolState, event: Event) -> bool:
     """All but the formulas, for an event of this symbol. Return whether a decision is due."""
     update_symbol(own, event)
-    if event.kind != Kind.TRADE or not is_due(trader.cadence, event.ts_ns):
+    if not prompts_decision(trader.cadence, own, event):
         return False
     for index in range(len(trader.symbols)):
         symbol = trader.symbols[index]
@@ -56,6 +68,8 @@ def update_symbol(symbol: SymbolState, event: Event) -> None:
     if event.kind == Kind.TRADE:
         see_trade(symbol.data, event)
         follow_trade(symbol, event)
+        if len(symbol.parent):
+            symbol.parent[0].progress.volume += event.qty
         if has_formulas(symbol):
             pass
         elif symbol.observation.is_stationary:
@@ -70,24 +84,32 @@ def update_symbol(symbol: SymbolState, event: Event) -> None:
 
 @kernel
 def on_action(trader: Trader, action: Float64s) -> bool:
-    """Fill the outbox from three numbers a symbol. Return whether any had to be clipped."""
+    """Fill the outbox, by the planner of its task. Return whether any number had to be clipped."""
     trader.outbox_count = 0
     was_clipped = False
     for index in range(len(trader.symbols)):
-        symbol, at = trader.symbols[index], ACTION_WIDTH * index
-        share, offset, tif = action[at], action[at + 1], action[at + 2]
-        if not is_finite(share, offset, tif):
-            continue
-        was_clipped |= not is_in_range(symbol.rules, share, offset, tif)
-        last_price = symbol.data.prints.last_price
-        if last_price:
-            mid = (book_mid(symbol.data) or last_price) if symbol.rules.uses_book_mid else last_price
-            plan(trader, symbol, decode(symbol.rules, share, offset, tif, mid, symbol.position.qty), mid)
+        symbol = trader.symbols[index]
+        if len(symbol.quoting):
+            was_clipped |= quote(trader, symbol, action, QUOTE_WIDTH * index)
+        elif len(symbol.parent):
+            was_clipped |= work_parent(trader, symbol, action, 0)
+        else:
+            was_clipped |= take_position(trader, symbol, action, ACTION_WIDTH * index)
     return was_clipped
 
 
 @kernel
-def is_due(cadence: Cadence, ts_ns: int) -> bool:
+def prompts_decision(cadence: Cadence, symbol: SymbolState, event: Event) -> bool:
+    """A book update can only once its symbol has traded."""
+    if event.kind != Kind.TRADE:
+        ends_update = event.kind != Kind.MARK and not event.more
+        if not (cadence.on_book and ends_update and symbol.data.prints.last_price):
+            return False
+    return _is_due(cadence, event.ts_ns)
+
+
+@kernel
+def _is_due(cadence: Cadence, ts_ns: int) -> bool:
     if cadence.interval_ns:
         if ts_ns < cadence.next_ns:
             return False

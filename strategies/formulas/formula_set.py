@@ -4,8 +4,9 @@ import math
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
 
+from tapewise.strategies.engine.formulas import Own
 from tapewise.strategies.engine.program import Op, Program, is_warm
-from tapewise.strategies.formulas.graph import TRADED, Feed, Graph, Stream, all_under
+from tapewise.strategies.formulas.graph import TRADED, Feed, Graph, Reading, Stream, all_under
 from tapewise.strategies.formulas.layout import MarketLayout, OwnLayout, counted_under
 from tapewise.strategies.formulas.parsing import parse
 from tapewise.strategies.formulas.warm_up import history_ns
@@ -58,6 +59,12 @@ class FormulaSet:
     def quote_users(self, symbol: str) -> list[str]:
         """Those that a book of that symbol would change."""
         return list(dict.fromkeys(self.users_of(Feed.QUOTES, symbol) + self.users_of(Feed.BOOK, symbol)))
+
+    def parent_words(self) -> list[str]:
+        """Those that it uses of the words that only a parent order gives a value."""
+        nodes = all_under(*self.features.values(), *filter(None, [self.reward]))
+        places = (node.detail.place for node in nodes if isinstance(node.detail, Reading))
+        return [place.name.lower() for place in places if isinstance(place, Own) and place >= Own.REMAINING]
 
     def not_of_market(self) -> list[str]:
         """The features that the trader's own doing, or the clock, has a part in."""

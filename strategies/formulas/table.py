@@ -77,7 +77,8 @@ class Tabulator:
 
 def _most_rows(settings: PolicySettings, events: Events) -> int:
     """Those that are never written take no memory."""
-    return int(np.count_nonzero(events["kind"] == Kind.TRADE.value)) // settings.decide_every + 2
+    can_prompt = events["more"] == 0 if settings.decide_on == "any" else events["kind"] == Kind.TRADE.value
+    return int(np.count_nonzero(can_prompt)) // settings.decide_every + 2
 
 
 def _check_streams(

@@ -128,6 +128,15 @@ class Words:
     def queue_ahead(self) -> Node:
         return self._own(Own.QUEUE_AHEAD)
 
+    def remaining(self) -> Node:
+        return self._own(Own.REMAINING)
+
+    def time_left(self) -> Node:
+        return self._own(Own.TIME_LEFT)
+
+    def order_side(self) -> Node:
+        return self._own(Own.ORDER_SIDE)
+
     def pnl(self) -> Node:
         return self._own(Own.PNL)
 

@@ -4,7 +4,7 @@ Those levels are the best, the worst, the ones that its orders rest at or could 
 The rules then read the same from its short ladders as they would from whole ones.
 """
 
-from tapewise.strategies.engine.state import SymbolState
+from tapewise.strategies.engine.state import Cadence, SymbolState
 from tapewise.training.engine.book_history import (
     NO_LEVEL,
     BookHistory,
@@ -63,6 +63,8 @@ def look_up(
     last = history.updates[following].last_of_run
     if symbol.order_count:  # up to a change of their levels, one update does to queues what all would
         last = max(min(last, view.next_change - 1), following)
+    if episode.trader.cadence.on_book:
+        last = _up_to_decision(episode.trader.cadence, events, history, following, last)
     is_plain = symbol.data.has_book and symbol.data.prints.last_price > 0 and not is_in_transit(venue)
     if not is_plain or event_at(events, history.updates[last].stop - 1).ts_ns >= venue.next_funding_ns:
         last = following
@@ -77,6 +79,8 @@ def skip_run(venue: Venue, episode: Episode, events: Events, history: BookHistor
     """For a book row before an episode starts, when only the last update of a run matters."""
     view = episode.views[index]
     view.update = history.updates[view.update + 1].last_of_run
+    if history.updates[view.update].stop > episode.start:
+        view.update = updates_before(history, episode.start)
     episode.cursor = history.updates[view.update].stop
     _show(venue, episode, history, index)
     return _stand_in(event_at(events, episode.cursor - 1), 0)
@@ -93,6 +97,18 @@ def show_books(venue: Venue, episode: Episode, books: Books, has_new_orders: boo
 @kernel
 def is_in_transit(venue: Venue) -> bool:
     return in_transit(venue.inbound) + in_transit(venue.outbound) > 0
+
+
+@kernel
+def _up_to_decision(cadence: Cadence, events: Events, history: BookHistory, first: int, last: int) -> int:
+    """The first of these updates that may prompt one, or else the last. Their times are in order."""
+    while cadence.interval_ns and first < last:
+        middle = (first + last) >> 1
+        if event_at(events, history.updates[middle].stop - 1).ts_ns >= cadence.next_ns:
+            last = middle
+        else:
+            first = middle + 1
+    return first
 
 
 @kernel

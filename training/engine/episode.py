@@ -16,6 +16,15 @@ class BookView(Record):
     has_taken: bool  # or it may have, since it was shown
 
 
+class LastStep(Record):
+    """As the last step ended."""
+
+    mid: int
+    cost_bps: float  # of its parent orders
+    paced_share: float  # what an even pace had left of the order in hand
+    mark_gap: float  # what the position was worth at the mid, beyond its worth at the mark
+
+
 class Episode(Record):
     cursor: int  # the next event
     start: int  # events before it only warm the trader's view of the market
@@ -37,6 +46,10 @@ class Episode(Record):
     has_reward: bool  # a formula for it
     fees: float  # of this step's fills, as is their value
     traded: float
+    draw: float  # from 0 to 1, for what its task leaves to chance
+    objective: float  # the sum of its task's rewards
+    reduces_variance: bool
+    last_steps: Table[LastStep]  # one a symbol, unless the reward is only the change in equity
     trader: Trader
     # For one of a vector's envs:
     point: int  # the next decision point
@@ -47,7 +60,7 @@ class Episode(Record):
 
 
 class StepResult(NamedTuple):
-    change: float  # the reward, before any penalty
+    change: float  # the task's reward, before any formula or penalty for a rejection
     reward: float
     terminated: bool
     truncated: bool

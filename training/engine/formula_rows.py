@@ -1,6 +1,6 @@
 """An episode's formulas. What depends on the market alone is read from the tape's table."""
 
-from tapewise.strategies.engine.formulas import load_markets, note_decision, reward_of
+from tapewise.strategies.engine.formulas import load_markets, reward_of
 from tapewise.training.engine.episode import Episode, is_at_end
 from tapewise.venue.compiler import Float32Grid, kernel
 
@@ -14,7 +14,6 @@ def take_row(episode: Episode, rows: Float32Grid) -> bool:
     if episode.row <= episode.cold_rows:
         return False
     load_markets(episode.trader, rows[episode.row - 1])
-    note_decision(episode.trader, episode.ts_ns)
     return True
 
 

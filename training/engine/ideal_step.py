@@ -2,7 +2,7 @@
 
 import math
 
-from tapewise.strategies.engine.trader import on_own_event
+from tapewise.strategies.engine.trader import begin_decision, on_own_event
 from tapewise.training.engine.episode import Episode, StepResult, close_step, is_truncated
 from tapewise.training.engine.formula_rows import step_reward, take_last_row, take_row
 from tapewise.training.engine.warming import warm_trader
@@ -25,13 +25,15 @@ def run_ideal_step(episode: Episode, events: Events, rows: Float32Grid, share: f
         episode.cursor += 1
         if event.symbol_id != symbol.symbol_id:
             continue
+        episode.ts_ns = event.ts_ns
         if event.kind == Kind.TRADE:
-            episode.ts_ns, delta = event.ts_ns, target - symbol.position.qty
+            delta = target - symbol.position.qty
             if delta:
                 side = BUY if delta > 0 else SELL
                 episode.realized_pnl += apply_fill(symbol.position, side, event.price, abs(delta))
                 episode.traded += notional(event.price, abs(delta))
         if on_own_event(episode.trader, symbol, event) and take_row(episode, rows):
+            begin_decision(episode.trader, episode.ts_ns)
             break
     take_last_row(episode, rows)
     price, realized = symbol.data.prints.last_price, episode.realized_pnl

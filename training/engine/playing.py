@@ -3,9 +3,12 @@
 from typing import NamedTuple
 
 from tapewise.strategies.bundles.deciding import Decider, choose_action
+from tapewise.strategies.engine.baselines import follow_baseline
 from tapewise.strategies.engine.observation import write_observation
+from tapewise.strategies.engine.parent import write_parent_notes
+from tapewise.strategies.engine.quoting import write_quote_notes
 from tapewise.strategies.engine.state import Trader
-from tapewise.training.engine.episode import Episode, StepResult, is_truncated
+from tapewise.training.engine.episode import Episode, StepResult
 from tapewise.training.engine.venue_step import finish_step, open_step, run_to_decision
 from tapewise.venue.compiler import (
     Float32Grid,
@@ -25,7 +28,8 @@ from tapewise.venue.units import SCALE
 class Chunk(NamedTuple):
     """Each grid has a row a step."""
 
-    actions: Float64Grid  # with no network, they are read and not written
+    actions: Float64Grid  # with no network and no baseline, they are read and not written
+    baseline: int
     markets: Float64Grid
     results: Table[StepResult]
     places: Int64s  # of the observation, at which the network is shown `stand_ins`
@@ -54,12 +58,14 @@ def play(
             for index in range(len(chunk.places)):
                 decider.observation[chunk.places[index]] = chunk.stand_ins[step, index]
             choose_action(decider, actions[step])
+        elif chunk.baseline and not episode.is_mid_step:
+            follow_baseline(trader, chunk.baseline, actions[step])
         open_step(venue, episode, events, None, actions[step])
         if not run_to_decision(venue, episode, events, None, rows):
             return step, False
-        chunk.results[step] = finish_step(venue, episode)
+        chunk.results[step] = result = finish_step(venue, episode)
         write_markets(venue, trader, chunk.markets[step])
-        if venue.account.liquidations or is_truncated(episode):
+        if result.terminated or result.truncated:
             return step + 1, True
     return len(actions), False
 
@@ -71,8 +77,14 @@ def note_markets(venue: Venue, trader: Trader, markets: Float64Grid, step: int) 
 
 @kernel
 def write_markets(venue: Venue, trader: Trader, out: Float64s) -> None:
-    """The venue's position in each of the trader's symbols, and then each one's mark."""
+    """The venue's position in each of the trader's symbols, each one's mark, and then its task's notes."""
     count = len(trader.symbols)
+    at = 2 * count
     for index in range(count):
-        market = venue.markets[market_index(venue, trader.symbols[index].symbol_id)]
+        symbol = trader.symbols[index]
+        market = venue.markets[market_index(venue, symbol.symbol_id)]
         out[index], out[count + index] = market.position.qty / SCALE, market.mark / SCALE
+        if len(symbol.quoting):
+            at = write_quote_notes(symbol, out, at)
+        elif len(symbol.parent):
+            at = write_parent_notes(symbol, out, at)

@@ -34,7 +34,7 @@ class SymbolAtPoint(Record):
 
 
 class DecisionPoint(Record):
-    event: int  # the trade that prompts the decision
+    event: int  # the first row of what prompts the decision
     ts_ns: int
     symbols: Table[SymbolAtPoint]
 

@@ -1,10 +1,12 @@
 """One step against the simulated venue, in the order that the Runner keeps: venue, reports, trader."""
 
+from tapewise.strategies.engine.parent import draw_parent
 from tapewise.strategies.engine.state import symbol_index
-from tapewise.strategies.engine.trader import on_action, on_own_event, on_report
+from tapewise.strategies.engine.trader import begin_decision, on_action, on_own_event, on_report
 from tapewise.training.engine.book_view import look_up, show_books
 from tapewise.training.engine.episode import Episode, StepResult, close_step, is_truncated
 from tapewise.training.engine.formula_rows import step_reward, take_last_row, take_row
+from tapewise.training.engine.rewards import task_reward
 from tapewise.training.engine.sharing import Shared
 from tapewise.training.engine.skipping import find_point, is_idle, skip_to_point
 from tapewise.training.engine.warming import warm_trader, warm_venue
@@ -37,9 +39,12 @@ def open_step(
             send(venue, trader.outbox[index])
         if shared is not None and trader.outbox_count:
             show_books(venue, episode, shared.books, True)
-    elif episode.start:
+        return
+    if episode.start:
         warm_trader(episode, events, venue, shared)
         warm_venue(venue, episode)
+    if _has_one_parent(episode):
+        draw_parent(trader.symbols[0], episode.draw)
 
 
 @kernel
@@ -47,7 +52,7 @@ def run_to_decision(
     venue: Venue, episode: Episode, events: Events, shared: Shared | None, rows: Float32Grid
 ) -> bool:
     """False if the venue's fills must be drained, or the next window is needed: then call again."""
-    trader, next_point = episode.trader, 0
+    trader, next_point, is_decision = episode.trader, 0, True
     if shared is not None and episode.has_begun:
         find_point(episode, shared.points)
         next_point = shared.points[episode.point].event if 0 < episode.point < len(shared.points) else 0
@@ -79,8 +84,11 @@ def run_to_decision(
         if episode.has_more and not venue.account.liquidations:
             return False
         take_last_row(episode, rows)
+        is_decision = False
     if shared is not None:
         show_books(venue, episode, shared.books, False)
+    if is_decision:
+        begin_decision(trader, episode.ts_ns)
     return True
 
 
@@ -90,13 +98,18 @@ def finish_step(venue: Venue, episode: Episode) -> StepResult:
     market = venue.markets[market_index(venue, trader.symbols[episode.last_desk].symbol_id)]
     unrealized = total_unrealized_pnl(venue)
     change = close_step(episode, account.wallet + unrealized)
-    reward, open_orders = step_reward(episode, change), 0
+    noise = 0.0
+    if len(episode.last_steps):
+        change, noise = task_reward(venue, episode, change)
+    episode.objective += change
+    reward, open_orders = step_reward(episode, change - noise if episode.reduces_variance else change), 0
     for index in range(len(trader.symbols)):
         open_orders += trader.symbols[index].order_count
     return StepResult(
         change,
         reward - episode.reject_penalty if episode.reject_reason else reward,
-        account.liquidations > 0,
+        account.liquidations > 0
+        or (_has_one_parent(episode) and trader.symbols[0].parent[0].progress.is_done),
         is_truncated(episode),
         episode.ts_ns,
         market.symbol_id,
@@ -113,3 +126,10 @@ def finish_step(venue: Venue, episode: Episode) -> StepResult:
         episode.reject_reason,
         episode.was_clipped,
     )
+
+
+@kernel
+def _has_one_parent(episode: Episode) -> bool:
+    """Then the episode is that order."""
+    parent = episode.trader.symbols[0].parent
+    return len(parent) > 0 and not parent[0].series.repeats

@@ -12,6 +12,7 @@ from tapewise.replay.merge import in_tape_order
 from tapewise.replay.source import Prints, Source, TapeSymbol
 from tapewise.replay.survey import Survey
 from tapewise.replay.tape import Tape, TapeLike
+from tapewise.strategies.settings import PolicySettings
 from tapewise.venue.errors import InputError
 from tapewise.venue.events import Events, Kind
 
@@ -70,6 +71,20 @@ class EnvEvents:
 def trade_places(events: Events, ids: list[int]) -> NDArray[np.intp]:
     is_own = events["symbol_id"] == ids[0] if len(ids) == 1 else np.isin(events["symbol_id"], ids)
     return np.flatnonzero(is_own & (events["kind"] == Kind.TRADE.value))
+
+
+def prompt_places(events: Events, settings: PolicySettings) -> NDArray[np.intp]:
+    """The rows that can prompt a decision."""
+    if settings.decide_on == "trades":
+        return trade_places(events, settings.symbol_ids)
+    is_own = np.isin(events["symbol_id"], settings.symbol_ids)
+    return np.flatnonzero(is_own & (events["kind"] != Kind.MARK.value) & (events["more"] == 0))
+
+
+def first_rows_of(events: Events, places: NDArray[np.intp]) -> NDArray[np.intp]:
+    """Of the updates that end at these rows. A trade is its own."""
+    firsts = np.append(0, np.flatnonzero(events["more"] == 0) + 1)
+    return firsts[np.searchsorted(firsts, places, "right") - 1]
 
 
 def open_feed(sources: Mapping[int, TapeLike]) -> EnvEvents:

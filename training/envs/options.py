@@ -12,6 +12,7 @@ from tapewise.strategies.observer import one_each
 from tapewise.strategies.settings import (
     DEFAULT_SLOTS,
     ActionSettings,
+    DecideOn,
     Duration,
     ObservationSettings,
     PolicySettings,
@@ -19,8 +20,10 @@ from tapewise.strategies.settings import (
     SymbolSettings,
     funding_of,
 )
+from tapewise.strategies.tasks.kinds import Task
 from tapewise.training.envs.events import EnvEvents
 from tapewise.training.envs.formulas import History
+from tapewise.training.envs.tasks import refuse_others_options, task_and_limit, task_name
 from tapewise.venue.errors import InputError
 from tapewise.venue.profile import VenueProfile
 from tapewise.venue.units import SCALE, whole_number
@@ -59,6 +62,15 @@ class EnvOptions:
     seed: int | None = None
     reward: str | None = None
     history: "History | None" = None
+    task: str | Mapping[int, Task] = "position"
+    decide_on: DecideOn = "trades"
+    quote_size: BySymbol | None = None
+    inventory_penalty: float | None = None
+    requote_ticks: int | None = None
+    quantity: float | tuple[float, float] | None = None
+    within: Duration | None = None
+    side: str | None = None
+    reduce_variance: bool = False
 
     def _settle(
         self, symbol_ids: list[int], venue: VenueProfile | None, is_keyed: bool
@@ -67,8 +79,6 @@ class EnvOptions:
         has_venue = venue is not None
         self.action_mode = self.action_mode or ("continuous" if has_venue else "discrete")
         self._check(has_venue, is_keyed)
-        if self.max_position is None:
-            self.max_position = self.qty
         builders, (features, reward) = {}, read_features(self.features)
         if self.observation_builder is not None:
             builders = one_each(self.observation_builder, symbol_ids, "observation_builder")
@@ -82,10 +92,13 @@ class EnvOptions:
         if self.reward is not None and self.reward_fn is not None:
             raise InputError("give a reward formula or reward_fn, not both")
 
-        own = {name: one_each(getattr(self, name), symbol_ids, name) for name in PER_SYMBOL}
+        own = {name: one_each(getattr(self, name), symbol_ids, name) for name in (*PER_SYMBOL, "quote_size")}
         symbols = {}
         for symbol_id in symbol_ids:
-            values = vars(self) | {name: own[name][symbol_id] for name in PER_SYMBOL} | {"features": features}
+            values = (
+                vars(self) | {name: each[symbol_id] for name, each in own.items()} | {"features": features}
+            )
+            task, values["max_position"] = task_and_limit(values, symbol_id)
             values["qty"] = self.qty if self.action_mode == "discrete" else None
             action = ActionSettings.checked(**{name: values[name] for name in ActionSettings.model_fields})
             if isinstance(builder := builders.get(symbol_id), ObservationBuilder):
@@ -93,15 +106,35 @@ class EnvOptions:
             observation = ObservationSettings.checked(
                 **{n: values[n] for n in ObservationSettings.model_fields}
             )
-            symbols[symbol_id] = SymbolSettings(observation=observation, action=action)
+            symbols[symbol_id] = SymbolSettings(observation=observation, action=action, task=task)
         has_formulas = isinstance(features, dict) or self.reward is not None
         funding = funding_of(venue) if venue and has_formulas else {}
         cadence = self.decide_every, self.decision_interval
-        return PolicySettings.checked(symbols, is_keyed, *cadence, reward=self.reward, **funding), builders
+        settings = PolicySettings.checked(
+            symbols, is_keyed, *cadence, decide_on=self.decide_on, reward=self.reward, **funding
+        )
+        if self.max_position is None:
+            limits = {i: symbol.action.max_position for i, symbol in symbols.items()}
+            self.max_position = limits if len(set(limits.values())) > 1 else limits[symbol_ids[0]]
+        if (formulas := settings.formulas(with_reward=True)) and not settings.task.features:
+            for word in formulas.parent_words():
+                raise InputError(f"the word {word} is for the task execute, and this is {settings.task.name}")
+        return settings, builders
 
     def _check(self, has_venue: bool, is_keyed: bool) -> None:
         if self.action_mode not in ("continuous", "discrete"):
             raise InputError(f"action_mode must be 'continuous' or 'discrete', not {self.action_mode!r}")
+        if not isinstance(self.task, Mapping):
+            self.task = task_name(self.task)
+            refuse_others_options(self.task, vars(self))
+        if isinstance(self.task, str) and self.task != "position" and self.action_mode == "discrete":
+            raise InputError(
+                f"the task {self.task} needs continuous actions, and a venue: use from_venue_stack"
+            )
+        if not has_venue and self.decide_on != "trades":
+            raise InputError("ideal fills come at trades, and so must decisions: use from_venue_stack")
+        if self.side is not None and str(self.side).lower() not in ("buy", "sell"):
+            raise InputError(f"side must be 'buy' or 'sell', not {self.side!r}")
         if not has_venue and (is_keyed or self.action_mode == "continuous"):
             raise InputError("continuous actions and several symbols need a venue: use from_venue_stack")
         if is_keyed and self.action_mode == "discrete":

@@ -5,10 +5,12 @@ from typing import Any
 
 from tapewise.replay.rules import instruments_of
 from tapewise.replay.tape import Tape
-from tapewise.strategies.builtin import quantity_worth
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.formulas.files import read_features
 from tapewise.strategies.observation_builder import ObservationBuilder
+from tapewise.strategies.settings import PolicySettings
+from tapewise.strategies.tasks.kinds import Task
+from tapewise.strategies.tasks.sizes import quantity_worth
 from tapewise.training.envs.options import PER_SYMBOL
 from tapewise.training.envs.streamed import StreamedEnv
 from tapewise.venue.errors import InputError
@@ -45,15 +47,17 @@ def history_option(options: Mapping[str, Any], earlier: Tape | None) -> dict[str
     return {"history": earlier} if isinstance(read_features(features).features, dict) else {}
 
 
-def env_for_bundle(bundle: Bundle, tape: Tape, stack: VenueStack, earlier: Tape | None = None) -> StreamedEnv:
+def env_for_bundle(
+    bundle: Bundle, tape: Tape, stack: VenueStack, earlier: Tape | None = None, has_builder: bool = True
+) -> StreamedEnv:
     """The bundle must already have the tape's symbol ids. Its formulas warm up on any `earlier` tape."""
-    options = bundle_options(bundle)
+    options = bundle_options(bundle, has_builder)
     source = tape_options(tape, bundle.symbol_ids, bundle._manifest.settings.is_keyed)
     return StreamedEnv.from_venue_stack(stack, **source, **options, **history_option(options, earlier))
 
 
-def bundle_options(bundle: Bundle) -> dict[str, Any]:
-    settings, custom = bundle._manifest.settings, bundle._builders()
+def bundle_options(bundle: Bundle, has_builder: bool = True) -> dict[str, Any]:
+    settings, custom = bundle._manifest.settings, bundle._builders() if has_builder else {}
     actions = {i: symbol.action for i, symbol in settings.symbols.items()}
     first = actions[bundle.symbol_ids[0]]
     default = {i: ObservationBuilder(**dict(symbol.observation)) for i, symbol in settings.symbols.items()}
@@ -65,6 +69,10 @@ def bundle_options(bundle: Bundle) -> dict[str, Any]:
         "qty": first.qty or first.max_position,
         "max_price_offset_ticks": first.max_price_offset_ticks,
         "reference_price": first.reference_price,
-        "decide_every": settings.decide_every,
-        "decision_interval": f"{settings.decision_interval_ns}ns" if settings.decision_interval_ns else None,
+        "task": tasks_of(settings),
+        **settings.cadence,
     }
+
+
+def tasks_of(settings: PolicySettings) -> dict[int, Task]:
+    return {i: symbol.task for i, symbol in settings.symbols.items()}

@@ -101,7 +101,7 @@ class SampledEnv(FloxVectorEnv):
             last = table.places[-1] if len(table.places) else trade_places(own, self._symbol_ids)[-1]
             opening.cursor = opening.start = first
             opening.end, opening.cold_rows = first + last + 1, first_row + table.cold_rows
-            steps = min(self.episode_steps or 0, kept.decisions // 2)
+            steps = min(self._steps_to_follow or 0, kept.decisions // 2)
             spans.append(Span(first, opening, own, table, first_row, steps))
             first_row += len(table.places)
         self._hold_spans(events, replace(NO_TABLE, rows=rows), spans)
@@ -115,16 +115,18 @@ class SampledEnv(FloxVectorEnv):
     def _sizes(self, feed: EnvEvents) -> tuple[float, float]:
         """How many events fill a window, and a span."""
         settings, formulas, rows = self._settings, self._settings.formulas(with_reward=True), feed.survey.rows
-        decisions = sum(feed.survey[i].trades for i in feed.symbol_ids) / settings.decide_every
+        prompts = rows if settings.decide_on == "any" else sum(feed.survey[i].trades for i in feed.symbol_ids)
+        decisions, tape_ns = prompts / settings.decide_every, feed.span_ns[1] - feed.span_ns[0]
         if interval_ns := settings.decision_interval_ns:
-            decisions = min(decisions, (feed.span_ns[1] - feed.span_ns[0]) / interval_ns + 1)
+            decisions = min(decisions, tape_ns / interval_ns + 1)
         table_bytes = 4 * len(formulas.own.inputs) * len(feed.symbol_ids) + 8 if formulas else 0
         point_bytes = min(_POINT_BYTES * len(feed.symbol_ids) * decisions / rows, MOST_POINT_BYTES)
         index_bytes = _BOOK_INDEX_BYTES * feed.has_book + point_bytes
         window = WINDOW_BYTES / (EVENT.itemsize + index_bytes + table_bytes * decisions / rows)
         if self._feed.survey.rows <= window:
             return window, math.inf
-        episodes = _EPISODES_A_SPAN * (self.episode_steps or 0) * rows / decisions
+        share = self._task.duration_ns / (tape_ns or 1) or (self.episode_steps or 0) / decisions
+        episodes = _EPISODES_A_SPAN * share * rows
         return window, min(max(episodes, window / _SPANS_A_WINDOW), window / 2)
 
     def _decisions(self, events: Events, table: FormulaTable) -> int:

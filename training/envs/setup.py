@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import difflib
+import warnings
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
@@ -15,18 +16,21 @@ from numpy.typing import NDArray
 from tapewise.replay.arrays import in_batches
 from tapewise.replay.tape import TapeLike
 from tapewise.strategies.actions import DiscreteActions, continuous_action, keyed_action
+from tapewise.strategies.engine.parent import DECISIONS_TO_FINISH
 from tapewise.strategies.formulas.table import FormulaTable
 from tapewise.strategies.observer import Observation, Observer
 from tapewise.strategies.policy import DISCRETE_QTY_ATTRIBUTE
-from tapewise.strategies.settings import ActionSettings, PolicySettings
+from tapewise.strategies.settings import PolicySettings, SymbolSettings
+from tapewise.strategies.tasks.fitting import with_fits
 from tapewise.training.envs.events import EnvEvents, open_feed
 from tapewise.training.envs.formulas import Tables
 from tapewise.training.envs.options import EnvOptions, warn_of_coarse_ticks
 from tapewise.training.envs.starts import Span, Starts, new_episode
+from tapewise.training.envs.tasks import check_possible
 from tapewise.venue.blueprint import Blueprint
 from tapewise.venue.errors import InputError
 from tapewise.venue.events import Events
-from tapewise.venue.messages import MAX_SYMBOL_ID, Tif
+from tapewise.venue.messages import BUY, MAX_SYMBOL_ID, SELL
 from tapewise.venue.simulator import Simulator
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.units import SCALE, whole_number
@@ -49,6 +53,9 @@ class EnvSetup(EnvOptions):
             sorted(sources), stack.profile if stack else None, tapes is not None
         )
         self._feed, self._table = self._open(sources)
+        if stack:
+            self._fit_task(stack)
+        self._task = self._settings.task
         self._observer = Observer(self._settings, self._builders)
         self._symbol_ids = self._settings.symbol_ids
         first = self._settings.symbols[self._symbol_ids[0]].action
@@ -57,8 +64,10 @@ class EnvSetup(EnvOptions):
         wallet = stack._simulator.blueprint.equity if stack else 0.0
         template = new_episode(self._feed, self._table, self._settings, self.episode_steps)
         template.trader.wallet = template.trader.opening_wallet = wallet
-        template.reject_penalty = self.reject_penalty
-        whole = Span(0, template, self._feed.events, self._table, 0, self.episode_steps)
+        template.reject_penalty, template.reduces_variance = self.reject_penalty, self.reduce_variance
+        if self.side:
+            template.trader.symbols[0].parent[0].side = BUY if self.side.lower() == "buy" else SELL
+        whole = Span(0, template, self._feed.events, self._table, 0, self._steps_to_follow)
         self._starts = Starts(self._feed.events, self._settings, [whole])
         if stack:
             warn_of_coarse_ticks(self._settings, self._feed)
@@ -68,6 +77,23 @@ class EnvSetup(EnvOptions):
         """The env's trades as `(ts_ns, price, qty, side)`."""
         rows = self._feed.events[self._feed.trade_places()][["ts_ns", "price", "qty", "side"]].tolist()
         return [(ts_ns, price / SCALE, qty / SCALE, side) for ts_ns, price, qty, side in rows]
+
+    @property
+    def _steps_to_follow(self) -> int | None:
+        """A random start, and the time that its task needs. None if every episode is the whole tape."""
+        return DECISIONS_TO_FINISH if self._task.duration_ns else self.episode_steps
+
+    def _fit_task(self, stack: VenueStack) -> None:
+        check_possible(self._settings, self._feed, stack)
+        if self._settings.task.needs_fit:
+            fees = {
+                i: stack.profile.maker_rate * price / SCALE for i, price in self._feed.first_prices.items()
+            }
+            self._settings = with_fits(self._settings, self._batches(), fees)
+        self.inventory_penalty = getattr(self._settings.task, "inventory_penalty", None)
+        if self._settings.decide_on == "any" and not self._feed.has_book:
+            message = "the tape has no order book, so only trades prompt decisions"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
 
     def _open(self, sources: Mapping[int, TapeLike]) -> tuple[EnvEvents, FormulaTable]:
         feed = open_feed(sources)
@@ -93,24 +119,24 @@ class EnvSetup(EnvOptions):
 
     def _read_continuous(self, action: Any, batch: tuple[int, ...] = ()) -> NDArray[np.float64]:
         if self._has_keyed_actions:
-            return keyed_action(action, self._symbol_ids, batch)
-        return continuous_action(action, len(self._symbol_ids), batch)
+            return keyed_action(action, self._task, self._symbol_ids, batch)
+        return continuous_action(action, self._task, len(self._symbol_ids), batch)
 
     def _new_action_space(self) -> spaces.Space[Any]:
         if self._discrete:
             space: spaces.Space[Any] = spaces.Discrete(3)
             setattr(space, DISCRETE_QTY_ATTRIBUTE, self.qty)
             return space
-        rules = {str(i): self._settings.symbols[i].action for i in self._symbol_ids}
+        rules = {str(i): self._settings.symbols[i] for i in self._symbol_ids}
         if self._has_keyed_actions:
             return spaces.Dict({key: action_box([rule]) for key, rule in rules.items()})
         return action_box(list(rules.values()))
 
 
-def action_box(rules: list[ActionSettings]) -> spaces.Box:
-    low = [(-1, -rule.max_price_offset_ticks, 0) for rule in rules]
-    high = [(1, rule.max_price_offset_ticks, max(Tif)) for rule in rules]
-    return spaces.Box(np.array(low, np.float32).ravel(), np.array(high, np.float32).ravel())
+def action_box(symbols: list[SymbolSettings]) -> spaces.Box:
+    bounds = [own.task.bounds(own.action.max_price_offset_ticks) for own in symbols]
+    low, high = np.array(bounds, np.float32).reshape(-1, 2).T
+    return spaces.Box(low, high)
 
 
 def space_like(observation: Observation) -> spaces.Space[Any]:

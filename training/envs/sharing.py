@@ -11,7 +11,7 @@ from tapewise.training.engine.episode import Episode
 from tapewise.training.engine.sharing import Shared
 from tapewise.training.engine.skipping import DecisionPoint, note_points
 from tapewise.training.envs.books import books_of
-from tapewise.training.envs.events import EnvEvents, trade_places
+from tapewise.training.envs.events import EnvEvents, first_rows_of, prompt_places
 from tapewise.training.envs.starts import Span
 from tapewise.venue.compiler import References
 from tapewise.venue.engine.state import Venue
@@ -47,12 +47,12 @@ def shared_for(feed: EnvEvents, spans: Sequence[Span], settings: PolicySettings,
 
 
 def _points_in(span: Span, settings: PolicySettings) -> NDArray[np.intp]:
-    """Each interval's first trade, and the last trade. None if time ever goes backwards."""
-    trades, times = trade_places(span.events, settings.symbol_ids), span.events["ts_ns"]
+    """What prompts each interval's decision, and the episode's end. None if time ever goes backwards."""
+    prompts, times = prompt_places(span.events, settings), span.events["ts_ns"]
     if (times[1:] < times[:-1]).any():
-        return trades[:0]
-    trades = trades[span.first + trades < span.opening.end]
-    is_point = np.diff(times[trades] // settings.decision_interval_ns, prepend=-1) != 0
+        return prompts[:0]
+    prompts = prompts[span.first + prompts < span.opening.end]
+    is_point = np.diff(times[prompts] // settings.decision_interval_ns, prepend=-1) != 0
     is_point[-1:] = True
-    places: NDArray[np.intp] = span.first + trades[is_point]
-    return places
+    places = prompts[is_point]
+    return span.first + (first_rows_of(span.events, places) if settings.decide_on == "any" else places)

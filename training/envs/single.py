@@ -15,9 +15,9 @@ from numpy.typing import NDArray
 from tapewise.replay.tape import TapeLike
 from tapewise.strategies.actions import warn_of_clipping
 from tapewise.strategies.engine.calls import observe
-from tapewise.strategies.engine.decoding import ACTION_WIDTH
 from tapewise.strategies.observer import Observation
 from tapewise.strategies.settings import PolicySettings
+from tapewise.strategies.tasks.parent_order import progress_of
 from tapewise.training.engine.calls import step_ideal, step_one
 from tapewise.training.engine.episode import Episode
 from tapewise.training.envs.builder_feed import BuilderFeed
@@ -30,6 +30,7 @@ from tapewise.training.envs.info import (
     results_table,
 )
 from tapewise.training.envs.setup import EnvSetup, space_like
+from tapewise.training.envs.starts import Start
 from tapewise.venue.errors import InputError
 from tapewise.venue.simulator import Simulator
 from tapewise.venue.stack import VenueStack
@@ -66,7 +67,7 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
         self._builder_feed = BuilderFeed(self._feed, self._starts, self._observer)
         self._results = results_table(1)
         self._results_row: Any = self._results.raw_rows().data
-        self._hold = self._last_action = np.full(ACTION_WIDTH * len(self._symbol_ids), math.nan)
+        self._hold = self._last_action = np.full(len(self._task.axes) * len(self._symbol_ids), math.nan)
         self._action_buffer = self._hold.copy()
         self._box_shape = None if self._discrete or self._has_keyed_actions else self._hold.shape
         self._observation_space: spaces.Space[Any] | None = None
@@ -101,7 +102,7 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
         # Found at first use, since a subclass's `_observation` may need all of its `__init__` to have run.
         if self._observation_space is None:
             if self._overrides_observation() and not self._has_reset:
-                self._restart(self._starts.template.memory, 0, 0)
+                self._restart(Start(self._starts.template.memory))
             elif not self._has_reset:
                 self._observer.reset()
             self._observation_space = space_like(self._observation())
@@ -116,7 +117,7 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
         super().reset(seed=seed)
         if seed is not None:
             self.action_space.seed(seed)
-        self._restart(*self._starts.draw(self.np_random))
+        self._restart(self._starts.draw(self.np_random))
         self._has_reset = self._is_running = True
         return self._observation(), self._last_info
 
@@ -137,11 +138,16 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
             reward = custom_reward(self.reward_fn, self, info, results[0], self.reject_penalty)
         self._last_total_pnl = info["realized_pnl"] + info["unrealized_pnl"]
         if results[-1]:
-            warn_of_clipping()
+            warn_of_clipping(self._task)
         if self._returns_written:
             observation, self._written = self._written, None
             return observation, reward, terminated, truncated, info
         return self._observation(), reward, terminated, truncated, info
+
+    def progress(self) -> dict[str, Any] | None:
+        """Of the episode's parent order, if it has one: the keys of `tapewise execute --json`."""
+        parents = self._trader.symbols[0].parent
+        return progress_of(parents[0]) if len(parents) else None
 
     def render(self) -> Any:
         info = self._last_info
@@ -160,16 +166,16 @@ class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):
             observe(self._trader, written)
         return written if self._observer.is_plain else self._observer.present(written, self._trader)
 
-    def _restart(self, memory: NDArray[np.int64], start: int, row: int) -> None:
+    def _restart(self, start: Start) -> None:
         if self._simulator:
             if self._simulator.blueprint is not self._blueprint:
                 self._blueprint = self._prepare(self._simulator)
             self._simulator.reset()
             self._simulator.driver = self._claim
-        self._episode.memory[:] = memory
-        self._episode.start, self._episode.row = start, row
+        episode = self._episode
+        episode.memory[:], episode.start, episode.row, episode.draw = start
         if self._observer.custom:
-            self._builder_feed.restart(self._observer, start)
+            self._builder_feed.restart(self._observer, start.start)
         self._last_total_pnl = 0.0
         self._advance(self._hold)
 

@@ -13,12 +13,21 @@ from tapewise.strategies.formulas.table import FormulaTable
 from tapewise.strategies.settings import PolicySettings
 from tapewise.training.engine.calls import warm
 from tapewise.training.engine.episode import Episode
-from tapewise.training.envs.events import EnvEvents, trade_places
+from tapewise.training.envs.events import EnvEvents, first_rows_of, trade_places
 from tapewise.venue.engine.book import BOOK_DEPTH
 from tapewise.venue.events import Events
 
 _UNLIMITED = 2**62
 _MIN_CHECKPOINT_GAP = 512
+
+
+class Start(NamedTuple):
+    """An episode's memory, and what to set in it."""
+
+    memory: NDArray[np.int64]
+    start: int = 0
+    row: int = 0
+    draw: float = 0.0
 
 
 class Span(NamedTuple):
@@ -34,7 +43,10 @@ class Span(NamedTuple):
 
 def new_episode(feed: EnvEvents, table: FormulaTable, settings: PolicySettings, steps: int | None) -> Episode:
     sizes = settings.table_sizes(feed.has_book, settings.formulas(with_reward=True))
-    episode = Episode.allocate(**sizes, views=len(feed.symbol_ids), taken=BOOK_DEPTH * feed.has_book)
+    symbols, taken = len(feed.symbol_ids), BOOK_DEPTH * feed.has_book
+    episode = Episode.allocate(
+        **sizes, views=symbols, taken=taken, last_steps=symbols * bool(settings.task.table)
+    )
     settings.write(episode.trader)
     episode.end, episode.max_steps, episode.cold_rows = feed.end, steps or _UNLIMITED, table.cold_rows
     episode.has_reward = settings.reward is not None
@@ -44,18 +56,19 @@ def new_episode(feed: EnvEvents, table: FormulaTable, settings: PolicySettings, 
 class Starts:
     def __init__(self, events: Events, settings: PolicySettings, spans: Sequence[Span]) -> None:
         self._events, self._settings, self.spans = events, settings, spans
-        self.template = spans[0].opening
+        self.template, self._duration_ns = spans[0].opening, settings.task.duration_ns
         # At this spacing, checkpoints take less memory than a sixth of the tape.
         self._gap = max(_MIN_CHECKPOINT_GAP, len(self.template.memory))
 
-    def draw(self, rng: np.random.Generator) -> tuple[NDArray[np.int64], int, int]:
-        """An episode's memory, and the `start` and `row` to set in it."""
+    def draw(self, rng: np.random.Generator) -> Start:
+        for_task = rng.random() if self._duration_ns else 0.0
         if self.spans[0].steps is None or self._totals[-1] < 2:
-            return self.template.memory, 0, 0
+            return Start(self.template.memory, draw=for_task)
         index = bisect_right(self._totals, drawn := int(rng.integers(self._totals[-1]))) - 1
         span, drawn = self.spans[index], drawn - self._totals[index]
         start = span.first + int(self._places[index][drawn])
-        return self.memory_before(start), start, span.first_row + span.table.cold_rows + drawn
+        memory = self._checkpoints[index][(start - span.first) // self._gap] if start else span.opening.memory
+        return Start(memory, start, span.first_row + span.table.cold_rows + drawn, for_task)
 
     def first_of(self, place: int) -> int:
         """The first event of its span."""
@@ -75,12 +88,19 @@ class Starts:
 
     @cached_property
     def _places(self) -> list[NDArray[np.intp]]:
-        return [self._places_in(span, span.steps or 0) for span in self.spans]
+        return [self._in_time(span, self._places_in(span, span.steps or 0)) for span in self.spans]
+
+    def _in_time(self, span: Span, places: NDArray[np.intp]) -> NDArray[np.intp]:
+        if not (self._duration_ns and len(places)):
+            return places
+        times = np.maximum.accumulate(span.events["ts_ns"][places])
+        return places[: np.searchsorted(times, times[-1] - self._duration_ns, "right")]
 
     def _places_in(self, span: Span, steps: int) -> NDArray[np.intp]:
         """The trades that have so many steps after them. With formulas, only those with a warm row."""
         if len(rows := span.table.places):
-            return rows[span.table.cold_rows : max(len(rows) - steps, 0)]
+            rows = rows[span.table.cold_rows : max(len(rows) - steps, 0)]
+            return first_rows_of(span.events, rows) if self._settings.decide_on == "any" else rows
         trades, settings = trade_places(span.events, self._settings.symbol_ids), self._settings
         if not settings.decision_interval_ns:
             return trades[: max(len(trades) - steps * settings.decide_every, 0)]

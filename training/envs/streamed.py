@@ -2,17 +2,19 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tapewise.replay.blocks import Blocks
 from tapewise.replay.tape import TapeLike
 from tapewise.strategies.formulas.table import FormulaTable
+from tapewise.strategies.tasks.parent_order import OrderSeries, rehearsal_of
 from tapewise.training.envs.events import NO_EVENTS, EnvEvents, joined_tape
 from tapewise.training.envs.formulas import NO_TABLE, Tables
 from tapewise.training.envs.single import FloxTradingEnv
+from tapewise.training.envs.starts import Start
 from tapewise.venue.events import Events
 from tapewise.venue.simulator import Simulator
 from tapewise.venue.stack import VenueStack
@@ -20,6 +22,15 @@ from tapewise.venue.stack import VenueStack
 
 class StreamedEnv(FloxTradingEnv):
     """It needs a venue, and each episode is the whole tape."""
+
+    @cached_property
+    def orders(self) -> OrderSeries | None:
+        """What its task works on, from the next reset."""
+        return rehearsal_of(self._task)
+
+    @property
+    def _steps_to_follow(self) -> None:
+        return None
 
     @property
     def rows_played(self) -> int:
@@ -39,12 +50,14 @@ class StreamedEnv(FloxTradingEnv):
             if (left := left - len(events)) <= 0:
                 return
 
-    def _restart(self, memory: NDArray[np.int64], start: int, row: int) -> None:
+    def _restart(self, start: Start) -> None:
         self._windows, self._window_start = self._read_windows(), 0
         self._feed, self._table = replace(self._feed, events=NO_EVENTS), NO_TABLE
         template = self._starts.template
         template.end, template.has_more = 0, True
-        super()._restart(template.memory, start, row)
+        if self.orders:
+            self.orders._write(template.trader.symbols[0])
+        super()._restart(start)
 
     def _go_on(self, simulator: Simulator, seen: int) -> int:
         episode, done = self._episode, self._feed.events

@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 from tapewise.replay.tape import TapeLike
 from tapewise.strategies.actions import warn_of_clipping
 from tapewise.strategies.builder_driver import BOOK_LEVELS_SHOWN
-from tapewise.strategies.engine.decoding import ACTION_WIDTH
 from tapewise.training.engine.calls import step_many
 from tapewise.training.engine.fetching import footprint_of
 from tapewise.training.envs.batches import MAX_ENVS, final_info, generators_for
@@ -76,7 +75,7 @@ class FloxVectorEnv(EnvSetup, VectorEnv[Any, Any, Any]):
         self._results = results_table(self.num_envs)
         self._is_backward = False
         self._all, self._all_mask = np.arange(self.num_envs), np.ones(self.num_envs, np.bool_)
-        self._hold = np.full((self.num_envs, ACTION_WIDTH * len(self._symbol_ids)), math.nan)
+        self._hold = np.full((self.num_envs, len(self._task.axes) * len(self._symbol_ids)), math.nan)
         self._observers = [copy.deepcopy(self._observer) for _ in self._all if self._observer.custom]
         self._builder_feed = BuilderFeed(self._feed, self._starts, self._observer)
         self._built: dict[int, Any] = {}  # the latest observations from those
@@ -149,19 +148,20 @@ class FloxVectorEnv(EnvSetup, VectorEnv[Any, Any, Any]):
             rewards[index] = custom_reward(self.reward_fn, member, info, change, self.reject_penalty)
             member._last_total_pnl = info["realized_pnl"] + info["unrealized_pnl"]
         if stepped.was_clipped:
-            warn_of_clipping()
+            warn_of_clipping(self._task)
         current = self._restart(np.flatnonzero(ended), written.copy()) if stepped.has_ended else stepped
         return stepped, rewards, ended, current
 
     def _restart(self, chosen: NDArray[np.int64], written: NDArray[np.float32]) -> Snapshot:
         kept = self._pristine.reports._row_at(0)  # the last and largest table, whose rows need no clearing
         self._venues.raw_rows()[chosen, :kept] = self._pristine.memory[:kept]
-        episodes = self._episodes.raw_rows()
+        episodes, template = self._episodes.raw_rows(), self._starts.template
+        start_at, row_at, draw_at = map(template.word_of, ("start", "row", "draw"))
+        draws = episodes.view(np.float64)[:, draw_at]
         for index in chosen.tolist():
-            episodes[index], start, row = self._starts.draw(self._generators[index])
+            episodes[index], start, row, draws[index] = self._starts.draw(self._generators[index])
             if start:
-                episode = self._episodes[index]
-                episode.start, episode.row = start, row
+                episodes[index, start_at], episodes[index, row_at] = start, row
             if self._observers:
                 self._builder_feed.restart(self._observers[index], start)
             if self._members:

@@ -1,4 +1,4 @@
-"""What a policy must beat: scripts of market orders, for the policy's own tape, venue and cadence."""
+"""What a position policy must beat: scripts of market orders, on its own tape, venue and cadence."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -10,13 +10,13 @@ import numpy as np
 from tapewise.replay.row_file import RowFile
 from tapewise.replay.tape import Tape
 from tapewise.strategies.settings import PolicySettings
+from tapewise.training.envs.events import prompt_places
 from tapewise.training.envs.options import PER_SYMBOL
 from tapewise.training.envs.rebuilding import tape_options
 from tapewise.training.envs.streamed import StreamedEnv
 from tapewise.training.evaluation.rollout import Script, follow
 from tapewise.training.evaluation.scores import Floats
 from tapewise.training.evaluation.steps import Rollout
-from tapewise.venue.events import Kind
 from tapewise.venue.simulator import REPORT_ROW
 from tapewise.venue.stack import VenueStack
 
@@ -24,19 +24,20 @@ RANDOM_TWINS = 3
 
 Baselines: TypeAlias = list[tuple[str, Rollout]]  # those of one name are averaged
 
+BaselineJob: TypeAlias = Callable[[Tape], tuple[str, Rollout]]
+
 
 def baseline_jobs(
     policy: Rollout, settings: PolicySettings, tape: Tape, stack: VenueStack, places: list[int]
-) -> list[Callable[[Tape], tuple[str, Rollout]]]:
+) -> list[BaselineJob]:
     """`settings` give the rules, sizes and cadence. `places` are their symbols' among the policy's."""
     ids, actions = settings.symbol_ids, {i: symbol.action for i, symbol in settings.symbols.items()}
     sizes, start_ns = np.array([actions[i].max_position for i in ids]), int(policy.first["ts_ns"])
     options: Mapping[str, Any] = {n: {i: getattr(actions[i], n) for i in ids} for n in PER_SYMBOL} | {
         "reference_price": actions[ids[0]].reference_price,
-        "decide_every": settings.decide_every,
-        "decision_interval": f"{settings.decision_interval_ns}ns" if settings.decision_interval_ns else None,
+        **settings.cadence,
     }
-    skipped = _trades_before(tape, ids, start_ns)
+    skipped = _prompts_before(tape, settings, start_ns)
 
     def run(name: str, script: Script, streamed: Tape) -> tuple[str, Rollout]:
         own = VenueStack(stack.profile, 1, stack._simulator.blueprint.equity)
@@ -76,11 +77,11 @@ def _shifted(policy: Rollout, shift: int, sizes: Floats, places: list[int]) -> S
     return targets
 
 
-def _trades_before(tape: Tape, symbol_ids: list[int], ts_ns: int) -> int:
-    count = 0
+def _prompts_before(tape: Tape, settings: PolicySettings, ts_ns: int) -> int:
+    count, first_ns = 0, min(tape._survey[i].first_ts_ns for i in settings.symbol_ids)
     for batch in tape.batches():
-        is_own = (batch["kind"] == Kind.TRADE.value) & np.isin(batch["symbol_id"], symbol_ids)
-        count += int(np.count_nonzero(is_own & (batch["ts_ns"] < ts_ns)))
+        times = batch["ts_ns"][prompt_places(batch, settings)]
+        count += int(np.count_nonzero((first_ns <= times) & (times < ts_ns)))
         if batch["ts_ns"][-1] >= ts_ns:
             break
     return count

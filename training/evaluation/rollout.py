@@ -11,6 +11,7 @@ from tapewise.replay.row_file import RowFile, divert_fills, rows_in_a_chunk
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.deciding import Decider
 from tapewise.strategies.bundles.kernels import Network, Program
+from tapewise.strategies.engine.baselines import Baseline
 from tapewise.strategies.engine.decoding import ACTION_WIDTH
 from tapewise.strategies.models import Actor, Model
 from tapewise.training.engine.playing import Chunk, note_markets, play, write_markets
@@ -55,6 +56,11 @@ def follow(env: FloxTradingEnv, script: Script) -> Rollout:
     return _play(env, _NO_NETWORK, script, None)
 
 
+def follow_baseline(env: FloxTradingEnv, baseline: Baseline) -> Rollout:
+    """The env must have no builder."""
+    return _play(env, _NO_NETWORK, None, None, baseline)
+
+
 def decider_for(env: FloxTradingEnv, model: Model) -> Decider | None:
     """None if a step needs any of the user's code."""
     if (
@@ -74,11 +80,12 @@ class _Writer:
     def __init__(self, env: FloxTradingEnv, stand_ins: StandIns | None, keeps_symbols: bool = True) -> None:
         assert env._simulator
         symbols, (self.observation, info) = len(env._symbol_ids), env.reset()
-        self.simulator, self.steps = env._simulator, RowFile(step_row(symbols * keeps_symbols))
+        self._env, notes = env, len(env._task.notes)
+        self.simulator, self.steps = env._simulator, RowFile(step_row(symbols * keeps_symbols, notes))
         self.most_steps = math.inf if stand_ins is None else len(stand_ins.values)
-        self.size = min(rows_in_a_chunk(step_row(symbols)), _CHUNK_STEPS)
-        self.markets = np.empty((self.size, 2 * symbols))
-        self.actions = np.zeros((self.size, ACTION_WIDTH * symbols))
+        self.size = min(rows_in_a_chunk(step_row(symbols, notes)), _CHUNK_STEPS)
+        self.markets = np.empty((self.size, (2 + notes) * symbols))
+        self.actions = np.zeros((self.size, len(env._task.axes) * symbols))
         # Any other env is a user's, who may still ask its stack for the fills.
         self._fills = divert_fills(self.simulator) if isinstance(env, StreamedEnv) else None
         write_markets(self.simulator.venue, env._trader, self.markets[0])
@@ -92,7 +99,12 @@ class _Writer:
     def add(self, ts_ns: Ints, equity: Floats, rewards: Floats) -> None:
         count = len(ts_ns)
         add_steps(
-            self.steps, ts_ns, equity, rewards, self.markets[:count], self.actions[:count, ::ACTION_WIDTH]
+            self.steps,
+            ts_ns,
+            equity,
+            rewards,
+            self.markets[:count],
+            self._env._settings.gists_of(self.actions[:count]),
         )
 
     def rollout(self) -> Rollout:
@@ -105,7 +117,11 @@ class _Writer:
 
 
 def _play(
-    env: FloxTradingEnv, decider: Decider, script: Script | None, stand_ins: StandIns | None
+    env: FloxTradingEnv,
+    decider: Decider,
+    script: Script | None,
+    stand_ins: StandIns | None,
+    baseline: Baseline = Baseline.NONE,
 ) -> Rollout:
     writer, has_ended = _Writer(env, stand_ins, keeps_symbols=script is None), False
     simulator, episode, table = writer.simulator, env._episode, results_table(writer.size)
@@ -114,7 +130,8 @@ def _play(
     while not has_ended and (room := writer.room):
         if script:
             writer.actions[:room, ::ACTION_WIDTH] = script(episode.steps, room)
-        chunk, done = Chunk(writer.actions[:room], writer.markets, table, places, values[episode.steps :]), 0
+        shown, done = values[episode.steps :], 0
+        chunk = Chunk(writer.actions[:room], baseline.value, writer.markets, table, places, shown)
         while True:
             market = env._feed.events, env._table.rows
             done, has_ended = play(simulator.venue, episode, *market, decider, chunk, done)

@@ -16,20 +16,26 @@ from tapewise.venue.units import DAY_NS, SCALE
 _SAMPLED_TARGETS = 50_000
 
 
-def step_row(symbols: int) -> np.dtype[np.void]:
+def step_row(symbols: int, notes: int = 0) -> np.dtype[np.void]:
     """The account after a step. `target` is what its action asked for: a share of the largest position."""
     of_account = [("ts_ns", "i8"), ("equity", "f8"), ("reward", "f8")]
-    return np.dtype([*of_account, *((name, "f8", (symbols,)) for name in ("held", "price", "target"))])
+    of_symbols = [(name, "f8", (symbols,)) for name in ("held", "price", "target")]
+    return np.dtype([*of_account, *of_symbols, ("notes", "f8", (symbols, notes))])
 
 
 def add_steps(
     steps: RowFile, ts_ns: Ints, equity: Floats, rewards: Floats, markets: Floats, targets: Any
 ) -> None:
-    """A row of `markets` has each symbol's position, and then each one's mark. A NaN target is a hold."""
+    """A row of `markets` has the positions, the marks, and each symbol's notes. A NaN target is a hold."""
     rows = np.empty(len(ts_ns), steps.dtype)
     rows["ts_ns"], rows["equity"], rows["reward"] = ts_ns, equity, rewards
     if symbols := rows["held"].shape[1]:
-        rows["held"], rows["price"], rows["target"] = markets[:, :symbols], markets[:, symbols:], targets
+        rows["held"], rows["price"], rows["target"] = (
+            markets[:, :symbols],
+            markets[:, symbols : 2 * symbols],
+            targets,
+        )
+        rows["notes"] = markets[:, 2 * symbols :].reshape(rows["notes"].shape)
     steps.add(rows)
 
 
@@ -40,6 +46,10 @@ class Rollout:
     is_liquidated: bool = False
     fees: float = 0.0
     funding: float = 0.0
+    penalty: float = 0.0  # what its task takes off the change in equity
+    # Where a step is a window of parent orders: their figures, and one of the runs that worked them.
+    windows: NDArray[np.void] | None = None
+    sample_run: "Rollout | None" = None
 
     def __len__(self) -> int:
         return len(self.steps) - 1
@@ -55,6 +65,15 @@ class Rollout:
     @property
     def return_pct(self) -> float:
         return float(100 * (self.last["equity"] / self.first["equity"] - 1))
+
+    @property
+    def score_pct(self) -> float:
+        """What training and tuning pick by."""
+        return self.return_pct - float(100 * self.penalty / self.first["equity"])
+
+    @property
+    def by_decision(self) -> "Rollout":
+        return self.sample_run or self
 
     @property
     def turnover(self) -> float:

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from statistics import NormalDist
 from typing import Any
 
 from tapewise.training.evaluation.gains import Gains
 from tapewise.training.evaluation.intervals import Estimate
+from tapewise.training.evaluation.measures import RETURN, Measure
 from tapewise.training.evaluation.scores import Moments, deflated_sharpe
 from tapewise.venue.formatting import counted, duration, percent, percent_range, share
 from tapewise.venue.units import DAY_NS
@@ -29,6 +30,7 @@ class Case:
     is_at_next_open: bool = False
     is_liquidated: bool = False
     seeds: Sequence[Moments] = ()  # where the gains are the mean of several
+    measure: Measure = RETURN
 
     def figures(self) -> dict[str, Any]:
         doubts, (_, high) = list(self._doubts()), self._net.interval()
@@ -39,7 +41,7 @@ class Case:
         else:
             verdict, reasons = "edge", list(self._grounds())
         if self.seen_share and not self.includes_seen:
-            steps = counted(round(self.gains.moments.steps), "step")
+            steps = counted(round(self.gains.moments.steps), self.measure.step)
             reasons.insert(0, f"Only the {steps} that training and validation never saw are judged.")
         return {
             "verdict": verdict,
@@ -68,16 +70,16 @@ class Case:
 
     def _doubts(self) -> Iterator[str]:
         net, beyond, weaker, tries = self._net, self._beyond_drift, self._weaker, self.tries
-        pct = self.gains.pct
+        pct, steps = self.gains.pct, f"{self.measure.step}s"
         if self.includes_seen:
             yield (
-                f"Training or validation saw {share(self.seen_share)} of these steps, "
+                f"Training or validation saw {share(self.seen_share)} of these {steps}, "
                 "and only data that they never saw can show an edge."
             )
         if self.is_liquidated:
             yield "The account was liquidated."
         if self.gains.timed_steps < MIN_STEPS:
-            yield f"A verdict needs {MIN_STEPS} steps at different times, and has {self.gains.timed_steps}."
+            yield f"A verdict needs {MIN_STEPS} {steps} at different times, and has {self.gains.timed_steps}."
             return
         if net.interval()[0] <= 0:
             yield f"{self._net_in_words()}, includes zero."
@@ -99,18 +101,24 @@ class Case:
 
     def _grounds(self) -> Iterator[str]:
         yield f"{self._net_in_words()}, lies above zero."
-        left = percent(self.gains.pct(self._beyond_drift.total))
-        yield f"Without what its mean position earned from the market's drift, {left} remains."
+        if not self.measure.is_cost:  # buys and sells are paired, so drift has cancelled out
+            left = percent(self.gains.pct(self._beyond_drift.total))
+            yield f"Without what its mean position earned from the market's drift, {left} remains."
         after = f"after {self.tries:,} tries" if self.tries > 1 else "if it is the only one tried"
         hurdle = self._weaker.hurdle(_CHANCE / self.tries)
         yield f"{self._score_in_words()}, where {hurdle:.2f} are enough {after}."
 
     def _net_in_words(self) -> str:
         start = "With orders filled at the next open, the" if self.is_at_next_open else "The"
-        return f"{start} 95% interval of the net return, {percent_range(self.gains.interval_pct(self._net))}"
+        interval = self.measure.gain_text(*self._interval(self._net))
+        return f"{start} 95% interval of the {self.measure.gain}, {interval}"
+
+    def _interval(self, estimate: Estimate) -> list[float]:
+        return self.measure.interval_pct(self.gains, estimate.interval())
 
     def _score_in_words(self) -> str:
         gain = "net gain" if self._weaker is self._net else "gain beyond the drift"
+        gain = "saving" if self.measure.is_cost else gain
         return f"The {gain} is {self._weaker.score:,.2f} standard errors"
 
     def _data_needed(self) -> tuple[int, float] | None:
@@ -128,20 +136,22 @@ class Case:
         needed = self._data_needed()
         if needed and (self.includes_seen or needed[0] > self.gains.moments.steps):
             steps, span = int(float(f"{needed[0]:.2g}")), duration(needed[1])
-            yield f"A real gain of this size would need about {steps:,} unseen steps, or {span}."
+            unseen = f"{steps:,} unseen {self.measure.step}s"
+            yield f"A real gain of this size would need about {unseen}, or {span}."
 
     def _evidence(self) -> dict[str, Any]:
         steps_needed, days_needed = self._data_needed() or (None, None)
+        pct = partial(self.measure.pct, self.gains)
         return {
             "steps": round(self.gains.moments.steps),
             "days": self.gains.span_ns / DAY_NS,
             "seen_share": self.seen_share,
             "tries": self.tries,
-            "return_pct": self.gains.pct(self._net.total),
-            "return_interval_pct": self.gains.interval_pct(self._net),
-            "drift_pct": self.gains.pct(self._net.total - self._beyond_drift.total),
-            "beyond_drift_pct": self.gains.pct(self._beyond_drift.total),
-            "beyond_drift_interval_pct": self.gains.interval_pct(self._beyond_drift),
+            "return_pct": pct(self._net.total),
+            "return_interval_pct": self._interval(self._net),
+            "drift_pct": pct(self._net.total - self._beyond_drift.total),
+            "beyond_drift_pct": pct(self._beyond_drift.total),
+            "beyond_drift_interval_pct": self._interval(self._beyond_drift),
             "standard_errors": self._weaker.score,
             "standard_errors_needed": self._weaker.hurdle(_CHANCE / self.tries),
             "steps_needed": steps_needed,

@@ -6,17 +6,19 @@ from typing import Any
 import numpy as np
 
 from tapewise.replay.tape import Tape
-from tapewise.strategies.builtin import quantity_worth
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.manifest import BarManifest
 from tapewise.strategies.observation_builder import ObservationBuilder
+from tapewise.strategies.tasks.kinds import ExecuteTask
+from tapewise.strategies.tasks.sizes import quantity_worth
 from tapewise.training.envs.rebuilding import bundle_options
 from tapewise.training.learning.hyperparameters import (
     OF_CONTINUOUS_ACTIONS,
     names_for,
     refuse_for_discrete_actions,
 )
-from tapewise.training.learning.recipe import REJECT_PENALTY_SHARE, Lessons, Recipe
+from tapewise.training.learning.recipe import Lessons, Recipe
+from tapewise.training.learning.task_options import REJECT_PENALTY_SHARE, options_for
 from tapewise.venue.errors import InputError
 from tapewise.venue.units import SCALE, duration_ns
 
@@ -43,7 +45,19 @@ def recipe_from(bundle: Bundle, asked: Lessons) -> Lessons:
         refuse_for_discrete_actions(asked.set)
         names -= OF_CONTINUOUS_ACTIONS
     inherited = {name: value for name, value in manifest.training.items() if is_ours and name in names}
+    if isinstance(asked, Recipe):
+        asked = _with_task_of(bundle, asked)
     return asked.with_settings(inherited | asked.set | network).model_copy(update={"history": len(stack)})
+
+
+def _with_task_of(bundle: Bundle, asked: Recipe) -> Recipe:
+    task = bundle._manifest.settings.task
+    order = (
+        {"quantity": task.quantity, "within": f"{task.within_ns}ns"} if isinstance(task, ExecuteTask) else {}
+    )
+    recipe = asked.model_copy(update={"task": task.name} | order)
+    recipe.check_task()
+    return recipe
 
 
 def options_from(bundle: Bundle, recipe: Recipe, tape: Tape) -> dict[str, Any]:
@@ -57,10 +71,16 @@ def options_from(bundle: Bundle, recipe: Recipe, tape: Tape) -> dict[str, Any]:
         sizes = {i: quantity_worth(value, price, lots[i]) for i, price in prices.items() if price}
         options |= _resized(bundle, options["max_position"] | sizes)
     value = value or max(options["max_position"][i] * price for i, price in prices.items())
-    return options | {
+    options |= {
         "reward": recipe.reward or bundle._manifest.settings.reward,
         "reject_penalty": REJECT_PENALTY_SHARE * value,
     }
+    if recipe.task == "position":
+        return options
+    penalty = {} if recipe.inventory_penalty is None else {"inventory_penalty": recipe.inventory_penalty}
+    return options | options_for(
+        {i: task.model_copy(update=penalty) for i, task in options["task"].items()}, prices
+    )
 
 
 def _resized(bundle: Bundle, sizes: dict[int, float]) -> dict[str, Any]:
@@ -84,12 +104,16 @@ def _shape_of(bundle: Bundle) -> dict[str, Any]:
         "decision_interval": interval_ns,
         "decide_every": None if interval_ns else settings.decide_every,
         "max_offset_ticks": symbol.action.max_price_offset_ticks,
+        "decide_on": settings.decide_on,
+        "task": symbol.task.name,
+        **symbol.task.model_dump(include={"quote_size", "requote_ticks", "quantity"}),
+        **({"within": symbol.task.duration_ns} if symbol.task.duration_ns else {}),
     }
 
 
 def _refuse_changes(stated: dict[str, Any], own: Mapping[str, Any]) -> None:
-    if "decision_interval" in stated:
-        stated["decision_interval"] = duration_ns(stated["decision_interval"], "--decision-interval")
+    for name in stated.keys() & {"decision_interval", "within"}:
+        stated[name] = duration_ns(stated[name], f"--{name.replace('_', '-')}")
     for name in (name for name, value in own.items() if stated.get(name, value) != value):
         raise InputError(
             f"--{name.replace('_', '-')} differs from the bundle's, and cannot change with --from: "

@@ -33,6 +33,11 @@ _OF_SB3: dict[str, Mapping[str, Any]] = {
 }
 
 
+# Both have a best action in the middle of a range, which much noise would hide.
+_OF_TASKS: dict[str, Mapping[str, Any]] = {
+    "quote": {"log_std_init": -1.0, "learning_rate": 2e-3},
+    "execute": {"log_std_init": -1.0, "learning_rate": 2e-3, "gamma": 1.0, "gae_lambda": 0.8},
+}
 _SHORT_NAMES = {"lr": "learning_rate", "net_arch": "hidden", "epochs": "n_epochs"}
 _MOST_LAYERS, _WIDEST = 8, 4_096
 
@@ -83,7 +88,7 @@ class Hyperparameters(Settings):
     learning_starts: int = Field(2_000, ge=0)
 
     @classmethod
-    def of(cls, learner: str, algorithm: str, given: Mapping[str, Any]) -> Self:
+    def of(cls, learner: str, algorithm: str, given: Mapping[str, Any], task: str = "position") -> Self:
         known = names_for(algorithm)
         for name in given.keys() - known:
             near = difflib.get_close_matches(_SHORT_NAMES.get(name, name), known, n=1)
@@ -92,8 +97,9 @@ class Hyperparameters(Settings):
         for name in (name for name, value in given.items() if isinstance(value, bool)):
             raise InputError(f"bad --set: {name} takes a number or a name, and not true or false")
         defaults = {} if learner == "native" else _OF_SB3[algorithm]
+        of_task = _OF_TASKS.get(task, {}) if algorithm.endswith("ppo") else {}
         with explained(cls, "bad --set"):
-            settings = cls(**{**defaults, **given})
+            settings = cls(**{**defaults, **of_task, **given})
         if "n_steps" in known and not 2 <= settings.steps_an_update <= _MOST_STEPS_AN_UPDATE:
             raise InputError(f"n_envs times n_steps must be from 2 to {_MOST_STEPS_AN_UPDATE:,}")
         return settings

@@ -1,25 +1,35 @@
 """What to train, with defaults that learn."""
 
+import warnings
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, field_serializer, model_validator
+from pydantic import Field, NonNegativeFloat, field_serializer, model_validator
 
 from tapewise.replay.tape import Tape
 from tapewise.strategies.formulas.files import BuiltIn, read_features
 from tapewise.strategies.formulas.formula_set import formula_set
+from tapewise.strategies.settings import DecideOn
+from tapewise.strategies.tasks.kinds import Amount, Ticks
+from tapewise.strategies.tasks.sizes import execution_interval_ns
 from tapewise.training.envs.rebuilding import rule_options
+from tapewise.training.envs.tasks import refuse_others_options, task_name
 from tapewise.training.envs.threads import MAX_THREADS
 from tapewise.training.learning.hyperparameters import Hyperparameters, refuse_for_discrete_actions, spelt
+from tapewise.training.learning.task_options import REJECT_PENALTY_SHARE, with_task
 from tapewise.venue.errors import InputError
+from tapewise.venue.events import Kind
 from tapewise.venue.instruments import plain_name
 from tapewise.venue.stack import VenueStack
+from tapewise.venue.units import MS_NS, duration_ns
 from tapewise.venue.validation import Settings, explained
 
 _DEFAULT_STEPS = {"ppo": 1_000_000, "sac": 300_000, "dqn": 500_000, "recurrent-ppo": 300_000}
 _SHARE_OF_EQUITY = 0.25
-# Without it, a policy learns to hold by sending orders that cannot fill, which exchanges punish.
-REJECT_PENALTY_SHARE = 0.5e-4
+TASK_FIELDS = "task", "decide_on", "quote_size", "inventory_penalty", "requote_ticks", "quantity", "within"
+_INTERVALS = {"position": "2s", "quote": "1s", "execute": "1s"}
+_USUAL_OFFSET_TICKS = 5
+_IF_GIVEN = Field(exclude_if=lambda own: own is None)
 
 
 class Lessons(Settings):
@@ -72,7 +82,7 @@ class Lessons(Settings):
 
     @property
     def hyperparameters(self) -> Hyperparameters:
-        return Hyperparameters.of(self.learner, self.algorithm, self.set)
+        return Hyperparameters.of(self.learner, self.algorithm, self.set, getattr(self, "task", "position"))
 
     @property
     def total_steps(self) -> int:
@@ -83,15 +93,36 @@ class Recipe(Lessons):
     """docs/commands.md explains each key."""
 
     symbols: tuple[str, ...] = ()  # names or ids; by default, all that trade and are not watched
-    decision_interval: str = "2s"
+    decision_interval: str | None = None  # by default, its task's
     decide_every: int | None = Field(default=None, ge=1)  # instead of the interval
     position_value: float | None = Field(default=None, gt=0)
-    max_offset_ticks: int = Field(default=5, ge=0, le=1_000_000)
+    max_offset_ticks: int | None = Field(default=None, ge=0, le=1_000_000)
     # Left out of a checkpoint's identity at their defaults, as in release 0.1.0.
     features: BuiltIn | dict[str, str] = Field(
         default="stationary", exclude_if=lambda own: own == "stationary"
     )
     reward: str | None = Field(default=None, exclude_if=lambda own: own is None)
+    task: str = Field(default="position", exclude_if=lambda own: own == "position")
+    decide_on: Annotated[DecideOn | None, _IF_GIVEN] = None
+    quote_size: Annotated[Amount | None, _IF_GIVEN] = None
+    inventory_penalty: Annotated[NonNegativeFloat | None, _IF_GIVEN] = None
+    requote_ticks: Annotated[Ticks | None, _IF_GIVEN] = None
+    quantity: Annotated[Amount | None, _IF_GIVEN] = None
+    within: Annotated[str | None, _IF_GIVEN] = None
+
+    @field_serializer("decision_interval")
+    def _as_taken(self, _: str | None) -> str:
+        return self.interval
+
+    @field_serializer("max_offset_ticks")
+    def _as_released(self, stated: int | None) -> int | None:
+        return _USUAL_OFFSET_TICKS if stated is None and self.task == "position" else stated
+
+    @property
+    def interval(self) -> str:
+        if self.decision_interval or not self.within:
+            return self.decision_interval or _INTERVALS[self.task]
+        return f"{execution_interval_ns(duration_ns(self.within, '--within')) // MS_NS}ms"
 
     @field_serializer("features")
     def _in_order(self, features: BuiltIn | dict[str, str]) -> Any:
@@ -104,9 +135,26 @@ class Recipe(Lessons):
         features, reward = read_features(given.get("features") or "stationary")
         reward = reward if given.get("reward") is None else given["reward"]
         formula_set(features if isinstance(features, dict) else {}, reward)  # its messages stand better alone
-        return super().checked(
-            {**given, "features": features if given.get("features") else None, "reward": reward}
-        )
+        named = {"task": given.get("task") and task_name(given["task"]), "reward": reward}
+        recipe = super().checked({**given, **named, "features": features if given.get("features") else None})
+        if recipe.decide_every and recipe.decision_interval:
+            message = "--decide-every sets the cadence, so --decision-interval does nothing"
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        return recipe
+
+    def check_task(self) -> None:
+        refuse_others_options(self.task, dict(self), "--{}")
+        if self.task != "position" and self.algorithm == "dqn":
+            raise InputError(f"dqn only goes long or short: for the task {self.task}, use ppo or sac")
+        if self.task != "execute":
+            return
+        if not (self.quantity and self.within):
+            raise InputError("--task execute needs a usual order: give --quantity, and --within such as 10m")
+        if self.position_value or "episode_steps" in self.set:
+            flag = "--position-value" if self.position_value else "--set episode_steps"
+            raise InputError(
+                f"{flag} does not go with --task execute, whose episode is one order of --quantity"
+            )
 
     def symbol_ids(self, tape: Tape) -> list[int]:
         if not (traded := tape._survey.traded):
@@ -123,15 +171,19 @@ class Recipe(Lessons):
     def env_options(self, tape: Tape, symbol_ids: list[int], stack: VenueStack) -> dict[str, Any]:
         """Only `tape` is looked at, so pass the training slice."""
         value = self.position_value or _SHARE_OF_EQUITY * stack.account().equity() / len(symbol_ids)
+        has_book = tape._survey.has(Kind.LEVEL, *symbol_ids)
         options: dict[str, Any] = rule_options(tape, symbol_ids, stack.profile, value) | {
             "features": self.features,
             "reward": self.reward,
             "reference_price": "mid",
             "reject_penalty": REJECT_PENALTY_SHARE * value,
-            "max_price_offset_ticks": self.max_offset_ticks,
+            "max_price_offset_ticks": self._as_released(self.max_offset_ticks),
             "decide_every": self.decide_every,
-            "decision_interval": None if self.decide_every else self.decision_interval,
+            "decision_interval": None if self.decide_every else self.interval,
+            "decide_on": self.decide_on or ("any" if has_book and self.task != "position" else "trades"),
         }
+        if self.task != "position":
+            return with_task(options, dict(self), tape, symbol_ids, stack)
         if self.algorithm == "dqn":
             if len(symbol_ids) > 1:
                 raise InputError("dqn trades one symbol: choose it with --symbol, or use ppo or sac")

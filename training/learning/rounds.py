@@ -12,13 +12,15 @@ from numpy.typing import NDArray
 from tapewise.replay.source import Progress, no_progress
 from tapewise.strategies.bundles.builders import SOURCE_FACT
 from tapewise.strategies.bundles.bundle import Bundle
-from tapewise.strategies.bundles.collapse import COLLAPSED_FACT, asks_for_one_position
+from tapewise.strategies.bundles.collapse import COLLAPSED_FACT
 from tapewise.strategies.bundles.manifest import ROUND_FACTS, TRIES_FACT, TrainingTape
 from tapewise.strategies.bundles.storage import Arrays
 from tapewise.training.evaluation.steps import Rollout
+from tapewise.training.evaluation.tasks.position import Scoring
+from tapewise.training.evaluation.tasks.registry import BY_RETURN
 from tapewise.training.learning.checkpoints import Checkpoint, digest_of
 from tapewise.training.learning.ppo import Ppo
-from tapewise.training.learning.recipe import Lessons
+from tapewise.training.learning.recipe import TASK_FIELDS, Lessons
 from tapewise.training.learning.scales import REWARD_SCALE_FACT, Scales, TrainingEnv
 from tapewise.training.learning.tensorboard import curves_in
 from tapewise.venue.compiling import compile_progress
@@ -55,6 +57,7 @@ class Data(NamedTuple):
     seen: TrainingTape
     windows: Sequence[Callable[[], None]] = (lambda: None,)  # each puts a part of the data into `env`
     builder_digest: str | None = None
+    scoring: Scoring = BY_RETURN
 
 
 class Job(NamedTuple):
@@ -92,7 +95,7 @@ def learn(data: Data, job: Job) -> tuple[Bundle, dict[str, Any]]:
                 learner.learn_until(goal, seed, on_progress)
             bundle = learner.bundle(data.validation_env, bundle)
             rollouts = data.validate(bundle)
-            returns.append(sum(rollout.return_pct for rollout in rollouts))
+            returns.append(data.scoring.measure.over_periods([rollout.score_pct for rollout in rollouts]))
             curves.add_validation(learner.steps, returns[-1], sum(len(rollout.fills) for rollout in rollouts))
             if returns[-1] == max(returns):
                 checkpoint.best = bundle._arrays
@@ -103,6 +106,7 @@ def learn(data: Data, job: Job) -> tuple[Bundle, dict[str, Any]]:
 
     best = len(returns) - 1 - int(np.argmax(returns[::-1]))
     rollouts = data.validate(Bundle(bundle._manifest, checkpoint.best, bundle._given_builder))
+    targets = np.vstack([each.by_decision.sampled_targets() for each in rollouts])
     facts: dict[str, Any] = recipe.model_dump(include={"algorithm", "seed"}) | {
         "steps": learner.steps,
         "learner": recipe.learner,
@@ -112,14 +116,17 @@ def learn(data: Data, job: Job) -> tuple[Bundle, dict[str, Any]]:
         "validation_fills": sum(len(rollout.fills) for rollout in rollouts),
         **dict(zip(ROUND_FACTS, (goals, returns), strict=True)),
         TRIES_FACT: len(returns) + (job.start._manifest.tries - 1 if job.start else 0),
-        COLLAPSED_FACT: int(asks_for_one_position(np.vstack([each.sampled_targets() for each in rollouts]))),
+        COLLAPSED_FACT: int(data.scoring.has_collapsed(targets)),
     }
     settings = recipe.hyperparameters.facts(recipe.algorithm)
     kept = facts | settings | {REWARD_SCALE_FACT: scales.reward}
     kept |= {SOURCE_FACT: data.builder_digest} if data.builder_digest else {}
     seen = data.seen.after(job.start._manifest.tape) if job.start else data.seen
-    manifest = bundle._manifest.model_copy(update={"tape": seen, "training": kept})
+    manifest = bundle._manifest.model_copy(
+        update={"tape": seen, "training": kept, "equity": job.stack.account().equity()}
+    )
     return Bundle(manifest, checkpoint.best, bundle._given_builder), facts | {
+        "task": data.scoring.settings.task.name,
         "seconds": seconds,
         "cpu_seconds": cpu_seconds,
         "steps_per_second": (learner.steps - resumed_at) / seconds,
@@ -135,7 +142,7 @@ def _clocks() -> NDArray[np.float64]:
 
 def _checkpoint(data: Data, job: Job) -> Checkpoint:
     checkpoint = Checkpoint(
-        dict.fromkeys(("features", "reward", "learner", "history", "set"))
+        dict.fromkeys(("features", "reward", "learner", "history", "set", *TASK_FIELDS))
         | job.recipe.model_dump(mode="json")
         | {
             "tape": data.seen.fingerprint,

@@ -53,7 +53,13 @@ class Scales:
         if isinstance(actions, spaces.Box):
             low, half_range = np.array([actions.low, (actions.high - actions.low) / 2], np.float64)
             outputs[:] = np.column_stack(np.broadcast_arrays(-1, 1, half_range, low + half_range))
-        normalisation = Normalisation(observations.mean(axis=0, dtype=np.float64), scale, CLIP)
+        mean = observations.mean(axis=0, dtype=np.float64)
+        known = list(env._task.features.values()) if isinstance(env, FloxVectorEnv) else []
+        for place, (middle, reach) in enumerate(
+            known, -len(known)
+        ):  # the survey may end before they have moved
+            mean[place], scale[place] = middle, 1 / reach
+        normalisation = Normalisation(mean, scale, CLIP)
         return cls(normalisation, outputs, 1 / (float(np.sqrt(np.mean(rewards**2))) or 1.0))
 
     def as_in(self, bundle: Bundle) -> Self:

@@ -16,7 +16,7 @@ from tapewise.strategies.settings import PolicySettings
 from tapewise.training.envs.rebuilding import history_option, tape_options
 from tapewise.training.envs.sampled import WINDOW_BYTES, SampledEnv
 from tapewise.training.envs.streamed import StreamedEnv, ValidationEnv
-from tapewise.training.evaluation.rollout import roll_out
+from tapewise.training.evaluation.tasks.registry import scoring_for
 from tapewise.training.learning.cautions import warn_of_sizes
 from tapewise.training.learning.continuing import options_from
 from tapewise.training.learning.recipe import Recipe
@@ -52,7 +52,7 @@ def train(
     env = SampledEnv(
         stack,
         recipe.hyperparameters.n_envs,
-        episode_steps=steps,
+        episode_steps=None if recipe.task == "execute" else steps,
         full_info=False,
         threads=recipe.threads,
         **source(past),
@@ -63,9 +63,15 @@ def train(
     if not (windows := env.windows(recipe.seed)):
         raise InputError("there are too few decisions to train on: use more data, or decide more often")
     new_env = partial(ValidationEnv, blocks=Blocks(), **options)
+    scoring = scoring_for(env._settings)
     validation = _for_each_usable(
         [
-            (part, partial(new_env, stack.copy(), **source(part), **history_option(options, before)))
+            (
+                part,
+                partial(
+                    new_env, scoring.stack_for_runs(stack), **source(part), **history_option(options, before)
+                ),
+            )
             for part, before in later
         ]
     )
@@ -78,10 +84,11 @@ def train(
     data = Data(
         env,
         validation[0],
-        lambda bundle: [roll_out(each, bundle) for each in validation],
+        lambda bundle: [scoring.run(each, bundle) for each in validation],
         seen.over(period._survey.span_ns for period in periods) if periods[1:] else seen,
         [partial(env.load, window) for window in windows],
         str(digest) if digest else None,
+        scoring,
     )
     return learn(data, job)
 

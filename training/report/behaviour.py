@@ -16,13 +16,13 @@ _FEATURES_DRAWN, _LONGEST_NAME, _BINS_A_SIDE = 24, 22, 5
 
 
 def behaviour_charts(parts: Sequence[Evaluation], influence: Influence | None) -> Iterator[Chart]:
-    if len(targets := np.concatenate([part.targets.ravel() for part in parts])):
+    is_position = parts[0].figures.get("task", "position") == "position"
+    if is_position and len(targets := np.concatenate([part.targets.ravel() for part in parts])):
         yield _actions(targets) if "spread" in parts[0].figures["pnl"] else _buys_and_sells(targets)
     if len(parts) == 1 and parts[0].figures["fills"] and (markouts := parts[0].figures.get("markouts_bps")):
-        yield _markouts(markouts)
+        yield _markouts(markouts, parts[0].figures.get("quoting", {}).get("spread_bps"))
     if influence and influence.responses:
-        is_part = influence.steps < parts[0].figures["steps"]
-        span = f" Over the first {influence.steps:,} steps." * is_part
+        span = f" Over the first {influence.steps:,} steps." * influence.is_part
         yield _responses(influence, span)
         yield from [_losses(influence, span)] if influence.losses_pct else ()
 
@@ -46,11 +46,17 @@ def _buys_and_sells(targets: Floats) -> Chart:
     return Chart("Actions", "How often it asked for each, whatever it held.", drawn, False)
 
 
-def _markouts(markouts: Mapping[str, Mapping[str, Any]]) -> Chart:
+def _markouts(markouts: Mapping[str, Mapping[str, Any]], spread_bps: float | None) -> Chart:
+    """A quoter's start with the spread that it earned."""
+    first = {} if spread_bps is None else {"at the fill": spread_bps}
+    points = {
+        kind: first | {f"after {delay[:-1]} s": bps for delay, bps in own.items() if delay != "fills"}
+        for kind, own in markouts.items()
+    }
     bars = [
         go.Bar(
-            x=[f"after {delay[:-1]} s" for delay in own if delay != "fills"],
-            y=(values := [bps for delay, bps in own.items() if delay != "fills"]),
+            x=list(points[kind]),
+            y=(values := list(points[kind].values())),
             text=["" if bps is None else amount(bps) for bps in values],
             name=f"{kind}, {counted(own['fills'], 'fill')}",
             marker_color=colour,
@@ -62,7 +68,7 @@ def _markouts(markouts: Mapping[str, Mapping[str, Any]]) -> Chart:
     ]
     note = "How far the later mid lies in a fill's favour, before fees. Below zero, others knew better."
     drawn = figure(bars, 280, yaxis_ticksuffix=" bps", showlegend=True, legend_y=1.06)
-    return Chart("Markouts", note, drawn, False)
+    return Chart("Spread earned, and markouts" if first else "Markouts", note, drawn, False)
 
 
 def _responses(influence: Influence, span: str) -> Chart:
@@ -81,7 +87,7 @@ def _responses(influence: Influence, span: str) -> Chart:
         hovertemplate="%{y}, tenth %{x}: %{z:.3~r}%<extra></extra>",
     )
     note = (
-        "The mean position that it asked for in each tenth of a feature's values. Features that move "
+        f"The mean {influence.gist} in each tenth of a feature's values. Features that move "
         f"together look alike here.{span}{_left_out(len(responses))}"
     )
     ends = {"xaxis_tickvals": [1, TENTHS], "xaxis_ticktext": ["lowest", "highest"], "xaxis_showgrid": False}

@@ -8,6 +8,7 @@ import plotly.graph_objects as go
 
 from tapewise.training.evaluation.curves import Curve
 from tapewise.training.evaluation.evaluation import Evaluation
+from tapewise.training.evaluation.measures import Measure
 from tapewise.training.evaluation.scores import Floats, Ints
 from tapewise.training.report.drawing import (
     AMBER,
@@ -31,7 +32,13 @@ from tapewise.training.report.wording import NAMES
 from tapewise.venue.formatting import amount
 from tapewise.venue.units import MS_NS, SCALE
 
-_BASELINE_COLOURS = {"flat": GREY, "buy_and_hold": AMBER, "random": "#8e6bbf", "next_open": "#5fb0d9"}
+BASELINE_COLOURS = {
+    "flat": GREY,
+    "next_open": "#5fb0d9",
+    "pov": GREY,
+    **dict.fromkeys(("buy_and_hold", "fixed_spread", "twap"), AMBER),
+    **dict.fromkeys(("random", "glft", "passive_twap"), "#8e6bbf"),
+}
 # As NumPy and Plotly spell each.
 _PERIODS = {"hour": ("h", 3_600_000), "day": ("D", 86_400_000), "month": ("M", "M1"), "year": ("Y", "M12")}
 _MOST_PERIODS = 130
@@ -43,7 +50,7 @@ def account_charts(figures: Mapping[str, Any], parts: Sequence[Evaluation], subj
     lines = [line(subject, times, equity, BLUE, width=2.2)]
     for name in parts[0].baselines:
         lines.append(
-            line(NAMES[name], *_stitched([p.baselines[name] for p in parts]), _BASELINE_COLOURS[name])
+            line(NAMES[name], *_stitched([p.baselines[name] for p in parts]), BASELINE_COLOURS[name])
         )
     note = "The first seed, with each fold's PnL added to the one before." if "folds" in figures else ""
     yield Chart("Equity", note, timeline(lines, 360))
@@ -110,12 +117,17 @@ def periods_chart(parts: Sequence[Evaluation]) -> Chart:
     return Chart(f"Return by {name}", "Of the opening equity.", drawn, False)
 
 
-def validation_chart(curve: Sequence[tuple[Any, Any]]) -> Chart:
-    steps, returns = zip(*curve, strict=True)
-    trace = go.Scatter(x=steps, y=returns, mode="lines+markers", line_color=BLUE, showlegend=False)
-    drawn = figure([trace], 260, yaxis_ticksuffix="%", xaxis_title="steps of training", xaxis_tickformat="~s")
+def validation_chart(curve: Sequence[tuple[Any, Any]], measure: Measure) -> Chart:
+    steps, scores = np.array(curve).T
+    scores, unit = (-100 * scores, " bp") if measure.is_cost else (scores, "%")
+    trace = go.Scatter(
+        x=steps.tolist(), y=scores.tolist(), mode="lines+markers", line_color=BLUE, showlegend=False
+    )
+    drawn = figure(
+        [trace], 260, yaxis_ticksuffix=unit, xaxis_title="steps of training", xaxis_tickformat="~s"
+    )
     note = "On its validation data, after each round. The best was kept, and that choice flatters its figure."
-    return Chart("Return during training", note, drawn)
+    return Chart(f"{measure.score.capitalize()} during training", note, drawn)
 
 
 def comparison_charts(a: Evaluation, b: Evaluation) -> Iterator[Chart]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from tapewise.training.evaluation.evaluation import Evaluation
 from tapewise.training.evaluation.influence import Influence
+from tapewise.training.evaluation.measures import MEASURES
 from tapewise.training.report.wording import Summary
 from tapewise.venue.errors import InputError
 from tapewise.venue.files import write_whole
@@ -27,8 +28,15 @@ def charts_of(
 ) -> Iterator["Chart"]:
     from tapewise.training.report import charts
     from tapewise.training.report.behaviour import behaviour_charts
+    from tapewise.training.report.execution import execution_charts
+    from tapewise.training.report.quoting import quoting_charts
 
+    if MEASURES[figures["task"]].is_cost:  # such a run has no account to draw
+        yield from execution_charts(parts)
+        yield from behaviour_charts(parts, influence)
+        return
     yield from charts.account_charts(figures, parts, subject)
+    yield from quoting_charts(figures)
     yield from charts.symbol_charts(parts)
     yield charts.costs_chart(parts)
     yield charts.periods_chart(parts)

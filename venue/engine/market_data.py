@@ -4,7 +4,7 @@ from tapewise.venue.compiler import Record, kernel
 from tapewise.venue.engine.book import Book, best_price, clear_ladder, ladder_of, set_level
 from tapewise.venue.engine.prints import Prints, add_print, estimated_touch, follow_sweep
 from tapewise.venue.events import Kind
-from tapewise.venue.messages import Event, side_of
+from tapewise.venue.messages import BUY, SELL, Event, side_of
 from tapewise.venue.units import SECOND_NS
 
 _BOOK_PATIENCE_NS = 5 * SECOND_NS
@@ -52,6 +52,13 @@ def touch(data: MarketData, taker_side: int) -> int:
     if data.has_book:
         return best_price(ladder_of(data.book, -taker_side))
     return estimated_touch(data.prints, taker_side, data.tick) if data.prints.last_price else 0
+
+
+@kernel
+def mid_price(data: MarketData) -> int:
+    """With no book, between the estimated bid and ask. With one side of a book, the last trade's price."""
+    bid, ask = touch(data, SELL), touch(data, BUY)
+    return (bid + ask) // 2 if bid and ask else data.prints.last_price
 
 
 @kernel

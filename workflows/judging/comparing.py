@@ -9,23 +9,26 @@ from tapewise.training.evaluation.intervals import Estimate
 from tapewise.training.evaluation.scores import Floats, Ints
 from tapewise.training.evaluation.steps import Rollout
 from tapewise.training.evaluation.verdict import MIN_STEPS
-from tapewise.venue.formatting import percent, percent_range, share
+from tapewise.venue.formatting import share
 from tapewise.workflows.judging.judge import Judgement
 
 
 def compared(a: Judgement, b: Judgement) -> dict[str, Any]:
     """The difference is A's return less B's. What both gain from the market cancels out."""
+    measure = a.contender.scoring.measure
     seen, times = [*a.contender.seen, *b.contender.seen], _common_times(a.attainable, b.attainable)
     differences = np.diff(_return_pct_at(a.attainable, times) - _return_pct_at(b.attainable, times))
     is_unseen = are_unseen(times[:-1], times[1:], seen)
     seen_share, can_judge = 1 - float(is_unseen.mean()), is_unseen.sum() >= MIN_STEPS
-    estimate = Estimate.of(differences[is_unseen] if can_judge else differences)
+    judged = differences[is_unseen] if can_judge else differences
+    estimate = Estimate.of(judged * (len(differences) / len(judged) if measure.is_cost else 1))
     low, high = interval = estimate.interval()
     better = None if not can_judge or low <= 0 <= high else "a" if low > 0 else "b"
 
     at = " at the next open" * (a.attainable is not a.rollout)
-    gap, span = percent(estimate.total), percent_range(interval)
-    reasons = [f"A's return less B's is {gap}{at}, with a 95% interval of {span}."]
+    gap, span = measure.gain_text(estimate.total), measure.gain_text(*interval)
+    difference = "B's shortfall less A's" if measure.is_cost else "A's return less B's"
+    reasons = [f"{difference} is {gap}{at}, with a 95% interval of {span}."]
     if can_judge and seen_share:
         reasons.append(
             f"That leaves out the {share(seen_share)} of the steps that training or validation saw."

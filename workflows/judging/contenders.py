@@ -14,19 +14,23 @@ from tapewise.replay.shared_pass import in_one_pass
 from tapewise.replay.tape import Tape
 from tapewise.service.monitoring.decisions import Pages
 from tapewise.strategies.bars.policy import BarPolicy, tape_for
-from tapewise.strategies.builtin import quantity_worth
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.fitting import instruments_of_bundle
 from tapewise.strategies.policy import RLPolicy
 from tapewise.strategies.settings import ActionSettings, PolicySettings, SymbolSettings
 from tapewise.strategies.strategy import Strategy
+from tapewise.strategies.tasks.sizes import quantity_worth
 from tapewise.training.envs.rebuilding import env_for_bundle
+from tapewise.training.envs.streamed import StreamedEnv
 from tapewise.training.evaluation.baselines import Baselines, baseline_jobs
 from tapewise.training.evaluation.costs import costs_on_tape, split_pnl
 from tapewise.training.evaluation.gains import Period
-from tapewise.training.evaluation.rollout import StandIns, roll_out
+from tapewise.training.evaluation.rollout import StandIns
 from tapewise.training.evaluation.steps import Rollout
+from tapewise.training.evaluation.tasks.position import Scoring
+from tapewise.training.evaluation.tasks.registry import BY_RETURN, scoring_for
 from tapewise.training.stocks.rollout import baselines_on_bars, env_for_bar_bundle, roll_out_bars
+from tapewise.venue.events import Kind
 from tapewise.venue.instruments import Instrument
 from tapewise.venue.stack import VenueStack, filling_at
 from tapewise.venue.units import SCALE
@@ -51,6 +55,7 @@ class Contender(ABC):
     seen: Sequence[Period] = ()  # by training or validation
     notes: Sequence[str] = ()  # on its data
     validation_curve: Sequence[tuple[Any, Any]] = ()  # its training's steps, and the return at each
+    scoring: Scoring = BY_RETURN
     tries = 1
     has_actions = True
     shuffled_steps = 0  # how many it can afford to run again for each feature
@@ -88,33 +93,40 @@ class BundleOnTape(Contender):
             i: (i in tape.symbols and tape.symbols[i].name) or own.get(i) for i in bundle.symbol_ids
         }
         self._is_compiled = bool(bundle._program) and not bundle._given_builder
-        self.shuffled_steps = 50_000 if self._is_compiled else 5_000
+        self.scoring = scoring_for(bundle._manifest.settings)
+        self.shuffled_steps = self.scoring.is_one_run * (50_000 if self._is_compiled else 5_000)
         self._trained_as(bundle)
 
     def run(self, stack: VenueStack, stand_ins: StandIns | None = None) -> Rollout:
         return self._run_on(self._tape, stack, stand_ins)
 
     def context(self, own: Rollout, harsher: VenueStack) -> Context:
-        settings, places = self._bundle._manifest.settings, list(range(len(self.names)))
+        scoring, detail = self.scoring, own.by_decision
+        new_env = partial(self._env_on, stack=self.stack, has_builder=False)
         jobs: list[Callable[[Tape], Any]] = [
-            partial(costs_on_tape, own, settings),
-            *baseline_jobs(own, settings, self._tape, self.stack, places),
+            partial(costs_on_tape, detail, scoring.settings),
+            *scoring.baseline_jobs(own, self._tape, self.stack, new_env),
         ]
-        if not self._is_compiled:  # a user's code stays on the caller's thread
+        if not (self._is_compiled and scoring.is_one_run):  # a user's code stays on the caller's thread
             costs, *baselines = in_one_pass(self._tape, jobs)
-            return Context(baselines, self.run(harsher), costs)
-        stressed, costs, *baselines = in_one_pass(self._tape, [partial(self._run_on, stack=harsher), *jobs])
-        return Context(baselines, stressed, costs)
+            stressed = self.run(harsher)
+        else:
+            jobs.append(partial(self._run_on, stack=harsher))
+            costs, *baselines, stressed = in_one_pass(self._tape, jobs)
+        return Context(baselines, stressed, costs | scoring.details(detail, costs))
 
     def decisions(self, most_steps: int) -> Pages:
         """On paper it makes the same ones, and there they are taken down as a daemon's are."""
         instruments = [replace(i, name=self.names[i.symbol_id]) for i in instruments_of_bundle(self._bundle)]
-        parts = self._bundle.policy(), instruments, self._tape, self.stack
+        parts = self._bundle._rehearsing(), instruments, self._tape, self.scoring.stack_for_runs(self.stack)
         return PaperRun(*parts, most_steps=most_steps, keeps_decisions=True).pages
 
     def _run_on(self, tape: Tape, stack: VenueStack, stand_ins: StandIns | None = None) -> Rollout:
-        return roll_out(
-            env_for_bundle(self._bundle, tape, stack.copy(), self._earlier), self._bundle, stand_ins
+        return self.scoring.run(self._env_on(tape, stack), self._bundle, stand_ins)
+
+    def _env_on(self, tape: Tape, stack: VenueStack, has_builder: bool = True) -> StreamedEnv:
+        return env_for_bundle(
+            self._bundle, tape, self.scoring.stack_for_runs(stack), self._earlier, has_builder
         )
 
 
@@ -181,6 +193,8 @@ class HandWritten(Contender):
             *baseline_jobs(own, settings, tape, self.stack, places),
         ]
         costs, *baselines = in_one_pass(tape, jobs)
+        if planned := self._main.settings:
+            costs |= scoring_for(planned).details(own, costs)
         return Context(baselines, self.run(harsher), {"pnl": split_pnl(own)} if self.bars else costs)
 
     def decisions(self, most_steps: int) -> Pages:
@@ -222,5 +236,9 @@ class HandWritten(Contender):
         cadence = host.trader.cadence
         interval_ns = cadence.interval_ns or int(bool(self.bars))
         return PolicySettings.checked(
-            symbols, True, cadence.every, f"{interval_ns}ns" if interval_ns else None
+            symbols,
+            True,
+            cadence.every,
+            f"{interval_ns}ns" if interval_ns else None,
+            decide_on="any" if cadence.on_book and self._tape._survey.has(Kind.LEVEL) else "trades",
         )

@@ -15,7 +15,7 @@ _MOST_STEPS, _MOST_VALUES, _MOST_GROUPS = 50_000, 10_000_000, 64
 
 def influence_on(judgement: Judgement) -> Influence | None:
     """Over the first steps of a long run. None for a strategy that has no features."""
-    contender, rollout = judgement.contender, judgement.rollout
+    contender, rollout = judgement.contender, judgement.rollout.by_decision
     if not contender.has_actions:
         return None
     steps, pages = min(len(rollout), contender.shuffled_steps or _MOST_STEPS), []
@@ -26,7 +26,7 @@ def influence_on(judgement: Judgement) -> Influence | None:
     if not pages:
         return None
     seen = np.concatenate([page.observations for page in pages])[:steps]
-    targets = np.concatenate([page.actions[:, :, 0] for page in pages])[: len(seen)]
+    targets = rollout.steps.read(1, len(seen) + 1)["target"]
     features, columns = (
         pages[0].features,
         {symbol_id: place for place, symbol_id in enumerate(pages[0].names)},
@@ -52,7 +52,10 @@ def influence_on(judgement: Judgement) -> Influence | None:
     for group in by_reach[:_MOST_GROUPS] if contender.shuffled_steps else ():
         stand_ins = StandIns(np.array(groups[group]), np.ascontiguousarray(seen[:, groups[group]][order]))
         losses[group] = own_pct - contender.run(contender.stack, stand_ins).return_pct
-    return Influence(len(seen), own_pct, responses, dict(sorted(losses.items(), key=lambda pair: -pair[1])))
+    ranked = dict(sorted(losses.items(), key=lambda pair: -pair[1]))
+    return Influence(
+        len(seen), len(seen) < len(rollout), own_pct, responses, ranked, contender.scoring.settings.task.gist
+    )
 
 
 def _held_over(targets: Floats) -> Floats:

@@ -8,8 +8,6 @@ from typing import Any
 import numpy as np
 
 from tapewise.replay.source import Progress, no_progress
-from tapewise.strategies.bundles.collapse import COLLAPSED_SHARE, asks_for_one_position
-from tapewise.training.evaluation.baselines import staying_flat
 from tapewise.training.evaluation.curves import Curve
 from tapewise.training.evaluation.evaluation import Evaluation, sampled_fills
 from tapewise.training.evaluation.gains import Gains, Period
@@ -36,7 +34,7 @@ class Judgement:
 
 def judge(contender: Contender, trials: int = 1, progress: Progress = no_progress) -> Judgement:
     tries = max(whole_number(trials, "--trials", 1, 10**9), contender.tries)
-    stack, own = contender.stack, contender.run(contender.stack)
+    stack, scoring, own = contender.stack, contender.scoring, contender.run(contender.stack)
     progress(1, _STAGES)
     fills_at_close = stack.profile.fill == "close"
     attainable = contender.run(contender.attainable_stack) if fills_at_close else own
@@ -45,15 +43,19 @@ def judge(contender: Contender, trials: int = 1, progress: Progress = no_progres
     baselines, stressed, costs = contender.context(own, harsher)
     progress(2, _STAGES)
     briefs: dict[str, list[dict[str, float]]] = {}
-    for name, rollout in [("flat", staying_flat(own)), *baselines]:
+    for name, rollout in [*scoring.doing_nothing(own), *baselines]:
         briefs.setdefault(name, []).append(_brief(rollout))
         if name not in curves:
             curves[name] = Curve.of(rollout)
 
-    whole, targets = Gains.of(own), own.sampled_targets()
-    later = Gains.of(attainable) if fills_at_close else whole
-    case = _case(attainable, later, contender, tries)
-    figures = own.scores() | case.figures() | costs
+    whole, targets, lead = (
+        Gains.of(own),
+        own.by_decision.sampled_targets(),
+        scoring.lead(attainable, baselines),
+    )
+    later = whole if lead is own else Gains.of(lead)
+    case = _case(lead, later, contender, tries)
+    figures = {"task": scoring.settings.task.name} | own.scores() | case.figures() | costs
     figures |= {
         "return_interval_pct": whole.interval_pct(whole.net()),
         "fills": len(own.fills),
@@ -70,6 +72,7 @@ def judge(contender: Contender, trials: int = 1, progress: Progress = no_progres
             "return_interval_pct": later.interval_pct(later.net()),
             "cost_pct": own.return_pct - attainable.return_pct,
         }
+    figures = scoring.completed(figures, own, baselines, stressed)
     figures["warnings"] = list(_warnings(contender, figures, case, targets))
     fills, counts = sampled_fills(own.fills, list(contender.names))
     names = {i: name or str(i) for i, name in contender.names.items()}
@@ -91,6 +94,7 @@ def _case(rollout: Rollout, whole: Gains, contender: Contender, tries: int) -> C
         includes_seen,
         is_at_next_open=contender.stack.profile.fill == "close",
         is_liquidated=rollout.is_liquidated,
+        measure=contender.scoring.measure,
     )
 
 
@@ -105,26 +109,20 @@ def _brief(rollout: Rollout) -> dict[str, float]:
 
 
 def _warnings(contender: Contender, figures: dict[str, Any], case: Case, targets: Floats) -> Iterator[str]:
-    bars = contender.bars
+    bars, steps = contender.bars, f"{case.measure.step}s"
     if case.seen_share:
         overlap, later = ("the bars overlap", "later bars") if bars else ("the tape overlaps", "a later tape")
         yield (
-            f"{overlap} the training range in {share(case.seen_share)} of the steps. If it is the same "
+            f"{overlap} the training range in {share(case.seen_share)} of the {steps}. If it is the same "
             f"market, the return flatters the policy: evaluate on {later}"
         )
-    if contender.has_actions and asks_for_one_position(targets):
-        yield f"the policy has collapsed to one action, in {COLLAPSED_SHARE:.0%} of its steps or more"
+    yield from contender.scoring.cautions(figures, targets if contender.has_actions else None)
     if not figures["fills"]:
         yield "no order filled"
     yield from contender.cautions()
     if case.is_liquidated:
         yield LIQUIDATED
     if figures["steps"] < MIN_STEPS:
-        yield f"a verdict needs at least {MIN_STEPS} steps, and there are {figures['steps']}"
+        yield f"a verdict needs at least {MIN_STEPS} {steps}, and there are {figures['steps']}"
     if bars and np.isnan(bars.open[~np.isnan(bars.close)]).mean() > 0.5:
         yield "the bars lack usable opens, so the figures for the next open are those for the next close"
-    if (
-        figures["verdict"] == "edge"
-        and figures["return_pct"] <= figures["baselines"]["buy_and_hold"]["return_pct"]
-    ):
-        yield "buying and holding earned at least as much"

@@ -20,7 +20,10 @@ from tapewise.service.monitoring.decisions import DecisionPage, DecisionRecorder
 from tapewise.strategies.bars.policy import BarPolicy
 from tapewise.strategies.engine.state import Trader
 from tapewise.strategies.host import StrategyHost
+from tapewise.strategies.policy import RLPolicy
+from tapewise.strategies.settings import PolicySettings
 from tapewise.strategies.strategy import Strategy
+from tapewise.strategies.tasks.rules import RuleStrategy
 from tapewise.training.engine.playing import note_markets
 from tapewise.training.evaluation.steps import Rollout, add_steps, step_row
 from tapewise.venue.engine.calls import equity_at_mark
@@ -58,7 +61,8 @@ class PaperRun:
         self.host = host = engine.add_strategy(strategy, kind)
         self.stats = engine.stats
         simulator, fills = stack._simulator, divert_fills(stack._simulator)
-        steps = _Steps(simulator, host.trader, most_steps, has_a_step_a_time)
+        self.settings = strategy._settings if isinstance(strategy, RLPolicy | RuleStrategy) else None
+        steps = _Steps(simulator, host.trader, self.settings, most_steps, has_a_step_a_time)
         self._pages, self._page_ends = RowFile(np.dtype(np.uint8)), [0]
         if keeps_decisions:
             self._recorder = DecisionRecorder(engine, self._keep_pages)
@@ -111,14 +115,25 @@ class _NotingHost(StrategyHost):
 
 
 class _Steps:
-    def __init__(self, simulator: Simulator, trader: Trader, most: float, has_one_a_time: bool) -> None:
-        symbols = len(trader.symbols)
+    def __init__(
+        self,
+        simulator: Simulator,
+        trader: Trader,
+        settings: PolicySettings | None,
+        most: float,
+        has_one_a_time: bool,
+    ) -> None:
+        symbols, notes, self._settings = (
+            len(trader.symbols),
+            len(settings.task.notes) if settings else 0,
+            settings,
+        )
         self._simulator, self._trader, self._has_one_a_time = simulator, trader, has_one_a_time
-        self._file, self._most, self._last_ns = RowFile(step_row(symbols)), most, -1
+        self._file, self._most, self._last_ns = RowFile(step_row(symbols, notes)), most, -1
         self._size = int(min(rows_in_a_chunk(self._file.dtype), most + 1))
         self._times, self._equity, self._last_equity = array("q"), array("d"), simulator.equity_at_mark()
         self._markets, self._targets = (
-            np.empty((self._size, 2 * symbols)),
+            np.empty((self._size, (2 + notes) * symbols)),
             np.full((self._size, symbols), np.nan),
         )
 
@@ -135,7 +150,8 @@ class _Steps:
                 raise _Ended
 
     def note_action(self, observation: Any, action: NDArray[np.float64], seconds: float) -> None:
-        self._targets[len(self._times)] = action[:: len(action) // self._targets.shape[1]]
+        gists = self._settings.gists_of(action[None]) if self._settings else action
+        self._targets[len(self._times)] = gists
 
     def finish(self, end_ns: int, needs_last_step: bool) -> RowFile:
         """The account at the end is a step of its own, unless the last decision saw it so."""

@@ -10,6 +10,7 @@ from tapewise.service.persistence.records import (
     Execution,
     Note,
     OrderRecord,
+    ParentRecord,
     PositionRecord,
 )
 from tapewise.service.persistence.schema import Row
@@ -22,6 +23,10 @@ def prune_run(state: Path, keep_ns: int) -> dict[str, int]:
     with journal_in(state, is_reader=False) as journal:
         if journal.find(Account) and keep_ns < DAY_NS:
             raise InputError("a live journal keeps at least 1d: it needs that to know late news of an order")
+        if journal.find(ParentRecord):
+            raise InputError(
+                "this is the journal of one parent order, and its fills are how much of it is done"
+            )
         journal.query("PRAGMA wal_checkpoint(TRUNCATE)")
         before = os.path.getsize(journal.name)
 

@@ -17,6 +17,7 @@ import platformdirs
 from tapewise.replay.source import Progress, no_progress
 from tapewise.training.evaluation.evaluation import Evaluation
 from tapewise.training.evaluation.gains import Gains
+from tapewise.training.evaluation.measures import MEASURES
 from tapewise.training.evaluation.scores import aggregate
 from tapewise.training.evaluation.verdict import Case
 from tapewise.training.learning.recipe import Lessons
@@ -78,6 +79,8 @@ class Sweep:
             }
             folds.append({"fold": index, **fold._asdict(), **means, "runs": runs})
         all_runs = [evaluation.figures for row in by_seed for evaluation in row]
+        task = all_runs[0].get("task", "position")
+        measure = MEASURES[task]
         warned = Counter(text for run in all_runs for text in run["warnings"])
         gains = Gains.joined([Gains.mean([e.gains for e in evaluations]) for evaluations in by_fold])
         seen = [run["evidence"]["seen_share"] for run in all_runs]
@@ -90,6 +93,7 @@ class Sweep:
             is_at_next_open="next_open" in all_runs[0],
             is_liquidated=LIQUIDATED in warned,
             seeds=[Gains.joined([evaluation.gains for evaluation in row]).moments for row in by_seed],
+            measure=measure,
         ).figures()
         whole = Gains.joined([Gains.mean([e.whole_gains for e in evaluations]) for evaluations in by_fold])
         net = whole.net()
@@ -98,9 +102,10 @@ class Sweep:
             | _next_open(by_seed)
             | judged
             | {
+                "task": task,
                 "folds": folds,
-                "return_pct": whole.pct(net.total),
-                "return_interval_pct": whole.interval_pct(net),
+                "return_pct": measure.pct(whole, net.total),
+                "return_interval_pct": measure.interval_pct(whole, net.interval()),
                 "warnings": [f"in {count} of {len(all_runs)} runs, {text}" for text, count in warned.items()],
             }
         )

@@ -121,6 +121,6 @@ def _score(setting: Setting, job: _Job) -> tuple[str, Score]:
     try:
         with warnings.catch_warnings(action="ignore"):  # the winner's training gives them again
             _, contender = setting.trained(job.fold, job.recipe)
-            return job.key, contender.run(contender.attainable_stack).return_pct
+            return job.key, contender.run(contender.attainable_stack).score_pct
     except InputError as error:
         return job.key, str(error)

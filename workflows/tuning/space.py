@@ -1,5 +1,6 @@
 """What a search may change. What the user has stated stays."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,7 +22,7 @@ _HYPERPARAMETERS: dict[str, BaseDistribution] = {
     "vf_coef": FloatDistribution(0.05, 0.5, step=0.05),
     "log_std_init": FloatDistribution(-0.5, 0.7, step=0.1),
 }
-_LEAST_DECISIONS, _MOST_A_PRINT = 100, 4
+_LEAST_DECISIONS, _MOST_A_PRINT, _LEAST_AN_ORDER = 100, 4, 10
 
 
 class Space:
@@ -37,13 +38,14 @@ class Space:
         if isinstance(recipe, Recipe):
             if not recipe.model_fields_set & {_CADENCE, "decide_every"}:
                 self.distributions[_CADENCE] = CategoricalDistribution(_cadences(recipe, window_ns, trades))
-                self.defaults[_CADENCE] = recipe.decision_interval
+                self.defaults[_CADENCE] = recipe.interval
             for name in (
                 recipe.features if isinstance(recipe.features, dict) and len(recipe.features) > 1 else ()
             ):
                 self.distributions[_FEATURE + name] = CategoricalDistribution([True, False])
                 self.defaults[_FEATURE + name] = True
         self.defaults = {name: self.defaults[name] for name in self.distributions}
+        self.distributions = {n: _reaching(own, self.defaults[n]) for n, own in self.distributions.items()}
 
     def recipe_for(self, params: dict[str, Any]) -> Lessons:
         recipe = self._recipe.with_settings(self._recipe.set | self.choices(params)["set"])
@@ -73,11 +75,23 @@ class Space:
         return chosen
 
 
+def _reaching(distribution: BaseDistribution, default: Any) -> BaseDistribution:
+    """A task's default may lie outside the usual range, which then moves to have it at its end."""
+    if isinstance(distribution, CategoricalDistribution) and default not in distribution.choices:
+        return CategoricalDistribution([*distribution.choices, default])
+    if isinstance(distribution, FloatDistribution) and distribution.step and default < distribution.low:
+        low = default - 5 * distribution.step
+        return FloatDistribution(low, low + distribution.high - distribution.low, step=distribution.step)
+    return distribution
+
+
 def _cadences(recipe: Recipe, window_ns: int, trades: int) -> Sequence[str]:
     """Those that leave a window enough decisions, and are not much quicker than its trades."""
-    counts = {each: window_ns / duration_ns(each, "a cadence") for each in CADENCES}
+    longest_ns = duration_ns(recipe.within, "--within") / _LEAST_AN_ORDER if recipe.within else math.inf
+    lengths = {each: duration_ns(each, "a cadence") for each in dict.fromkeys((*CADENCES, recipe.interval))}
     return [
         each
-        for each, count in counts.items()
-        if each == recipe.decision_interval or _LEAST_DECISIONS <= count <= _MOST_A_PRINT * trades
+        for each, length in lengths.items()
+        if each == recipe.interval
+        or (_LEAST_DECISIONS <= window_ns / length <= _MOST_A_PRINT * trades and length <= longest_ns)
     ]

@@ -1,0 +1,48 @@
+"""The rewards of the tasks that are not paid the plain change in equity."""
+
+from tapewise.strategies.engine.parent import cost_bps, time_left_share
+from tapewise.strategies.engine.state import Parent, SymbolState
+from tapewise.training.engine.episode import Episode, LastStep
+from tapewise.venue.compiler import called_kernel, kernel
+from tapewise.venue.engine.market_data import mid_price
+from tapewise.venue.engine.state import Market, Venue, market_index
+from tapewise.venue.units import SCALE
+
+_BPS = 10_000
+
+
+@called_kernel
+def task_reward(venue: Venue, episode: Episode, pnl: float) -> tuple[float, float]:
+    """For a step that has been closed. The second number is noise in the first, which nets to nothing."""
+    reward, noise = pnl, 0.0
+    for index in range(len(episode.last_steps)):
+        symbol, before = episode.trader.symbols[index], episode.last_steps[index]
+        mid = mid_price(symbol.data)
+        move = (mid - before.mid) / SCALE if before.mid else 0.0
+        before.mid = mid
+        if len(symbol.parent):
+            return _less_shortfall(symbol.parent[0], before, mid, move)
+        penalty, own_noise = _of_quoting(
+            symbol, venue.markets[market_index(venue, symbol.symbol_id)], before, move
+        )
+        reward, noise = reward - penalty, noise + own_noise
+    return reward, noise
+
+
+@kernel
+def _of_quoting(symbol: SymbolState, market: Market, before: LastStep, move: float) -> tuple[float, float]:
+    """The noise is the mark's bounce around the mid, which nets to nothing over a run."""
+    held = market.position.qty / SCALE
+    earlier_gap, before.mark_gap = before.mark_gap, held * (before.mid - market.mark) / SCALE
+    return symbol.quoting[0].risk_aversion / 2 * (held * move) ** 2, earlier_gap - before.mark_gap
+
+
+@kernel
+def _less_shortfall(parent: Parent, before: LastStep, mid: int, move: float) -> tuple[float, float]:
+    """The noise is what the move would have cost at an even pace."""
+    progress, cost = parent.progress, parent.series.earlier_cost_bps + cost_bps(parent, mid)
+    reward, before.cost_bps = before.cost_bps - cost, cost
+    exposed, before.paced_share = before.paced_share, time_left_share(parent)
+    if not progress.arrival_mid:
+        return reward, 0.0
+    return reward, -_BPS * parent.side * exposed * move * SCALE / progress.arrival_mid
