@@ -44,7 +44,7 @@ def execute(
     flags: _Flags,
     as_json: JsonFlag = False,
 ) -> None:
-    """Work one parent order, on paper or live. Repeat the command, with its --state, to go on after a stop."""
+    """Work one parent order, on paper or live. With --state, repeat the command to go on after a stop."""
     from tapewise.service.assembly.modes import plan_run
     from tapewise.service.daemon import run_daemon
 

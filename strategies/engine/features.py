@@ -21,6 +21,7 @@ FEATURE_NAMES = (
     "position",
     "unrealized_return",
 )
+SIGNED_FEATURES = (*range(2 * len(HORIZONS_S)), *map(FEATURE_NAMES.index, ("book_imbalance", "position")))
 
 _BPS = 10_000
 _RECENT = HORIZONS_S.index(16.0)

@@ -1,12 +1,13 @@
 """What a policy sees."""
 
-from tapewise.strategies.engine.features import squash, write_features
+from tapewise.strategies.engine.features import SIGNED_FEATURES, squash, write_features
 from tapewise.strategies.engine.formulas import write_formulas
 from tapewise.strategies.engine.parent import write_parent
 from tapewise.strategies.engine.state import PriceWindow, SymbolState, Trader, has_formulas
-from tapewise.venue.compiler import Float32s, Table, array_kernel, kernel
+from tapewise.venue.compiler import Float32s, Table, array_kernel, called_kernel, kernel
 from tapewise.venue.engine.position import notional, unrealized_pnl
 from tapewise.venue.engine.queue import share_ahead
+from tapewise.venue.messages import SELL
 from tapewise.venue.units import SCALE
 
 SLOT_WIDTH = 4
@@ -37,7 +38,10 @@ def write_observation(trader: Trader, out: Float32s) -> None:
     if trader.shows_account:
         _write_account(trader, out, at)
     elif len(trader.symbols[0].parent):
-        write_parent(trader.symbols[0].parent[0], out, at)
+        symbol = trader.symbols[0]
+        write_parent(symbol.parent[0], out, at)
+        if symbol.parent[0].side == SELL:
+            _mirror(symbol, out[:at])
 
 
 @kernel
@@ -101,3 +105,13 @@ def _write_account(trader: Trader, out: Float32s, at: int) -> None:
         else 1.0
     )
     out[at], out[at + 1], out[at + 2] = trader.wallet / unit, size / unit, gain / unit
+
+
+@called_kernel
+def _mirror(symbol: SymbolState, out: Float32s) -> None:
+    """A sale is shown as a purchase in a market turned upside down, so that one lesson serves both."""
+    if symbol.observation.is_stationary and not has_formulas(symbol):
+        for place in SIGNED_FEATURES:
+            out[place] = -out[place]
+    for place in range(len(out) - SLOT_WIDTH * symbol.observation.slots, len(out), 2):  # sizes and distances
+        out[place] = -out[place]

@@ -85,7 +85,8 @@ class Quoting(Record):
     size: int
     tolerance: int  # in price
     risk_aversion: float
-    # For the baselines, in ticks. The skew is for each quote's worth of position.
+    # Of its fit, in ticks. The skew is for each quote's worth of position.
+    mean_depth: float
     half_spread: float
     skew: float
     bid: Quote

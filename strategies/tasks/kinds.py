@@ -134,6 +134,7 @@ class QuoteTask(_Task):
         quoting, tick = symbol.quoting[0], symbol.rules.tick
         quoting.size, quoting.tolerance = round(self.quote_size * SCALE), self.requote_ticks * tick
         quoting.risk_aversion = self.inventory_penalty or 0.0
+        quoting.mean_depth = SCALE / tick / self.fit.decay if self.fit else 0.0
         quoting.half_spread, quoting.skew = (price * SCALE / tick for price in self.closed_form())
 
 

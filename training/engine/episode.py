@@ -22,7 +22,7 @@ class LastStep(Record):
     mid: int
     cost_bps: float  # of its parent orders
     paced_share: float  # what an even pace had left of the order in hand
-    mark_gap: float  # what the position was worth at the mid, beyond its worth at the mark
+    adjustment: float  # to a quoter's worth at the mark
 
 
 class Episode(Record):

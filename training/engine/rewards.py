@@ -1,5 +1,7 @@
 """The rewards of the tasks that are not paid the plain change in equity."""
 
+import math
+
 from tapewise.strategies.engine.parent import cost_bps, time_left_share
 from tapewise.strategies.engine.state import Parent, SymbolState
 from tapewise.training.engine.episode import Episode, LastStep
@@ -31,10 +33,20 @@ def task_reward(venue: Venue, episode: Episode, pnl: float) -> tuple[float, floa
 
 @kernel
 def _of_quoting(symbol: SymbolState, market: Market, before: LastStep, move: float) -> tuple[float, float]:
-    """The noise is the mark's bounce around the mid, which nets to nothing over a run."""
-    held = market.position.qty / SCALE
-    earlier_gap, before.mark_gap = before.mark_gap, held * (before.mid - market.mark) / SCALE
-    return symbol.quoting[0].risk_aversion / 2 * (held * move) ** 2, earlier_gap - before.mark_gap
+    """Without the noise, a position counts at the mid, less what it is expected to cost to be rid of."""
+    quoting, held = symbol.quoting[0], market.position.qty / SCALE
+    unwinding = _cost_to_unwind(symbol, market.position.qty)
+    earlier, before.adjustment = before.adjustment, held * (before.mid - market.mark) / SCALE - unwinding
+    return quoting.risk_aversion / 2 * (held * move) ** 2, earlier - before.adjustment
+
+
+@kernel
+def _cost_to_unwind(symbol: SymbolState, qty: int) -> float:
+    """In the closed form's market: by the penalty or, with none, by the fills that the limit will forbid."""
+    quoting, rules = symbol.quoting[0], symbol.rules
+    angle = math.pi / 2 * min(abs(qty), rules.max_position) / (rules.max_position + quoting.size)
+    ticks = max(quoting.skew * (qty / quoting.size) ** 2 / 2, -quoting.mean_depth * math.log(math.cos(angle)))
+    return ticks * rules.tick / SCALE * quoting.size / SCALE
 
 
 @kernel

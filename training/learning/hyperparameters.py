@@ -33,10 +33,11 @@ _OF_SB3: dict[str, Mapping[str, Any]] = {
 }
 
 
-# Both have a best action in the middle of a range, which much noise would hide.
+# Their best actions lie within a range, where much noise would hide them. A parent order ends, so nothing
+# is discounted: that would teach it to put its costs off.
 _OF_TASKS: dict[str, Mapping[str, Any]] = {
-    "quote": {"log_std_init": -1.0, "learning_rate": 2e-3},
-    "execute": {"log_std_init": -1.0, "learning_rate": 2e-3, "gamma": 1.0, "gae_lambda": 0.8},
+    "quote": {"log_std_init": -0.7, "gamma": 0.9, "hidden": (32, 32), "learning_rate": 2e-3},
+    "execute": {"log_std_init": -0.5, "learning_rate": 2e-3, "gamma": 1.0, "gae_lambda": 0.8},
 }
 _SHORT_NAMES = {"lr": "learning_rate", "net_arch": "hidden", "epochs": "n_epochs"}
 _MOST_LAYERS, _WIDEST = 8, 4_096

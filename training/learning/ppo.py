@@ -39,6 +39,7 @@ class Ppo:
         _check_memory(widths, self.settings)
         network = self.network = Mlp(widths, outputs * is_continuous, self.settings.activation)
         network.randomise(self._rng)
+        network.layers[-1][0, : len(scales.first_outputs)] = scales.first_outputs
         if start:
             read_layers(start, network)
         network.spare[:] = self.settings.log_std_init

@@ -1,6 +1,7 @@
 """What a learner likes: flat and normalised observations, actions in ±1, and rewards near 1."""
 
 from dataclasses import dataclass, replace
+from itertools import count
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -18,6 +19,13 @@ TrainingEnv: TypeAlias = FloxVectorEnv | StockVectorEnv
 CLIP = 5.0
 REWARD_SCALE_FACT = "reward_scale"
 _SURVEY_STEPS = 64
+# On a short tape a slow feature tells the time, by which a policy learns its prices by heart.
+_SLOW = (
+    *(f"{name}_{seconds}s" for name in ("return", "flow") for seconds in (64, 256, 1024)),
+    *("volatility", "time_to_funding", "unrealized_return"),
+)
+_IGNORED = {"quote": _SLOW, "execute": (*_SLOW, "recent_volatility", "order_side")}
+_FIRST_OUTPUTS = {"quote": (0.0, 0.0, 0.8, 0.8)}  # at half its size, a quote of one lot would flicker
 _LEAST_SPREAD = 0.1  # features are near 1 in size, so one that varies less than this must not be blown up
 
 
@@ -33,6 +41,7 @@ class Scales:
     normalisation: Normalisation
     outputs: NDArray[np.float64]  # as a bundle's
     reward: float
+    first_outputs: tuple[float, ...] = ()  # of an untrained network, for each symbol in turn
 
     @classmethod
     def surveyed(cls, env: TrainingEnv, seed: int) -> Self:
@@ -54,13 +63,12 @@ class Scales:
             low, half_range = np.array([actions.low, (actions.high - actions.low) / 2], np.float64)
             outputs[:] = np.column_stack(np.broadcast_arrays(-1, 1, half_range, low + half_range))
         mean = observations.mean(axis=0, dtype=np.float64)
-        known = list(env._task.features.values()) if isinstance(env, FloxVectorEnv) else []
-        for place, (middle, reach) in enumerate(
-            known, -len(known)
-        ):  # the survey may end before they have moved
-            mean[place], scale[place] = middle, 1 / reach
+        first: tuple[float, ...] = ()
+        if isinstance(env, FloxVectorEnv):
+            _fit_to_task(env, mean, scale)
+            first = _FIRST_OUTPUTS.get(env._task.name, ()) * len(env._symbol_ids)
         normalisation = Normalisation(mean, scale, CLIP)
-        return cls(normalisation, outputs, 1 / (float(np.sqrt(np.mean(rewards**2))) or 1.0))
+        return cls(normalisation, outputs, 1 / (float(np.sqrt(np.mean(rewards**2))) or 1.0), first)
 
     def as_in(self, bundle: Bundle) -> Self:
         (mean, scale), manifest = bundle._arrays["inputs"].T, bundle._manifest
@@ -74,3 +82,16 @@ class Scales:
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         return {"inputs": np.stack(self.normalisation[:2], axis=1), "outputs": self.outputs}
+
+
+def _fit_to_task(env: FloxVectorEnv, mean: NDArray[np.float64], scale: NDArray[np.float64]) -> None:
+    task, settings = env._task, env._settings
+    # The survey may end before these have moved far.
+    for place, (middle, reach) in enumerate(task.features.values(), -len(task.features)):
+        mean[place], scale[place] = middle, 1 / reach
+    for symbol_id, symbol in settings.symbols.items():
+        if symbol.observation.features == "stationary" and not env._observer.custom:
+            first = env._observer.parts[str(symbol_id)].start
+            places = dict(zip(symbol.observation.names, count(first), strict=False))
+            places |= dict(zip(task.features, count(-len(task.features)), strict=False))
+            scale[[places[name] for name in _IGNORED.get(task.name, ())]] = 0.0
