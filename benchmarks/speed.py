@@ -7,7 +7,18 @@ from pathlib import Path
 
 from race import Bound, Result, shown
 
-RACES = "training_speed", "envs", "service", "book", "policy", "formulas", "live_path", "start_up", "scaling"
+RACES = (
+    "training_speed",
+    "envs",
+    "tasks",
+    "service",
+    "book",
+    "policy",
+    "formulas",
+    "live_path",
+    "start_up",
+    "scaling",
+)
 
 
 def run(name: str) -> list[Result | Bound]:

@@ -73,3 +73,16 @@ def test_the_notebook_runs_in_a_real_kernel_and_shows_tables_and_charts(tmp_path
     assert sum("application/vnd.plotly.v1+json" in data for data in shown) == 5
     assert len(nbformat.writes(notebook)) < 2_000_000
     assert tw.Bundle.load(tmp_path / "trades.bundle").symbol_ids == [1]
+
+
+def test_the_quoter_is_ahead_of_both_baselines(run, capsys):
+    run("quoting.py")
+    assert capsys.readouterr().out.count("by +") == 2
+
+
+def test_the_execution_policy_saves_over_every_baseline_and_completes_its_order(run, capsys):
+    run("execution.py")
+    assert [line[:5] if line[0] != "+" else "+" for line in capsys.readouterr().out.splitlines()] == [
+        *"+++",
+        "sold ",
+    ]

@@ -9,6 +9,7 @@ from tapewise.replay.periods import end_to_end, periods_of
 from tapewise.rl_env import FloxTradingEnv
 from tapewise.training.envs import sampled
 from tapewise.training.envs.events import trade_places
+from tapewise.training.envs.starts import Start
 
 from support.markets import SECOND, on_day, stack
 
@@ -54,7 +55,9 @@ def test_an_episode_of_any_window_is_one_of_the_whole_tape(features, book):
             places = trade_places(single._feed.events, [1])
             start = int(places[single._feed.events["id"][places] == trade["id"]][0])
             single._restart(
-                single._starts.memory_before(start), start, np.searchsorted(single._table.places, start)
+                Start(
+                    single._starts.memory_before(start), start, np.searchsorted(single._table.places, start)
+                )
             )
             single._has_reset = single._is_running = True
             ends = [step.results["truncated"][index] for step in steps].index(True)

@@ -94,6 +94,28 @@ def test_on_books_of_every_shape(seed):
     assert assert_as_single_envs(venue, 300, rng, **source, **options, **rules) > 10
 
 
+@pytest.mark.parametrize("seed", range(36))
+def test_every_task_also_where_book_updates_prompt_decisions(seed):
+    rng, task = np.random.default_rng(seed), ["position", "quote", "execute"][seed % 3]
+    ids = [1, 2][: 1 + (task != "execute" and seed % 4 == 0)]
+    events = np.concatenate([unruly_book(rng, i, [3, 40][seed % 2]) for i in (*ids, 7)])
+    tape = tw.Tape.from_events(events, [tw.TapeSymbol(i, f"C{i}", 0.1, 0.01) for i in (*ids, 7)])
+    venue = stack(1e9, latency_ms=rng.choice([0.0, 300.0]), report_latency_ms=rng.choice([0.0, 300.0]))
+    options = {"tapes": dict.fromkeys(ids, tape), "flatten_actions": True} if ids[1:] else {"tape": tape}
+    options |= {
+        "position": {"max_position": 0.3, "episode_steps": 50},
+        "quote": {"quote_size": 0.1, "episode_steps": 50, "reduce_variance": True},
+        "execute": {"quantity": (0.05, 1.0), "within": "8s", "reduce_variance": True},
+    }[task]
+    options |= [{"decision_interval": "500ms"}, {"decision_interval": "3s"}, {"decide_every": 3}][
+        seed // 3 % 3
+    ]
+    options |= {"features": "stationary" if seed // 9 % 2 else {"flow": "sum(ofi, 3)", "at": "time_of_day"}}
+    rules = {"tick_size": 0.1, "lot_size": 0.01, "max_price_offset_ticks": 3, "reference_price": "mid"}
+    decide_on = "any" if seed < 30 else "trades"
+    assert assert_as_single_envs(venue, 200, rng, task=task, decide_on=decide_on, **options, **rules) > 10
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_idle_envs_skip_to_their_next_decision(seed):
     """With funding every minute, marks that come and go, and accounts that are liquidated between two."""

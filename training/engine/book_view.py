@@ -65,7 +65,10 @@ def look_up(
         last = max(min(last, view.next_change - 1), following)
     if episode.trader.cadence.on_book:
         last = _up_to_decision(episode.trader.cadence, events, history, following, last)
-    is_plain = symbol.data.has_book and symbol.data.prints.last_price > 0 and not is_in_transit(venue)
+    data = symbol.data  # its ladders may be old, and the rules must not find them empty
+    is_plain = (
+        data.has_book and data.book.bids.depth > 0 and data.prints.last_price > 0 and not is_in_transit(venue)
+    )
     if not is_plain or event_at(events, history.updates[last].stop - 1).ts_ns >= venue.next_funding_ns:
         last = following
     view.update, episode.cursor = last, history.updates[last].stop

@@ -79,6 +79,7 @@ def run_to_decision(
         if event.kind == Kind.TRADE:
             episode.last_desk = index
         if on_own_event(trader, trader.symbols[index], event) and take_row(episode, rows):
+            episode.last_desk = index
             break
     else:
         if episode.has_more and not venue.account.liquidations:

@@ -108,7 +108,7 @@ class SampledEnv(FloxVectorEnv):
 
     def _hold_spans(self, events: Events, table: FormulaTable, spans: list[Span]) -> None:
         self._feed, self._table = replace(self._feed, events=events), table
-        self._starts = Starts(events, self._settings, spans)
+        self._starts = Starts(events, self._settings, spans, self.num_envs)
         self._builder_feed = BuilderFeed(self._feed, self._starts, self._observer)
         self._shared = shared_for(self._feed, spans, self._settings, self._pristine)
 

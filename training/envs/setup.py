@@ -68,7 +68,7 @@ class EnvSetup(EnvOptions):
         if self.side:
             template.trader.symbols[0].parent[0].side = BUY if self.side.lower() == "buy" else SELL
         whole = Span(0, template, self._feed.events, self._table, 0, self._steps_to_follow)
-        self._starts = Starts(self._feed.events, self._settings, [whole])
+        self._starts = Starts(self._feed.events, self._settings, [whole], getattr(self, "num_envs", 1))
         if stack:
             warn_of_coarse_ticks(self._settings, self._feed)
 

@@ -18,7 +18,8 @@ from tapewise.venue.engine.book import BOOK_DEPTH
 from tapewise.venue.events import Events
 
 _UNLIMITED = 2**62
-_MIN_CHECKPOINT_GAP = 512
+_USUAL_GAP, _LEAST_GAP = 512, 64  # events between two checkpoints
+_BYTES_AN_ENV, _MOST_SPARE_BYTES = 64 << 10, 32 << 20
 
 
 class Start(NamedTuple):
@@ -54,17 +55,26 @@ def new_episode(feed: EnvEvents, table: FormulaTable, settings: PolicySettings, 
 
 
 class Starts:
-    def __init__(self, events: Events, settings: PolicySettings, spans: Sequence[Span]) -> None:
+    def __init__(self, events: Events, settings: PolicySettings, spans: Sequence[Span], envs: int) -> None:
         self._events, self._settings, self.spans = events, settings, spans
         self.template, self._duration_ns = spans[0].opening, settings.task.duration_ns
         # At this spacing, checkpoints take less memory than a sixth of the tape.
-        self._gap = max(_MIN_CHECKPOINT_GAP, len(self.template.memory))
+        self._gap = max(_USUAL_GAP, len(self.template.memory))
+        if self._duration_ns:  # its episodes are short, so quick resets are worth some more
+            spare_bytes = min(envs * _BYTES_AN_ENV, _MOST_SPARE_BYTES)
+            self._gap = min(
+                self._gap, max(len(events) * self.template.memory.nbytes // spare_bytes, _LEAST_GAP)
+            )
 
     def draw(self, rng: np.random.Generator) -> Start:
-        for_task = rng.random() if self._duration_ns else 0.0
-        if self.spans[0].steps is None or self._totals[-1] < 2:
+        count = 0 if self.spans[0].steps is None else self._totals[-1]
+        if self._duration_ns:  # one draw gives both, in a fraction of the time of two
+            place, for_task = divmod(rng.random() * max(count, 1), 1)
+        else:
+            place, for_task = int(rng.integers(count)) if count > 1 else 0, 0.0
+        if count < 2:
             return Start(self.template.memory, draw=for_task)
-        index = bisect_right(self._totals, drawn := int(rng.integers(self._totals[-1]))) - 1
+        index = bisect_right(self._totals, drawn := int(place)) - 1
         span, drawn = self.spans[index], drawn - self._totals[index]
         start = span.first + int(self._places[index][drawn])
         memory = self._checkpoints[index][(start - span.first) // self._gap] if start else span.opening.memory

@@ -42,9 +42,7 @@ class Windowed(Hand):
 
 @pytest.fixture(autouse=True)
 def strategy(monkeypatch):
-    monkeypatch.setattr(
-        "tapewise.service.data.exchange_setup.load_strategy", lambda _, ids, __: Windowed(ids)
-    )
+    monkeypatch.setattr("tapewise.service.config.load_strategy", lambda _, ids, __: Windowed(ids))
     for name, value in KEYS.items():
         monkeypatch.setenv(name, value)
 

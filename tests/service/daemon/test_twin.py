@@ -45,7 +45,7 @@ class Buyer(tw.Strategy):
 
 @pytest.fixture(autouse=True)
 def strategy(monkeypatch):
-    monkeypatch.setattr("tapewise.service.data.exchange_setup.load_strategy", lambda _, ids, __: Buyer(ids))
+    monkeypatch.setattr("tapewise.service.config.load_strategy", lambda _, ids, __: Buyer(ids))
     for name, value in KEYS.items():
         monkeypatch.setenv(name, value)
 

@@ -31,9 +31,7 @@ class Eager(Hand):
 async def trading(stage, monkeypatch, is_live=True, **params):
     monkeypatch.setenv("TAPEWISE_API_KEY", KEY)
     monkeypatch.setenv("TAPEWISE_API_SECRET", SECRET)
-    monkeypatch.setattr(
-        "tapewise.service.data.exchange_setup.load_strategy", lambda _, ids, __: Eager(ids, **params)
-    )
+    monkeypatch.setattr("tapewise.service.config.load_strategy", lambda _, ids, __: Eager(ids, **params))
     async with running_node(
         is_live,
         exchange={"name": stage.venue, "url": stage.exchange.url, "symbols": [BTC]},
