@@ -108,6 +108,15 @@ def test_the_readmes_commands(shell, capsys):
     assert re.search(r"verdict +edge.*Gate passed.*fills digest", capsys.readouterr().out, re.DOTALL)
 
 
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [("quoting", r"glft.*Gate passed.*fills digest"), ("execution", r"(filled +0.08 of 0.08.*){2}")],
+)
+def test_a_tasks_guide(shell, capsys, name, said):
+    shell.run("".join(blocks(page(f"docs/{name}.md"), "sh")))
+    assert re.search(said, capsys.readouterr().out, re.DOTALL)
+
+
 def test_the_tutorial(shell, capsys):
     rows = tw.synthesize(trades=23_000, seed=1, signal=1.0).trades[["ts_ns", "price", "qty", "side"]].tolist()
     lines = [

@@ -21,7 +21,7 @@ class LastStep(Record):
 
     mid: int
     cost_bps: float  # of its parent orders
-    paced_share: float  # what an even pace had left of the order in hand
+    exposure: float  # whose gain or loss is luck: what an even pace has left, or a quoter's usual position
     adjustment: float  # to a quoter's worth at the mark
 
 

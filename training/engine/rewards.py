@@ -11,6 +11,7 @@ from tapewise.venue.engine.state import Market, Venue, market_index
 from tapewise.venue.units import SCALE
 
 _BPS = 10_000
+_DECISIONS_A_FILL_ANSWERS_FOR = 8
 
 
 @called_kernel
@@ -37,7 +38,11 @@ def _of_quoting(symbol: SymbolState, market: Market, before: LastStep, move: flo
     quoting, held = symbol.quoting[0], market.position.qty / SCALE
     unwinding = _cost_to_unwind(symbol, market.position.qty)
     earlier, before.adjustment = before.adjustment, held * (before.mid - market.mark) / SCALE - unwinding
-    return quoting.risk_aversion / 2 * (held * move) ** 2, earlier - before.adjustment
+    # With too weak a penalty to turn it over, a position grows old, and its moves drown the spreads.
+    is_weak = quoting.skew * symbol.rules.max_position / quoting.size < quoting.mean_depth / 2
+    luck = before.exposure * move if is_weak else 0.0
+    before.exposure += (held - before.exposure) / _DECISIONS_A_FILL_ANSWERS_FOR
+    return quoting.risk_aversion / 2 * (held * move) ** 2, earlier - before.adjustment + luck
 
 
 @kernel
@@ -54,7 +59,7 @@ def _less_shortfall(parent: Parent, before: LastStep, mid: int, move: float) -> 
     """The noise is what the move would have cost at an even pace."""
     progress, cost = parent.progress, parent.series.earlier_cost_bps + cost_bps(parent, mid)
     reward, before.cost_bps = before.cost_bps - cost, cost
-    exposed, before.paced_share = before.paced_share, time_left_share(parent)
+    exposed, before.exposure = before.exposure, time_left_share(parent)
     if not progress.arrival_mid:
         return reward, 0.0
     return reward, -_BPS * parent.side * exposed * move * SCALE / progress.arrival_mid

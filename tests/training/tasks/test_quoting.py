@@ -195,9 +195,8 @@ def test_train_reaches_nine_tenths_of_the_best_that_can_be_had(penalty):
     assert 0.9 * best < result.total_reward / result.steps < 1.05 * best
     assert result.objective_pct == pytest.approx(result.total_reward / 100)
     assert (result.objective_pct < result.return_pct) == (penalty != 0)
-    assert result.quoting["two_sided_share"] > (
-        0.95 if penalty != 0 else 0.8
-    )  # at its limit, it pulls a side
+    # With no penalty it meets its limit, and pulls a side there.
+    assert result.quoting["two_sided_share"] > (0.95 if penalty != 0 else 0.8)
     usual = max(result.quoting["by_distance"], key=lambda own: own["seconds"])
     chances = CHANCE * np.exp(-DECAY * usual["up_to_ticks"] / 100 * np.array([1.02, 0.83]))
     assert chances[0] < usual["fills_a_minute"] / 60 < chances[1]
