@@ -86,11 +86,12 @@ class Rollout:
         return ((chunk[:-1], chunk[1:]) for chunk in self.steps.chunks(overlap=1))
 
     def scores(self, fold: int = 0) -> dict[str, Any]:
-        """The rewards are the changes in equity, unless the env has a penalty or a reward of its own."""
+        """The Sharpe ratio is of the env's rewards, before a task's penalty."""
         moments, peak, deepest, last_ns = Moments(), self.first["equity"], 0.0, self.first["ts_ns"]
-        for _, rows in self.spans():
+        for before, rows in self.spans():
             equity = np.ascontiguousarray(rows["equity"])
-            moments = moments.plus(Moments.of(np.ascontiguousarray(rows["reward"])))
+            gains = equity - before["equity"] if self.penalty else np.ascontiguousarray(rows["reward"])
+            moments = moments.plus(Moments.of(gains))
             deepest = max(deepest, float(drawdown_pct(equity, peak).max()))
             peak, last_ns = max(peak, equity.max()), max(last_ns, rows["ts_ns"].max())
         years = int(last_ns - self.first["ts_ns"]) / (365 * DAY_NS)
@@ -100,7 +101,7 @@ class Rollout:
             "sharpe": moments.sharpe,
             "sharpe_annualised": moments.sharpe * math.sqrt(len(self) / years) if years else 0.0,
             "max_drawdown_pct": deepest,
-            "total_reward": moments.total,
+            "total_reward": moments.total - self.penalty,
             "steps": len(self),
         }
 

@@ -9,7 +9,7 @@ from tapewise.training.evaluation.evaluation import Evaluation
 from tapewise.training.report.charts import BASELINE_COLOURS
 from tapewise.training.report.drawing import BLUE, GREY, Chart, figure, line, timeline
 from tapewise.training.report.wording import NAMES
-from tapewise.venue.formatting import amount
+from tapewise.venue.formatting import basis_points
 
 _BPS = 10_000
 
@@ -23,13 +23,13 @@ def execution_charts(parts: Sequence[Evaluation]) -> Iterator[Chart]:
         return np.array([np.mean([run[name][key] for run in runs], axis=0) for name in runs[0]])
 
     fees, totals = mean_of("fee_bps"), mean_of("shortfall_bps")
+    labels = [f"{name}<br>{basis_points(total)}" for name, total in zip(names, totals.tolist(), strict=True)]
     bars = [
-        go.Bar(
-            x=names, y=part.tolist(), name=label, marker_color=colour, text=list(map(amount, part.tolist()))
-        )
+        go.Bar(y=labels, x=part.tolist(), name=label, marker_color=colour, orientation="h")
         for label, part, colour in (("fees", fees, GREY), ("price", totals - fees, BLUE))
     ]
-    layout = {"barmode": "relative", "yaxis_ticksuffix": " bp", "showlegend": True, "legend_y": 1.06}
+    layout = {"barmode": "relative", "xaxis_ticksuffix": " bp", "yaxis_autorange": "reversed"}
+    layout |= {"showlegend": True, "legend_y": 1.06}
     yield Chart("Shortfall", "Against the arrival mid. Less is better.", figure(bars, 300, **layout), False)
 
     if all(own["pace"] for run in runs for own in run.values()):
@@ -41,7 +41,9 @@ def execution_charts(parts: Sequence[Evaluation]) -> Iterator[Chart]:
         ]
         axes = {"xaxis_tickformat": ".0%", "yaxis_tickformat": ".0%", "xaxis_title": "of its time"}
         drawn = figure(lines, 300, showlegend=True, legend_y=1.06, **axes)
-        yield Chart("Pace", "How much of an order had filled, on average.", drawn, False)
+        yield Chart(
+            "Pace", "How much had been reported filled, on average. The rest then crosses.", drawn, False
+        )
 
     if len(parts) == 1:
         own, leads = parts[0].policy, []

@@ -101,10 +101,11 @@ class _Wording:
 
 
 class _QuoteWording(_Wording):
-    heads, last_head = ("objective", *_SCORE_HEADS), "policy's lead"
+    heads, last_head = ("objective", "return", "drawdown"), "policy's lead"
 
     def scores(self, figures: Figures) -> tuple[str, ...]:
-        return percent(figures["objective_pct"]), *super().scores(figures)
+        gain, _, drawdown = super().scores(figures)
+        return percent(figures["objective_pct"]), gain, drawdown
 
     def last_cell(self, figures: Figures) -> str:
         return percent_range(figures["lead_interval_pct"]) if "lead_pct" in figures else ""
@@ -119,7 +120,7 @@ class _QuoteWording(_Wording):
 
 
 class _ExecuteWording(_Wording):
-    heads, last_head = ("shortfall", "of which fees", "as maker"), "policy's saving"
+    heads, last_head = ("shortfall", "fees", "maker"), "policy's saving"
 
     def scores(self, figures: Figures) -> tuple[str, ...]:
         return (

@@ -194,6 +194,8 @@ def test_train_reaches_nine_tenths_of_the_best_that_can_be_had(penalty):
     best = best_objective(result.inventory_penalty, round(limit))
     assert 0.9 * best < result.total_reward / result.steps < 1.05 * best
     assert result.objective_pct == pytest.approx(result.total_reward / 100)
+    gains = np.diff(result.equity["equity"])
+    assert result.sharpe == pytest.approx(gains.mean() / gains.std(ddof=1), rel=1e-3)
     assert (result.objective_pct < result.return_pct) == (penalty != 0)
     # With no penalty it meets its limit, and pulls a side there.
     assert result.quoting["two_sided_share"] > (0.95 if penalty != 0 else 0.8)
