@@ -29,8 +29,8 @@ def execution_charts(parts: Sequence[Evaluation]) -> Iterator[Chart]:
         for label, part, colour in (("fees", fees, GREY), ("price", totals - fees, BLUE))
     ]
     layout = {"barmode": "relative", "xaxis_ticksuffix": " bp", "yaxis_autorange": "reversed"}
-    layout |= {"showlegend": True, "legend_y": 1.06}
-    yield Chart("Shortfall", "Against the arrival mid. Less is better.", figure(bars, 300, **layout), False)
+    drawn = figure(bars, 300, showlegend=True, legend_y=1.06, **layout)
+    yield Chart("Shortfall", "Against the arrival mid. Less is better.", drawn, False)
 
     if all(own["pace"] for run in runs for own in run.values()):
         paces = [[0.0, *pace] for pace in mean_of("pace").tolist()]
