@@ -19,7 +19,8 @@ from tapewise.venue.errors import InputError, RunError
 ARCHIVE_URL = "https://data.binance.vision"
 
 _FOLDERS = {"um": "futures/um", "cm": "futures/cm", "spot": "spot"}
-_KINDS = {kind.lower(): kind for kind in ("trades", "aggTrades", "bookTicker", "fundingRate")}
+_KINDS = {kind.lower(): kind for kind in ("trades", "aggTrades", "bookTicker", "fundingRate", "klines")}
+_INTERVALS = "1s", "1m", "3m", "5m", "15m", "30m", "1h", "2h", "4h", "6h", "8h", "12h", "1d"
 _FIRST_DAY = date(2017, 7, 1)
 _RETRY_WAITS_S = (0.1, 0.5, 2.0)
 _TIMEOUT_S = 30
@@ -29,7 +30,12 @@ _Result = TypeVar("_Result")
 
 
 def archive_paths(
-    symbols: Sequence[str], first: date, last: date, market: str, kinds: Sequence[str]
+    symbols: Sequence[str],
+    first: date,
+    last: date,
+    market: str,
+    kinds: Sequence[str],
+    interval: str | None = None,
 ) -> list[str]:
     """The files that cover these days, both included. Funding comes by the month, and the rest by the day."""
     if market not in _FOLDERS:
@@ -39,12 +45,15 @@ def archive_paths(
     if first < _FIRST_DAY or last >= datetime.now(UTC).date():
         raise InputError(f"the archive runs from {_FIRST_DAY} to yesterday (UTC) at most: check the dates")
     days = [first + timedelta(count) for count in range((last - first).days + 1)]
-    paths = []
-    for kind in _checked_kinds(kinds, market):
+    paths, kinds = [], _checked_kinds(kinds, market)
+    if ("klines" in kinds) != (interval in _INTERVALS) or (interval and "klines" not in kinds):
+        raise InputError(f"--data klines goes with an --interval, which is one of {', '.join(_INTERVALS)}")
+    for kind in kinds:
         period, stamp = ("monthly", "%Y-%m") if kind == "fundingRate" else ("daily", "%Y-%m-%d")
         for symbol in map(_archive_name, symbols):
             folder = f"data/{_FOLDERS[market]}/{period}/{kind}/{symbol}"
-            paths += [f"{folder}/{symbol}-{kind}-{day:{stamp}}.zip" for day in days]
+            stem = f"{interval}/{symbol}-{interval}" if kind == "klines" else f"{symbol}-{kind}"
+            paths += [f"{folder}/{stem}-{day:{stamp}}.zip" for day in days]
     return list(dict.fromkeys(paths))
 
 
@@ -52,11 +61,13 @@ def _checked_kinds(kinds: Sequence[str], market: str) -> list[str]:
     for kind in kinds:
         if kind.lower() not in _KINDS:
             raise InputError(f"--data must be one of {', '.join(_KINDS.values())}, not {kind!r}")
-        if market == "spot" and not kind.lower().endswith("trades"):
+        if market == "spot" and not kind.lower().endswith(("trades", "klines")):
             raise InputError(f"the spot archive has no {kind}: only futures do")
     known = [_KINDS[kind.lower()] for kind in kinds]
     if {"trades", "aggTrades"} <= set(known):
         raise InputError("trades and aggTrades are the same trades: choose one")
+    if "klines" in known and set(known) - {"klines", "fundingRate"}:
+        raise InputError("a tape of klines can take fundingRate too, and nothing else")
     return known
 
 

@@ -64,6 +64,8 @@ def _check_alike(named: Sequence[tuple[str, Tape]]) -> None:
             )
         if tape._survey.has(Kind.LEVEL) != later._survey.has(Kind.LEVEL):
             raise InputError(f"of {name} and {later_name}, only one has an order book")
+        if (tape.candle_ns, set(tape.candle_columns)) != (later.candle_ns, set(later.candle_columns)):
+            raise InputError(f"{name} and {later_name} must both be of trades, or of like candles")
         if _names(tape) != _names(later):
             listed = [", ".join(sorted(_names(each))) for each in (tape, later)]
             raise InputError(f"{name} has the symbols {listed[0]}, but {later_name} has {listed[1]}")

@@ -18,8 +18,7 @@ def instruments_of(tape: Tape, profile: VenueProfile) -> list[Instrument]:
         name = symbol.name or str(symbol_id)
         if symbol.name and uses[name] > 1:
             name = f"{name}#{symbol_id}"
-        # The presets' minimums are in dollars, which mean nothing for a pair quoted in a coin.
-        minimum = profile.min_notional_for(symbol.name) if "USD" in (symbol.name or "USD").upper() else None
+        minimum = profile.min_notional_of(symbol.name)
         instruments.append(Instrument(symbol_id, symbol.tick_size or 1e-8, symbol.lot_size, minimum, name))
     return instruments
 

@@ -8,7 +8,7 @@ from tapewise.replay.arrays import join, where
 from tapewise.replay.merge import Stream, merge
 from tapewise.replay.source import Reader
 from tapewise.replay.summary import by_symbol
-from tapewise.venue.events import Events, Kind
+from tapewise.venue.events import IN_CANDLE, Events, Kind
 
 
 def of_symbol(read: Reader, symbol_id: int) -> Iterator[Events]:
@@ -30,7 +30,8 @@ def between(read: Reader, start_ns: int, end_ns: int) -> Iterator[Events]:
     for batch in read():
         times = batch["ts_ns"]
         before, after = times < start_ns, times >= end_ns
-        for symbol_id, rows in by_symbol(where(batch, before & (batch["kind"] != Kind.TRADE.value))):
+        stands = (batch["kind"] != Kind.TRADE.value) & (batch["instrument"] != IN_CANDLE)
+        for symbol_id, rows in by_symbol(where(batch, before & stands)):
             standing.setdefault(symbol_id, _Standing()).add(rows)
         inside = where(batch, ~before & ~after)
         if len(inside) and standing:

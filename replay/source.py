@@ -39,6 +39,8 @@ class Source:
     exchange: str | None = None
     notes: tuple[str, ...] = ()
     trade_count: int | None = None
+    candle_ns: int = 0  # the span of its candles, if it is made of those
+    candle_columns: tuple[str, ...] = ()
 
 
 def no_progress(done: float, total: float | None) -> None:

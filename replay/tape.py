@@ -20,7 +20,7 @@ from tapewise.replay.source import Funding, Prints, Progress, Reader, Source, Ta
 from tapewise.replay.summary import Summary
 from tapewise.replay.survey import Survey
 from tapewise.venue.errors import InputError
-from tapewise.venue.events import FUNDING, Events, Kind
+from tapewise.venue.events import FUNDING, IN_CANDLE, Events, Kind
 
 if TYPE_CHECKING:
     import polars as pl
@@ -74,6 +74,10 @@ class Tape:
     ) -> "Tape":
         """A copy of EVENT rows, put in tape order. Ticks and lots that `symbols` leaves out are inferred."""
         arrays.check_events(events)
+        if (events["instrument"] == IN_CANDLE).any():
+            raise InputError(
+                "these are the events of candles: cut their tape with slice() or select() instead"
+            )
         funding = np.empty(0, FUNDING) if funding is None else np.array(funding, FUNDING)
         if not np.isfinite(funding["rate"]).all():
             raise InputError("every funding rate must be a finite number")
@@ -123,6 +127,16 @@ class Tape:
     @property
     def prints(self) -> Prints | None:
         return self._source.prints
+
+    @property
+    def candle_ns(self) -> int:
+        """The span of its candles, or 0 for a tape of trades."""
+        return self._source.candle_ns
+
+    @property
+    def candle_columns(self) -> tuple[str, ...]:
+        """The extra ones, which formulas can read."""
+        return self._source.candle_columns
 
     @property
     def exchange(self) -> str | None:
@@ -176,6 +190,10 @@ class Tape:
         end = 2**63 if end_ns is None else int(end_ns)
         if start > end:
             raise InputError(f"the slice starts at {start}, after its end at {end}")
+        if span := self.candle_ns:  # those that start in the span, each with the event that ends it
+            start, end = (
+                max(min(-(-bound // span) * span + 1, 2**63), EARLIEST_NS) for bound in (start, end)
+            )
         settled = self.funding["ts_ns"]
         return self._part(
             read=partial(slicing.between, self.batches, start, end),

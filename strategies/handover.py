@@ -57,4 +57,5 @@ def _windows(host: StrategyHost) -> object:
     settings = settings_of(host.strategy)
     # With the names, since dicts of formulas that differ in order alone are equal.
     seen = [(i, symbol.observation) for i, symbol in settings.symbols.items()] if settings else []
-    return [(i, own.features, own.names, own.window_size) for i, own in seen]
+    candle_ns = settings and settings.candle_ns
+    return [(i, own.features, own.names, own.window_size, candle_ns) for i, own in seen]

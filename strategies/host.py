@@ -8,7 +8,7 @@ from tapewise.strategies.engine.state import symbol_index
 from tapewise.strategies.views import SymbolContext, Trade, order_event
 from tapewise.venue.events import Events, Kind
 from tapewise.venue.instruments import Instrument
-from tapewise.venue.messages import Event, Report, Request, Status, is_fill, is_final
+from tapewise.venue.messages import Event, Report, Request, Status, event_fields, is_fill, is_final
 from tapewise.venue.units import SCALE
 
 if TYPE_CHECKING:
@@ -116,7 +116,7 @@ class StrategyHost:
 
     def follow(self, events: Events) -> None:
         """Events that the engine went through without it."""
-        for event in events[list(Event._fields)].tolist():
+        for event in event_fields(events):
             is_decision = dispatch_to_trader(self.trader, event)
             if event[1] in self.contexts:
                 StrategyHost.call_hook(self, event, is_decision)

@@ -176,7 +176,7 @@ class RLPolicy(Strategy):
         """In place of `predict`, for as long as `model` is this very one."""
         if decider:
             self._compiled_model, self._decider = self.model, decider
-            self._action = np.empty(len(decider.program.network.outputs))
+            self._action = np.empty(len(self._task.axes) * len(self.symbols))
 
     def _join_host(self, host: StrategyHost) -> None:
         super()._join_host(host)

@@ -13,9 +13,11 @@ from tapewise.strategies.engine.observation import SLOT_WIDTH
 from tapewise.strategies.engine.state import Rules, SymbolState, Trader
 from tapewise.strategies.formulas.files import BuiltIn, read_features
 from tapewise.strategies.formulas.formula_set import FormulaSet, formula_set
-from tapewise.strategies.tasks.kinds import Amount, PositionTask, Task
+from tapewise.strategies.tasks.kinds import Amount, PortfolioTask, PositionTask, Task
 from tapewise.venue.compiler import TableSize
 from tapewise.venue.engine.book import BOOK_DEPTH, ladder_rows
+from tapewise.venue.errors import InputError
+from tapewise.venue.formatting import exact_span
 from tapewise.venue.instruments import Instrument, step_units
 from tapewise.venue.messages import MAX_SYMBOL_ID
 from tapewise.venue.profile import VenueProfile
@@ -130,6 +132,11 @@ class PolicySettings(Settings):
     decide_every: int = Field(default=1, ge=1, le=10**12)
     decision_interval_ns: int = Field(default=0, ge=0, le=10**18)
     decide_on: DecideOn = Field(default="trades", exclude_if=lambda own: own == "trades")
+    # It sees the market as candles of this span, whether it is given those or trades.
+    candle_ns: int = Field(default=0, ge=0, le=10**18, exclude_if=lambda own: not own)
+    is_shared: bool = Field(
+        default=False, exclude_if=lambda own: not own
+    )  # one network takes each symbol in turn
     reward: str | None = None
     # The venue's, for formulas, until the market's own settlements say otherwise.
     funding_interval_ns: int = Field(default=DAY_NS // 3, ge=10**9, le=10**18)
@@ -145,6 +152,8 @@ class PolicySettings(Settings):
             raise ValueError("every symbol must have the same formulas")
         if len({symbol.task.name for symbol in self.symbols.values()}) > 1:
             raise ValueError("every symbol must have the same task")
+        if self.is_shared and (self.task.has_own_reward or not self.is_keyed):
+            raise ValueError("only a position or a portfolio, keyed by symbol, can share a network")
         if self.task.features and self.is_keyed:
             raise ValueError(f"the task {self.task.name} is for one symbol")
         if formulas := self.formulas(with_reward=True):
@@ -163,6 +172,13 @@ class PolicySettings(Settings):
         if (reward := others.get("reward")) is not None:
             formula_set({}, reward)  # its message stands better alone
         interval_ns = 0 if decision_interval is None else duration_ns(decision_interval, "decision_interval")
+        if candle_ns := others.get("candle_ns"):
+            if (interval_ns := interval_ns or candle_ns * (decide_every or 1)) % candle_ns:
+                raise InputError(
+                    f"a decision comes when a candle of {exact_span(candle_ns)} has closed, so the interval "
+                    f"must be a multiple of that, and not {exact_span(interval_ns)}"
+                )
+            decide_every = decide_every if decision_interval is not None else None
         with explained(cls, "bad setting"):
             return cls(
                 symbols=dict(symbols),
@@ -182,10 +198,17 @@ class PolicySettings(Settings):
         return self.symbols[min(self.symbols)].task
 
     @property
+    def is_universe(self) -> bool:
+        """Its symbols may list late, or end."""
+        return self.is_shared or isinstance(self.task, PortfolioTask)
+
+    @property
     def cadence(self) -> dict[str, Any]:
         """As an env's options."""
         interval = f"{self.decision_interval_ns}ns" if self.decision_interval_ns else None
-        return {"decide_every": self.decide_every, "decision_interval": interval, "decide_on": self.decide_on}
+        candles = f"{self.candle_ns}ns" if self.candle_ns else None
+        prompts = {"decide_on": self.decide_on, "candles": candles}
+        return {"decide_every": self.decide_every, "decision_interval": interval} | prompts
 
     def gists_of(self, actions: NDArray[np.float64]) -> NDArray[np.float64]:
         """A row of actions gives a number for each symbol."""
@@ -216,7 +239,8 @@ class PolicySettings(Settings):
             "markets": 0,
             "own": [formulas.own.new_program()] if formulas else 0,
             "symbols": len(self.symbols),
-            **{name: int(name == self.task.table) for name in ("quoting", "parent")},
+            **{name: int(name == self.task.table) for name in ("quoting", "parent", "weighting")},
+            "candle": int(self.candle_ns > 0),
             "tracked": self.orders_per_symbol,
             "outbox": len(self.symbols) * (self.orders_per_symbol + 1),
             "ratios": 2 * max(symbol.observation.window_size for symbol in self.symbols.values()),
@@ -227,10 +251,16 @@ class PolicySettings(Settings):
     def write(self, trader: Trader) -> None:
         trader.shows_account, trader.next_order_id = self.is_keyed, 1
         trader.cadence.every, trader.cadence.interval_ns = self.decide_every, self.decision_interval_ns
-        trader.cadence.on_book = self.decide_on == "any"
+        trader.cadence.on_book, trader.is_universe = self.decide_on == "any", self.is_universe
         for symbol, symbol_id in zip(trader.symbols, self.symbol_ids, strict=True):
             symbol.symbol_id = symbol_id
             self.symbols[symbol_id].write(symbol)
+            for candle in symbol.window.candle:
+                candle.span_ns = self.candle_ns
+            for weighting in symbol.weighting:
+                weighting.band *= weighting.max_leverage / len(self.symbols)
+        for market in trader.markets if self.candle_ns else ():
+            market.candle_ns = self.candle_ns
 
     def new_trader(self, with_reward: bool = False) -> Trader:
         formulas, funding = self.formulas(with_reward), (self.funding_interval_ns, self.funding_rate)

@@ -40,6 +40,7 @@ class Account(_Accessor):
     def set_mark(self, symbol: int, price: float) -> None:
         """It holds until the symbol's next trade or mark."""
         self._simulator.market(symbol).mark = positive_units(price, "a mark price")
+        self._simulator.venue.cushion.amount = 0.0
 
 
 class FeeSchedule(_Accessor):

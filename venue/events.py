@@ -30,6 +30,9 @@ EVENT = np.dtype(
     align=True,
 )
 Events: TypeAlias = NDArray[np.void]
+# As a row's `instrument`. Such a trade lies inside a candle, where nobody can decide. Such a mark is no
+# price, but the value of one of a candle's extra columns.
+IN_CANDLE = 128
 
 # One funding settlement of one symbol. A positive rate means that longs pay.
 FUNDING = np.dtype([("ts_ns", "<i8"), ("symbol_id", "<i8"), ("rate", "<f8")])

@@ -48,6 +48,12 @@ def span(duration_ns: int) -> str:
     return duration(duration_ns / DAY_NS) if duration_ns >= 10**10 else f"{duration_ns / 1e9:.2g} s"
 
 
+def exact_span(duration_ns: int) -> str:
+    """As a flag or a formula takes it, such as 5m."""
+    units = {"d": DAY_NS, "h": DAY_NS // 24, "m": 60 * 10**9, "s": 10**9, "ms": 10**6, "ns": 1}
+    return next(f"{duration_ns // size}{name}" for name, size in units.items() if duration_ns % size == 0)
+
+
 def quantity(size: float) -> str:
     return f"{size:,.8f}".rstrip("0").rstrip(".")
 

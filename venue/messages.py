@@ -1,5 +1,6 @@
 """What passes between a trader and a venue. Amounts are in units of 1e-8, and money is in currency."""
 
+from collections.abc import Iterator
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from tapewise.venue.compiler import kernel
 from tapewise.venue.errors import InputError
-from tapewise.venue.events import Events, Kind
+from tapewise.venue.events import IN_CANDLE, Events, Kind
 from tapewise.venue.units import (
     MAX_AMOUNT,
     MAX_TIME_NS,
@@ -86,7 +87,7 @@ class Event(NamedTuple):
     side: int
     price: int
     qty: int
-    more: int
+    more: int  # of its book update, or of its candle
 
 
 class Request(NamedTuple):
@@ -120,8 +121,20 @@ class Report(NamedTuple):
 def event_at(events: Events, index: int) -> Event:
     row = events[index]
     symbol_id, kind = np.int64(row["symbol_id"]), np.int64(row["kind"])
-    side, more = np.int64(row["side"]), np.int64(row["more"])
+    side, more = np.int64(row["side"]), np.int64(row["more"]) | np.int64(row["instrument"] == IN_CANDLE)
     return Event(row["ts_ns"], int(symbol_id), int(kind), int(side), row["price"], row["qty"], int(more))
+
+
+def event_fields(events: Events) -> Iterator[Any]:
+    """What `event_at` gives for each, as plain tuples."""
+    more = events["more"] | (events["instrument"] == IN_CANDLE)
+    return zip(*(events[name].tolist() for name in Event._fields[:-1]), more.tolist(), strict=True)
+
+
+@kernel
+def is_price(event: Event) -> bool:
+    """A trade or a mark."""
+    return event.kind == Kind.TRADE or (event.kind == Kind.MARK and not event.more)
 
 
 @kernel

@@ -13,6 +13,7 @@ from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.fitting import instruments_of_bundle
 from tapewise.strategies.formulas.formula_set import FormulaSet
 from tapewise.strategies.formulas.warm_up import values_due
+from tapewise.venue.errors import InputError
 from tapewise.venue.events import Events, Kind
 from tapewise.venue.instruments import Instrument, plain_name, step_units
 from tapewise.venue.units import SCALE
@@ -26,6 +27,10 @@ def stand_in_tape(bundle: Bundle, trades: int, seed: int) -> Tape:
 
     With formulas, a watched symbol is like the first, and sparser trades come first to warm them up.
     """
+    if bundle._manifest.settings.candle_ns:
+        raise InputError(
+            "the bundle was trained on candles, for which no synthetic tape is long enough: give --tape"
+        )
     parts: list[Events] = []
     manifest, symbols = bundle._manifest, []
     formulas, instruments = manifest.settings.formulas(), instruments_of_bundle(bundle)

@@ -1,6 +1,8 @@
 """`tapewise tape download`"""
 
-from datetime import datetime
+from collections.abc import Callable
+from datetime import date, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -21,13 +23,26 @@ _Symbols = Annotated[
 ]
 _Market = Annotated[str, typer.Option(help="um (USD-M futures), cm (COIN-M futures) or spot.")]
 _Data = Annotated[
-    str, typer.Option(metavar="KINDS", help="trades or aggTrades, bookTicker, fundingRate; commas between.")
+    str | None,
+    typer.Option(
+        metavar="KINDS",
+        help="trades or aggTrades, bookTicker, klines, fundingRate; commas between.",
+        show_default="trades, or klines with --interval",
+    ),
+]
+_Interval = Annotated[str | None, typer.Option(metavar="SPAN", help="Get candles of this span, such as 5m.")]
+_Exchange = Annotated[
+    str | None,
+    typer.Option(metavar="ID", help="Get the candles from this ccxt exchange, and not the archive."),
 ]
 _Cache = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="Where the zips stay.", show_default="your cache folder")
+    Path | None, typer.Option(metavar="DIR", help="Where the files stay.", show_default="your cache folder")
 ]
 _BaseUrl = Annotated[
-    str | None, typer.Option(metavar="URL", help="A mirror of the archive.", show_default="Binance's own")
+    str | None,
+    typer.Option(
+        "--base-url", "--url", metavar="URL", help="A mirror of the archive, or the exchange's address."
+    ),
 ]
 
 
@@ -38,14 +53,16 @@ def download(
     start: Annotated[datetime, _day("The first day, in UTC.")],
     end: Annotated[datetime | None, _day("The last day, which is included. Without it, one day.")] = None,
     market: _Market = "um",
-    data: _Data = "trades",
+    data: _Data = None,
+    interval: _Interval = None,
+    exchange: _Exchange = None,
     cache: _Cache = None,
     base_url: _BaseUrl = None,
     compress: CompressFlag = False,
     overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Make a tape from Binance's public archive. Checks each file, and resumes if run again."""
+    """Make a tape from Binance's public archive, or of any exchange's candles. Resumes if run again."""
     from platformdirs import user_cache_path
 
     from tapewise.replay import download as archive
@@ -54,11 +71,36 @@ def download(
         raise InputError(
             f"name the folder to write after the symbols, as in: tapewise tape download {out} my-tape"
         )
-    kinds = [kind.strip() for kind in data.split(",")]
-    paths = archive.archive_paths(symbols, start.date(), (end or start).date(), market, kinds)
+    first, last, interval = start.date(), (end or start).date(), interval and interval.lower()
+    kinds = [kind.strip() for kind in (data or ("klines" if interval else "trades")).split(",")]
+    cache = (
+        cache.expanduser() if cache else user_cache_path("tapewise") / ("candles" if exchange else "binance")
+    )
+    if exchange:
+        if not interval or kinds != ["klines"] or market != "um":
+            raise InputError("--exchange gives candles: it needs --interval, and takes no --data or --market")
+        fetch = _from_exchange(exchange, symbols, interval, first, last, base_url)
+    else:
+        paths = archive.archive_paths(symbols, first, last, market, kinds, interval)
+        fetch = partial(
+            archive.download, paths, base_url=archive.ARCHIVE_URL if base_url is None else base_url
+        )
     prepare(out, overwrite)
-    cache = cache.expanduser() if cache else user_cache_path("tapewise") / "binance"
     with progress("Downloading") as update:
-        files = archive.download(paths, cache, archive.ARCHIVE_URL if base_url is None else base_url, update)
-    say(f"The checked zips stay in {cache}, and can be deleted.")
-    import_and_save(files, out, {}, compress, overwrite, as_json)
+        files = fetch(cache=cache, progress=update)
+    say(f"The {'files' if exchange else 'checked zips'} stay in {cache}, and can be deleted.")
+    import_and_save(files, out, {"interval": interval}, compress, overwrite, as_json)
+
+
+def _from_exchange(
+    exchange: str, symbols: list[str], interval: str, first: date, last: date, url: str | None
+) -> Callable[..., list[Path]]:
+    import asyncio
+
+    from tapewise.service.data.candle_download import CandleRequest, download_candles
+
+    if last < first:
+        raise InputError(f"--end {last} is before --start {first}")
+    start_ms, end_ms = ((day - date(1970, 1, 1)).days * 86_400_000 for day in (first, last + timedelta(1)))
+    asked = CandleRequest(exchange, interval, start_ms, end_ms, url)
+    return lambda **where: asyncio.run(download_candles(asked, symbols, **where))

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from tapewise.cli.output import print_facts, print_json
+from tapewise.venue.formatting import exact_span
 
 _SYMBOLS_SHOWN = 20
 
@@ -20,7 +21,12 @@ def show(title: str, info: Mapping[str, Any], as_json: bool) -> None:
 def _facts(info: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     prints = f" ({info['prints']} prints)" if info["prints"] else ""
     buys = f", {info['taker_buys'] / info['trades']:.1%} taker buys" if info["trades"] else ""
-    yield "trades", f"{info['trades']:,}{prints}{buys}"
+    if info["candles"]:
+        yield "candles", f"{info['candles']:,} of {exact_span(info['candle_ns'])}"
+    else:
+        yield "trades", f"{info['trades']:,}{prints}{buys}"
+    if info["candle_columns"]:
+        yield "columns", ", ".join(info["candle_columns"])
     for key in ("book_updates", "marks", "funding_rates"):
         if info[key]:
             yield key.replace("_", " "), f"{info[key]:,}"
@@ -41,7 +47,8 @@ def _facts(info: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 def _symbol_facts(symbol: Mapping[str, Any]) -> Iterator[str]:
     yield str(symbol["name"] or "unnamed")
     if symbol["trades"]:
-        yield f"{symbol['trades']:,} trades, quantity {_number(symbol['quantity'])}"
+        kind = "candles" if symbol["candles"] else "trades"
+        yield f"{symbol[kind]:,} {kind}, quantity {_number(symbol['quantity'])}"
     if symbol["min_price"] is not None:
         yield f"price {_number(symbol['min_price'])} to {_number(symbol['max_price'])}"
     for name in ("tick", "lot"):

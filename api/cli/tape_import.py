@@ -46,6 +46,10 @@ _SkipBadRows = Annotated[
         "--skip-bad-rows", help="Leave out and count rows that cannot be read.", rich_help_panel=_READING
     ),
 ]
+_Interval = Annotated[str | None, _option(_READING, "SPAN", "Of candles: how long each lasts, such as 5m.")]
+_PriceColumn = Annotated[
+    list[str] | None, _option(_READING, "NAME", "Of candles: the column to take for the close.")
+]
 _Symbol = Annotated[
     list[str] | None, _option(_SYMBOLS, "NAME", "Name the symbol: once, or once for each SOURCE.")
 ]
@@ -77,6 +81,8 @@ def import_(
     taker_buy: _TakerBuy = None,
     flip_sides: _FlipSides = False,
     skip_bad_rows: _SkipBadRows = False,
+    interval: _Interval = None,
+    price_column: _PriceColumn = None,
     symbol: _Symbol = None,
     tick_size: _TickSize = None,
     lot_size: _LotSize = None,
@@ -89,7 +95,7 @@ def import_(
     overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Merge files of trades, books and funding rates into one tape, and say what was understood.
+    """Merge files of trades, books, candles and funding rates into one tape, and say what was understood.
 
     Knows the layouts of Binance, Bybit, OKX, Kraken, Tardis, freqtrade and ccxt, and any table with
     recognisable columns, as CSV, JSON, JSON lines, Parquet or Feather, plain or packed.

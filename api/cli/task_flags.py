@@ -16,12 +16,13 @@ class TaskFlags:
     task: Annotated[
         str | None,
         typer.Option(
-            help="position; quote, on both sides; or execute, a parent order.", show_default="position"
+            help="position; quote, on both sides; execute, a parent order; or portfolio, a weight a symbol.",
+            show_default="position",
         ),
     ] = None
     decide_on: Annotated[
         str | None,
-        typer.Option(help="trades, or any: book updates too.", show_default="trades for position, else any"),
+        typer.Option(help="trades, or any: book updates too.", show_default="any to quote or execute"),
     ] = None
     quote_size: Annotated[
         float | None,
@@ -43,3 +44,20 @@ class TaskFlags:
     ] = None
     quantity: Quantity = None
     within: Within = None
+    long_only: Annotated[
+        bool | None, typer.Option("--long-only", help="Of a portfolio: sell nothing short.")
+    ] = None
+    max_leverage: Annotated[
+        float | None,
+        typer.Option(help="Of a portfolio: the most that its weights add up to.", show_default="1"),
+    ] = None
+    no_trade_band: Annotated[
+        float | None,
+        typer.Option(
+            help="Of a portfolio: the least change to trade, in equal weights.", show_default="0.25"
+        ),
+    ] = None
+    shared: Annotated[
+        bool | None,
+        typer.Option("--shared", help="One small network for all symbols, also ones that it never saw."),
+    ] = None

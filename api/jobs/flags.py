@@ -21,7 +21,19 @@ Say: TypeAlias = Callable[[str], None]
 READING = "price_column", "start", "end", "date_order", "decimal", "timezone"
 OF_DATA = "tape", "bars", "symbols", "venue", *READING
 OF_A_BAR_POLICY = "window_size", "allocation", "turbulence_threshold", "risk_column", "cost_bps"
-OF_A_TASK = "task", "decide_on", "quote_size", "inventory_penalty", "requote_ticks", "quantity", "within"
+OF_A_TASK = (
+    "task",
+    "decide_on",
+    "quote_size",
+    "inventory_penalty",
+    "requote_ticks",
+    "quantity",
+    "within",
+    "long_only",
+    "max_leverage",
+    "no_trade_band",
+    "shared",
+)
 OF_A_POLICY = (
     "decision_interval",
     "decide_every",

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from tapewise.replay.bars.columns import ROLES, Column, Sheet, plain
+from tapewise.replay.bars.columns import KNOWN, ROLES, Column, Sheet, plain
 from tapewise.replay.bars.options import BarOptions
 from tapewise.replay.tables.numbers import DecimalMark, as_text, to_floats
 from tapewise.replay.tables.table import quoted
@@ -34,23 +34,25 @@ def numbers(cells: pl.Series, mark: DecimalMark) -> pl.Series:
     return (to_floats(parts[:, 0], mark).fill_null(to_floats(parts[:, 0])) * multiple).round(6)
 
 
-def prices(sheet: Sheet, column: Column, mark: DecimalMark) -> pl.Series:
-    """An empty cell is a bar with no price. Anything else that is no price is an error."""
+def prices(sheet: Sheet, column: Column, mark: DecimalMark, skips_bad: bool) -> tuple[pl.Series, int]:
+    """An empty cell is a bar with no price. Any other that is no price is an error, or else is counted."""
     values = to_floats(column.cells, mark)
+    if not values.null_count() and (values > 0).all():
+        return values, 0
     is_bad = ~(values > 0).fill_null(is_empty(column.cells))
-    if is_bad.any():
+    if is_bad.any() and not skips_bad:
         row = is_bad.arg_true()[0]
         raise sheet.fault(
             row,
             f"{quoted(column.cells[row])} in {quoted(column.label)} is not a price above zero: "
             "correct it, or leave the cell empty",
         )
-    return values
+    return values.set(is_bad, None), int(is_bad.sum())
 
 
 def date_cells(sheet: Sheet) -> pl.Series | None:
     """From the column that is named so; else from the first that looks it. A column of hours is added."""
-    known = {name for names in ROLES.values() for name in names} - {"price"}  # yfinance's dates
+    known = KNOWN - {"price"}  # yfinance's dates
     unknown = (c for c in sheet.columns if plain(c.label) not in known and _looks_like_dates(c.cells))
     dates, clock = sheet.find(ROLES["date"]) or next(unknown, None), sheet.find(ROLES["clock"])
     if dates is None or clock is None or clock is dates:

@@ -12,7 +12,7 @@ from tapewise.venue.errors import InputError
 
 # Each role's names, the best first. Those in other languages are Stooq's and Investing.com's.
 _NAMES = {
-    "date": "date datetime timestamp tradedate opentime gmttime localtime data time",
+    "date": "date datetime timestamp tradedate opentime gmttime localtime data time starttime unix ts tsns",
     "clock": "time czas",
     "tic": "tic ticker tickers symbol symbols stock name",
     "open": "open openprice openingprice otwarcie eröffn apertura abertura ouv",
@@ -21,9 +21,12 @@ _NAMES = {
     "close": "close closelast closeprice closingprice zamkniecie",
     "last": "last lastprice zuletzt último ultimo dernier price",
     "adjusted": "adjclose adjustedclose adjcp closeadj",
-    "volume": "volume vol wolumen",
+    "volume": "volume vol wolumen basevolume",
+    "split": "splitcoefficient stocksplits splitfactor splitratio split splits",
+    "dividend": "dividendamount dividends dividend divcash exdividend",
 }
 ROLES = {role: names.split() for role, names in _NAMES.items()}
+KNOWN = {name for names in ROLES.values() for name in names}
 PRICE_NAMES = [*ROLES["close"], *ROLES["adjusted"], *ROLES["last"]]
 _VALUES = {*PRICE_NAMES, *(name for role in ("open", "high", "low", "volume") for name in ROLES[role])}
 _PAIR = re.compile(r"\('(.*)', '(.*)'\)")  # how pandas writes a column of two levels as one

@@ -1,16 +1,19 @@
 """A file, or a pandas or polars frame, as labelled columns."""
 
+from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from tapewise.replay.bars.columns import PRICE_NAMES, Column, Sheet, labelled, plain
+from tapewise.replay.bars.columns import PRICE_NAMES, ROLES, Column, Sheet, labelled, plain
+from tapewise.replay.bars.layouts import candle_labels, place_of_tickers
 from tapewise.replay.tables.documents import documents
 from tapewise.replay.tables.frames import FRAME, from_pandas
 from tapewise.replay.tables.reading import read_table
-from tapewise.replay.tables.table import PLACE
+from tapewise.replay.tables.table import PLACE, Table, column_called
 from tapewise.venue.errors import InputError
 
 
@@ -20,13 +23,53 @@ def sheet_of_file(path: Path) -> Sheet:
         rows = pl.concat(table.chunks(), how="vertical_relaxed")
         if next(packed, None):
             raise InputError(f"{path} holds several files, and bars come from one: unpack it")
-    if not table.has_header:
-        raise InputError(f"{table.name} does not name its columns: put a line such as Date,Close above them")
-    head = [row for row in table.top if any(row)]
-    if not any(plain(cell) in PRICE_NAMES for row in head for cell in row):
-        head = [table.columns]
+    return _with_tickers_named(sheet := _sheet(table, _head_of(table, None), rows), place_of_tickers(sheet))
+
+
+def sheets_of(table: Table, given: str | None) -> Iterator[Sheet]:
+    """One a chunk. `given` is --columns."""
+    head = _head_of(table, given)
+    place = place_of_tickers(_sheet(table, head, table.head))
+    return (_with_tickers_named(_sheet(table, head, rows), place) for rows in table.chunks())
+
+
+def _sheet(table: Table, head: list[list[str]], rows: pl.DataFrame) -> Sheet:
     columns = labelled(head, [rows[name] for name in table.columns])
     return Sheet(table.name, columns, lambda row, message: table.fault(rows[PLACE][row], message))
+
+
+def _head_of(table: Table, given: str | None) -> list[list[str]]:
+    if given:
+        return [_relabelled(table, given)]
+    if table.has_header:
+        head = [row for row in table.top if any(row)]
+        return head if any(plain(cell) in PRICE_NAMES for row in head for cell in row) else [table.columns]
+    if labels := candle_labels(table):
+        return [labels]
+    example = ",".join(["Date", "Close", *["Other"] * len(table.columns)][: len(table.columns)])
+    raise InputError(
+        f"{table.name} does not name its columns: put a line above them with a name for each, "
+        f"in their order, such as {example}"
+    )
+
+
+def _relabelled(table: Table, given: str) -> list[str]:
+    """By roles in the order of the columns, or by ROLE=COLUMN pairs."""
+    items = [item.strip() for item in given.split(",")]
+    if "=" not in given:
+        if len(items) > len(table.columns):
+            raise InputError(
+                f"--columns names {len(items)} columns, but {table.name} has {len(table.columns)}"
+            )
+        return [item if plain(item) else "" for item in items]
+    roles = {column_called(table, name.strip()): role for role, _, name in (i.partition("=") for i in items)}
+    rivals = {name for names in ROLES.values() if {*map(plain, roles.values())} & {*names} for name in names}
+    return [roles.get(name, "" if plain(name) in rivals else name) for name in table.columns]
+
+
+def _with_tickers_named(sheet: Sheet, place: int | None) -> Sheet:
+    columns = [c._replace(label="tic") if at == place else c for at, c in enumerate(sheet.columns)]
+    return replace(sheet, columns=columns)
 
 
 def sheet_of_frame(frame: Any) -> Sheet:
@@ -38,7 +81,8 @@ def sheet_of_frame(frame: Any) -> Sheet:
         raise InputError(f"df must be a pandas or polars DataFrame, not {type(frame).__name__}")
     if not (columns and len(frame)):
         raise InputError("the frame is empty: it has no rows of data")
-    return Sheet(FRAME, columns, lambda row, message: InputError(f"{FRAME}, row {row}: {message}"))
+    sheet = Sheet(FRAME, columns, lambda row, message: InputError(f"{FRAME}, row {row}: {message}"))
+    return _with_tickers_named(sheet, place_of_tickers(sheet))
 
 
 def _pandas_columns(frame: Any) -> list[Column]:

@@ -1,10 +1,11 @@
 """Once bars are read, doubtful opens are dropped, risk is added, and dates are chosen."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from tapewise.replay.bars.bars import Bars
+from tapewise.replay.bars.bars import Bars, Floats
 from tapewise.replay.bars.cells import bound_ns
 from tapewise.replay.bars.options import BarOptions
 from tapewise.venue.errors import InputError
@@ -30,10 +31,14 @@ def tidied(bars: Bars, name: str, options: BarOptions, needs_risk: bool) -> Bars
     return chosen
 
 
+def is_on_another_scale(close: Floats, low: Floats, high: Floats) -> Any:
+    """For each asset. Where only the close is adjusted, as in FinRL's files, the other prices are."""
+    strays = ((close * _SLACK < low) | (close > high * _SLACK)).sum(axis=0)
+    return strays > _STRAY_SHARE * (~np.isnan(close)).sum(axis=0)
+
+
 def _without_doubtful_opens(bars: Bars) -> Bars:
-    """Where only the close is adjusted, as in FinRL's files, an open is a price on another scale."""
-    strays = ((bars.close * _SLACK < bars.low) | (bars.close > bars.high * _SLACK)).sum(axis=0)
-    is_doubtful = strays > _STRAY_SHARE * (~np.isnan(bars.close)).sum(axis=0)
+    is_doubtful = is_on_another_scale(bars.close, bars.low, bars.high)
     is_usable = (bars.open > 0) & ~np.isnan(bars.close) & ~is_doubtful
     if count := np.count_nonzero(is_doubtful & (bars.open > 0).any(axis=0)):
         whose = f" of {count} asset{'s' if count > 1 else ''}" if len(bars.names) > 1 else ""

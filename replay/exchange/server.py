@@ -55,7 +55,8 @@ class LocalExchange:
         self.url = ""
         self.stack = stack or VenueStack.binance_um_futures()
         self._address = host, whole_number(port, "the port", 0, 65_535)
-        tape = Tape.open(tape)
+        if (tape := Tape.open(tape)).candle_ns:
+            raise InputError("the local exchange plays trades, and this tape has only candles")
         instruments = instruments or instruments_of(tape, self.stack.profile)
         self._core = ExchangeCore(tape, self.stack, instruments, shift_ns)
         self._player = Player(self._core)

@@ -19,7 +19,7 @@ from tapewise.venue.events import FUNDING
 from tapewise.venue.files import write_whole
 
 METADATA_FILE, FUNDING_FILE = "metadata.json", "funding.csv"
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2  # only candles need it, so other tapes are written as 1
 _PREFIX = "tapewise."
 
 
@@ -35,7 +35,9 @@ class Contents(NamedTuple):
 
 def write_metadata(folder: Path, source: Source, contents: Contents | None) -> None:
     """A recording grows, so it states no contents, and its checksum leaves the funding out."""
-    facts: dict[str, object] = {"format": _FORMAT_VERSION, "prints": source.prints}
+    facts: dict[str, object] = {"format": _FORMAT_VERSION if source.candle_ns else 1, "prints": source.prints}
+    facts |= {"candle_ns": source.candle_ns or None}
+    facts |= {f"column.{number}": name for number, name in enumerate(source.candle_columns, 1)}
     facts |= contents._asdict() if contents else {}
     for symbol_id, symbol in source.symbols.items():
         facts |= {f"tick_size.{symbol_id}": symbol.tick_size, f"lot_size.{symbol_id}": symbol.lot_size}
@@ -102,6 +104,8 @@ def _parse(path: Path, source: Source) -> tuple[Source, Contents | None]:
         funding=_parse_funding(funding),
         prints=ours.get("prints"),
         notes=tuple(value for key, value in ours.items() if key.startswith("note.")),
+        candle_ns=int(ours.get("candle_ns", 0)),
+        candle_columns=tuple(value for key, value in ours.items() if key.startswith("column.")),
         trade_count=contents.trades if contents else None,
     ), contents
 

@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ import polars as pl
 
 from tapewise.replay.floxlog.folder import is_floxlog
 from tapewise.replay.importing import prints
+from tapewise.replay.importing.candle_series import spool_candles
 from tapewise.replay.importing.fusion import fuse
 from tapewise.replay.importing.intake import Intake
 from tapewise.replay.importing.options import ImportOptions
@@ -20,6 +21,7 @@ from tapewise.replay.importing.readers import read_document, read_rows, read_tap
 from tapewise.replay.merge import Stream, merge
 from tapewise.replay.source import Prints, Progress, Source, TapeSymbol, no_progress
 from tapewise.replay.spool import Spool, SpoolReader
+from tapewise.replay.summary import MIXED, Summary
 from tapewise.replay.tables.documents import documents, files_in
 from tapewise.replay.tables.frames import FRAME, as_polars, table_of_frame
 from tapewise.replay.tape import Frame, Tape, is_frame
@@ -60,10 +62,11 @@ def assemble(
         raise InputError("there is nothing to import: name at least one file")
     intake = Intake(options or ImportOptions(), scratch)
     _read_all(paths, intake, progress)
+    candle_ns, candle_columns = spool_candles(intake)
     if not (intake.trades.rows or intake.book.rows or intake.marks.rows or intake.funding):
         reasons = "".join(f"; {line}" for line in intake.notes.lines() if "left out" in line)
         named = ", ".join(str(path) if isinstance(path, Path) else FRAME for path in paths)
-        raise InputError(f"{named} holds no trades, books or funding rates{reasons}")
+        raise InputError(f"{named} holds no trades, books, candles or funding rates{reasons}")
     kinds: set[Prints | None] = {"aggregated"} if intake.options.aggregate else intake.prints
     for caution in _mixtures(intake, kinds):
         intake.notes.say(caution, caution=True)
@@ -76,8 +79,12 @@ def assemble(
         exchange=", ".join(sorted(intake.exchanges)) or None,
         notes=intake.notes.lines(),
         trade_count=intake.trade_count,
+        candle_ns=candle_ns,
+        candle_columns=candle_columns,
     )
-    return source, intake.notes.lines(only_cautions=True)
+    head = Summary(islice(source.read(), 2))
+    mixed = [doubt for doubt in head.doubts(source.symbols) if doubt.endswith(MIXED)]
+    return source, (*intake.notes.lines(only_cautions=True), *mixed)
 
 
 def _read_all(paths: Sequence[Path | pl.DataFrame], intake: Intake, progress: Progress) -> None:

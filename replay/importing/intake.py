@@ -7,6 +7,7 @@ from pathlib import Path, PurePath
 import numpy as np
 
 from tapewise.replay.arrays import where
+from tapewise.replay.importing.candle_store import CandleStore
 from tapewise.replay.importing.notes import Notes
 from tapewise.replay.importing.options import ImportOptions
 from tapewise.replay.importing.symbols import identity, name_in_file_name
@@ -23,6 +24,7 @@ class Intake:
     def __init__(self, options: ImportOptions, scratch: Path | None) -> None:
         self.options, self.scratch, self.notes = options, scratch, Notes()
         self.trades, self.book, self.marks = Spool(scratch), Spool(scratch), Spool(scratch)
+        self.candles = CandleStore()
         self.funding: dict[tuple[int, int], float] = {}  # by time and symbol id
         self.symbols: dict[int, TapeSymbol] = {}
         self.exchanges: set[str] = set()
@@ -36,7 +38,7 @@ class Intake:
 
     @contextmanager
     def reading(self, file: str, given_name: str | None) -> Iterator[None]:
-        self._file, self._given_name = file, given_name
+        self._file, self.given_name = file, given_name
         self._names_in_file: set[str] = set()
         self._spans: dict[int, tuple[int, int]] = {}
         self.book_is_quotes = False  # which stand alone, so that a file of them can be read backwards
@@ -54,12 +56,12 @@ class Intake:
 
     def name_of(self, name_in_rows: str | None) -> str | None:
         from_path = (name_in_file_name(part) for part in PurePath(self._file).parts[:-3:-1])
-        return self._given_name or name_in_rows or next(filter(None, from_path), None)
+        return self.given_name or name_in_rows or next(filter(None, from_path), None)
 
     def symbol_id(self, name_in_rows: str | None) -> int:
         if name_in_rows:
             self._names_in_file.add(identity(name_in_rows))
-        if self._given_name and len(self._names_in_file) > 1:
+        if self.given_name and len(self._names_in_file) > 1:
             raise InputError(f"{self._file} names several symbols, so --symbol cannot give it one name")
         name = self.name_of(name_in_rows)
         if name is None:

@@ -6,13 +6,18 @@ from typing import Literal, TypeAlias
 
 import polars as pl
 
-from tapewise.replay.importing.roles import ROLES, named_roles, plain_name, roles_by_name
+from tapewise.replay.importing.candle_tables import holds_candles
+from tapewise.replay.importing.clues import finest_time, symbol_column
+from tapewise.replay.importing.options import ImportOptions
+from tapewise.replay.importing.roles import ROLES, named_roles, roles_by_name
 from tapewise.replay.source import Prints
 from tapewise.replay.tables.numbers import as_text, to_floats
-from tapewise.replay.tables.table import PLACE, Table, quoted
+from tapewise.replay.tables.table import PLACE, Table, plain_name, quoted
 from tapewise.venue.errors import InputError
 
-Content: TypeAlias = Literal["trades", "quotes", "book changes", "book snapshots", "funding", "marks"]
+Content: TypeAlias = Literal[
+    "trades", "quotes", "book changes", "book snapshots", "funding", "marks", "candles"
+]
 
 _NEEDS: dict[Content, set[str]] = {
     "book changes": {"is_snapshot", "side", "price", "qty"},
@@ -22,7 +27,6 @@ _NEEDS: dict[Content, set[str]] = {
     "funding": {"rate"},
 }
 _SIDE_WORDS = ("buy", "sell", "b", "s")
-_CANDLE = {"open", "high", "low", "close"}
 # Files with no header, by their first row: a time in seconds (S) or finer (T), number, boolean, side, other.
 _HEADERLESS: list[tuple[str, str, str, Prints | None]] = [
     ("[nST]{5}Tbb?", "Binance aggTrades", "id,price,qty,_,_,time,buyer_is_maker", "aggregated"),
@@ -51,15 +55,27 @@ class Layout:
         return f"read as {self.source or self.content}: {', '.join(named)}"
 
 
-def recognise(table: Table, given: str | None) -> Layout:
+def recognise(table: Table, options: ImportOptions) -> Layout:
+    given = options.columns
     if given is None and (known := _funding_candles(table) or _headerless(table)):
         return known
-    names = {plain_name(name) for name in table.columns}
-    columns = roles_by_name(table, named_roles(table, given) if given is not None else {}, given)
-    if given is None and names >= _CANDLE:
+    if holds_candles(table, options):
+        return Layout("candles", {})
+    if given is None and not table.has_header:
+        first = ", ".join(quoted(cell or "") for cell in table.head.drop(PLACE).row(0)[:12])
         raise InputError(
-            f"{table.name} holds candles (open, high, low, close), and a tape needs single trades"
+            f"{table.name} has no header, and its layout is not a known one. Its first row is {first}. "
+            "Name its columns in order: --columns time,price,qty,side or time,open,high,low,close,volume"
         )
+    names = {plain_name(name) for name in table.columns}
+    named = named_roles(table, given) if given is not None else {}
+    columns = roles_by_name(table, named, given)
+    if given is None or "=" in given:
+        columns = _by_their_cells(table, columns, named)
+    # Coinbase's side is the maker's. Whoever flips the sides knows that already.
+    is_coinbase = {"makerorderid", "takerorderid"} <= names and "side" in columns.keys() - named.keys()
+    if is_coinbase and not (options.flip_sides or options.taker_buy):
+        columns["maker_side"] = columns.pop("side")
     if given is None and {"percentage", "depth"} <= names:
         raise InputError(
             f"{table.name} holds depth totals by percent from the mid, which give no price levels"
@@ -70,6 +86,17 @@ def recognise(table: Table, given: str | None) -> Layout:
     is_raw = {"isbuyermaker", "trdmatchid", "localtimestamp"} & names
     is_aggregated = {"aggtradeid", "firsttradeid", "f"} & names
     return Layout(content, columns, prints="aggregated" if is_aggregated else "raw" if is_raw else None)
+
+
+def _by_their_cells(table: Table, columns: dict[str, str], named: dict[str, str]) -> dict[str, str]:
+    free = [name for name in table.columns if name not in columns.values()]
+    if "time" in columns and not ("time" in named or "date" in columns):
+        columns = columns | {"time": finest_time(table.head, columns["time"], free)}
+    price = next((columns[role] for role in ("price", "bid", "mark") if role in columns), None)
+    is_named = "symbol" in named or ("symbol" in columns and table.head[columns["symbol"]].n_unique() > 1)
+    if not is_named and (found := symbol_column(table.head, price, free)):
+        return columns | {"symbol": found}
+    return columns
 
 
 def _content(table: Table, columns: dict[str, str]) -> Content:
@@ -98,10 +125,7 @@ def _headerless(table: Table) -> Layout | None:
             if source == "Binance trades" and _fourth_column_is_coins(table):
                 columns["base_qty"] = table.columns[3]
             return Layout(_content(table, columns), columns, source, prints)
-    raise InputError(
-        f"{table.name} has no header, and its layout is not a known one. Its first row is "
-        f"{', '.join(map(quoted, cells[:12]))}. Name its columns in order: --columns time,price,qty,side"
-    )
+    return None
 
 
 def _shape_of(cell: str) -> str:

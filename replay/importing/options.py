@@ -8,6 +8,7 @@ from tapewise.replay.tables.dates import DateOrder
 from tapewise.replay.tables.numbers import DecimalMark
 from tapewise.replay.tables.times import UNIT_NS, TimeUnit, check_timezone
 from tapewise.venue.errors import InputError
+from tapewise.venue.units import SECOND_NS, duration_ns
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +31,8 @@ class ImportOptions:
     qty_scale: float = 1.0
     aggregate: bool = False
     skip_bad_rows: bool = False
+    interval: str | None = None
+    price_column: str | Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         choices = {"time_unit": (*UNIT_NS, "days"), "date_order": ("dmy", "mdy"), "decimal": (".", ",")}
@@ -42,6 +45,8 @@ class ImportOptions:
                 raise InputError(f"{_flag(name)} must be a number of at least {least:g}, not {value!r}")
         if self.inverse and self.contract_size:
             raise InputError("a contract has a fixed value (--inverse) or size (--contract-size), not both")
+        if self.interval is not None and duration_ns(self.interval, "--interval") % SECOND_NS:
+            raise InputError(f"--interval must be whole seconds, not {self.interval!r}")
         if self.timezone is not None:
             check_timezone(self.timezone)
 

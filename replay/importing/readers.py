@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from tapewise.replay.arrays import where
 from tapewise.replay.importing import book_tables, funding_tables, trade_tables
 from tapewise.replay.importing.amounts import in_base_coin, price_units, qty_units
+from tapewise.replay.importing.candle_tables import read_candles, take_candles
 from tapewise.replay.importing.cells import Cells
 from tapewise.replay.importing.intake import Intake
-from tapewise.replay.importing.layouts import Content, recognise
+from tapewise.replay.importing.layouts import Content, Layout, recognise
 from tapewise.replay.importing.recordings import is_recording, read_recording
 from tapewise.replay.source import UNITS, TapeSymbol
 from tapewise.replay.tables.documents import Document
@@ -39,7 +40,16 @@ def read_document(document: Document, intake: Intake) -> None:
 
 
 def read_rows(table: Table, intake: Intake) -> None:
-    layout = recognise(table, intake.options.columns)
+    layout = recognise(table, intake.options)
+    if layout.content == "candles":
+        read_candles(table, intake)
+    else:
+        _read_cells(table, layout, intake)
+    for kind, count in table.left_out.items():
+        intake.notes.count(f"left out {{}} line{{s}} of {kind}", count, caution=kind == "remarks")
+
+
+def _read_cells(table: Table, layout: Layout, intake: Intake) -> None:
     intake.notes.say(layout.describe(table.has_header))
     cells = Cells(table, layout, intake)
     _TABLE_READERS[layout.content](cells)
@@ -48,8 +58,6 @@ def read_rows(table: Table, intake: Intake) -> None:
     intake.notes.say(f"times are {' and '.join(sorted(clock.forms))}{zone}")
     if clock.assumed_utc:
         intake.notes.say("times name no zone and are read as UTC: --timezone gives another", caution=True)
-    for kind, count in table.left_out.items():
-        intake.notes.count(f"left out {{}} line{{s}} of {kind}", count, caution=kind == "remarks")
 
 
 def read_tape(path: Path, intake: Intake) -> None:
@@ -68,6 +76,9 @@ def read_tape(path: Path, intake: Intake) -> None:
         intake.notes.say(note)
     intake.exchanges.update(filter(None, [tape.exchange]))
     intake.funding.update({(ts_ns, ids[old_id]): rate for ts_ns, old_id, rate in tape.funding.tolist()})
+    if tape.candle_ns:
+        take_candles(tape, ids, intake)
+        return
     old_ids, new_ids = np.array(sorted(ids.items()), np.int64).reshape(-1, 2).T
     for batch in tape.batches():
         batch = batch.copy()

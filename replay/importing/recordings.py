@@ -15,7 +15,8 @@ from tapewise.venue.errors import InputError
 from tapewise.venue.events import Kind
 
 _MAX_LINE_CHARACTERS = 16 << 20
-_FIRST_LINE = re.compile(r"\s*([\d.TZ:+-]+[ \t,]+)?\{")
+_FIRST_LINE = re.compile(r"\s*([\[(]?[\d.TZ:+-]+( [\d.Z:+-]+)?[^\w{\n]*)?\{")
+_AROUND_A_TIME = " \t,;:|=>-[]()"
 _SIGNATURE = re.compile(
     r'"e": ?"(trade|aggTrade|depthUpdate|bookTicker|markPriceUpdate)"|"lastUpdateId"|@bookTicker"'
     r'|"topic": ?"(orderbook|publicTrade)\.|\{"u": ?\d+, ?"s"'
@@ -37,7 +38,7 @@ def read_recording(document: Document, intake: Intake) -> None:
             continue
         try:
             start = line.index("{")
-            log.received_ns = _received_ns(line[:start].strip(" \t,"))
+            log.received_ns = _received_ns(line[:start].strip(_AROUND_A_TIME))
             message = json.loads(line[start:])
             (_read_bybit if "topic" in message else _read_binance)(message, log)
         except InputError:
@@ -62,7 +63,7 @@ def _bad_line(error: Exception, line: str, log: MessageLog, intake: Intake) -> N
 def _received_ns(text: str) -> int:
     if not text:
         return 0
-    if "T" in text:
+    if "-" in text:
         moment = datetime.fromisoformat(text)
         since_1970 = moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.fromtimestamp(0, UTC)
         return since_1970 // timedelta(microseconds=1) * 1_000

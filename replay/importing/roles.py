@@ -3,7 +3,7 @@
 import re
 
 from tapewise.replay.tables.numbers import as_text, to_floats
-from tapewise.replay.tables.table import Table, quoted
+from tapewise.replay.tables.table import Table, column_called, plain_name, quoted
 from tapewise.venue.errors import InputError
 
 # Where a table has two names of one role, the earlier one here wins.
@@ -14,7 +14,8 @@ _NAMES = {
     "fundingratetimestamp settletime t",
     "date": "date tradedate day",
     "recv_time": "localtimestamp recvtsns recvts recvtime receivetime receivedat localts tsrecv",
-    "symbol": "symbol instrumentname instrument instid pair ticker market productid contract sym",
+    "symbol": "symbol instrumentname instrument instid pair ticker market productid contract sym "
+    "currencypair tradingpair coin",
     "exchange": "exchange venue",
     "id": "tradeid aggtradeid id tid lastupdateid updateid execid a",
     "price": "price tradeprice execprice px lastprice last p",
@@ -41,12 +42,6 @@ _SKIPPED = ("", "_", "-", "skip")
 _UNIT_SUFFIX = re.compile(r"(utc|gmt|s|ms|us|ns|millis|usdt?|btc|eth)$")
 
 
-def plain_name(name: str) -> str:
-    """Without case, punctuation, a unit in brackets or OKX's second language."""
-    name = re.sub(r"\(.*?\)|\[\D*?\]|/.*[^\x00-\x7f].*", "", name.lower())
-    return re.sub(r"[\W_]", "", name)
-
-
 def named_roles(table: Table, given: str) -> dict[str, str]:
     """From --columns: roles in the order of the columns, or ROLE=COLUMN pairs."""
     items = [item.strip() for item in given.split(",")]
@@ -66,7 +61,7 @@ def named_roles(table: Table, given: str) -> dict[str, str]:
             raise InputError(f"--columns: {quoted(word)} is not one of {', '.join(ROLES)}, or _ to skip one")
         if role in columns:
             raise InputError(f"--columns gives {role} twice")
-        columns[role] = _column_called(table, name.strip() or word)
+        columns[role] = column_called(table, name.strip() or word)
     return columns
 
 
@@ -127,17 +122,6 @@ def _best_match(table: Table, role: str, free: list[str]) -> str | None:
         if found:
             return found[0]
     return None
-
-
-def _column_called(table: Table, name: str) -> str:
-    matches = [each for each in table.columns if each == name]
-    matches += [each for each in table.columns if plain_name(each) == plain_name(name)]
-    if name.isdecimal() and 1 <= int(name) <= len(table.columns):
-        matches.append(table.columns[int(name) - 1])
-    if not matches:
-        listed = ", ".join(map(quoted, table.columns[:20]))
-        raise InputError(f"--columns: {table.name} has no column {quoted(name)}. Its columns are {listed}")
-    return matches[0]
 
 
 def _holds(table: Table, column: str | None, pattern: str) -> bool:

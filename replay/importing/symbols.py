@@ -7,7 +7,9 @@ _QUOTES = "USDT|USDC|BUSD|FDUSD|TUSD|USD|EUR|GBP|JPY|TRY|BRL|AUD|CAD|CHF|KRW|DAI
 _SUFFIX = r"[-_](?:PERP|SWAP|\d{6}(?!\d))|[FGHJKMNQUVXZ]\d\d(?=\d{4}-|\W)"
 _EDGE = r"(?<![A-Za-z0-9])"
 _IN_FILE_NAME = [
-    re.compile(r"^[A-Z0-9_]+(?=-(?:trades|aggTrades|bookTicker|fundingRate)-\d{4}-)"),  # Binance's archive
+    re.compile(
+        r"^[A-Z0-9_]+(?=-(?:trades|aggTrades|bookTicker|fundingRate|\d+[smhdw])-\d{4}-)"
+    ),  # Binance's archive
     re.compile(rf"{_EDGE}[A-Z]+-PERPETUAL"),
     re.compile(rf"{_EDGE}(?!\d+[-_])[A-Z0-9]{{1,15}}[-_]?(?:{_QUOTES})(?:{_SUFFIX})?(?![A-Za-z])"),
     re.compile(rf"{_EDGE}\d*[a-z]{{2,10}}[-_]?(?:usd[tc]|(?<![-_])(?:usd|btc))(?![a-z])", re.IGNORECASE),

@@ -19,6 +19,7 @@ from tapewise.venue.errors import InputError
 
 _HEAD_BYTES = 1 << 20
 _MAX_NESTING = 3
+_MOST_GROWTH, _FREE_BYTES = 200, 128 << 20  # market data packs to a thirtieth at best
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
     rb"BZh\d1AY": bz2.open,
@@ -71,12 +72,23 @@ def documents(path: Path, on_read: Callable[[int], None] = lambda offset: None) 
         file = path.open("rb")
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
+    unpacked = 0
+
+    def tick(count: int) -> None:
+        nonlocal unpacked
+        if (unpacked := unpacked + count) > max(_FREE_BYTES, _MOST_GROWTH * file.tell()):
+            raise InputError(
+                f"{path} unpacks to over {_MOST_GROWTH} times its size, which is the limit past "
+                f"{_FREE_BYTES >> 20} MB. If it really holds market data, unpack it first"
+            )
+        on_read(file.tell())
+
     with file:
-        yield from _unpack(str(path), file, path, lambda: on_read(file.tell()), 0)
+        yield from _unpack(str(path), file, path, tick, 0)
 
 
 def _unpack(
-    name: str, file: IO[bytes], path: Path | None, tick: Callable[[], None], depth: int
+    name: str, file: IO[bytes], path: Path | None, tick: Callable[[int], None], depth: int
 ) -> Iterator[Document]:
     if depth > _MAX_NESTING:
         raise InputError(f"{name} is packed more than {_MAX_NESTING} times over: unpack it first")
@@ -97,7 +109,7 @@ def _unpack(
             yield from _members(name, seekable, tick, depth)
 
 
-def _members(name: str, file: IO[bytes], tick: Callable[[], None], depth: int) -> Iterator[Document]:
+def _members(name: str, file: IO[bytes], tick: Callable[[int], None], depth: int) -> Iterator[Document]:
     with _naming_damage(name):
         archive = zipfile.ZipFile(file)
     names = sorted(archive.namelist())
@@ -124,7 +136,7 @@ def _naming_damage(name: str) -> Iterator[None]:
 class _Guarded(io.RawIOBase):
     """Turns each decompressor's own errors into one that names the file."""
 
-    def __init__(self, name: str, file: IO[bytes], tick: Callable[[], None]) -> None:
+    def __init__(self, name: str, file: IO[bytes], tick: Callable[[int], None]) -> None:
         self.name, self._file, self._tick = name, file, tick
 
     def readable(self) -> bool:
@@ -134,5 +146,5 @@ class _Guarded(io.RawIOBase):
         with _naming_damage(self.name):
             data = self._file.read(len(buffer))
         buffer[: len(data)] = data
-        self._tick()
+        self._tick(len(data))
         return len(data)

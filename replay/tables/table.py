@@ -1,5 +1,6 @@
 """A table of named columns, which arrives in chunks so that its length does not matter."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -51,6 +52,24 @@ def column_names(name: str, header: Sequence[str]) -> list[str]:
             label = f"{label} ({number})"
         names[label] = None
     return list(names)
+
+
+def plain_name(name: str) -> str:
+    """Without case, punctuation, a unit in brackets or OKX's second language."""
+    name = re.sub(r"\(.*?\)|\[\D*?\]|/.*[^\x00-\x7f].*", "", name.lower())
+    return re.sub(r"[\W_]", "", name)
+
+
+def column_called(table: Table, name: str) -> str:
+    """As --columns names it: in any spelling, or by its number."""
+    matches = [each for each in table.columns if each == name]
+    matches += [each for each in table.columns if plain_name(each) == plain_name(name)]
+    if name.isdecimal() and 1 <= int(name) <= len(table.columns):
+        matches.append(table.columns[int(name) - 1])
+    if not matches:
+        listed = ", ".join(map(quoted, table.columns[:20]))
+        raise InputError(f"--columns: {table.name} has no column {quoted(name)}. Its columns are {listed}")
+    return matches[0]
 
 
 def quoted(value: object) -> str:

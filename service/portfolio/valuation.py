@@ -6,8 +6,7 @@ from typing import cast
 from tapewise.venue.compiler import Record, Table, compiled, kernel
 from tapewise.venue.engine.position import Position, apply_fill, notional, unrealized_pnl
 from tapewise.venue.engine.state import NOT_FOUND, index_by_symbol
-from tapewise.venue.events import Kind
-from tapewise.venue.messages import Event
+from tapewise.venue.messages import Event, is_price
 from tapewise.venue.units import SCALE
 
 
@@ -36,7 +35,7 @@ def mark_to_event(valuation: Valuation, event: Event) -> None:
     if index != NOT_FOUND:
         position = valuation.positions[index]
         position.seen_ns = valuation.made_ns or valuation.event_ns
-        if event.kind == Kind.TRADE or event.kind == Kind.MARK:
+        if is_price(event):
             position.price = event.price
             revalue(valuation, position)
 

@@ -15,6 +15,7 @@ class Holding(Record):
 
 class BarAccount(Record):
     cash: float
+    reserve: float  # of that cash, which buys leave alone
     cost: float
     trades: int
     risk_threshold: float
@@ -39,7 +40,8 @@ def rebalance(portfolio: BarAccount, prices: Float64s, risk: float, actions: Flo
             gain += price - holding.last_trade_price
             _trade(portfolio, holding, SELL, price, holding.shares)
     if buyers:
-        _buy(portfolio, prices, actions, portfolio.cash / (buyers if portfolio.splits_cash else 1))
+        free = max(portfolio.cash - portfolio.reserve, 0.0)
+        _buy(portfolio, prices, actions, free / (buyers if portfolio.splits_cash else 1))
     return gain
 
 

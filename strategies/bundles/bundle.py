@@ -17,6 +17,7 @@ from tapewise.strategies.bundles.deciding import Decider
 from tapewise.strategies.bundles.manifest import FORMAT_VERSION, BarManifest, Manifest, TickManifest
 from tapewise.strategies.bundles.networks import load_network
 from tapewise.strategies.bundles.storage import Arrays, load_arrays, save_arrays
+from tapewise.strategies.engine.observation import ACCOUNT_WIDTH
 from tapewise.strategies.observer import ACCOUNT_KEY, Observer, one_each
 from tapewise.strategies.policy import RLPolicy
 from tapewise.strategies.tasks.parent_order import Orders, ParentOrder, rehearsal_of
@@ -44,13 +45,16 @@ class Bundle:
         self._manifest, self._arrays = manifest, dict(arrays)
         self._given_builder = observation_builder
         self._is_discrete, self._is_for_bars = manifest.is_discrete, isinstance(manifest, BarManifest)
-        self._shape, self._action_width = (len(arrays["inputs"]),), len(arrays["outputs"])
-        self._keys = [*map(str, self.symbol_ids), ACCOUNT_KEY]
+        settings, outputs = manifest.settings, len(arrays["outputs"])
+        self._turns = len(settings.symbols) if settings.is_shared else 1  # of the network, in one decision
+        self._shape = (self._turns * len(arrays["inputs"]) + ACCOUNT_WIDTH * settings.is_shared,)
+        self._action_width, self._keys = self._turns * outputs, [*map(str, self.symbol_ids), ACCOUNT_KEY]
         if self._action_width != manifest.outputs_a_symbol * len(self.symbol_ids):
-            raise InputError(
-                f"the bundle has {self._action_width} outputs for {len(self.symbol_ids)} symbols"
-            )
-        self._forward, self._program, self._state_size = load_network(manifest, arrays)
+            raise InputError(f"the bundle has {outputs} outputs for {len(self.symbol_ids)} symbols")
+        self._forward, self._program, state_size = load_network(manifest, arrays)
+        self._state_size = self._turns * state_size
+        if settings.is_shared and not self._program:
+            raise InputError("a network that symbols share cannot be an ONNX model")
         if self._state_size and self._is_for_bars:
             raise InputError(NO_STATE_ON_BARS)
 
@@ -179,10 +183,11 @@ class Bundle:
         return Decider(program, self._copy_of(None), np.empty(self._shape, np.float32), choices)
 
     def _outputs(self, observations: NDArray[Any]) -> NDArray[np.float64]:
-        """Of one run through the observations."""
-        if observations.shape[1:] != self._shape:
-            raise InputError(f"the bundle's recorded observations do not have its shape, {self._shape}")
-        outputs, state = np.empty((len(observations), self._action_width)), self._copy_of(None)
+        """Of one run through the observations. A shared network takes one symbol's."""
+        if observations.shape[1:] != (shape := (len(self._arrays["inputs"]),)):
+            raise InputError(f"the bundle's recorded observations do not have its shape, {shape}")
+        outputs = np.empty((len(observations), len(self._arrays["outputs"])))
+        state = np.zeros(self._state_size // self._turns, np.float32)
         for observation, out in zip(np.ascontiguousarray(observations, np.float32), outputs, strict=True):
             self._forward(state, observation, out)
         return outputs

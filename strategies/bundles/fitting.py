@@ -1,7 +1,7 @@
 """Whether a bundle suits the market and the venue that it is about to meet."""
 
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,12 +12,15 @@ from tapewise.replay.source import Prints, TapeSymbol
 from tapewise.replay.tape import Tape
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.manifest import BarManifest
+from tapewise.strategies.bundles.sharing import for_symbols
+from tapewise.strategies.formulas.on_candles import check_columns
 from tapewise.strategies.formulas.sources import watched_ids
 from tapewise.venue.errors import InputError
 from tapewise.venue.events import Kind
+from tapewise.venue.formatting import exact_span
 from tapewise.venue.instruments import Instrument, plain_name
 from tapewise.venue.profile import VenueProfile
-from tapewise.venue.units import positive_units
+from tapewise.venue.units import SCALE, positive_units
 
 if TYPE_CHECKING:
     from tapewise.replay.bars.options import BarOptions
@@ -31,7 +34,22 @@ def fit_to_tape(
     book_matters = trained.tape.has_book or trained.settings.formulas() is not None
     book_matters |= trained.settings.decide_on == "any"
     lacks_book = book_matters and not tape._survey.has(Kind.LEVEL)
-    return fit_to_market(bundle, tape.symbols, tape.prints, lacks_book, venue, allow_mismatch)
+    _check_candles(trained.settings.candle_ns, tape.candle_ns)
+    symbols, prices = tape.symbols, {}
+    if trained.settings.is_shared:
+        prices = {i: tape._survey[i].first_price / SCALE for i in tape._survey.traded}
+        symbols = {i: tape.symbols[i] for i in prices}
+    columns = tape.candle_columns
+    return fit_to_market(bundle, symbols, tape.prints, lacks_book, venue, allow_mismatch, prices, columns)
+
+
+def _check_candles(trained_ns: int, given_ns: int) -> None:
+    """Trades make candles, and short candles make longer ones. Nothing goes the other way."""
+    if given_ns and (not trained_ns or trained_ns % given_ns):
+        trained_on = f"candles of {exact_span(trained_ns)}" if trained_ns else "single trades"
+        raise InputError(
+            f"the bundle was trained on {trained_on}, which candles of {exact_span(given_ns)} do not show"
+        )
 
 
 def fit_to_market(
@@ -41,13 +59,23 @@ def fit_to_market(
     lacks_book: bool,
     venue: VenueProfile | None = None,
     allow_mismatch: bool = False,
+    first_prices: Mapping[int, float] | None = None,
+    candle_columns: Collection[str] = (),
 ) -> Bundle:
     """A rule, a name or a kind of print that is not known is no difference."""
     formulas = bundle._manifest.settings.formulas()
     watched = (
         watched_ids(formulas, {i: s.name for i, s in symbols.items()}, "this market") if formulas else []
     )
-    fitted = bundle._renumbered(_matching_ids(bundle._manifest.symbol_names, symbols, watched))
+    if formulas:
+        check_columns(formulas, candle_columns, "this market")
+    names = bundle._manifest.symbol_names
+    if bundle._manifest.settings.is_shared:
+        known = set(map(plain_name, names.values()))
+        traded = {i: s for i, s in symbols.items() if i not in watched or plain_name(s.name) in known}
+        fitted = for_symbols(bundle, traded, first_prices or {})
+    else:
+        fitted = bundle._renumbered(_matching_ids(names, symbols, watched))
     trained = fitted._manifest
     differences: list[str] = []
     for own in instruments_of_bundle(fitted):

@@ -32,6 +32,10 @@ def market_inputs(strategy: Strategy) -> MarketInputs | None:
     skipped = formulas.not_of_market() if formulas else _NOT_MARKET
     for symbol_id in bundle.symbol_ids:
         config = manifest.settings.symbols[symbol_id].observation
-        found |= {p: name for p, name in enumerate(config.names, at) if name not in skipped and inputs[p, 1]}
+        named = enumerate(config.names, at)
+        found |= {p: name for p, name in named if name not in skipped and inputs[p % len(inputs), 1]}
         at += config.width
-    return MarketInputs(list(found), list(found.values()), *inputs[list(found)].T) if found else None
+    rows = inputs.take(
+        np.array(list(found), np.intp), axis=0, mode="wrap"
+    )  # a shared network has one symbol's
+    return MarketInputs(list(found), list(found.values()), *rows.T) if found else None

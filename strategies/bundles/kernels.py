@@ -91,8 +91,13 @@ def rescale(network: Network, values: Float32s, out: Float64s) -> None:
 
 @kernel
 def forward(program: Program, state: Float32s, observation: Float32s, out: Float64s) -> None:
-    apply_layers(program, state, observation)
-    scale_outputs(program.network, program.scratch, out)
+    """A network that symbols share has a turn for each, with that one's part of the state and the rest."""
+    inputs, outputs = len(program.network.inputs), len(program.network.outputs)
+    turns = len(out) // outputs
+    kept = len(state) // turns
+    for turn in range(turns):
+        apply_layers(program, state[turn * kept : (turn + 1) * kept], observation[turn * inputs :])
+        scale_outputs(program.network, program.scratch, out[turn * outputs :])
 
 
 @called_kernel

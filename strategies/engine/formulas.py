@@ -6,12 +6,14 @@ rows that were computed once for its tape.
 
 from enum import IntEnum
 
+from tapewise.strategies.engine.cross_section import set_against_others
 from tapewise.strategies.engine.parent import remaining_share, time_left_share
 from tapewise.strategies.engine.program import ALWAYS, Program, run, shown
 from tapewise.strategies.engine.state import SymbolState, Trader
-from tapewise.strategies.engine.streams import read
+from tapewise.strategies.engine.streams import feed, read
 from tapewise.venue.compiler import Float32s, array_kernel, called_kernel, kernel
 from tapewise.venue.engine.queue import share_ahead
+from tapewise.venue.messages import Event
 from tapewise.venue.units import SCALE
 
 # The sections of a trader's own program.
@@ -37,15 +39,28 @@ class Own(IntEnum):
 
 
 @called_kernel
+def feed_markets(trader: Trader, index: int, event: Event) -> None:
+    """`index` is that of the event's symbol. All programs watch the same others."""
+    sources, is_watched = trader.markets[0].sources, False
+    for row in range(1, len(sources)):
+        is_watched |= sources[row].symbol_id == event.symbol_id
+    for place in range(0 if is_watched else max(index, 0), len(trader.markets) if is_watched else index + 1):
+        feed(trader.markets[place], event)
+
+
+@called_kernel
 def read_markets(trader: Trader, now_ns: int) -> bool:
-    """Return whether all are warm."""
-    are_warm = True
+    """Return whether they are warm enough for a decision."""
+    warm = 0
     for index in range(len(trader.markets)):
         market, own = trader.markets[index], trader.symbols[index].own[0]
-        are_warm &= read(market, now_ns)
-        for place in range(own.inputs):
+        warm += read(market, now_ns)
+        for place in range(own.inputs - 1):
             own.values[place] = shown(market.values[market.outputs[place]])
-    return are_warm
+        own.values[own.inputs - 1] = market.is_warm
+    if len(trader.markets[0].crossings):
+        set_against_others(trader)
+    return warm > 0 if trader.is_universe else warm == len(trader.markets)
 
 
 @kernel

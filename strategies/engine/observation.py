@@ -29,6 +29,15 @@ def add_price(window: PriceWindow, size: int, price: int) -> None:
     window.oldest = window.oldest + 1 if window.oldest + 1 < size else 0
 
 
+@called_kernel
+def add_close(symbol: SymbolState, now_ns: int) -> None:
+    """If its candle has ended. Before the symbol sees any trade of that time."""
+    candle = symbol.window.candle[0]
+    if 0 < candle.ends_ns <= now_ns:
+        add_price(symbol.window, symbol.observation.window_size, symbol.data.prints.last_price)
+        candle.ends_ns = 0
+
+
 @kernel
 def write_observation(trader: Trader, out: Float32s) -> None:
     """Each symbol in turn, then the account if it is shown, or a parent order."""

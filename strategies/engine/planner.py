@@ -18,12 +18,12 @@ def take_position(trader: Trader, symbol: SymbolState, action: Float64s, at: int
     last_price = symbol.data.prints.last_price
     if last_price:
         mid = (book_mid(symbol.data) or last_price) if symbol.rules.uses_book_mid else last_price
-        _plan(trader, symbol, decode(symbol.rules, share, offset, tif, mid, symbol.position.qty), mid)
+        plan(trader, symbol, decode(symbol.rules, share, offset, tif, mid, symbol.position.qty), mid)
     return not is_in_range(symbol.rules, share, offset, tif)
 
 
 @kernel
-def _plan(trader: Trader, symbol: SymbolState, intent: Intent, mid: int) -> None:
+def plan(trader: Trader, symbol: SymbolState, intent: Intent, mid: int) -> None:
     covered = unfilled = 0
     for index in range(symbol.order_count):
         order = symbol.tracked[index]

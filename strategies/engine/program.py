@@ -40,6 +40,8 @@ class Op(IntEnum):
     WHERE = auto()
     OR_ZERO = auto()
     COPY = auto()
+    RANK = auto()  # this and the next only copy: `cross_section.py` does the rest
+    DEMEAN = auto()
     SHARE_OF_PERIOD = auto()  # how far the clock is through a period of a days
     DEPTH = auto()  # of source a, on side b, over c levels
     # Values a and b go into window `out`, if one of the bars c has just finished.
@@ -95,6 +97,21 @@ class Bar(Record):
     volume: float
 
 
+class Column(NamedTuple):
+    """An extra one of a source's candles."""
+
+    source: int
+    key: int
+    place: int
+
+
+class Crossing(NamedTuple):
+    """An output that is set against those of the other symbols."""
+
+    op: int
+    output: int
+
+
 class Source(Record):
     """A symbol whose market the formulas read."""
 
@@ -125,6 +142,9 @@ class Program(Record):
     inputs: int  # a trader's own program has the market's outputs for its first values
     features: int  # and the features for the first of those
     funding_interval_ns: int
+    candle_ns: int  # of those that it may be fed
+    last_trade_ns: int  # of its own symbol
+    sorted_value: float  # scratch, across a trader's programs
     values: Table[float]
     sections: Table[Section]
     steps: Table[Step]
@@ -133,6 +153,8 @@ class Program(Record):
     parts: Table[int]
     outputs: Table[int]
     bars: Table[Bar]
+    columns: Table[Column]
+    crossings: Table[Crossing]
     sources: Table[Source]
     entries: Table[Entry]
 
@@ -247,7 +269,7 @@ def _compute(program: Program, op: int, start: int, stop: int) -> None:
             values[out] = (values[b] if values[a] != 0 else values[c]) + _zero(values[a])
         elif op == Op.OR_ZERO:
             values[out] = 0.0 if math.isnan(values[a]) else values[a]
-        elif op == Op.COPY:
+        elif Op.COPY.value <= op <= Op.DEMEAN.value:
             values[out] = values[a]
         elif op == Op.SHARE_OF_PERIOD:
             period_ns = round(values[a] * DAY_NS)

@@ -35,10 +35,16 @@ class ObservationConfig(Record):
     max_offset: int
 
 
+class FormingCandle(Record):
+    span_ns: int
+    ends_ns: int  # 0 until a trade opens it
+
+
 class PriceWindow(Record):
     first_price: int
     oldest: int
     ratios: Table[float]  # a ring, held twice over so that it can be read in one run
+    candle: Table[FormingCandle]  # one, if the window takes only closes
 
 
 class Horizon(Record):
@@ -137,6 +143,16 @@ class Parent(Record):
     series: Series
 
 
+class Weighting(Record):
+    """The same for every symbol of a portfolio, but for the last."""
+
+    is_long_only: bool
+    max_weight: float  # this and the next two are shares of the equity
+    max_leverage: float
+    band: float
+    target: float  # scratch: the weight to trade to, or NaN
+
+
 class SymbolState(Record, stored_as={"observation": "lens"}):
     """One symbol."""
 
@@ -151,6 +167,7 @@ class SymbolState(Record, stored_as={"observation": "lens"}):
     own: Table[Program]  # one, if it has formulas
     quoting: Table[Quoting]  # one, if that is its task
     parent: Table[Parent]  # one, if it works a parent order
+    weighting: Table[Weighting]  # one, if it is part of a portfolio
     data: MarketData
 
 
@@ -162,10 +179,11 @@ class Cadence(Record):
     next_ns: int
 
 
-class Trader(Record, stored_as={"symbols": "desks"}):
+class Trader(Record, stored_as={"symbols": "desks", "is_universe": ""}):
     wallet: float
     opening_wallet: float
     shows_account: bool
+    is_universe: bool  # its symbols may come and go, so none waits for another's formulas
     next_order_id: int
     outbox_count: int
     cadence: Cadence
@@ -183,3 +201,9 @@ def symbol_index(trader: Trader, symbol_id: int) -> int:
 def has_formulas(symbol: SymbolState) -> bool:
     """For its features. One that has only a reward has a program too."""
     return len(symbol.own) > 0 and symbol.own[0].features > 0
+
+
+@kernel
+def is_warm_at_decision(symbol: SymbolState) -> bool:
+    """The last of its own program's inputs says so."""
+    return len(symbol.own) == 0 or symbol.own[0].values[symbol.own[0].inputs - 1] != 0

@@ -3,6 +3,8 @@
 import math
 from enum import IntEnum
 
+import numpy as np
+
 from tapewise.strategies.engine.program import ALWAYS, Bar, Program, Source, count_value, is_warm, run
 from tapewise.venue.compiler import called_kernel, kernel
 from tapewise.venue.engine.book import level_at
@@ -35,15 +37,17 @@ class Occasion(IntEnum):
     BOOK = 2
     MARK = 3
     FUNDING = 4
+    COLUMNS = 5
 
 
 READ, BARS, FIRST_OF_SOURCES = 0, 1, 2
 OCCASIONS = len(Occasion)
+_SILENT_DECISIONS, _LEAST_SILENCE_NS = 5, DAY_NS // 24
 
 
 @called_kernel
 def feed(program: Program, event: Event) -> None:
-    """A trade with `more` set is a print from a candle, which only bars of whole minutes take."""
+    """A trade with `more` set is a print from a candle, which only bars of whole candles take."""
     for index in range(len(program.sources)):
         source = program.sources[index]
         if source.symbol_id != event.symbol_id or not _takes(source, event):
@@ -51,8 +55,12 @@ def feed(program: Program, event: Event) -> None:
         _move_clock(program, event.ts_ns)
         if event.kind == Kind.TRADE:
             _add_to_bars(program, index, event)
+            if index == 0:
+                program.last_trade_ns = program.now_ns
             if not event.more:
                 _see_trade(program, index, event)
+        elif event.kind == Kind.MARK and event.more:
+            _see_column(program, index, event)
         elif event.kind == Kind.MARK:
             source.marked_until_ns = program.now_ns + MARK_PATIENCE_NS
             _see_mark(program, index, event.price)
@@ -84,7 +92,33 @@ def read(program: Program, now_ns: int) -> bool:
 @kernel
 def _takes(source: Source, event: Event) -> bool:
     """What no formula reads must not move the clock, or trades that are refilled after it would seem late."""
-    return event.kind == Kind.TRADE or (source.has_marks if event.kind == Kind.MARK else source.has_quotes)
+    if event.kind == Kind.MARK:
+        return source.has_marks or event.more > 0
+    return event.kind == Kind.TRADE or source.has_quotes
+
+
+@kernel
+def opens_bar(event: Event, span_ns: int) -> bool:
+    """Any trade does, but for the empty one with which a candle ends."""
+    return event.qty > 0 or event.more > 0 or event.ts_ns % span_ns > 0
+
+
+@kernel
+def has_ended(last_trade_ns: int, newest_ns: int, interval_ns: int) -> bool:
+    """A symbol that has long been silent, while others traded."""
+    return newest_ns - last_trade_ns > max(_SILENT_DECISIONS * interval_ns, _LEAST_SILENCE_NS)
+
+
+@kernel
+def _see_column(program: Program, index: int, event: Event) -> None:
+    """As `replay/candles/prints.py` packs it."""
+    for row in range(len(program.columns)):
+        source, key, place = program.columns[row]
+        if source == index and key == event.price:
+            bits = np.int64(event.qty & (2**62 - 1)) << 1
+            program.values[place] = np.int64(bits).view(np.float64) * (1 - 2 * (event.qty >> 62))
+    if event.side:
+        _run_for(program, index, Occasion.COLUMNS.value)
 
 
 @kernel
@@ -145,9 +179,11 @@ def _quote(program: Program, source: Source, data: MarketData) -> None:
 def _add_to_bars(program: Program, index: int, event: Event) -> None:
     for row in range(len(program.bars)):
         bar = program.bars[row]
-        if bar.source != index or (event.more and bar.span_ns % MINUTE_NS):
+        if bar.source != index or (event.more and bar.span_ns % program.candle_ns):
             continue
         if bar.ends_ns == NEVER_NS:
+            if not opens_bar(event, program.candle_ns):
+                continue
             bar.ends_ns = (program.now_ns // bar.span_ns + 1) * bar.span_ns
             bar.open = bar.high = bar.low = event.price
             bar.volume, program.due_ns = 0.0, min(program.due_ns, bar.ends_ns)

@@ -1,8 +1,7 @@
 """The formulas' values at each decision of a trader that does nothing."""
 
-from tapewise.strategies.engine.formulas import note_decision, read_markets, write_formulas
+from tapewise.strategies.engine.formulas import feed_markets, note_decision, read_markets, write_formulas
 from tapewise.strategies.engine.state import Trader, symbol_index
-from tapewise.strategies.engine.streams import feed
 from tapewise.strategies.engine.trader import prompts_decision
 from tapewise.venue.compiler import Float32Grid, Int64s, compiled, kernel
 from tapewise.venue.engine.state import NOT_FOUND
@@ -14,8 +13,8 @@ from tapewise.venue.messages import Event, event_at
 def feed_all(trader: Trader, events: Events) -> None:
     """To the formulas alone."""
     for place in range(len(events)):
-        for index in range(len(trader.markets)):
-            feed(trader.markets[index], event_at(events, place))
+        event = event_at(events, place)
+        feed_markets(trader, symbol_index(trader, event.symbol_id), event)
 
 
 @compiled
@@ -24,8 +23,7 @@ def tabulate(trader: Trader, events: Events, last: int, rows: Float32Grid, place
     count = cold = 0
     for place in range(len(events)):
         event = event_at(events, place)
-        for index in range(len(trader.markets)):
-            feed(trader.markets[index], event)
+        feed_markets(trader, symbol_index(trader, event.symbol_id), event)
         if _is_decision(trader, event) or place == last:
             if read_markets(trader, event.ts_ns):
                 note_decision(trader, event.ts_ns)

@@ -1,5 +1,7 @@
 """A tape's features as a frame."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
@@ -57,21 +59,29 @@ def settings_for(
     symbol: str | int | None,
     venue: VenueStack | None,
 ) -> PolicySettings:
+    """The symbol's come first. Formulas that compare symbols have the others too."""
     own = SymbolSettings(observation=ObservationSettings.checked(features=formulas))
     parsed = PolicySettings.checked({0: own}).formulas()
-    symbol_id = _symbol_id(tape, symbol, parsed.watched if parsed else [])
-    funding = funding_of(venue.profile) if venue else {}
-    return PolicySettings.checked({symbol_id: own}, False, decide_every, decision_interval, **funding)
+    assert parsed
+    symbol_id = _symbol_id(tape, symbol, parsed.watched)
+    others = [i for i in tape._survey.traded if plain_name(tape.symbols[i].name) not in parsed.watched]
+    ids = [symbol_id, *others * parsed.compares_symbols]
+    terms = (funding_of(venue.profile) if venue else {}) | {"is_shared": len(set(ids)) > 1}
+    cadence = decide_every, decision_interval
+    return PolicySettings.checked(
+        dict.fromkeys(ids, own), len(set(ids)) > 1, *cadence, candle_ns=tape.candle_ns, **terms
+    )
 
 
 def table_for(tape: Tape, settings: PolicySettings) -> FormulaTable:
     events, names = tape.events, {i: symbol.name for i, symbol in tape.symbols.items()}
-    return Tabulator(settings, tape._survey, tape.funding, names).table_of(events)
+    table = Tabulator(settings, tape._survey, tape.funding, names, tape.candle_columns).table_of(events)
+    by_symbol = np.split(table.rows, len(settings.symbols), axis=1)
+    return replace(table, rows=by_symbol[settings.symbol_ids.index(next(iter(settings.symbols)))])
 
 
 def frame_of(tape: Tape, settings: PolicySettings, table: FormulaTable) -> pl.DataFrame:
-    [own] = settings.symbols.values()
-    names = own.observation.names
+    names = next(iter(settings.symbols.values())).observation.names
     columns = np.empty((len(names), len(table.rows)), np.float32)
     for start in range(0, len(table.rows), _ROWS_IN_CACHE):
         part = slice(start, start + _ROWS_IN_CACHE)

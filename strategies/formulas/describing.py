@@ -56,7 +56,7 @@ def with_values(
         each | {"mean": column.mean(), "std": column.std(), "min": column.min(), "max": column.max()}
         for each, column in zip(described["features"], warm.T, strict=False)
     ]
-    own = [name for name, root in formulas.features.items() if root.is_own]
+    own = [name for name in formulas.not_of_market() if formulas.features[name].is_own]
     counts = {"decisions": len(frame), "cold_decisions": table.cold_rows}
     return described | counts | {"features": features, "warnings": list(_warnings(features, own))}
 

@@ -71,8 +71,20 @@ class FormulaSet:
         return [
             name
             for name, root in self.features.items()
-            if root.is_own or any(node.op == Op.SHARE_OF_PERIOD for node in all_under(root))
+            if any(
+                node.op == Op.SHARE_OF_PERIOD or (node.is_own and node.op == Op.INPUT)
+                for node in all_under(root)
+            )
         ]
+
+    @property
+    def columns(self) -> list[str]:
+        """The extra ones of candles that it reads."""
+        return list(dict.fromkeys(str(reading.place) for reading in self.market.columns))
+
+    @property
+    def compares_symbols(self) -> bool:
+        return any(node.op in (Op.RANK, Op.DEMEAN) for node in self.market.outputs)
 
     def cold_features(self, market: Program) -> list[str]:
         """Those that this program has not yet seen enough for."""

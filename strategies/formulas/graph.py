@@ -24,6 +24,7 @@ class Feed(Enum):
     MARKS = auto()
     FUNDING = auto()
     BARS = auto()
+    COLUMNS = auto()  # the extra ones of candles
     DECISIONS = auto()
 
 
@@ -49,10 +50,10 @@ class WindowSpec(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """A value that comes from outside: an Input of a symbol, a place in a bar, or the trader's Own."""
+    """A value from outside: an Input of a symbol, a place in a bar, a column, or the trader's Own."""
 
     stream: Stream
-    place: Input | Own | int
+    place: Input | Own | int | str
 
 
 class Depth(NamedTuple):
@@ -88,7 +89,7 @@ class Graph:
     def constant(self, value: float) -> Node:
         return self.node(Op.CONSTANT, detail=float(value))
 
-    def reading(self, stream: Stream, place: Input | Own | int) -> Node:
+    def reading(self, stream: Stream, place: Input | Own | int | str) -> Node:
         return self.node(Op.INPUT, detail=Reading(stream, place), streams=frozenset([stream]))
 
     def node(

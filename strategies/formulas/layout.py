@@ -5,8 +5,9 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
 
+from tapewise.replay.candles.prints import column_key
 from tapewise.strategies.engine.formulas import Own
-from tapewise.strategies.engine.program import ALWAYS, Op, Program, Section, Step
+from tapewise.strategies.engine.program import ALWAYS, Column, Crossing, Op, Program, Section, Step
 from tapewise.strategies.engine.streams import Input
 from tapewise.strategies.engine.windows import Entry, Summary
 from tapewise.strategies.formulas.graph import TRADED, Depth, Feed, Node, Reading, Stream, all_under
@@ -14,7 +15,7 @@ from tapewise.strategies.formulas.warm_up import span_due_ns, values_due
 from tapewise.venue.compiler.records import WORD_BYTES, words_of
 from tapewise.venue.engine.book import BOOK_DEPTH, ladder_rows
 from tapewise.venue.engine.state import Settlement
-from tapewise.venue.units import DAY_NS, MS_NS, NEVER_NS
+from tapewise.venue.units import DAY_NS, MINUTE_NS, MS_NS, NEVER_NS
 
 NO_SYMBOL = -1
 MAX_SETTLEMENTS = 16_384
@@ -28,6 +29,7 @@ _PROMPTED = (
     {Feed.QUOTES, Feed.BOOK},
     {Feed.MARKS},
     {Feed.FUNDING},
+    {Feed.COLUMNS},
 )
 
 
@@ -123,8 +125,10 @@ class MarketLayout(_Layout):
         self.streams = streams = {stream for node in nodes for stream in node.streams}
         self.symbols = sorted({TRADED, *(stream.symbol for stream in streams)})
         self.bars = sorted((s for s in streams if s.feed == Feed.BARS), key=lambda s: (s.symbol, s.span_ns))
-        readings = {node: self._place_of(node.detail) for node in nodes if isinstance(node.detail, Reading)}
-        super().__init__(nodes, readings, self._bar_place(len(self.bars)))
+        read = {node: node.detail for node in nodes if isinstance(node.detail, Reading)}
+        self.columns = [reading for reading in read.values() if reading.stream.feed == Feed.COLUMNS]
+        places = {node: self._place_of(reading) for node, reading in read.items()}
+        super().__init__(nodes, places, self._bar_place(len(self.bars)) + len(self.columns))
         self._count(counted_under(*outputs[:awaited]))
         self._awaited_warmths = len(self.counted)
         self._count(counted_under(*outputs))
@@ -134,16 +138,20 @@ class MarketLayout(_Layout):
         for symbol in self.symbols:
             for feeds in _PROMPTED:
                 prompted = {Stream(feed, symbol) for feed in feeds}
-                self.sections.append(
-                    self._steps((), [w for w in windows if w.streams & prompted], _is_of_bars)
-                )
+                pushed = [window for window in windows if window.streams & prompted]
+                if Feed.COLUMNS in feeds:  # a bar ends with the same candle, and one new value is enough
+                    pushed = [w for w in pushed if not any(s.feed == Feed.BARS for s in w.streams)]
+                self.sections.append(self._steps((), pushed, _is_of_bars))
 
     def new_program(self, symbol_id: int, funding_interval_ns: int, funding_rate: float) -> Program:
         """The watched symbols have no id yet."""
         feeds = {stream.feed for stream in self.streams}
         parts = [[self.counted[part] for part in _nearest_counted(each)] for each in self.counted]
+        crossings = [Crossing(n.op, at) for at, n in enumerate(self.outputs) if n.op in (Op.RANK, Op.DEMEAN)]
         program = self._allocate(
             self.outputs,
+            columns=len(self.columns),
+            crossings=len(crossings),
             warmths=len(self.counted),
             parts=sum(map(len, parts)),
             bars=len(self.bars),
@@ -152,7 +160,12 @@ class MarketLayout(_Layout):
             levels=ladder_rows(BOOK_DEPTH if feeds & {Feed.QUOTES, Feed.BOOK} else 0),
         )
         program.awaited_warmths, program.awaited_outputs = self._awaited_warmths, self._awaited
-        program.funding_interval_ns = funding_interval_ns
+        program.funding_interval_ns, program.candle_ns = funding_interval_ns, MINUTE_NS
+        for row, crossing in enumerate(crossings):
+            program.crossings[row] = crossing
+        for row, reading in enumerate(self.columns):
+            owner = self.symbols.index(reading.stream.symbol)
+            program.columns[row] = Column(owner, column_key(str(reading.place)), self._place_of(reading))
         program.parts.raw_rows()[:, 0], end = [part for own in parts for part in own], 0
         for each, warmth, own in zip(self.counted, program.warmths, parts, strict=True):
             warmth.values_due, warmth.span_ns, warmth.warm_at_ns = (
@@ -192,6 +205,8 @@ class MarketLayout(_Layout):
 
     def _place_of(self, reading: Reading) -> int:
         stream, place = reading
+        if isinstance(place, str):
+            return self._bar_place(len(self.bars)) + self.columns.index(reading)
         if stream.feed == Feed.BARS:
             return self._bar_place(self.bars.index(stream)) + place
         return self.symbols.index(stream.symbol) * len(Input) + place
@@ -211,10 +226,13 @@ class OwnLayout(_Layout):
             [*rewards, *(part for node in all_under(*rewards) if node.is_own for part in node.parts)]
         )
 
+        self.inputs.append(nothing)  # in its place comes whether the symbol is warm
         own = [node for node in all_under(*features, *rewards) if node.is_own]
         places = {node: place for place, node in enumerate(self.inputs) if node.op != Op.CONSTANT}
         places |= {
-            node: len(self.inputs) + node.detail.place for node in own if isinstance(node.detail, Reading)
+            node: len(self.inputs) + int(node.detail.place)
+            for node in own
+            if isinstance(node.detail, Reading)
         }
         constants = {
             node for node in [*rewards, *(p for node in own for p in node.parts)] if node.op == Op.CONSTANT
@@ -239,7 +257,7 @@ class OwnLayout(_Layout):
         ]
 
     def new_program(self) -> Program:
-        program = self._allocate(self._rewards, warmths=0, parts=0, bars=0, sources=0)
+        program = self._allocate(self._rewards, warmths=0, parts=0, bars=0, columns=0, crossings=0, sources=0)
         program.is_warm, program.inputs, program.features = True, len(self.inputs), self._features
         return program
 

@@ -14,7 +14,17 @@ from tapewise.venue.events import FUNDING
 
 _COLUMNS = "markets.", "desks.own."
 # The rest is the same in every run of these formulas, or comes from the run's source.
-_CHANGING = "digest", "now_ns", "is_warm", "values", "windows.", "warmths.", "bars.", "sources."
+_CHANGING = (
+    "digest",
+    "now_ns",
+    "last_trade_ns",
+    "is_warm",
+    "values",
+    "windows.",
+    "warmths.",
+    "bars.",
+    "sources.",
+)
 _OF_THE_RUN = "sources.symbol_id", "sources.settlements.", "sources.next_settlement"
 _SETTLEMENTS = "formulas.settlements."
 

@@ -1,7 +1,7 @@
 """The market's formulas over a tape: a row a decision. Every env on that tape shares it."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from tapewise.strategies.engine.state import Trader
 from tapewise.strategies.engine.tabulating import feed_all, tabulate
 from tapewise.strategies.formulas.formula_set import FormulaSet
 from tapewise.strategies.formulas.graph import TRADED, Depth, Feed
+from tapewise.strategies.formulas.on_candles import check_columns, check_for_candles
 from tapewise.strategies.formulas.sources import add_settlements, watch, watched_ids
 from tapewise.strategies.settings import PolicySettings
 from tapewise.venue.errors import InputError
@@ -40,11 +41,15 @@ class Tabulator:
         survey: Survey,
         funding: Funding,
         names: Mapping[int, str | None],
+        columns: Collection[str],
         history: Iterable[Events] = (),
     ) -> None:
         """`history` came before the tape, and only warms the formulas."""
         formulas = settings.formulas(with_reward=True)
         assert formulas
+        if settings.candle_ns:
+            check_for_candles(formulas, settings.candle_ns)
+        check_columns(formulas, columns, "the tape")
         watched, trader = watched_ids(formulas, names, "the tape"), settings.new_trader(with_reward=True)
         self._settings, self._formulas, self._trader = settings, formulas, trader
         for name, i in [
@@ -78,7 +83,10 @@ class Tabulator:
 def _most_rows(settings: PolicySettings, events: Events) -> int:
     """Those that are never written take no memory."""
     can_prompt = events["more"] == 0 if settings.decide_on == "any" else events["kind"] == Kind.TRADE.value
-    return int(np.count_nonzero(can_prompt)) // settings.decide_every + 2
+    most = int(np.count_nonzero(can_prompt)) // settings.decide_every
+    if settings.decision_interval_ns and len(events):  # a row of a large universe is wide
+        most = min(most, int(np.ptp(events["ts_ns"])) // settings.decision_interval_ns + 1)
+    return most + 2
 
 
 def _check_streams(

@@ -2,6 +2,7 @@
 
 from typing import Annotated, TypeAlias
 
+from tapewise.replay.candles.prints import plain_column
 from tapewise.strategies.engine.formulas import Own
 from tapewise.strategies.engine.program import Op
 from tapewise.strategies.engine.streams import Input
@@ -103,7 +104,17 @@ class Words:
         return self._bar(span, 4)
 
     def column(self, name: str) -> Node:
-        raise FormulaError("column() reads a file of bars, and formulas run only on tapes and feeds")
+        if not (isinstance(name, str) and plain_column(name)):
+            raise FormulaError('write the column\'s name in quotes, as in column("vix")')
+        return self._graph.reading(Stream(Feed.COLUMNS, self._symbol), plain_column(name))
+
+    # Across the symbols that are traded.
+
+    def rank(self, x: Node) -> Node:
+        return self._across(Op.RANK, x)
+
+    def demean(self, x: Node) -> Node:
+        return self._across(Op.DEMEAN, x)
 
     # Of the trader.
 
@@ -271,6 +282,15 @@ class Words:
         if self._symbol:
             raise FormulaError(f"{place.name.lower()} is the trader's own, so it cannot stand inside of()")
         return self._graph.reading(Stream(Feed.DECISIONS), place)
+
+    def _across(self, op: Op, x: Node) -> Node:
+        """It has a value at each decision, so what is made of it is computed with the trader's own state."""
+        if self._symbol or x.is_own:
+            raise FormulaError(
+                f"{op.name.lower()}() compares the markets of the traded symbols, so it takes nothing of the "
+                "trader's own, nor another rank() or demean(), and cannot stand inside of()"
+            )
+        return self._node(Op.COPY, self._node(op, x), streams=frozenset([Stream(Feed.DECISIONS)]))
 
     def _trades(self) -> frozenset[Stream]:
         return frozenset([Stream(Feed.TRADES, self._symbol)])

@@ -42,6 +42,7 @@ class _Task(Settings):
     features: ClassVar[Mapping[str, tuple[float, float]]] = {}
     notes: ClassVar[tuple[str, ...]] = ()  # what a judged run takes down at each step
     table: ClassVar[str | None] = None  # the one of a symbol's state that it fills
+    has_own_reward: ClassVar[bool] = False  # other than the change in equity
 
     @property
     def duration_ns(self) -> int:
@@ -90,7 +91,7 @@ class QuoteTask(_Task):
         Axis("action_bid_size", "bid size"),
         Axis("action_ask_size", "ask size"),
     )
-    notes, table = QUOTE_NOTES, "quoting"
+    notes, table, has_own_reward = QUOTE_NOTES, "quoting", True
     gist: ClassVar[str] = "lean to buy (ask distance less bid distance, of the farthest)"
 
     @property
@@ -151,7 +152,7 @@ class ExecuteTask(_Task):
     features: ClassVar = dict(
         zip(PARENT_FEATURES, [(0.5, 0.3), (0.5, 0.3), (0, 0.3), (0, 1), (-1.5, 1)], strict=True)
     )
-    notes, table = PARENT_NOTES, "parent"
+    notes, table, has_own_reward = PARENT_NOTES, "parent", True
     gist: ClassVar[str] = "urgency"
 
     @model_validator(mode="after")
@@ -197,8 +198,35 @@ class ExecuteTask(_Task):
         parent.tolerance = self.requote_ticks * symbol.rules.tick
 
 
-Task: TypeAlias = PositionTask | QuoteTask | ExecuteTask
-TASKS: dict[str, type[Task]] = {"position": PositionTask, "quote": QuoteTask, "execute": ExecuteTask}
+class PortfolioTask(_Task):
+    name: Literal["portfolio"] = "portfolio"
+    long_only: bool = False
+    max_leverage: float = Field(default=1.0, gt=0, le=1_000)
+    max_weight: float = Field(default=1.0, gt=0, le=1_000)
+    no_trade_band: float = Field(default=0.25, ge=0, le=1_000)  # of an equal share of the cap
+
+    axes, table = (Axis("action", "weight"),), "weighting"
+    gist: ClassVar[str] = "weight that it asked for"
+
+    def bounds(self, max_offset: int) -> list[tuple[float, float]]:
+        return [(0 if self.long_only else -1, 1)]
+
+    def gist_of(self, actions: NDArray[np.float64], max_offset: int) -> NDArray[np.float64]:
+        return actions[..., 0]
+
+    def write(self, symbol: SymbolState) -> None:
+        own = symbol.weighting[0]
+        own.is_long_only, own.band = self.long_only, self.no_trade_band
+        own.max_leverage, own.max_weight = self.max_leverage, self.max_weight
+
+
+Task: TypeAlias = PositionTask | QuoteTask | ExecuteTask | PortfolioTask
+TASKS: dict[str, type[Task]] = {
+    "position": PositionTask,
+    "quote": QuoteTask,
+    "execute": ExecuteTask,
+    "portfolio": PortfolioTask,
+}
 
 
 def _intensity_after_fee(fit: MarketFit) -> float:

@@ -110,7 +110,7 @@ def test_the_readmes_commands(shell, capsys):
 
 @pytest.mark.parametrize(
     ("name", "said"),
-    [("quoting", r"glft.*Gate passed.*fills digest"), ("execution", r"(filled +0.08 of 0.08.*){2}")],
+    [("quoting", r"GLFT.*Gate passed.*fills digest"), ("execution", r"(filled +0.08 of 0.08.*){2}")],
 )
 def test_a_tasks_guide(shell, capsys, name, said):
     shell.run("".join(blocks(page(f"docs/{name}.md"), "sh")))

@@ -28,7 +28,9 @@ def test_on_generated_markets(task, seed):
     if seed % 3 == 0:
         options["features"] = FORMULAS
     with warnings.catch_warnings(action="ignore"):  # some have no book
-        bundle = erratic(case.stack(), seed, **options)
+        bundles = (erratic(case.stack(), seed + 100 * turn, **options) for turn in range(3))
+        trading = (own for own in bundles if len(tw.evaluate(own, case.tape, allow_mismatch=True).fills))
+        bundle = next(trading if task == "quote" else bundles)  # a quoter may keep too far out to fill
         result = tw.gate(bundle, case.tape, allow_mismatch=True)
     assert result.runs[0]["faults"] == []
 

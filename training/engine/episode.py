@@ -25,6 +25,14 @@ class LastStep(Record):
     adjustment: float  # to a quoter's worth at the mark
 
 
+class SymbolGain(Record):
+    """One symbol's part of the change in equity."""
+
+    cash: float  # that its fills, fees and funding have brought, less the penalties for its rejections
+    worth: float  # that and its position, as the last step ended
+    reward: float  # of that step
+
+
 class Episode(Record):
     cursor: int  # the next event
     start: int  # events before it only warm the trader's view of the market
@@ -50,6 +58,7 @@ class Episode(Record):
     objective: float  # the sum of its task's rewards
     reduces_variance: bool
     last_steps: Table[LastStep]  # one a symbol, unless the reward is only the change in equity
+    gains: Table[SymbolGain]  # one a symbol, if they share a network
     trader: Trader
     # For one of a vector's envs:
     point: int  # the next decision point

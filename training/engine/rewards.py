@@ -1,13 +1,15 @@
-"""The rewards of the tasks that are not paid the plain change in equity."""
+"""Rewards other than the plain change in equity: a task's own, and each symbol's part."""
 
 import math
 
 from tapewise.strategies.engine.parent import cost_bps, time_left_share
-from tapewise.strategies.engine.state import Parent, SymbolState
+from tapewise.strategies.engine.state import Parent, SymbolState, symbol_index
 from tapewise.training.engine.episode import Episode, LastStep
 from tapewise.venue.compiler import called_kernel, kernel
 from tapewise.venue.engine.market_data import mid_price
-from tapewise.venue.engine.state import Market, Venue, market_index
+from tapewise.venue.engine.position import notional
+from tapewise.venue.engine.state import NOT_FOUND, Market, Venue, market_index
+from tapewise.venue.messages import Report, Status, is_fill
 from tapewise.venue.units import SCALE
 
 _BPS = 10_000
@@ -63,3 +65,22 @@ def _less_shortfall(parent: Parent, before: LastStep, mid: int, move: float) -> 
     if not progress.arrival_mid:
         return reward, 0.0
     return reward, -_BPS * parent.side * exposed * move * SCALE / progress.arrival_mid
+
+
+@called_kernel
+def add_to_gain(episode: Episode, report: Report, was_rejected: bool) -> None:
+    index = symbol_index(episode.trader, report.symbol_id)
+    if index != NOT_FOUND:
+        has_traded = is_fill(report) or report.status == Status.LIQUIDATION
+        spent = report.side * notional(report.price, report.qty) if has_traded else 0.0
+        episode.gains[index].cash -= spent + report.paid + episode.reject_penalty * was_rejected
+
+
+@called_kernel
+def close_gains(venue: Venue, episode: Episode) -> None:
+    """By what has been reported, so that a fill and its cash count in one step."""
+    for index in range(len(episode.gains)):
+        symbol, gain = episode.trader.symbols[index], episode.gains[index]
+        mark = venue.markets[market_index(venue, symbol.symbol_id)].mark
+        worth = gain.cash + symbol.position.qty / SCALE * mark / SCALE
+        gain.reward, gain.worth = worth - gain.worth, worth

@@ -100,7 +100,7 @@ def skip_to_point(venue: Venue, episode: Episode, points: Table[DecisionPoint]) 
         or _may_fail(venue, episode, point)
     ):
         return
-    episode.cursor, episode.is_mid_update = point.event, False
+    episode.cursor, episode.is_mid_update, venue.cushion.amount = point.event, False, 0.0
     for index in range(len(trader.symbols)):
         symbol, own = trader.symbols[index], point.symbols[index]
         market = venue.markets[market_index(venue, symbol.symbol_id)]

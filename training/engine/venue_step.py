@@ -6,7 +6,7 @@ from tapewise.strategies.engine.trader import begin_decision, on_action, on_own_
 from tapewise.training.engine.book_view import look_up, show_books
 from tapewise.training.engine.episode import Episode, StepResult, close_step, is_truncated
 from tapewise.training.engine.formula_rows import step_reward, take_last_row, take_row
-from tapewise.training.engine.rewards import task_reward
+from tapewise.training.engine.rewards import add_to_gain, close_gains, task_reward
 from tapewise.training.engine.sharing import Shared
 from tapewise.training.engine.skipping import find_point, is_idle, skip_to_point
 from tapewise.training.engine.warming import warm_trader, warm_venue
@@ -71,7 +71,10 @@ def run_to_decision(
         on_event(venue, event)
         while has_due_report(venue):
             report = take_report(venue)
-            episode.reject_reason = on_report(trader, report) or episode.reject_reason
+            reason = on_report(trader, report)
+            episode.reject_reason = reason or episode.reject_reason
+            if len(episode.gains):
+                add_to_gain(episode, report, reason > 0)
             if episode.has_reward and is_fill(report):
                 episode.fees += report.paid
                 episode.traded += notional(report.price, report.qty)
@@ -100,6 +103,8 @@ def finish_step(venue: Venue, episode: Episode) -> StepResult:
     unrealized = total_unrealized_pnl(venue)
     change = close_step(episode, account.wallet + unrealized)
     noise = 0.0
+    if len(episode.gains):
+        close_gains(venue, episode)
     if len(episode.last_steps):
         change, noise = task_reward(venue, episode, change)
     episode.objective += change

@@ -14,7 +14,7 @@ from tapewise.replay.survey import Survey
 from tapewise.replay.tape import Tape, TapeLike
 from tapewise.strategies.settings import PolicySettings
 from tapewise.venue.errors import InputError
-from tapewise.venue.events import Events, Kind
+from tapewise.venue.events import IN_CANDLE, Events, Kind
 
 NO_EVENTS = collect([])
 
@@ -27,16 +27,18 @@ class EnvEvents:
     survey: Survey
     prints: Prints | None
     all_names: dict[int, str | None]  # of the skipped symbols too, which formulas may watch
+    candle_columns: tuple[str, ...]
 
     @classmethod
-    def of(cls, tape: Tape, symbol_ids: list[int], events: Events) -> "EnvEvents":
+    def of(cls, tape: Tape, symbol_ids: list[int], events: Events, is_universe: bool = False) -> "EnvEvents":
+        """A symbol of a universe may have no trades: it has ended, or is yet to list."""
         survey, names = tape._survey, {i: symbol.name for i, symbol in tape.symbols.items()}
         if (trades := sum(survey[i].trades for i in symbol_ids)) < 2:
             raise InputError(f"an env needs at least 2 trades; the tape has {trades}")
-        for symbol_id in symbol_ids:
+        for symbol_id in () if is_universe else symbol_ids:
             if not survey[symbol_id].trades:
                 raise InputError(f"the tape of symbol {symbol_id} has no trades")
-        return cls(events, symbol_ids, tape.funding, survey, tape.prints, names)
+        return cls(events, symbol_ids, tape.funding, survey, tape.prints, names, tape.candle_columns)
 
     @property
     def has_book(self) -> bool:
@@ -50,7 +52,7 @@ class EnvEvents:
     @property
     def span_ns(self) -> tuple[int, int]:
         """The times of the first and the last trade."""
-        own = [self.survey[i] for i in self.symbol_ids]
+        own = [self.survey[i] for i in self.symbol_ids if self.survey[i].trades]
         return min(extent.first_ts_ns for extent in own), max(extent.last_ts_ns for extent in own)
 
     @property
@@ -75,8 +77,9 @@ def trade_places(events: Events, ids: list[int]) -> NDArray[np.intp]:
 
 def prompt_places(events: Events, settings: PolicySettings) -> NDArray[np.intp]:
     """The rows that can prompt a decision."""
-    if settings.decide_on == "trades":
-        return trade_places(events, settings.symbol_ids)
+    if settings.decide_on == "trades" or settings.candle_ns:
+        places = trade_places(events, settings.symbol_ids)
+        return places.compress(events["instrument"][places] != IN_CANDLE)
     is_own = np.isin(events["symbol_id"], settings.symbol_ids)
     return np.flatnonzero(is_own & (events["kind"] != Kind.MARK.value) & (events["more"] == 0))
 
@@ -87,20 +90,22 @@ def first_rows_of(events: Events, places: NDArray[np.intp]) -> NDArray[np.intp]:
     return firsts[np.searchsorted(firsts, places, "right") - 1]
 
 
-def open_feed(sources: Mapping[int, TapeLike]) -> EnvEvents:
-    tape = joined_tape(sources)
-    return EnvEvents.of(tape, sorted(sources), tape.events)
+def opened(sources: Mapping[int, TapeLike]) -> dict[int, Tape]:
+    """By rising id. A source that stands under several is opened once."""
+    tapes: dict[int, Tape] = {}
+    for source in sources.values():
+        if id(source) not in tapes:
+            tapes[id(source)] = Tape.open(source)
+    if len({tape.candle_ns for tape in tapes.values()}) > 1:
+        raise InputError("the tapes must all be of trades, or all of candles of one span")
+    return {symbol_id: tapes[id(source)] for symbol_id, source in sorted(sources.items())}
 
 
 def joined_tape(sources: Mapping[int, TapeLike]) -> Tape:
     """One tape that has each source under its id."""
-    opened: dict[int, Tape] = {}
-    for source in sources.values():
-        if id(source) not in opened:
-            opened[id(source)] = Tape.open(source)
-    tapes = {symbol_id: opened[id(source)] for symbol_id, source in sorted(sources.items())}
+    tapes = opened(sources)
     first = next(iter(tapes.values()))
-    if len(opened) == 1 and set(tapes) <= set(first.symbols):
+    if all(tape is first for tape in tapes.values()) and set(tapes) <= set(first.symbols):
         return first
     parts = [_renumbered(tape, symbol_id) for symbol_id, tape in tapes.items()]
     events = join([rows for rows, _ in parts])
@@ -109,6 +114,8 @@ def joined_tape(sources: Mapping[int, TapeLike]) -> Tape:
         symbols_are_complete=True,
         funding=np.concatenate([settlements for _, settlements in parts]),
         prints=first.prints,
+        candle_ns=first.candle_ns,
+        candle_columns=tuple(dict.fromkeys(name for tape in tapes.values() for name in tape.candle_columns)),
     )
     return Tape._holding(in_tape_order(events) if len(parts) > 1 else events, facts)
 

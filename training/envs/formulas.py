@@ -27,11 +27,13 @@ class Tables:
             if history is not None:
                 raise InputError("history= warms formulas, and this env has none: leave it out")
             return
-        past = None if history is None else _open_history(history, feed)
+        past = None if history is None else _open_history(history, feed, settings.is_universe)
         funding = np.concatenate([past.funding, feed.funding]) if past else feed.funding
         self._span_ns = feed.span_ns[1] - (past._survey if past else feed).span_ns[0]
         earlier = past.batches() if past else ()
-        self._tabulator = Tabulator(settings, feed.survey, funding, feed.all_names, earlier)
+        self._tabulator = Tabulator(
+            settings, feed.survey, funding, feed.all_names, feed.candle_columns, earlier
+        )
 
     def table_of(self, events: Events, end: int) -> FormulaTable:
         """`end` is the row just past the feed's last trade, counted from these events."""
@@ -45,9 +47,9 @@ class Tables:
         return table
 
 
-def _open_history(history: History, feed: EnvEvents) -> Tape:
+def _open_history(history: History, feed: EnvEvents, is_universe: bool) -> Tape:
     sources = history if isinstance(history, Mapping) else dict.fromkeys(feed.symbol_ids, history)
-    past = EnvEvents.of(tape := joined_tape(sources), sorted(sources), NO_EVENTS)
+    past = EnvEvents.of(tape := joined_tape(sources), sorted(sources), NO_EVENTS, is_universe)
     if any(feed.all_names.get(i, name) != name for i, name in past.all_names.items()):
         raise InputError("history= must have the tape's symbols, under the same ids")
     if past.span_ns[1] > feed.span_ns[0]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from tapewise.strategies.formulas.files import FeatureFile, Features, read_features
+from tapewise.strategies.formulas.on_candles import stationary_on_candles
 from tapewise.strategies.observation_builder import ObservationBuilder
 from tapewise.strategies.observer import one_each
 from tapewise.strategies.settings import (
@@ -25,8 +26,9 @@ from tapewise.training.envs.events import EnvEvents
 from tapewise.training.envs.formulas import History
 from tapewise.training.envs.tasks import refuse_others_options, task_and_limit, task_name
 from tapewise.venue.errors import InputError
+from tapewise.venue.formatting import exact_span
 from tapewise.venue.profile import VenueProfile
-from tapewise.venue.units import SCALE, whole_number
+from tapewise.venue.units import SCALE, duration_ns, whole_number
 
 BySymbol: TypeAlias = float | Mapping[int, float]
 RewardFn: TypeAlias = Callable[[Any, dict[str, Any]], float]
@@ -71,9 +73,15 @@ class EnvOptions:
     within: Duration | None = None
     side: str | None = None
     reduce_variance: bool = False
+    long_only: bool | None = None
+    max_leverage: float | None = None
+    max_weight: float | None = None
+    no_trade_band: float | None = None
+    shared: bool = False
+    candles: Duration | None = None
 
     def _settle(
-        self, symbol_ids: list[int], venue: VenueProfile | None, is_keyed: bool
+        self, symbol_ids: list[int], venue: VenueProfile | None, is_keyed: bool, tape_candle_ns: int
     ) -> tuple[PolicySettings, dict[int, Any]]:
         """Fill in the defaults. Return the settings, and the observation builders by symbol."""
         has_venue = venue is not None
@@ -86,8 +94,11 @@ class EnvOptions:
             features, reward = _features_of(first, FeatureFile(features, reward))
             for name in ("n_open_slots", "window_size", "features"):
                 setattr(self, name, getattr(first, name, getattr(self, name)))
+        if candle_ns := self._candle_ns(tape_candle_ns, builders, has_venue):
+            features = stationary_on_candles(candle_ns) if features == "stationary" else features
         if self.n_open_slots is None:
-            self.n_open_slots = DEFAULT_SLOTS if has_venue and not isinstance(features, dict) else 0
+            has_slots = has_venue and not isinstance(features, dict) and self.task != "portfolio"
+            self.n_open_slots = DEFAULT_SLOTS * has_slots
         self.reward = reward if self.reward is None else self.reward
         if self.reward is not None and self.reward_fn is not None:
             raise InputError("give a reward formula or reward_fn, not both")
@@ -109,17 +120,42 @@ class EnvOptions:
             symbols[symbol_id] = SymbolSettings(observation=observation, action=action, task=task)
         has_formulas = isinstance(features, dict) or self.reward is not None
         funding = funding_of(venue) if venue and has_formulas else {}
-        cadence = self.decide_every, self.decision_interval
-        settings = PolicySettings.checked(
-            symbols, is_keyed, *cadence, decide_on=self.decide_on, reward=self.reward, **funding
-        )
+        cadence = {name: getattr(self, name) for name in ("decide_every", "decision_interval")}
+        kinds: dict[str, Any] = {
+            "decide_on": self.decide_on,
+            "candle_ns": candle_ns,
+            "is_shared": bool(self.shared),
+        }
+        settings = PolicySettings.checked(symbols, is_keyed, reward=self.reward, **kinds | cadence | funding)
+        if candle_ns and (settings.task.has_own_reward or self.decide_on != "trades"):
+            needs = f"the task {settings.task.name}" if settings.task.has_own_reward else "decide_on='any'"
+            raise InputError(f"{needs} needs single trades or a book, and these are candles")
         if self.max_position is None:
             limits = {i: symbol.action.max_position for i, symbol in symbols.items()}
             self.max_position = limits if len(set(limits.values())) > 1 else limits[symbol_ids[0]]
-        if (formulas := settings.formulas(with_reward=True)) and not settings.task.features:
+        formulas = settings.formulas(with_reward=True)
+        if formulas and formulas.compares_symbols and len(symbols) < 2:
+            message = "rank() and demean() compare the symbols that are traded, and there is only one"
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
+        if formulas and not settings.task.features:
             for word in formulas.parent_words():
                 raise InputError(f"the word {word} is for the task execute, and this is {settings.task.name}")
         return settings, builders
+
+    def _candle_ns(self, of_tape: int, builders: Mapping[int, Any], has_venue: bool) -> int:
+        candle_ns = of_tape if self.candles is None else duration_ns(self.candles, "candles")
+        if of_tape and candle_ns % of_tape:
+            raise InputError(
+                f"the tape's candles of {exact_span(of_tape)} make none of {exact_span(candle_ns)}"
+            )
+        if candle_ns and not has_venue:
+            raise InputError(
+                "ideal fills come at the next trade, which candles do not show: use from_venue_stack"
+            )
+        for builder in builders.values() if candle_ns else ():
+            if type(builder) is not ObservationBuilder or builder.features == "stationary":
+                raise InputError("an observation builder follows single trades: on candles, use formulas")
+        return candle_ns
 
     def _check(self, has_venue: bool, is_keyed: bool) -> None:
         if self.action_mode not in ("continuous", "discrete"):
@@ -167,7 +203,7 @@ def _features_of(builder: Any, given: FeatureFile) -> FeatureFile:
 def warn_of_coarse_ticks(settings: PolicySettings, feed: EnvEvents) -> None:
     for symbol_id, symbol in settings.symbols.items():
         tick, price = symbol.action.tick_size, feed.first_prices[symbol_id] / SCALE
-        if tick > _COARSE_TICK_SHARE * price:
+        if 0 < price < tick / _COARSE_TICK_SHARE:
             warnings.warn(
                 f"tick_size {tick:g} is large beside symbol {symbol_id}'s price of {price:g}, and a taker "
                 "pays at least a tick: pass the real tick_size, which `tapewise tape info` shows",

@@ -70,6 +70,7 @@ def bundle_options(bundle: Bundle, has_builder: bool = True) -> dict[str, Any]:
         "max_price_offset_ticks": first.max_price_offset_ticks,
         "reference_price": first.reference_price,
         "task": tasks_of(settings),
+        "shared": settings.is_shared,
         **settings.cadence,
     }
 

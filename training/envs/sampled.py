@@ -48,11 +48,11 @@ class SampledEnv(FloxVectorEnv):
 
     def _open(self, sources: Mapping[int, TapeLike]) -> tuple[EnvEvents, FormulaTable]:
         self._blocks, self._kept, self._loaded = Blocks(), list[_Kept](), list[_Kept]()
-        return EnvEvents.of(joined_tape(sources), sorted(sources), NO_EVENTS), NO_TABLE
+        return self._feed_of(joined_tape(sources), NO_EVENTS), NO_TABLE
 
     def add(self, period: Tape) -> None:
         """Its features start cold, as those of a run that began with it would."""
-        feed = EnvEvents.of(period, self._symbol_ids, NO_EVENTS)
+        feed = self._feed_of(period, NO_EVENTS)
         tables, left, kept = Tables(self._settings, feed, None), feed.end, []
         rows_a_window, rows_a_span = self._sizes(feed)
         episode, add = Episode(self._starts.template.memory.copy()), self._blocks.add

@@ -14,7 +14,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from tapewise.replay.arrays import in_batches
-from tapewise.replay.tape import TapeLike
+from tapewise.replay.tape import Tape, TapeLike
 from tapewise.strategies.actions import DiscreteActions, continuous_action, keyed_action
 from tapewise.strategies.engine.parent import DECISIONS_TO_FINISH
 from tapewise.strategies.formulas.table import FormulaTable
@@ -22,7 +22,7 @@ from tapewise.strategies.observer import Observation, Observer
 from tapewise.strategies.policy import DISCRETE_QTY_ATTRIBUTE
 from tapewise.strategies.settings import PolicySettings, SymbolSettings
 from tapewise.strategies.tasks.fitting import with_fits
-from tapewise.training.envs.events import EnvEvents, open_feed
+from tapewise.training.envs.events import EnvEvents, joined_tape, opened
 from tapewise.training.envs.formulas import Tables
 from tapewise.training.envs.options import EnvOptions, warn_of_coarse_ticks
 from tapewise.training.envs.starts import Span, Starts, new_episode
@@ -48,9 +48,12 @@ class EnvSetup(EnvOptions):
         EnvOptions.__init__(self, **options)
         if not isinstance(stack, VenueStack | None):
             raise InputError(f"the stack must be a VenueStack, not {type(stack).__name__}")
-        sources = _sources(tape, tapes, self.symbol_id)
+        sources = opened(_sources(tape, tapes, self.symbol_id))
         self._settings, self._builders = self._settle(
-            sorted(sources), stack.profile if stack else None, tapes is not None
+            list(sources),
+            stack.profile if stack else None,
+            tapes is not None,
+            sources[min(sources)].candle_ns,
         )
         self._feed, self._table = self._open(sources)
         if stack:
@@ -96,8 +99,11 @@ class EnvSetup(EnvOptions):
             warnings.warn(message, RuntimeWarning, stacklevel=2)
 
     def _open(self, sources: Mapping[int, TapeLike]) -> tuple[EnvEvents, FormulaTable]:
-        feed = open_feed(sources)
+        feed = self._feed_of(tape := joined_tape(sources), tape.events)
         return feed, Tables(self._settings, feed, self.history).table_of(feed.events, feed.end)
+
+    def _feed_of(self, tape: Tape, events: Events) -> EnvEvents:
+        return EnvEvents.of(tape, self._settings.symbol_ids, events, self._settings.is_universe)
 
     def _batches(self) -> Iterator[Events]:
         return in_batches(self._feed.events)

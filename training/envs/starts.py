@@ -45,9 +45,8 @@ class Span(NamedTuple):
 def new_episode(feed: EnvEvents, table: FormulaTable, settings: PolicySettings, steps: int | None) -> Episode:
     sizes = settings.table_sizes(feed.has_book, settings.formulas(with_reward=True))
     symbols, taken = len(feed.symbol_ids), BOOK_DEPTH * feed.has_book
-    episode = Episode.allocate(
-        **sizes, views=symbols, taken=taken, last_steps=symbols * bool(settings.task.table)
-    )
+    last_steps, gains = symbols * settings.task.has_own_reward, symbols * settings.is_shared
+    episode = Episode.allocate(**sizes, views=symbols, taken=taken, last_steps=last_steps, gains=gains)
     settings.write(episode.trader)
     episode.end, episode.max_steps, episode.cold_rows = feed.end, steps or _UNLIMITED, table.cold_rows
     episode.has_reward = settings.reward is not None

@@ -38,7 +38,7 @@ class StreamedEnv(FloxTradingEnv):
 
     def _open(self, sources: Mapping[int, TapeLike]) -> tuple[EnvEvents, FormulaTable]:
         self.tape = joined_tape(sources)
-        return EnvEvents.of(self.tape, sorted(sources), NO_EVENTS), NO_TABLE
+        return self._feed_of(self.tape, NO_EVENTS), NO_TABLE
 
     def _batches(self) -> Iterator[Events]:
         return self.tape.batches()

@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from tapewise.strategies.settings import PolicySettings
-from tapewise.strategies.tasks.kinds import TASKS, ExecuteTask, QuoteTask, Task
-from tapewise.strategies.tasks.parent_order import check_deadline, check_margin, check_size
+from tapewise.strategies.tasks.kinds import TASKS, ExecuteTask, PortfolioTask, QuoteTask, Task
+from tapewise.strategies.tasks.parent_order import check_deadline, check_margin, check_size, most_value
 from tapewise.strategies.tasks.sizes import QUOTES_HELD, quantity_worth
 from tapewise.training.envs.events import EnvEvents
 from tapewise.venue.errors import InputError
 from tapewise.venue.instruments import Instrument
+from tapewise.venue.profile import VenueProfile
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.units import SCALE, duration_ns, positive_units
 from tapewise.venue.validation import explained
@@ -19,6 +20,7 @@ OPTIONS_OF = {
     "position": (),
     "quote": ("quote_size", "inventory_penalty", "requote_ticks"),
     "execute": ("quantity", "within", "side", "requote_ticks"),
+    "portfolio": ("long_only", "max_leverage", "max_weight", "no_trade_band"),
 }
 
 
@@ -40,7 +42,10 @@ def task_and_limit(values: Mapping[str, Any], symbol_id: int) -> tuple[Task, flo
     limit = values["max_position"]
     if isinstance(values["task"], Mapping):
         return values["task"][symbol_id], limit
-    name, stated = values["task"], {n: values[n] for n in ("inventory_penalty", "requote_ticks")}
+    name, stated = (
+        values["task"],
+        {n: values[n] for n in ("inventory_penalty", "requote_ticks", *OPTIONS_OF["portfolio"])},
+    )
     terms = {option: value for option, value in stated.items() if value is not None}
     if name == "quote":
         share = limit and quantity_worth(limit / QUOTES_HELD, 1.0, values["lot_size"])
@@ -51,6 +56,12 @@ def task_and_limit(values: Mapping[str, Any], symbol_id: int) -> tuple[Task, flo
     elif name == "execute":
         terms |= _order_terms(values["quantity"], values["within"], values["lot_size"])
         needed = usual = terms["most_quantity"]
+    elif name == "portfolio":  # its limit is set afresh at each decision
+        if limit is not None:
+            raise InputError(
+                "a portfolio's positions follow the equity: in place of max_position, give max_weight"
+            )
+        needed, usual = 0.0, max(values["lot_size"] or 0, 1.0)
     else:
         needed, usual = 0.0, values["qty"]
     with explained(TASKS[name], "bad setting"):
@@ -80,6 +91,8 @@ def check_possible(settings: PolicySettings, feed: EnvEvents, stack: VenueStack)
         price = feed.first_prices[i] / SCALE
         if isinstance(task, QuoteTask):
             check_size("the quote size", task.quote_size, rules, price)
+        elif isinstance(task, PortfolioTask):
+            _check_portfolio(task, stack.profile)
         elif isinstance(task, ExecuteTask):
             if stack.profile.market == "spot":
                 raise InputError(
@@ -89,3 +102,10 @@ def check_possible(settings: PolicySettings, feed: EnvEvents, stack: VenueStack)
                 check_size("the quantity", size, rules, price)
             check_margin(task.most_quantity, price, stack.profile, stack._simulator.blueprint.equity)
             check_deadline(task.within_ns, feed.span_ns[1] - feed.span_ns[0])
+
+
+def _check_portfolio(task: PortfolioTask, profile: VenueProfile) -> None:
+    if profile.market == "spot" and not task.long_only:
+        raise InputError(f"{profile.name} is a spot venue, where nothing is sold short: give --long-only")
+    if task.max_leverage > (most := most_value(profile, 1.0)):
+        raise InputError(f"--max-leverage is {task.max_leverage:g}, and {profile.name} allows {most:g}")

@@ -31,26 +31,41 @@ def baseline_jobs(
     policy: Rollout, settings: PolicySettings, tape: Tape, stack: VenueStack, places: list[int]
 ) -> list[BaselineJob]:
     """`settings` give the rules, sizes and cadence. `places` are their symbols' among the policy's."""
-    ids, actions = settings.symbol_ids, {i: symbol.action for i, symbol in settings.symbols.items()}
-    sizes, start_ns = np.array([actions[i].max_position for i in ids]), int(policy.first["ts_ns"])
-    options: Mapping[str, Any] = {n: {i: getattr(actions[i], n) for i in ids} for n in PER_SYMBOL} | {
-        "reference_price": actions[ids[0]].reference_price,
-        **settings.cadence,
-    }
-    skipped = _prompts_before(tape, settings, start_ns)
+    ids, new_env = settings.symbol_ids, plain_envs(policy, settings, tape, stack)
+    sizes = np.array([settings.symbols[i].action.max_position for i in ids])
 
     def run(name: str, script: Script, streamed: Tape) -> tuple[str, Rollout]:
-        own = VenueStack(stack.profile, 1, stack._simulator.blueprint.equity)
-        env = StreamedEnv.from_venue_stack(own, **tape_options(streamed, ids, len(ids) > 1), **options)
-        # It starts with the policy, which may have waited for its formulas.
-        cadence = env._starts.template.trader.cadence
-        cadence.next_ns, cadence.trades_to_skip = start_ns, skipped
-        return name, follow(env, script)
+        return name, follow(new_env(streamed), script)
 
     twins = [
         partial(run, "random", _shifted(policy, shift, sizes, places)) for shift in twin_shifts(len(policy))
     ]
     return [partial(run, "buy_and_hold", lambda first, count: np.ones((count, len(ids)))), *twins]
+
+
+def plain_envs(
+    policy: Rollout, settings: PolicySettings, tape: Tape, stack: VenueStack, **changes: Any
+) -> Callable[[Tape], StreamedEnv]:
+    """With no formulas, but each starts with the policy, which may have waited for its own."""
+    ids, actions = settings.symbol_ids, {i: symbol.action for i, symbol in settings.symbols.items()}
+    options: Mapping[str, Any] = {n: {i: getattr(actions[i], n) for i in ids} for n in PER_SYMBOL} | {
+        "reference_price": actions[ids[0]].reference_price,
+        "shared": settings.is_shared,
+        **settings.cadence,
+        **changes,
+    }
+    start_ns = int(policy.first["ts_ns"])
+    skipped = _prompts_before(tape, settings, start_ns)
+
+    def new_env(streamed: Tape) -> StreamedEnv:
+        own = VenueStack(stack.profile, 1, stack._simulator.blueprint.equity)
+        source = tape_options(streamed, ids, len(ids) > 1 or settings.is_shared)
+        env = StreamedEnv.from_venue_stack(own, **source, **options)
+        cadence = env._starts.template.trader.cadence
+        cadence.next_ns, cadence.trades_to_skip = start_ns, skipped
+        return env
+
+    return new_env
 
 
 def staying_flat(policy: Rollout) -> Rollout:

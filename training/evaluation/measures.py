@@ -35,6 +35,7 @@ class Measure:
 RETURN = Measure("return")
 MEASURES = {
     "position": RETURN,
+    "portfolio": RETURN,
     "quote": Measure("objective"),
     "execute": Measure("shortfall", "saving over the best baseline", "window", is_cost=True),
 }

@@ -76,7 +76,7 @@ def describer(env: Any) -> Callable[[Mapping[str, Any]], tuple[Manifest, Any]]:
     described: dict[str, Any] = {
         "settings": settings,
         "symbol_names": env._feed.names,
-        "first_prices": {i: price / SCALE for i, price in env._feed.first_prices.items()},
+        "first_prices": {i: price / SCALE or 1.0 for i, price in env._feed.first_prices.items()},
         "observation_builder": builder_name(builders) if custom else None,
         "venue": stack.profile,
         "equity": stack._simulator.blueprint.equity,

@@ -10,6 +10,7 @@ from tapewise.replay.bars.bars import Bars
 from tapewise.replay.tape import Tape
 from tapewise.strategies.bundles.collapse import COLLAPSED_FACT
 from tapewise.strategies.settings import PolicySettings
+from tapewise.strategies.tasks.kinds import PortfolioTask
 from tapewise.venue.formatting import amount
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.units import SCALE
@@ -25,6 +26,8 @@ def warn_of_sizes(settings: PolicySettings, tape: Tape, stack: VenueStack, value
         name, rules = tape.symbols[symbol_id].name or f"symbol {symbol_id}", symbol.action
         price = tape._survey[symbol_id].first_price / SCALE
         lot, largest = (rules.lot_size or 0) * price, rules.max_position * price
+        if isinstance(symbol.task, PortfolioTask):
+            largest = symbol.task.max_weight * equity
         if (least := max(lot, rules.min_notional or 0)) > most:
             _warn(
                 f"the policy cannot trade {name}: its smallest order is worth {amount(least, '')}, and an "

@@ -12,6 +12,7 @@ from tapewise.strategies.observation_builder import ObservationBuilder
 from tapewise.strategies.tasks.kinds import ExecuteTask
 from tapewise.strategies.tasks.sizes import quantity_worth
 from tapewise.training.envs.rebuilding import bundle_options
+from tapewise.training.envs.tasks import OPTIONS_OF
 from tapewise.training.learning.hyperparameters import (
     OF_CONTINUOUS_ACTIONS,
     names_for,
@@ -55,7 +56,9 @@ def _with_task_of(bundle: Bundle, asked: Recipe) -> Recipe:
     order = (
         {"quantity": task.quantity, "within": f"{task.within_ns}ns"} if isinstance(task, ExecuteTask) else {}
     )
-    recipe = asked.model_copy(update={"task": task.name} | order)
+    recipe = asked.model_copy(
+        update={"task": task.name, "shared": bundle._manifest.settings.is_shared or None} | order
+    )
     recipe.check_task()
     return recipe
 
@@ -66,6 +69,12 @@ def options_from(bundle: Bundle, recipe: Recipe, tape: Tape) -> dict[str, Any]:
         raise InputError("--symbol cannot change with --from: leave it out, or train afresh")
     options = bundle_options(bundle)
     prices = {i: tape._survey[i].first_price / SCALE for i in bundle.symbol_ids}
+    if recipe.task == "portfolio":
+        if recipe.position_value:
+            raise InputError(
+                "--position-value cannot change a portfolio with --from: leave it out, or train afresh"
+            )
+        return options | {"reward": recipe.reward or bundle._manifest.settings.reward}
     if value := recipe.position_value:
         lots = options["lot_size"]
         sizes = {i: quantity_worth(value, price, lots[i]) for i, price in prices.items() if price}
@@ -106,7 +115,10 @@ def _shape_of(bundle: Bundle) -> dict[str, Any]:
         "max_offset_ticks": symbol.action.max_price_offset_ticks,
         "decide_on": settings.decide_on,
         "task": symbol.task.name,
-        **symbol.task.model_dump(include={"quote_size", "requote_ticks", "quantity"}),
+        "shared": settings.is_shared or None,
+        **symbol.task.model_dump(
+            include={"quote_size", "requote_ticks", "quantity", *OPTIONS_OF["portfolio"]}
+        ),
         **({"within": symbol.task.duration_ns} if symbol.task.duration_ns else {}),
     }
 

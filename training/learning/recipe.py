@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, field_serializer, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, field_serializer, model_validator
 
 from tapewise.replay.tape import Tape
 from tapewise.strategies.formulas.files import BuiltIn, read_features
@@ -16,9 +16,10 @@ from tapewise.training.envs.rebuilding import rule_options
 from tapewise.training.envs.tasks import refuse_others_options, task_name
 from tapewise.training.envs.threads import MAX_THREADS
 from tapewise.training.learning.hyperparameters import Hyperparameters, refuse_for_discrete_actions, spelt
-from tapewise.training.learning.task_options import REJECT_PENALTY_SHARE, with_task
+from tapewise.training.learning.task_options import REJECT_PENALTY_SHARE, as_portfolio, with_task
 from tapewise.venue.errors import InputError
 from tapewise.venue.events import Kind
+from tapewise.venue.formatting import exact_span
 from tapewise.venue.instruments import plain_name
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.units import MS_NS, duration_ns
@@ -26,8 +27,20 @@ from tapewise.venue.validation import Settings, explained
 
 _DEFAULT_STEPS = {"ppo": 1_000_000, "sac": 300_000, "dqn": 500_000, "recurrent-ppo": 300_000}
 _SHARE_OF_EQUITY = 0.25
-TASK_FIELDS = "task", "decide_on", "quote_size", "inventory_penalty", "requote_ticks", "quantity", "within"
-_INTERVALS = {"position": "2s", "quote": "1s", "execute": "1s"}
+TASK_FIELDS = (
+    "task",
+    "decide_on",
+    "quote_size",
+    "inventory_penalty",
+    "requote_ticks",
+    "quantity",
+    "within",
+    "long_only",
+    "max_leverage",
+    "no_trade_band",
+    "shared",
+)
+_INTERVALS = {"position": "2s", "quote": "1s", "execute": "1s", "portfolio": "1m"}
 _USUAL_OFFSET_TICKS = 5
 _IF_GIVEN = Field(exclude_if=lambda own: own is None)
 
@@ -109,6 +122,10 @@ class Recipe(Lessons):
     requote_ticks: Annotated[Ticks | None, _IF_GIVEN] = None
     quantity: Annotated[Amount | None, _IF_GIVEN] = None
     within: Annotated[str | None, _IF_GIVEN] = None
+    long_only: Annotated[bool | None, _IF_GIVEN] = None
+    max_leverage: Annotated[PositiveFloat | None, _IF_GIVEN] = None
+    no_trade_band: Annotated[NonNegativeFloat | None, _IF_GIVEN] = None
+    shared: Annotated[bool | None, _IF_GIVEN] = None
 
     @field_serializer("decision_interval")
     def _as_taken(self, _: str | None) -> str:
@@ -136,6 +153,7 @@ class Recipe(Lessons):
         reward = reward if given.get("reward") is None else given["reward"]
         formula_set(features if isinstance(features, dict) else {}, reward)  # its messages stand better alone
         named = {"task": given.get("task") and task_name(given["task"]), "reward": reward}
+        named |= {name: given.get(name) or None for name in ("long_only", "shared")}
         recipe = super().checked({**given, **named, "features": features if given.get("features") else None})
         if recipe.decide_every and recipe.decision_interval:
             message = "--decide-every sets the cadence, so --decision-interval does nothing"
@@ -146,6 +164,15 @@ class Recipe(Lessons):
         refuse_others_options(self.task, dict(self), "--{}")
         if self.task != "position" and self.algorithm == "dqn":
             raise InputError(f"dqn only goes long or short: for the task {self.task}, use ppo or sac")
+        if self.shared and (self.learner != "native" or self.reward or self.task in ("quote", "execute")):
+            raise InputError(
+                "--shared pays each symbol its own PnL, in the native learner. It takes the task position or "
+                "portfolio, and no reward formula"
+            )
+        if self.task == "portfolio" and self.max_offset_ticks:
+            raise InputError(
+                "--max-offset-ticks does not go with --task portfolio, which sends market orders"
+            )
         if self.task != "execute":
             return
         if not (self.quantity and self.within):
@@ -155,6 +182,12 @@ class Recipe(Lessons):
             raise InputError(
                 f"{flag} does not go with --task execute, whose episode is one order of --quantity"
             )
+
+    def on(self, tape: Tape) -> Self:
+        """On candles, it decides once a candle unless it says otherwise."""
+        if not tape.candle_ns or self.decision_interval or self.decide_every:
+            return self
+        return self.model_copy(update={"decision_interval": exact_span(tape.candle_ns)})
 
     def symbol_ids(self, tape: Tape) -> list[int]:
         if not (traded := tape._survey.traded):
@@ -180,8 +213,12 @@ class Recipe(Lessons):
             "max_price_offset_ticks": self._as_released(self.max_offset_ticks),
             "decide_every": self.decide_every,
             "decision_interval": None if self.decide_every else self.interval,
-            "decide_on": self.decide_on or ("any" if has_book and self.task != "position" else "trades"),
+            "decide_on": self.decide_on
+            or ("any" if has_book and self.task in ("quote", "execute") else "trades"),
+            "shared": bool(self.shared),
         }
+        if self.task == "portfolio":
+            return as_portfolio(options, dict(self), len(symbol_ids), stack.account().equity())
         if self.task != "position":
             return with_task(options, dict(self), tape, symbol_ids, stack)
         if self.algorithm == "dqn":

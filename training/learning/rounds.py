@@ -15,6 +15,7 @@ from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.collapse import COLLAPSED_FACT
 from tapewise.strategies.bundles.manifest import ROUND_FACTS, TRIES_FACT, TrainingTape
 from tapewise.strategies.bundles.storage import Arrays
+from tapewise.training.envs.by_symbol import SymbolsAsEnvs
 from tapewise.training.evaluation.steps import Rollout
 from tapewise.training.evaluation.tasks.position import Scoring
 from tapewise.training.evaluation.tasks.registry import BY_RETURN
@@ -162,6 +163,7 @@ def _new_learner(env: TrainingEnv, scales: Scales, job: Job, total_steps: int) -
         return Ppo(env, scales, job.recipe, total_steps, job.start)
     from tapewise.training.learning.sb3_learner import Sb3Learner  # brings torch
 
+    assert not isinstance(env, SymbolsAsEnvs)
     return Sb3Learner(env, scales, job.recipe, total_steps)
 
 

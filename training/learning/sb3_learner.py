@@ -9,10 +9,12 @@ from numpy.typing import NDArray
 
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.storage import Arrays
+from tapewise.training.envs.vector import FloxVectorEnv
 from tapewise.training.learning.bundling import make_bundle, with_weights
 from tapewise.training.learning.hyperparameters import names_for
 from tapewise.training.learning.recipe import Lessons
-from tapewise.training.learning.scales import Scales, TrainingEnv
+from tapewise.training.learning.scales import Scales
+from tapewise.training.stocks.vector import StockVectorEnv
 from tapewise.training.wrappers import zeros_of
 from tapewise.venue.errors import missing_extra
 
@@ -43,7 +45,9 @@ def _one_thread() -> Iterator[None]:
 
 class Sb3Learner:
     @_one_thread()
-    def __init__(self, env: TrainingEnv, scales: Scales, recipe: Lessons, total_steps: int) -> None:
+    def __init__(
+        self, env: FloxVectorEnv | StockVectorEnv, scales: Scales, recipe: Lessons, total_steps: int
+    ) -> None:
         self._scales, self._env = scales, ScaledEnv(env, scales)
         settings, algorithm = recipe.hyperparameters, recipe.algorithm
         own: dict[str, Any] = {n: getattr(settings, n) for n in names_for(algorithm) if n not in _NOT_ITS_OWN}

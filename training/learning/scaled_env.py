@@ -7,11 +7,13 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 from stable_baselines3.common.vec_env import VecEnvWrapper
 
-from tapewise.training.learning.scales import CLIP, Scales, TrainingEnv, flat
+from tapewise.training.envs.vector import FloxVectorEnv
+from tapewise.training.learning.scales import CLIP, Scales, flat
+from tapewise.training.stocks.vector import StockVectorEnv
 
 
 class ScaledEnv(VecEnvWrapper):
-    def __init__(self, env: TrainingEnv, scales: Scales) -> None:
+    def __init__(self, env: FloxVectorEnv | StockVectorEnv, scales: Scales) -> None:
         self._scales, own = scales, env.single_action_space
         self._box = own if isinstance(own, spaces.Box) else None
         super().__init__(

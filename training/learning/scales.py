@@ -9,12 +9,13 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from tapewise.strategies.bundles.bundle import Bundle
+from tapewise.training.envs.by_symbol import SymbolsAsEnvs
 from tapewise.training.envs.vector import FloxVectorEnv
 from tapewise.training.learning.scalings import UNSCALED
 from tapewise.training.stocks.vector import StockVectorEnv
 from tapewise.training.wrappers import Normalisation
 
-TrainingEnv: TypeAlias = FloxVectorEnv | StockVectorEnv
+TrainingEnv: TypeAlias = FloxVectorEnv | StockVectorEnv | SymbolsAsEnvs
 
 CLIP = 5.0
 REWARD_SCALE_FACT = "reward_scale"
@@ -26,6 +27,7 @@ _SLOW = (
 )
 _IGNORED = {"quote": _SLOW, "execute": (*_SLOW, "recent_volatility", "order_side")}
 _FIRST_OUTPUTS = {"quote": (0.0, 0.0, 0.8, 0.8)}  # at half its size, a quote of one lot would flicker
+_ROUNDING = 1e-4
 _LEAST_SPREAD = 0.1  # features are near 1 in size, so one that varies less than this must not be blown up
 
 
@@ -57,7 +59,7 @@ class Scales:
         )
         spread = observations.std(axis=0, dtype=np.float64)
         # What never varied, such as the book on a tape with none, is ignored: its weights are untrained.
-        scale = np.where(spread > 0, 1 / np.maximum(spread, _LEAST_SPREAD), 0.0)
+        scale = np.where(spread > 0, 1 / np.maximum(spread, _least_spreads(env, observations)), 0.0)
         outputs = np.tile(UNSCALED, (spaces.flatdim(actions), 1))
         if isinstance(actions, spaces.Box):
             low, half_range = np.array([actions.low, (actions.high - actions.low) / 2], np.float64)
@@ -82,6 +84,21 @@ class Scales:
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         return {"inputs": np.stack(self.normalisation[:2], axis=1), "outputs": self.outputs}
+
+
+def _least_spreads(env: TrainingEnv, observations: NDArray[np.float32]) -> NDArray[np.float64]:
+    """A formula of the market may be tiny, as a plain return is, and the survey has seen its range."""
+    least, whole = np.full(observations.shape[1], _LEAST_SPREAD), getattr(env, "whole", env)
+    if (
+        isinstance(whole, FloxVectorEnv)
+        and not whole._observer.custom
+        and (formulas := whole._settings.formulas())
+    ):
+        own = [place for place, name in enumerate(formulas.features) if name not in formulas.not_of_market()]
+        starts = [whole._observer.parts[str(i)].start for i in whole._symbol_ids]
+        places = [start + place for start in starts if start < len(least) for place in own]
+        least[places] = _ROUNDING * np.abs(observations[:, places]).mean(axis=0) + 1e-30
+    return least
 
 
 def _fit_to_task(env: FloxVectorEnv, mean: NDArray[np.float64], scale: NDArray[np.float64]) -> None:

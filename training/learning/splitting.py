@@ -18,7 +18,9 @@ class Split(NamedTuple):
     later: list[tuple[Tape, Tape | None]]  # each with what came just before it, unless a gap did
 
 
-def split(periods: Sequence[Tape], symbol_ids: list[int], later_share: float) -> Split:
+def split(
+    periods: Sequence[Tape], symbol_ids: list[int], later_share: float, is_universe: bool = False
+) -> Split:
     """By the number of trades."""
     total = sum(_trades(period, symbol_ids) for period in periods)
     index, left = 0, min(int(total * (1 - later_share)), total - 1)
@@ -33,12 +35,14 @@ def split(periods: Sequence[Tape], symbol_ids: list[int], later_share: float) ->
             f"the tape is too short: it gives {count:,} trades to train on and {total - count:,} to "
             f"validate on, and each part needs {_MIN_TRADES}"
         )
-    has_past = _trades(head, symbol_ids) >= 2 and all(head._survey[i].trades for i in symbol_ids)
+    has_past = _trades(head, symbol_ids) >= 2 and (
+        is_universe or all(head._survey[i].trades for i in symbol_ids)
+    )
     later = [(tail, head if has_past else None), *((period, None) for period in periods[index + 1 :])]
     return Split([period for period in earlier if period._survey.traded], later)
 
 
-def count_intervals(periods: Sequence[Tape], symbol_ids: list[int], interval_ns: int, enough: int) -> int:
+def count_intervals(periods: Sequence[Tape], symbol_ids: list[int], interval_ns: int, enough: float) -> int:
     """Those that have a trade. It stops counting at about `enough`."""
     intervals: set[int] = set()
     for times in (times for period in periods for times in _times(period, symbol_ids)):

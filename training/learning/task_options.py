@@ -51,6 +51,16 @@ def with_task(
     return options | slots | sized | options_for(tasks, prices)
 
 
+def as_portfolio(
+    options: dict[str, Any], flags: Mapping[str, Any], symbols: int, equity: float
+) -> dict[str, Any]:
+    """A symbol may have twice an equal share, so that a long-only policy with no opinion holds just that."""
+    terms = {name: flags[name] for name in ("task", "long_only", "max_leverage", "no_trade_band")}
+    cap, stated = flags["max_leverage"] or 1.0, flags["position_value"]
+    weight = stated / equity if stated else min(2 * cap / symbols, cap)
+    return options | terms | {"max_weight": weight, "max_position": None, "max_price_offset_ticks": 0}
+
+
 def options_for(tasks: Mapping[int, Task], prices: Mapping[int, float]) -> dict[str, Any]:
     """For the envs that a learner meets."""
     options: dict[str, Any] = {"task": tasks, "reduce_variance": True}

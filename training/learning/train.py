@@ -1,5 +1,6 @@
 """Trains on the earlier part of a tape, or of several, and validates on the later part."""
 
+import math
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -11,8 +12,10 @@ from tapewise.replay.tape import Tape
 from tapewise.strategies.bundles.builders import SOURCE_FACT, BuilderFactory
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.manifest import TrainingTape
+from tapewise.strategies.formulas.wording import named
 from tapewise.strategies.observation_builder import ObservationBuilder
 from tapewise.strategies.settings import PolicySettings
+from tapewise.training.envs.by_symbol import SymbolsAsEnvs
 from tapewise.training.envs.rebuilding import history_option, tape_options
 from tapewise.training.envs.sampled import WINDOW_BYTES, SampledEnv
 from tapewise.training.envs.streamed import StreamedEnv, ValidationEnv
@@ -38,10 +41,20 @@ def train(
     assert isinstance(recipe, Recipe)
     periods = _in_memory_if_small(periods)
     whole = end_to_end(periods)
+    recipe = recipe if start else recipe.on(whole)
     symbol_ids = start.symbol_ids if start else recipe.symbol_ids(whole)
-    is_keyed = start._manifest.settings.is_keyed if start else len(symbol_ids) > 1
-    earlier, later = split(periods, symbol_ids, recipe.validation_share)
+    is_universe = bool(recipe.shared) or recipe.task == "portfolio"
+    earlier, later = split(periods, symbol_ids, recipe.validation_share, is_universe)
     past = end_to_end(earlier)
+    if is_universe and not start:
+        symbol_ids = _listed_in(past, symbol_ids)
+    is_keyed = start._manifest.settings.is_keyed if start else len(symbol_ids) > 1 or bool(recipe.shared)
+    envs = recipe.hyperparameters.n_envs
+    if recipe.shared:  # to the learner, each symbol of an env is an env
+        if builder:
+            raise InputError("--shared takes formulas or the built-in features, and no --builder")
+        envs = math.ceil(envs / len(symbol_ids))
+        recipe = recipe.with_settings(recipe.set | {"n_envs": envs * len(symbol_ids)})
     options = options_from(start, recipe, past) if start else recipe.env_options(past, symbol_ids, stack)
     source = partial(tape_options, symbol_ids=symbol_ids, is_keyed=is_keyed)
     if builder:
@@ -51,7 +64,7 @@ def train(
     steps = recipe.episode_steps(_decisions(earlier, symbol_ids, options, recipe))
     env = SampledEnv(
         stack,
-        recipe.hyperparameters.n_envs,
+        envs,
         episode_steps=None if recipe.task == "execute" else steps,
         full_info=False,
         threads=recipe.threads,
@@ -82,7 +95,7 @@ def train(
         warnings.warn(message, RuntimeWarning, stacklevel=2)
     digest = builder.digest if builder else start and start._manifest.training.get(SOURCE_FACT)
     data = Data(
-        env,
+        SymbolsAsEnvs(env) if recipe.shared else env,
         validation[0],
         lambda bundle: [scoring.run(each, bundle) for each in validation],
         seen.over(period._survey.span_ns for period in periods) if periods[1:] else seen,
@@ -90,7 +103,14 @@ def train(
         str(digest) if digest else None,
         scoring,
     )
-    return learn(data, job)
+    return learn(data, job._replace(recipe=recipe))
+
+
+def _listed_in(past: Tape, symbol_ids: list[int]) -> list[int]:
+    if late := [past.symbols[i].name or str(i) for i in symbol_ids if not past._survey[i].trades]:
+        message = f"training leaves out {named(late)}, which trade only in the validation data"
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+    return [i for i in symbol_ids if past._survey[i].trades]
 
 
 def _in_memory_if_small(periods: Sequence[Tape]) -> Sequence[Tape]:
@@ -106,6 +126,8 @@ def _decisions(
 ) -> int:
     if not options["decision_interval"]:
         trades = sum(period._survey[i].trades for period in periods for i in symbol_ids)
+        if candle_ns := periods[0].candle_ns:
+            trades = count_intervals(periods, symbol_ids, candle_ns, math.inf)
         return trades // int(options["decide_every"])
     interval_ns = duration_ns(options["decision_interval"], "the decision interval")
     return count_intervals(periods, symbol_ids, interval_ns, 2 * recipe.hyperparameters.episode_steps)

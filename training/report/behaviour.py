@@ -16,7 +16,7 @@ _FEATURES_DRAWN, _LONGEST_NAME, _BINS_A_SIDE = 24, 22, 5
 
 
 def behaviour_charts(parts: Sequence[Evaluation], influence: Influence | None) -> Iterator[Chart]:
-    is_position = parts[0].figures.get("task", "position") == "position"
+    is_position = parts[0].figures.get("task", "position") in ("position", "portfolio")
     if is_position and len(targets := np.concatenate([part.targets.ravel() for part in parts])):
         yield _actions(targets) if "spread" in parts[0].figures["pnl"] else _buys_and_sells(targets)
     if len(parts) == 1 and parts[0].figures["fills"] and (markouts := parts[0].figures.get("markouts_bps")):

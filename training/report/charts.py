@@ -37,7 +37,7 @@ BASELINE_COLOURS = {
     "next_open": "#5fb0d9",
     "pov": GREY,
     **dict.fromkeys(("buy_and_hold", "fixed_spread", "twap"), AMBER),
-    **dict.fromkeys(("random", "glft", "passive_twap"), "#8e6bbf"),
+    **dict.fromkeys(("random", "equal_weight", "glft", "passive_twap"), "#8e6bbf"),
 }
 # As NumPy and Plotly spell each.
 _PERIODS = {"hour": ("h", 3_600_000), "day": ("D", 86_400_000), "month": ("M", "M1"), "year": ("Y", "M12")}

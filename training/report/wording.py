@@ -22,6 +22,7 @@ from tapewise.venue.units import SECOND_NS
 NAMES = {
     "flat": "staying flat",
     "buy_and_hold": "buy and hold",
+    "equal_weight": "equal weight",
     "random": "random, same turnover",
     "next_open": "at the next open",
     "price_moves": "price moves",
@@ -162,7 +163,12 @@ class _ExecuteWording(_Wording):
         )
 
 
-_WORDINGS = {"position": _Wording(), "quote": _QuoteWording(), "execute": _ExecuteWording()}
+_WORDINGS = {
+    "position": _Wording(),
+    "portfolio": _Wording(),
+    "quote": _QuoteWording(),
+    "execute": _ExecuteWording(),
+}
 
 
 def summary_of(figures: Figures, subject: str = "policy") -> Summary:

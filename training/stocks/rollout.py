@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tapewise.replay.bars.bars import Bars
+from tapewise.replay.bars.bars import Bars, Floats
 from tapewise.replay.bars.prints import CLOSE_DELAY_NS
 from tapewise.replay.row_file import RowFile
 from tapewise.strategies.bundles.bundle import Bundle
@@ -37,11 +37,16 @@ def env_for_bar_bundle(bundle: Bundle, bars: Bars, stack: VenueStack, **changes:
     return StockTradingEnv(bars, **options | changes)
 
 
-def roll_out_bars(env: StockTradingEnv, model: Model, stand_ins: StandIns | None = None) -> Rollout:
+def roll_out_bars(
+    env: StockTradingEnv, model: Model, stand_ins: StandIns | None = None, reserves: Floats | None = None
+) -> Rollout:
+    """`reserves` is the cash that it may not spend on each day."""
     observation, _ = env.reset()
     targets, is_over = [np.full(env.stock_dim, np.nan)], False
     while not is_over:
         shown = stand_ins.shown(observation, len(targets) - 1) if stand_ins else observation
+        if reserves is not None:
+            env._episode.portfolio.reserve = reserves[len(targets) - 1]
         observation, _, terminated, truncated, _ = env.step(model.predict(shown, deterministic=True)[0])
         targets.append(env._actions.copy())
         is_over = terminated or truncated or (stand_ins is not None and len(targets) > len(stand_ins.values))
@@ -61,7 +66,16 @@ def baselines_on_bars(policy: Rollout, bundle: Bundle, bars: Bars, stack: VenueS
 
     is_held = np.sign(policy.steps.read(1)["held"])
     twins = [("random", run(np.roll(is_held, shift, axis=0))) for shift in twin_shifts(len(policy))]
-    return [("buy_and_hold", run(repeat(np.ones(len(bars.names))), allocation="equal")), *twins]
+    return [("buy_and_hold", _bought_and_held(bundle, bars, stack)), *twins]
+
+
+def _bought_and_held(bundle: Bundle, bars: Bars, stack: VenueStack) -> Rollout:
+    """Each asset gets an equal share of the cash. That of one which lists late waits for it."""
+    env = env_for_bar_bundle(bundle, bars, stack, turbulence_threshold=None, allocation="equal")
+    is_priced = ~np.isnan(bars.close)
+    waiting = (~np.maximum.accumulate(is_priced) & is_priced.any(axis=0)).sum(axis=1)
+    reserves = waiting * env.initial_amount / is_priced.any(axis=0).sum()
+    return roll_out_bars(env, _Playback(repeat(np.ones(len(bars.names)))), reserves=reserves)
 
 
 class _Playback:

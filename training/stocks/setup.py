@@ -129,6 +129,13 @@ class StockSetup:
                 f"stock_dim is {finrl['stock_dim']}, but the env trades all {self.stock_dim} of the data"
             )
             warnings.warn(message, RuntimeWarning, stacklevel=3)
+        if np.size(finrl.get("tech_indicator_list") or ()):
+            warnings.warn(
+                "tech_indicator_list is not observed here. To show a policy those columns, give the file "
+                'as a tape, with features such as column("macd"): see docs/candles.md',
+                RuntimeWarning,
+                stacklevel=3,
+            )
         if np.any(finrl.get("num_stock_shares", 0)):
             warnings.warn(
                 "num_stock_shares is ignored: the env starts with none", RuntimeWarning, stacklevel=3

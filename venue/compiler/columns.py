@@ -39,8 +39,9 @@ def _walk(
             yield from _walk(memory, typing.get_args(kind)[0], at + distance, name, *axes)
     elif issubclass(kind, Record | tuple):
         for field, (word, part) in fields_of(kind).items():
-            stored = getattr(kind, "stored_names", {}).get(field, field)
-            yield from _walk(memory, part, at + word, f"{name}.{stored}" if name else stored, shape, strides)
+            if stored := getattr(kind, "stored_names", {}).get(field, field):
+                path = f"{name}.{stored}" if name else stored
+                yield from _walk(memory, part, at + word, path, shape, strides)
     else:
         yield (
             name,

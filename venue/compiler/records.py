@@ -79,7 +79,7 @@ class Record(_Place):
     stored_names: ClassVar[Mapping[str, str]]
 
     def __init_subclass__(cls, stored_as: Mapping[str, str] | None = None) -> None:
-        """`stored_as` gives a renamed field the name that checkpoints know it by."""
+        """`stored_as` gives a renamed field the name that checkpoints know it by. "" leaves it out."""
         cls.stored_names = stored_as or {}
         cls.words = sum(words_of(field.type) for field in fields_of(cls).values())
         for name, field in fields_of(cls).items():

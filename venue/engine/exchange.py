@@ -6,6 +6,7 @@ from tapewise.venue.engine.funding import settle_funding
 from tapewise.venue.engine.intake import take_in
 from tapewise.venue.engine.latency import draw_due_time, drop_first, in_transit
 from tapewise.venue.engine.liquidation import check_liquidation
+from tapewise.venue.engine.margin import FEW_MARKETS, is_within_cushion
 from tapewise.venue.engine.market_data import book_mid, see_book_row, see_trade
 from tapewise.venue.engine.matching import match_print
 from tapewise.venue.engine.queue import follow_level
@@ -13,7 +14,7 @@ from tapewise.venue.engine.reports import refuse
 from tapewise.venue.engine.spot_orders import fill_waiting_orders
 from tapewise.venue.engine.state import NOT_FOUND, InboundRequest, Market, Venue, market_index
 from tapewise.venue.events import Kind
-from tapewise.venue.messages import Event, Reason, Request
+from tapewise.venue.messages import Event, Reason, Request, is_price
 from tapewise.venue.units import DAY_NS, SECOND_NS
 
 MARK_PATIENCE_NS = 60 * SECOND_NS
@@ -55,6 +56,7 @@ def on_event(venue: Venue, event: Event) -> None:
     if index == NOT_FOUND:
         return
     market = venue.markets[index]
+    mark = market.mark
     if event.kind == Kind.TRADE:
         see_trade(market.data, event)
         if venue.order_count:
@@ -69,16 +71,18 @@ def on_event(venue: Venue, event: Event) -> None:
         if event.more:
             return
         _follow_book(venue, market)
-    check_liquidation(venue)
+    if len(venue.markets) <= FEW_MARKETS or not is_within_cushion(venue, market, mark):
+        check_liquidation(venue)
 
 
 @kernel
 def follow_mark(market: Market, event: Event, now_ns: int) -> None:
     """For a mark or a trade. Trades stand in for a stream of marks that is missing or has stopped."""
-    if event.kind == Kind.MARK:
+    if event.kind == Kind.TRADE:
+        if now_ns >= market.mark_stream_until_ns:
+            market.mark = event.price
+    elif is_price(event):
         market.mark, market.mark_stream_until_ns = event.price, now_ns + MARK_PATIENCE_NS
-    elif now_ns >= market.mark_stream_until_ns:
-        market.mark = event.price
 
 
 @kernel

@@ -1,10 +1,15 @@
 """Cross margin: what an order needs to be let in, and what the account needs to stay open."""
 
-from tapewise.venue.compiler import kernel
+import math
+
+from tapewise.venue.compiler import called_kernel, kernel
 from tapewise.venue.engine.position import notional, unrealized_pnl
-from tapewise.venue.engine.state import Bracket, Market, Order, Venue
+from tapewise.venue.engine.state import Bracket, Market, Order, Venue, market_index
 from tapewise.venue.messages import BUY
 from tapewise.venue.units import MAX_AMOUNT, SCALE
+
+FEW_MARKETS = 4  # with more, quick bounds spare most events and orders a pass through them all
+_ROUNDING = 1e-9
 
 
 @kernel
@@ -63,6 +68,36 @@ def margin_surplus(venue: Venue) -> float:
     return surplus
 
 
+@called_kernel
+def is_within_cushion(venue: Venue, market: Market, old_mark: int) -> bool:
+    """Whether the account is surely safe, now that this market's mark may have moved."""
+    cushion, wallet = venue.cushion, venue.account.wallet
+    # The maintenance margin cannot grow faster than the position's worth.
+    cushion.amount -= 2 * notional(abs(market.mark - old_mark), abs(market.position.qty))
+    if cushion.amount <= 0 or cushion.wallet != wallet:
+        equity = wallet + total_unrealized_pnl(venue)
+        cushion.amount, cushion.wallet = equity * (1 - _ROUNDING), wallet
+        for index in range(len(venue.markets)):
+            other = venue.markets[index]
+            if other.position.qty:
+                size = notional(other.mark, abs(other.position.qty))
+                bracket = bracket_for(other, size + equity)
+                cushion.amount -= size * bracket.maintenance_rate + max(-bracket.maintenance_discount, 0.0)
+    return cushion.amount > 0
+
+
+@called_kernel
+def _is_surely_covered(venue: Venue, added: float) -> bool:
+    """Even if every order added to a position, and each had the least leverage that it could come to."""
+    size, leverage = added + total_notional(venue), math.inf
+    for index in range(venue.order_count):
+        order = venue.orders[index]
+        size += notional(venue.markets[market_index(venue, order.symbol_id)].mark, order.leaves)
+    for index in range(len(venue.markets)):
+        leverage = min(leverage, bracket_for(venue.markets[index], size).leverage)
+    return size / leverage <= (venue.account.wallet + total_unrealized_pnl(venue)) * (1 - _ROUNDING)
+
+
 @kernel
 def _exposure(venue: Venue, market: Market, without: Order, side: int, qty: int) -> float:
     """The largest position that the working orders, and one more of `qty`, could lead to."""
@@ -87,6 +122,9 @@ def has_initial_margin(venue: Venue, market: Market, order: Order, price: int) -
     if order.reduce_only:
         return True
     exposure, needed = _exposure(venue, market, order, order.side, order.leaves), 0.0
+    is_large = len(venue.markets) > FEW_MARKETS and exposure <= MAX_AMOUNT
+    if is_large and _is_surely_covered(venue, exposure * ((market.mark or price) / SCALE)):
+        return True
     for index in range(len(venue.markets)):
         other = venue.markets[index]
         if other.symbol_id == market.symbol_id:

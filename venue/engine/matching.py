@@ -64,9 +64,9 @@ def match_print(venue: Venue, market: Market, event: Event) -> None:
         if not order.is_taking:
             made += _make(venue, market, order, event, made)
         elif order.side > 0:
-            bought += _take(venue, market, order, bought)
+            bought += _take(venue, market, order, bought, event)
         else:
-            sold += _take(venue, market, order, sold)
+            sold += _take(venue, market, order, sold, event)
     sweep_orders(venue)
 
 
@@ -82,9 +82,11 @@ def sweep_orders(venue: Venue) -> None:
 
 
 @kernel
-def _take(venue: Venue, market: Market, order: Order, taken: int) -> int:
+def _take(venue: Venue, market: Market, order: Order, taken: int, event: Event) -> int:
     order.is_taking = False
     prints, tick, rate = market.data.prints, market.data.tick, venue.model.impact_rate
+    if event.more and not prints.recent_qty:  # candles that have shown no volume say nothing of depth
+        rate = 0.0
     price = taking_price(prints, order.side, tick)
     refusal = value_refusal(venue, market, order, price) if order.is_unchecked else Reason.NONE
     order.is_unchecked = False
@@ -150,6 +152,7 @@ def fill(venue: Venue, market: Market, order: Order, price: int, offered: int, i
         count_volume(venue.fees, notional(price, qty))
         account.wallet += apply_fill(market.position, order.side, price, qty) - fee
         account.fees_paid += fee
+        venue.cushion.amount = 0.0
         market.mark = market.mark or price  # a one-sided book has no mid
         order.leaves -= qty
         report = Report(

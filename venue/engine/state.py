@@ -113,12 +113,20 @@ class VenueRules(Record):
     liquidation_fee_rate: float
 
 
-class Venue(Record):
+class Cushion(Record):
+    """What the account can lose before it need be checked for liquidation again. A fill voids it."""
+
+    amount: float
+    wallet: float  # for which it holds
+
+
+class Venue(Record, stored_as={"cushion": ""}):
     now_ns: int
     next_funding_ns: int
     order_count: int
     fill_count: int
     account: Account
+    cushion: Cushion
     model: VenueRules
     fees: Fees
     inbound: Line

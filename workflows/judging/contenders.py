@@ -233,12 +233,14 @@ class HandWritten(Contender):
                     min_notional=rules.min_notional,
                 )
                 symbols[rules.symbol_id] = SymbolSettings(action=action)
-        cadence = host.trader.cadence
+        cadence, candle_ns = host.trader.cadence, self._tape.candle_ns
         interval_ns = cadence.interval_ns or int(bool(self.bars))
+        interval_ns += -interval_ns % (candle_ns or 1)
         return PolicySettings.checked(
             symbols,
             True,
             cadence.every,
             f"{interval_ns}ns" if interval_ns else None,
+            candle_ns=candle_ns,
             decide_on="any" if cadence.on_book and self._tape._survey.has(Kind.LEVEL) else "trades",
         )

@@ -8,9 +8,11 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 
 from tapewise.training.learning.hyperparameters import OF_CONTINUOUS_ACTIONS, names_for
 from tapewise.training.learning.recipe import Lessons, Recipe
+from tapewise.venue.formatting import exact_span
 from tapewise.venue.units import duration_ns
 
 CADENCES = "500ms", "1s", "2s", "5s", "15s", "1m", "5m", "15m"
+_CANDLES = 1, 2, 4, 12  # between two decisions
 _CADENCE, _FEATURE = "decision_interval", "feature "
 _HYPERPARAMETERS: dict[str, BaseDistribution] = {
     "learning_rate": FloatDistribution(5e-4, 1.5e-2, log=True),
@@ -26,7 +28,7 @@ _LEAST_DECISIONS, _MOST_A_PRINT, _LEAST_AN_ORDER = 100, 4, 10
 
 
 class Space:
-    def __init__(self, recipe: Lessons, window_ns: int, trades: int) -> None:
+    def __init__(self, recipe: Lessons, window_ns: int, trades: int, candle_ns: int = 0) -> None:
         """The shortest window to be tested on has that length, and so many trades."""
         self._recipe, known = recipe, set(names_for(recipe.algorithm))
         if recipe.is_always_discrete:
@@ -37,8 +39,14 @@ class Space:
         self.defaults: dict[str, Any] = recipe.hyperparameters.facts(recipe.algorithm)
         if isinstance(recipe, Recipe):
             if not recipe.model_fields_set & {_CADENCE, "decide_every"}:
-                self.distributions[_CADENCE] = CategoricalDistribution(_cadences(recipe, window_ns, trades))
-                self.defaults[_CADENCE] = recipe.interval
+                on_candles = [
+                    exact_span(n * candle_ns)
+                    for n in _CANDLES
+                    if n == 1 or n * candle_ns * _LEAST_DECISIONS <= window_ns
+                ]
+                cadences = on_candles if candle_ns else _cadences(recipe, window_ns, trades)
+                self.distributions[_CADENCE] = CategoricalDistribution(cadences)
+                self.defaults[_CADENCE] = on_candles[0] if candle_ns else recipe.interval
             for name in (
                 recipe.features if isinstance(recipe.features, dict) and len(recipe.features) > 1 else ()
             ):

@@ -53,7 +53,9 @@ def tune(
 ) -> Tuned:
     recipe = recipe.model_copy(update={"steps": recipe.steps or STEPS})
     (*folds, last), trades = _folds(setting.tape, plan)
-    space = Space(recipe, min(fold.test_end_ns - fold.test_start_ns for fold in folds), trades)
+    space = Space(
+        recipe, min(fold.test_end_ns - fold.test_start_ns for fold in folds), trades, setting.tape.candle_ns
+    )
     identity = setting.identity() | recipe.model_dump(mode="json") | {"folds": folds}
     search = Search(setting, folds, space, Scores(record, identity, resume), recipe.seed, plan.batch)
     trials = search.run(plan.trials, workers, progress)

@@ -1,0 +1,1 @@
+"""Candles as a source of tapes."""
