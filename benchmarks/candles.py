@@ -49,7 +49,8 @@ def beside_trades(folder: Path) -> None:
         print(f"{label}: of {len(both)} orders, {shares[0]} fill on candles and {shares[1]} on trades")
         mean, error, size = dearer.mean(), dearer.std() / len(dearer) ** 0.5, dearer.abs()
         print(
-            f"  trades are dearer by {mean:.2f} ± {error:.2f} bp; apart by {size.median():.1f} bp at the median, and {size.quantile(0.95):.1f} at 95%"
+            f"  trades are dearer by {mean:.2f} ± {error:.2f} bp; "
+            f"apart by {size.median():.1f} bp at the median, and {size.quantile(0.95):.1f} at 95%"
         )
 
 
@@ -65,7 +66,8 @@ def dow(folder: Path) -> None:
             {f"seed {seed}": result.to_dict()} | (result.baselines if seed == 2 else {})
         ).items():
             print(
-                f"{name}: {own['return_pct']:+.2f}%, drawdown {own['max_drawdown_pct']:.2f}%, turnover {own['turnover']:,.0f}"
+                f"{name}: {own['return_pct']:+.2f}%, drawdown {own['max_drawdown_pct']:.2f}%, "
+                f"turnover {own['turnover']:,.0f}"
             )
         print(f"  {result.steps} steps, fees {-result.pnl['fees']:,.0f}: {result.verdict}")
 

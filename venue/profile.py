@@ -207,10 +207,6 @@ class VenueProfile(Settings):
             changes[key] = each if len(set(each.values())) > 1 else next(iter(each.values()))
         return self.model_copy(update=changes)
 
-    def min_notional_of(self, name: str | None) -> float | None:
-        """The minimums are in dollars, which mean nothing for a pair quoted in a coin."""
-        return self.min_notional_for(name) if "USD" in (name or "USD").upper() else None
-
     def min_notional_for(self, symbol_name: str | None) -> float | None:
         base = (symbol_name or "").upper().partition("USD")[0].strip("/-_")
         return self.min_notional.get(base, self.min_notional.get("default"))

@@ -5,8 +5,7 @@ import csv
 import difflib
 import hashlib
 import os
-import time
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -43,11 +42,10 @@ async def download_candles(
             )
         await _retrying(client.load_markets)
         markets, files = [_market(client, symbol) for symbol in symbols], []
-        now_ms = await _retrying(client.fetch_time) if client.has.get("fetchTime") else time.time() * 1_000
         for done, market in enumerate(markets):
             key = hashlib.sha256(repr((asked, market["symbol"])).encode()).hexdigest()[:16]
             files.append(path := cache / f"{key}.csv")
-            async for share in _pages_into(path, client, market, asked, now_ms):
+            async for share in _pages_into(path, client, market, asked):
                 progress(done + share, len(markets))
         return files
     except ccxt.BaseError as error:
@@ -56,13 +54,12 @@ async def download_candles(
         await client.close()
 
 
-async def _pages_into(path: Path, client: Any, market: Any, asked: CandleRequest, now_ms: float) -> Any:
-    """It yields the share that is done. A candle that is still forming is left for the next time."""
+async def _pages_into(path: Path, client: Any, market: Any, asked: CandleRequest) -> AsyncIterator[float]:
+    """It yields the share that is done. The latest candle may still be forming, and is left out."""
     span_ms, last_ms = client.parse_timeframe(asked.interval) * 1_000, _resume(path)
-    since_ms, end_ms = (
-        asked.start_ms if last_ms is None else last_ms + 1,
-        min(asked.end_ms, now_ms - span_ms + 1),
-    )
+    latest = await _retrying(client.fetch_ohlcv, market["symbol"], asked.interval, None, 1)
+    since_ms = asked.start_ms if last_ms is None else last_ms + 1
+    end_ms = min(asked.end_ms, latest[-1][0] if latest else 0)
     has_any = last_ms is not None
     with path.open("a", newline="", encoding="utf-8") as file:
         while since_ms < end_ms:

@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from statistics import median
 
+from tapewise.replay.rules import rules_of
 from tapewise.replay.source import TapeSymbol
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.settings import SymbolSettings
 from tapewise.strategies.tasks.kinds import PortfolioTask
 from tapewise.strategies.tasks.sizes import quantity_worth
 from tapewise.venue.errors import InputError
-from tapewise.venue.instruments import plain_name
+from tapewise.venue.instruments import Instrument, plain_name
 
 
 def for_symbols(bundle: Bundle, symbols: Mapping[int, TapeSymbol], prices: Mapping[int, float]) -> Bundle:
@@ -23,8 +24,7 @@ def for_symbols(bundle: Bundle, symbols: Mapping[int, TapeSymbol], prices: Mappi
         if (old := known.get(plain_name(symbol.name) or str(i))) is not None:
             own, starts[i] = trained[old], first_prices[old]
         else:
-            minimum = manifest.venue.min_notional_of(symbol.name)
-            own = _like(trained[min(trained)], symbol, minimum, value, prices.get(i))
+            own = _like(trained[min(trained)], rules_of(symbol, manifest.venue), value, prices.get(i))
             starts[i] = prices.get(i, 1.0)
         if isinstance(task := own.task, PortfolioTask) and len(symbols) != len(trained):
             weight = min(task.max_weight * len(trained) / len(symbols), task.max_leverage)
@@ -40,9 +40,7 @@ def for_symbols(bundle: Bundle, symbols: Mapping[int, TapeSymbol], prices: Mappi
     return Bundle(manifest.model_copy(update=changes), bundle._arrays)
 
 
-def _like(
-    other: SymbolSettings, symbol: TapeSymbol, minimum: float | None, value: float, price: float | None
-) -> SymbolSettings:
+def _like(other: SymbolSettings, symbol: Instrument, value: float, price: float | None) -> SymbolSettings:
     if isinstance(other.task, PortfolioTask):
         largest = max(symbol.lot_size or 0, 1.0)
     elif price:
@@ -52,8 +50,8 @@ def _like(
             f"the bundle was not trained on {symbol.name}, and a feed has no price yet by which to size its "
             "position. Go on training with --from on a tape that has it, or use --task portfolio"
         )
-    scale = {"max_position": largest, "tick_size": symbol.tick_size or 1e-8}
-    rules = scale | {"lot_size": symbol.lot_size, "min_notional": minimum}
+    scale = {"max_position": largest, "tick_size": symbol.tick_size}
+    rules = scale | {"lot_size": symbol.lot_size, "min_notional": symbol.min_notional}
     parts = {
         "observation": other.observation.model_copy(update=scale),
         "action": other.action.model_copy(update=rules),

@@ -131,7 +131,7 @@ def test_paper_and_a_vector_env_agree_with_the_env(features, cadence):
     ]
     tape = tape_of(*frames)
     options = RULES | cadence | {"tapes": {1: tape, 2: tape}, "features": features, "flatten_actions": True}
-    run = tw.gate(erratic(stack(), **options | {"max_price_offset_ticks": 2, "max_position": 20}), tape).runs[
+    run = tw.gate(erratic(stack(), **options | {"max_price_offset_ticks": 2 * (features != "prices")}), tape).runs[
         0
     ]
     assert run["faults"] == []

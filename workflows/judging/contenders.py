@@ -57,7 +57,7 @@ class Contender(ABC):
     validation_curve: Sequence[tuple[Any, Any]] = ()  # its training's steps, and the return at each
     scoring: Scoring = BY_RETURN
     tries = 1
-    has_actions = True
+    has_actions, is_on_candles = True, False
     shuffled_steps = 0  # how many it can afford to run again for each feature
 
     @abstractmethod
@@ -93,7 +93,7 @@ class BundleOnTape(Contender):
             i: (i in tape.symbols and tape.symbols[i].name) or own.get(i) for i in bundle.symbol_ids
         }
         self._is_compiled = bool(bundle._program) and not bundle._given_builder
-        self.scoring = scoring_for(bundle._manifest.settings)
+        self.scoring, self.is_on_candles = scoring_for(bundle._manifest.settings), tape.candle_ns > 0
         self.shuffled_steps = self.scoring.is_one_run * (50_000 if self._is_compiled else 5_000)
         self._trained_as(bundle)
 
@@ -174,6 +174,7 @@ class HandWritten(Contender):
         self._new_strategy, self._market, self._unused = new_strategy, market, [strategy]
         self.bars, self.notes = market if isinstance(market, Bars) else None, market.notes
         self.stack = filling_at("close", stack) if self.bars else stack
+        self.is_on_candles = isinstance(market, Tape) and market.candle_ns > 0
         self._instruments, self.has_actions = instruments, isinstance(strategy, RLPolicy | BarPolicy)
         listed = {instrument.symbol_id: instrument.name for instrument in instruments}
         self.names = {i: listed.get(i) for i in sorted(getattr(strategy, "symbols", ()))}

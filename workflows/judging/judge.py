@@ -120,6 +120,8 @@ def _warnings(contender: Contender, figures: dict[str, Any], case: Case, targets
     if not figures["fills"]:
         yield "no order filled"
     yield from contender.cautions()
+    if contender.is_on_candles and figures["verdict"] == "edge" and not contender.stack.profile.slippage_bps:
+        yield "candles show no spread, so these fills paid none: put half of it in the venue's slippage_bps"
     if case.is_liquidated:
         yield LIQUIDATED
     if figures["steps"] < MIN_STEPS:

@@ -124,8 +124,9 @@ class Setting:
                 tape.slice(start_ns, end_ns),
                 {i: TapeSymbol(i, s.name) for i, s in tape.symbols.items()},
             )
+            kinds = {name: getattr(tape, name) for name in ("prints", "candle_ns", "candle_columns")}
             parts.append(
-                Tape(Source(part.batches, names, funding=np.array(part.funding), prints=tape.prints))
+                Tape(Source(part.batches, names, funding=np.array(part.funding), **kinds))
             )
         return [part for part in parts if part._survey.traded]
 
