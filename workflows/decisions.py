@@ -16,7 +16,7 @@ from tapewise.venue.simulator import REPORT_ROW
 from tapewise.venue.units import SCALE
 
 _ACTIONS = {name: [axis.column for axis in task.axes] for name, task in TASKS.items()}
-_ANY_ACTION = [column for columns in _ACTIONS.values() for column in columns]
+_ANY_ACTION = list(dict.fromkeys(column for columns in _ACTIONS.values() for column in columns))
 _ENDINGS = {Status[name.upper()].value: name for name in ("canceled", "expired", "rejected")}
 _SIGN = pl.when(side="buy").then(1).otherwise(-1)
 _OF_ORDERS = {

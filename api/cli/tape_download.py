@@ -23,14 +23,12 @@ _Symbols = Annotated[
 ]
 _Market = Annotated[str, typer.Option(help="um (USD-M futures), cm (COIN-M futures) or spot.")]
 _Data = Annotated[
-    str | None,
-    typer.Option(
-        metavar="KINDS",
-        help="trades or aggTrades, bookTicker, klines, fundingRate; commas between.",
-        show_default="trades, or klines with --interval",
-    ),
+    str,
+    typer.Option(metavar="KINDS", help="trades, aggTrades, klines, bookTicker, fundingRate; commas between."),
 ]
-_Interval = Annotated[str | None, typer.Option(metavar="SPAN", help="Get candles of this span, such as 5m.")]
+_Interval = Annotated[
+    str | None, typer.Option(metavar="SPAN", help="In place of trades, klines of this span, such as 5m.")
+]
 _Exchange = Annotated[
     str | None,
     typer.Option(metavar="ID", help="Get the candles from this ccxt exchange, and not the archive."),
@@ -53,7 +51,7 @@ def download(
     start: Annotated[datetime, _day("The first day, in UTC.")],
     end: Annotated[datetime | None, _day("The last day, which is included. Without it, one day.")] = None,
     market: _Market = "um",
-    data: _Data = None,
+    data: _Data = "trades",
     interval: _Interval = None,
     exchange: _Exchange = None,
     cache: _Cache = None,
@@ -72,7 +70,7 @@ def download(
             f"name the folder to write after the symbols, as in: tapewise tape download {out} my-tape"
         )
     first, last, interval = start.date(), (end or start).date(), interval and interval.lower()
-    kinds = [kind.strip() for kind in (data or ("klines" if interval else "trades")).split(",")]
+    kinds = [kind.strip() for kind in ("klines" if interval and data == "trades" else data).split(",")]
     cache = (
         cache.expanduser() if cache else user_cache_path("tapewise") / ("candles" if exchange else "binance")
     )

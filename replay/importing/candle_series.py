@@ -1,8 +1,6 @@
 """Once all files are read, each symbol's candles are put in order, mended where they must be, and spooled."""
 
 import re
-from collections import Counter
-from collections.abc import Mapping
 from itertools import accumulate, pairwise
 from pathlib import PurePath
 
@@ -14,7 +12,7 @@ from tapewise.replay.bars.tidying import is_on_another_scale
 from tapewise.replay.candles import actions
 from tapewise.replay.candles.prints import candle_events
 from tapewise.replay.importing.amounts import in_base_coin, price_units, qty_units
-from tapewise.replay.importing.candle_store import EXTRA, Owner
+from tapewise.replay.importing.candle_store import EXTRA, CandleStore, Owner
 from tapewise.replay.importing.candle_tables import NO_DATE
 from tapewise.replay.importing.intake import Intake
 from tapewise.replay.source import BATCH_ROWS
@@ -40,9 +38,7 @@ def spool_candles(intake: Intake) -> tuple[int, tuple[str, ...]]:
         return 0, ()
     if intake.trades.rows or intake.book.rows or intake.marks.rows:
         raise InputError("a tape holds candles, or trades, books and marks: import the two kinds apart")
-    span_ns = (
-        duration_ns(options.interval, "--interval") if options.interval else _span_ns(intake.candles.gaps_ns)
-    )
+    span_ns = duration_ns(options.interval, "--interval") if options.interval else _span_ns(intake.candles)
     columns: dict[str, None] = {}
     for symbol_id, owners in _by_symbol(intake).items():
         name = intake.symbols[symbol_id].name
@@ -52,10 +48,10 @@ def spool_candles(intake: Intake) -> tuple[int, tuple[str, ...]]:
     return span_ns, tuple(columns)
 
 
-def _span_ns(gaps_ns: Mapping[str, Counter[int]]) -> int:
+def _span_ns(store: CandleStore) -> int:
     """The shortest gap that is no rarity. Days off and minutes with no trade only make longer ones."""
     spans = {}
-    for file, counts in gaps_ns.items():
+    for file, counts in store.gaps_ns.items():
         so_far = zip(sorted(counts), accumulate(counts[gap] for gap in sorted(counts)), strict=True)
         if usual := next((gap for gap, count in so_far if count > _SHORT_SHARE * counts.total()), 0):
             spans[max(round(usual / SECOND_NS), 1) * SECOND_NS] = PurePath(file).name
@@ -64,6 +60,8 @@ def _span_ns(gaps_ns: Mapping[str, Counter[int]]) -> int:
         raise InputError(
             f"the candles seem to last {listed}. Import them apart or, if some are sparse, give --interval"
         )
+    if not spans and any(first % DAY_NS and first != NO_DATE for first, _ in store.spans.values()):
+        raise InputError("single candles do not show how long they last: give --interval")
     return next(iter(spans), DAY_NS)
 
 

@@ -80,6 +80,11 @@ def test_the_quoter_is_ahead_of_both_baselines(run, capsys):
     assert capsys.readouterr().out.count("by +") == 2
 
 
+def test_a_shared_network_has_an_edge_on_other_coins(run, capsys):
+    run("universe.py")
+    assert capsys.readouterr().out.startswith("edge: +")
+
+
 def test_the_execution_policy_saves_over_every_baseline_and_completes_its_order(run, capsys):
     run("execution.py")
     assert [line[:5] if line[0] != "+" else "+" for line in capsys.readouterr().out.splitlines()] == [

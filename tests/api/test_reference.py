@@ -168,7 +168,7 @@ def test_the_env_options_and_the_faults_are_all_there():
 def test_the_page_on_features_has_every_word_and_its_file_is_valid(tmp_path):
     text = page("docs/features.md")
     listed = {name_of(span) for row in rows(headings(text)["The words"]) for span in spans(row[1])}
-    assert listed == members(Words) - {"column"} | {"of"}
+    assert listed == members(Words) | {"of"}
     (tmp_path / "features.toml").write_text(*blocks(text, "toml"))
     assert formula_set(*read_features(tmp_path / "features.toml")).watched == ["ETHUSDT"]
 

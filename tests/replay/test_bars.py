@@ -164,7 +164,7 @@ def test_dates_and_tickers_can_be_chosen(read):
         ("Date,Close\n2024-01-12,1\n2024-01-13,-2", "line 3.*'-2' in 'Close' is not a price"),
         ("Date,Close\n2024-01-12,1\n2024-01-12,2", "line 3.*two different prices"),
         ("Date,Close\n2024-01-12,1\n2024-01-13,1\n2024-13-45,2", "line 4.*not a date"),
-        ("2024-01-12,1\n2024-01-13,2", "does not name its columns"),
+        ("2024-01-12,1,7\n2024-01-13,2,7", "does not name its columns"),
     ],
 )
 def test_a_fault_is_named(read, text, message):

@@ -136,7 +136,7 @@ def test_a_newer_format_is_refused(tmp_path):
     synthesize(trades=10, seed=0).save(tmp_path / "tape")
     path = tmp_path / "tape/metadata.json"
     document = json.loads(path.read_text())
-    document["custom"]["tapewise.format"] = "2"
+    document["custom"]["tapewise.format"] = "3"
     path.write_text(json.dumps(document))
     with pytest.raises(InputError, match="upgrade"):
         Tape.open(tmp_path / "tape")

@@ -123,6 +123,18 @@ def test_trades_show_a_policy_what_their_candles_do(features):
         assert seen[0][minute] == pytest.approx(seen[1][minute], rel=1e-6)
 
 
+def test_real_candles_give_the_features_of_their_trades_at_each_close(sample_data):
+    files = "candles/XRP_ETH-1m.feather", "trades/freqtrade/binance/XRP_ETH-trades.json.gz"
+    ours, theirs = (
+        tw.compute_features(sample_data / "market" / f, FORMULAS, decision_interval="1m") for f in files
+    )
+    # With trades, the decision waits for the next one. A longer bar may have ended meanwhile.
+    assert theirs[1:].drop("ts_ns", "rsi").equals(ours[:-1].drop("ts_ns", "rsi"))
+    is_prompt = theirs[1:]["ts_ns"] - ours[:-1]["ts_ns"] < MINUTE
+    assert theirs[1:].filter(is_prompt)["rsi"].equals(ours[:-1].filter(is_prompt)["rsi"])
+    assert is_prompt.sum() > 1_000
+
+
 @pytest.mark.parametrize("features", ["prices", "stationary"])
 @pytest.mark.parametrize("cadence", [{}, {"decide_every": 3}])
 def test_paper_and_a_vector_env_agree_with_the_env(features, cadence):
@@ -131,9 +143,9 @@ def test_paper_and_a_vector_env_agree_with_the_env(features, cadence):
     ]
     tape = tape_of(*frames)
     options = RULES | cadence | {"tapes": {1: tape, 2: tape}, "features": features, "flatten_actions": True}
-    run = tw.gate(erratic(stack(), **options | {"max_price_offset_ticks": 2 * (features != "prices")}), tape).runs[
-        0
-    ]
+    run = tw.gate(
+        erratic(stack(), **options | {"max_price_offset_ticks": 2 * (features != "prices")}), tape
+    ).runs[0]
     assert run["faults"] == []
     one = FloxTradingEnv.from_venue_stack(stack(), episode_steps=50, **options)
     many = FloxVectorEnv(stack(), 2, episode_steps=50, **options)

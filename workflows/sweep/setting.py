@@ -125,9 +125,7 @@ class Setting:
                 {i: TapeSymbol(i, s.name) for i, s in tape.symbols.items()},
             )
             kinds = {name: getattr(tape, name) for name in ("prints", "candle_ns", "candle_columns")}
-            parts.append(
-                Tape(Source(part.batches, names, funding=np.array(part.funding), **kinds))
-            )
+            parts.append(Tape(Source(part.batches, names, funding=np.array(part.funding), **kinds)))
         return [part for part in parts if part._survey.traded]
 
     def _overlapping(self, start_ns: int, end_ns: int) -> list[Tape]:

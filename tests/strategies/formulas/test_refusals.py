@@ -48,7 +48,7 @@ def test_an_unknown_word_gets_the_name_the_place_and_the_nearest_word():
         ("pnl", "only a reward"),
         ('of("ETHUSDT", position)', "the trader's own"),
         ('of("SOLUSDT", price)', "watches SOLUSDT, but the tape has only BTCUSDT, ETHUSDT"),
-        ('column("rsi")', "a file of bars"),
+        ('column("rsi")', "only candles from a file with that column"),
         ("__import__('os').system('true')", "cannot hold this"),
         ("mid.__class__", "cannot hold this"),
         ("(lambda: 1)()", "cannot hold this"),
