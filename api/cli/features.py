@@ -37,9 +37,9 @@ def features(
     formulas, reward = computing.read_formulas(file)
     described = describing.needs_of(formulas, reward)
     if tape:
-        interval = decision_interval or (None if decide_every else "2s")
         with progress("Computing"):
             opened = Tape.open(tape)
+            interval = decision_interval or (None if decide_every or opened.candle_ns else "2s")
             settings = computing.settings_for(opened, formulas, interval, decide_every, symbol, None)
             table = computing.table_for(opened, settings)
         frame = computing.frame_of(opened, settings, table)

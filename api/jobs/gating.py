@@ -50,6 +50,10 @@ def _on_tape(bundle: Bundle | None, stack: VenueStack, flags: Flags, progress: P
         flags.get("max_decay") or 0.0,
     )
     paper_stack, tape = given.on_venue(flags.get("paper_venue"), stack), own_tape or gate_tape(bundle)
+    if flags.get("live") and tape.candle_ns:
+        raise InputError(
+            "--live plays trades on the local exchange, and this tape has only candles: give one of trades"
+        )
     bundle = bundle and fit_to_tape(bundle, tape, stack.profile, bool(flags.get("allow_mismatch")))
     result = run_gate(stack.copy, paper_stack.copy, tape, max_decay, progress, bundle)
     if not flags.get("live"):

@@ -16,6 +16,7 @@ from tapewise.replay.importing.candle_store import EXTRA, CandleStore, Owner
 from tapewise.replay.importing.candle_tables import NO_DATE
 from tapewise.replay.importing.intake import Intake
 from tapewise.replay.source import BATCH_ROWS
+from tapewise.replay.tables.table import quoted
 from tapewise.venue.errors import InputError
 from tapewise.venue.events import Kind
 from tapewise.venue.formatting import exact_span, moment
@@ -40,11 +41,17 @@ def spool_candles(intake: Intake) -> tuple[int, tuple[str, ...]]:
         raise InputError("a tape holds candles, or trades, books and marks: import the two kinds apart")
     span_ns = duration_ns(options.interval, "--interval") if options.interval else _span_ns(intake.candles)
     columns: dict[str, None] = {}
+    counts: dict[str | None, int] = {}
     for symbol_id, owners in _by_symbol(intake).items():
         name = intake.symbols[symbol_id].name
         rows = _aligned(intake.candles.rows_of(owners), span_ns, name, intake)
+        counts[name] = len(rows)
         if len(rows):
             columns |= dict.fromkeys(_spool(_mended(rows, name, intake), span_ns, symbol_id, intake))
+    if rare := [name for name, count in counts.items() if count < min(max(counts.values()) / 10, 3)]:
+        intake.notes.say(
+            f"there are hardly any candles of {quoted(rare[0])}: check its spelling", caution=True
+        )
     return span_ns, tuple(columns)
 
 
@@ -110,6 +117,13 @@ def _aligned(rows: pl.DataFrame, span_ns: int, name: str | None, intake: Intake)
 def _mended(rows: pl.DataFrame, name: str | None, intake: Intake) -> pl.DataFrame:
     notes, of = intake.notes, f"{name}: " if name else ""
     opens, highs, lows, closes, volumes = (rows[field].to_numpy() for field in (*_PRICES, "volume"))
+    for field, values, stand_in in (
+        *((field, values, "the close") for field, values in zip(_PRICES, (opens, highs, lows), strict=False)),
+        ("volume", volumes, "0"),
+    ):
+        is_known = values > 0 if field in _PRICES else ~np.isnan(values)
+        note = f"the {field} of {{}} candle{{s}} is missing or cannot be read, so {stand_in} stands in"
+        notes.count(note, (~is_known).sum(), caution=bool(is_known.any()))
     if is_on_another_scale(closes, lows, highs):
         note = "the closes of {} symbol{s} often lie outside low and high, so they alone are used"
         notes.count(note, 1, caution=True)

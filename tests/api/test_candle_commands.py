@@ -122,5 +122,22 @@ def test_the_other_jobs_take_candles(tmp_path):
     tapewise_json("tune", *flags, "--trials", 3, "--folds", 2, "--out", tmp_path / "b")
     result = tw.evaluate(tmp_path / "b", file, report=tmp_path / "report.html")
     assert result.decisions["action"].abs().max() <= 1
+    assert "only candles" in refusal("gate", "--policy", tmp_path / "b", "--tape", file, "--live")
+    assert "markouts_bps" not in result.to_dict()
     run = "run", "--policy", tmp_path / "b", "--tape", file, "--state", tmp_path / "state"
     assert tapewise_json(*run)["fills"] == tapewise_json(*run)["fills"] == len(result.fills)
+
+
+def test_the_indicators_that_ship_run_on_candles_of_a_minute(tmp_path):
+    coin(1, 400, 0, span=MINUTE).write_csv(tmp_path / "coin.csv")
+    described = tapewise_json("features", "indicators", "--tape", tmp_path / "coin.csv")
+    assert (described["decisions"], described["warnings"]) == (400, [])
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_policy_from_candles_passes_the_live_gate_on_trades():
+    trades = tw.synthesize(trades=6_000, seed=1)
+    options = {"features": {"move": 'change(log(close("1m")), 1) * 1e3'}, "max_price_offset_ticks": 0}
+    rules = {"tick_size": 0.1, "lot_size": 0.001, "min_notional": 50, "max_position": 0.05}
+    bundle = erratic(tw.VenueStack.binance_um_futures(), tape=candles_from(trades), **options, **rules)
+    assert tw.gate(bundle, trades, live=True).passed

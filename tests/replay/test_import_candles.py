@@ -164,6 +164,19 @@ def test_candles_of_two_spans_are_refused(tmp_path):
         tw.Tape.open(tmp_path)
 
 
+def test_a_damaged_cell_and_a_mistyped_ticker_are_warned_of():
+    is_fourth = pl.int_range(pl.len()) == 3
+    for name, said in (
+        ("open", "the open of 1 candle is missing"),
+        ("symbol", "hardly any candles of '#REF!'"),
+    ):
+        rows = CLEAN.with_columns(
+            pl.when(is_fourth).then(pl.lit("#REF!")).otherwise(pl.col(name).cast(str)).alias(name)
+        )
+        with pytest.warns(UserWarning, match=said):
+            tw.Tape.open(rows)
+
+
 def test_bad_rows_can_be_skipped():
     rows = CLEAN.with_columns(pl.col(OHLCV).cast(pl.String)).with_columns(
         pl.col("close").replace(str(ROWS[3][4]), "?")

@@ -97,7 +97,7 @@ class _Wording:
         )
         doubled = "costs" if "next_open" in figures else "latency and fees"
         yield "under stress", f"{percent(figures['stressed_return_pct'])} with {doubled} doubled"
-        if quoting := figures.get("quoting"):
+        if (quoting := figures.get("quoting")) and "markouts_bps" in figures:
             yield from _of_quoting(quoting, figures["markouts_bps"]["maker"]["10s"])
 
 
