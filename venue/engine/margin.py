@@ -68,6 +68,19 @@ def margin_surplus(venue: Venue) -> float:
     return surplus
 
 
+@kernel
+def _strictest_up_to(market: Market, size: float) -> Bracket:
+    """The worst of each term, as a profile's brackets need not grow stricter with size."""
+    rate, discount, leverage = 0.0, 0.0, math.inf
+    for index in range(len(market.brackets)):
+        bracket = market.brackets[index]
+        rate, leverage = max(rate, bracket.maintenance_rate), min(leverage, bracket.leverage)
+        discount = min(discount, bracket.maintenance_discount)
+        if size <= bracket.max_notional:
+            break
+    return Bracket(size, rate, discount, leverage)
+
+
 @called_kernel
 def is_within_cushion(venue: Venue, market: Market, old_mark: int) -> bool:
     """Whether the account is surely safe, now that this market's mark may have moved."""
@@ -81,8 +94,8 @@ def is_within_cushion(venue: Venue, market: Market, old_mark: int) -> bool:
             other = venue.markets[index]
             if other.position.qty:
                 size = notional(other.mark, abs(other.position.qty))
-                bracket = bracket_for(other, size + equity)
-                cushion.amount -= size * bracket.maintenance_rate + max(-bracket.maintenance_discount, 0.0)
+                bracket = _strictest_up_to(other, size + equity)
+                cushion.amount -= size * bracket.maintenance_rate - bracket.maintenance_discount
     return cushion.amount > 0
 
 
@@ -94,7 +107,7 @@ def _is_surely_covered(venue: Venue, added: float) -> bool:
         order = venue.orders[index]
         size += notional(venue.markets[market_index(venue, order.symbol_id)].mark, order.leaves)
     for index in range(len(venue.markets)):
-        leverage = min(leverage, bracket_for(venue.markets[index], size).leverage)
+        leverage = min(leverage, _strictest_up_to(venue.markets[index], size).leverage)
     return size / leverage <= (venue.account.wallet + total_unrealized_pnl(venue)) * (1 - _ROUNDING)
 
 
