@@ -19,7 +19,7 @@ class CompileProgress:
         self._planned.update(parts)
         if is_first and self._planned:
             print(
-                "tapewise is compiling its engine, in under a minute. Later runs skip this.", file=sys.stderr
+                "tapewise is compiling its engine, in about a minute. Later runs skip this.", file=sys.stderr
             )
             self._printed_at = time.monotonic()
         if self._done < len(self._planned):
