@@ -25,7 +25,8 @@ from tapewise.cli.options import (
 )
 from tapewise.cli.output import JsonFlag, progress, say
 from tapewise.cli.task_flags import TaskFlags
-from tapewise.jobs.flags import OF_A_TASK, asset_names, open_bars, source_name
+from tapewise.jobs.flags import asset_names, open_bars, source_name
+from tapewise.training.learning.task_fields import TASK_FIELDS
 from tapewise.venue.errors import InputError
 
 TrainDays = Annotated[
@@ -95,7 +96,7 @@ def walk_forward(
     """Train and test on successive windows of a tape or of bars. Repeat it to resume an interrupted sweep."""
     flags: dict[str, Any] = configured(context, dict(locals()) | {"set": key_values(settings)})
     for name in (
-        ("features", "reward", "builder", "learner", "history", "set", *OF_A_TASK) if strategy else ()
+        ("features", "reward", "builder", "learner", "history", "set", *TASK_FIELDS) if strategy else ()
     ):
         if flags[name] not in (None, {}):
             raise InputError(f"--{name.replace('_', '-')} does not go with --strategy, which trains nothing")

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from tapewise.training.learning.task_fields import TASK_FIELDS
 from tapewise.venue.errors import InputError
 
 if TYPE_CHECKING:  # the command line imports this module, and `--help` must be quick
@@ -21,19 +22,6 @@ Say: TypeAlias = Callable[[str], None]
 READING = "price_column", "start", "end", "date_order", "decimal", "timezone"
 OF_DATA = "tape", "bars", "symbols", "venue", *READING
 OF_A_BAR_POLICY = "window_size", "allocation", "turbulence_threshold", "risk_column", "cost_bps"
-OF_A_TASK = (
-    "task",
-    "decide_on",
-    "quote_size",
-    "inventory_penalty",
-    "requote_ticks",
-    "quantity",
-    "within",
-    "long_only",
-    "max_leverage",
-    "no_trade_band",
-    "shared",
-)
 OF_A_POLICY = (
     "decision_interval",
     "decide_every",
@@ -41,7 +29,7 @@ OF_A_POLICY = (
     "max_offset_ticks",
     "features",
     "reward",
-    *OF_A_TASK,
+    *TASK_FIELDS,
 )
 _FOR_BARS, _FOR_TAPES = (*READING, *OF_A_BAR_POLICY, "fill"), (*OF_A_POLICY, "live", "builder")
 _TICKER = re.compile(r"(?<![A-Za-z0-9])[A-Z]{1,5}(?![A-Za-z0-9])")

@@ -19,7 +19,7 @@ class Owner(NamedTuple):
 
 class CandleStore:
     def __init__(self) -> None:
-        self._blocks: Blocks | None = None
+        self._blocks = Blocks()
         self._parts: dict[Owner, list[tuple[int, int, list[str]]]] = {}
         self.gaps_ns: dict[str, Counter[int]] = {}  # between one symbol's candles, by file
         self.spans: dict[Owner, tuple[int, int]] = {}
@@ -29,7 +29,7 @@ class CandleStore:
 
     def add(self, owner: Owner, file: str, rows: pl.DataFrame) -> None:
         """`rows` have `ts_ns`, and numbers."""
-        blocks = self._blocks = self._blocks or Blocks()
+        blocks = self._blocks
         times, values = rows["ts_ns"].to_numpy(), rows.drop("ts_ns").cast(pl.Float64)
         keys = blocks.add(np.ascontiguousarray(times)), blocks.add(values.to_numpy(order="c"))
         self._parts.setdefault(owner, []).append((*keys, values.columns))
@@ -43,7 +43,6 @@ class CandleStore:
     def rows_of(self, owners: list[Owner]) -> pl.DataFrame:
         """As they were read, with NaN for no value."""
         blocks = self._blocks
-        assert blocks
         parts = (
             pl.DataFrame(blocks[values], names, orient="row").with_columns(ts_ns=blocks[times])
             for owner in owners

@@ -11,6 +11,7 @@ from tapewise.replay.tape import Tape
 from tapewise.strategies.bundles.collapse import COLLAPSED_FACT
 from tapewise.strategies.settings import PolicySettings
 from tapewise.strategies.tasks.kinds import PortfolioTask
+from tapewise.strategies.tasks.parent_order import most_value
 from tapewise.venue.formatting import amount
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.units import SCALE
@@ -21,7 +22,7 @@ _NOTABLE_EXCESS = 1.5
 def warn_of_sizes(settings: PolicySettings, tape: Tape, stack: VenueStack, value: float | None) -> None:
     """At the tape's first prices. `value` is what a largest position was asked to be worth."""
     equity, profile = stack.account().equity(), stack.profile
-    most = equity * (1 if profile.market == "spot" else profile.leverage)
+    most = most_value(profile, equity)
     for symbol_id, symbol in settings.symbols.items():
         name, rules = tape.symbols[symbol_id].name or f"symbol {symbol_id}", symbol.action
         price = tape._survey[symbol_id].first_price / SCALE

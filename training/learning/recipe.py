@@ -27,19 +27,6 @@ from tapewise.venue.validation import Settings, explained
 
 _DEFAULT_STEPS = {"ppo": 1_000_000, "sac": 300_000, "dqn": 500_000, "recurrent-ppo": 300_000}
 _SHARE_OF_EQUITY = 0.25
-TASK_FIELDS = (
-    "task",
-    "decide_on",
-    "quote_size",
-    "inventory_penalty",
-    "requote_ticks",
-    "quantity",
-    "within",
-    "long_only",
-    "max_leverage",
-    "no_trade_band",
-    "shared",
-)
 _INTERVALS = {"position": "2s", "quote": "1s", "execute": "1s", "portfolio": "1m"}
 _USUAL_OFFSET_TICKS = 5
 _IF_GIVEN = Field(exclude_if=lambda own: own is None)

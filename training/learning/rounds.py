@@ -21,8 +21,9 @@ from tapewise.training.evaluation.tasks.position import Scoring
 from tapewise.training.evaluation.tasks.registry import BY_RETURN
 from tapewise.training.learning.checkpoints import Checkpoint, digest_of
 from tapewise.training.learning.ppo import Ppo
-from tapewise.training.learning.recipe import TASK_FIELDS, Lessons
+from tapewise.training.learning.recipe import Lessons
 from tapewise.training.learning.scales import REWARD_SCALE_FACT, Scales, TrainingEnv
+from tapewise.training.learning.task_fields import TASK_FIELDS
 from tapewise.training.learning.tensorboard import curves_in
 from tapewise.venue.compiling import compile_progress
 from tapewise.venue.stack import VenueStack
