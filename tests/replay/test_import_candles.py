@@ -12,6 +12,7 @@ import pytest
 import tapewise as tw
 from tapewise.replay.candles.prints import candles_in
 from tapewise.replay.tables import delimited
+from tapewise.venue.units import SCALE
 
 from support.ohlcv import MINUTE, OHLCV, START, coin, frame_of
 
@@ -192,3 +193,20 @@ def test_an_archive_that_swells_is_refused_before_it_is_unpacked(tmp_path):
     with pytest.raises(tw.InputError, match="over 200 times its size"):
         tw.import_files(tmp_path / "rows.json.gz", progress=lambda done, total: read.append(done / total))
     assert max(read) < 0.25
+
+
+@pytest.mark.parametrize(
+    ("candle", "path"),
+    [
+        ((100, 104, 97, 102), [100, 97, 104, 102]),
+        ((100, 104, 97, 98), [100, 104, 97, 98]),
+        ((100, 104, 97, 100), [100, 97, 104, 100]),
+        ((97, 104, 97, 104), [97, 104]),
+    ],
+)
+def test_a_rising_candle_prints_its_low_first_and_a_falling_one_its_high(candle, path, tmp_path):
+    (tmp_path / "file").write_text(json.dumps([(ROWS[0][0], 99, 99, 99, 99, 1), (ROWS[1][0], *candle, 1)]))
+    events = tw.import_files(tmp_path / "file").events
+    since_open = events[events["ts_ns"] > ROWS[1][0] * 10**6]
+    *inside, at_close = (since_open["price"] / SCALE).tolist()
+    assert (inside, at_close) == (path, candle[-1])
