@@ -209,7 +209,7 @@ class Node:
             self.checkpoints.writing.subscribe(RecentDecisions(engine, self.checkpoints.journal).defer)
             if self.parent_order:
                 self.checkpoints.writing.subscribe(self.parent_order.defer_row)
-        self.controller.warm_up.fill_formulas(engine.hosts[0])
+        self.controller.warm_up.give_past(engine.hosts[0])
         if self.source.is_realtime:
             self._wait_for_builders_history()
             self.bus.ticks.subscribe(

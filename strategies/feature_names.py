@@ -5,11 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tapewise.strategies.bars.policy import BarPolicy
-from tapewise.strategies.observer import ACCOUNT_KEY
-from tapewise.strategies.policy import RLPolicy
-from tapewise.strategies.settings import ObservationSettings
-from tapewise.strategies.strategy import Strategy
+from tapewise.strategies.observer import ACCOUNT_KEY, Observer
+from tapewise.strategies.settings import ObservationSettings, PolicySettings
 
 _OF_A_SLOT = "size", "age", "distance", "queue_ahead"
 _OF_THE_ACCOUNT = "account_wallet", "account_exposure", "account_unrealized_pnl"
@@ -21,27 +18,24 @@ class Feature(NamedTuple):
     group: str  # a window of prices is one thing to a reader, and so are the order slots
 
 
-def features_of(policy: Strategy, observation: Any) -> list[Feature]:
+def features_of(settings: PolicySettings, observer: Observer, observation: Any) -> list[Feature]:
     """A builder's width is known only from what it gives."""
-    if isinstance(policy, BarPolicy):
-        return _of_bars(policy)
-    assert isinstance(policy, RLPolicy)
-    parts = observation if isinstance(observation, Mapping) else {policy.symbols[0]: observation}
-    if not policy._observer.custom:  # a compiled decision has them all in one array
-        parts = policy._observer.parts
-    features, of_task = [], list(policy._settings.task.features)
+    parts = observation if isinstance(observation, Mapping) else {settings.symbol_ids[0]: observation}
+    if not observer.custom:  # a compiled decision has them all in one array
+        parts = observer.parts
+    features, of_task = [], list(settings.task.features)
     for key, part in parts.items():
         if key == ACCOUNT_KEY:
             features += [Feature(None, name, "account") for name in _OF_THE_ACCOUNT]
-        elif (builder := policy._observer.custom.get(int(key))) is None:
-            named = _by_default(policy._settings.symbols[int(key)].observation)
+        elif (builder := observer.custom.get(int(key))) is None:
+            named = _by_default(settings.symbols[int(key)].observation)
             features += [Feature(int(key), *pair) for pair in named]
         else:
             names = _of_builder(builder, np.size(part) - len(of_task))
             features += [Feature(int(key), name, name) for name in names]
     taken = {feature.name for feature in features}
     of_task = [f"parent_{name}" if name in taken else name for name in of_task]
-    return features + [Feature(policy.symbols[0], name, name) for name in of_task]
+    return features + [Feature(settings.symbol_ids[0], name, name) for name in of_task]
 
 
 def _by_default(settings: ObservationSettings) -> list[tuple[str, str]]:
@@ -54,13 +48,3 @@ def _by_default(settings: ObservationSettings) -> list[tuple[str, str]]:
 def _of_builder(builder: Any, width: int) -> list[str]:
     stated = list(dict.fromkeys(map(str, getattr(builder, "feature_names", ()))))
     return stated if len(stated) == width else [f"feature_{place}" for place in range(width)]
-
-
-def _of_bars(policy: BarPolicy) -> list[Feature]:
-    settings, symbol_ids = policy._settings, policy.symbols
-    kinds = ["return"] if settings.features == "stationary" else ["price", "change"]
-    lags = reversed(range(settings.window_size))
-    features = [
-        Feature(i, f"{kind}_lag_{lag}", f"{kind}s") for lag in lags for i in symbol_ids for kind in kinds
-    ]
-    return features + [Feature(i, "position", "position") for i in symbol_ids if kinds == ["return"]]

@@ -16,6 +16,7 @@ def inherit_all(old: StrategyHost, new: StrategyHost) -> bool:
     """Return whether it could: only with equal settings does it go on as the old one would have."""
     if (
         old.is_behind
+        or settings_of(new.strategy) is None
         or settings_of(old.strategy) != settings_of(new.strategy)
         or _windows(old) != _windows(new)
     ):
@@ -42,6 +43,8 @@ def inherit_market(old: StrategyHost, new: StrategyHost, recent: Events) -> dict
     trades = np.ascontiguousarray(recent[recent["kind"] == Kind.TRADE.value])
     dispatch_all_to_trader(new.trader, trades, 0, len(trades))
     new.trader.opening_wallet = old.trader.opening_wallet
+    if not old.is_behind:
+        new.strategy._take_over(old.strategy)
     if new.formulas:
         new.formulas.take_over(old.trader, is_current=not old.is_behind)
     if not old.is_behind:

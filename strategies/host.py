@@ -1,6 +1,6 @@
 """Hosts one strategy: it keeps what the strategy knows, and calls its hooks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from tapewise.strategies.engine.calls import dispatch_report, dispatch_to_trader, posted_request
@@ -12,6 +12,7 @@ from tapewise.venue.messages import Event, Report, Request, Status, event_fields
 from tapewise.venue.units import SCALE
 
 if TYPE_CHECKING:
+    from tapewise.strategies.feature_names import Feature
     from tapewise.strategies.formulas.running import RunningFormulas
     from tapewise.strategies.strategy import Strategy
 
@@ -86,6 +87,9 @@ class StrategyHost:
     def warm_up_trades(self) -> int:
         return self.strategy._warm_up_trades()
 
+    def features(self, observation: Any) -> "list[Feature]":
+        return self.strategy._features(observation)
+
     async def catch_up(self, patience_s: float | None) -> None:
         """Wait until it has been through all that it was given."""
 
@@ -113,6 +117,11 @@ class StrategyHost:
         """A working order that the strategy did not send. Return False to have it cancelled."""
         self.open_orders[order.order_id] = order
         return self.strategy._adopt_order(order)
+
+    def recall(self, past: Iterable[Events]) -> None:
+        """A recorded run's events so far, for a strategy that keeps a history of its own."""
+        if self.strategy._overrides_hook("_recall"):
+            self.call(self.strategy._recall, past)
 
     def follow(self, events: Events) -> None:
         """Events that the engine went through without it."""

@@ -24,6 +24,7 @@ from tapewise.strategies.bundles.deciding import Decider, decide
 from tapewise.strategies.engine.calls import act, observe
 from tapewise.strategies.engine.state import Trader
 from tapewise.strategies.env_layers import has_lost_vec_normalize, is_a, layers_of, training_layers
+from tapewise.strategies.feature_names import Feature, features_of
 from tapewise.strategies.formulas.memory import formula_memory, recall_formulas
 from tapewise.strategies.formulas.running import RunningFormulas
 from tapewise.strategies.going_live import RULES, track_recovered, within_venue_rules
@@ -56,6 +57,8 @@ _CHANGING_WRAPPERS = "ObservationWrapper", "ActionWrapper", "FrameStackObservati
 
 class RLPolicy(Strategy):
     """It runs the compiled trader that the env runs, so it sees and sends the same."""
+
+    _has_actions = True
 
     def __init__(
         self,
@@ -188,6 +191,9 @@ class RLPolicy(Strategy):
             host.wants_every_trade = True
         else:
             host.decide = self._decide
+
+    def _features(self, observation: Any) -> list[Feature]:
+        return features_of(self._settings, self._observer, observation)
 
     def _warm_up_trades(self) -> int:
         return self._observer.warm_up_trades

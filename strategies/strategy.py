@@ -1,16 +1,20 @@
 """The base of everything that a Runner hosts."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any, SupportsIndex
+from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from tapewise.strategies.engine.state import Trader
 from tapewise.strategies.host import StrategyHost
 from tapewise.strategies.settings import Duration, ObservationSettings, PolicySettings, SymbolSettings
 from tapewise.strategies.views import OrderEvent, Signal, SymbolContext, Trade
 from tapewise.venue.errors import InputError, RunError
+from tapewise.venue.events import Events
 from tapewise.venue.instruments import Instrument
 from tapewise.venue.messages import MAX_SYMBOL_ID, Request, cancel_request, order_request
 from tapewise.venue.units import whole_number
+
+if TYPE_CHECKING:
+    from tapewise.strategies.feature_names import Feature
 
 
 class Strategy:
@@ -20,6 +24,8 @@ class Strategy:
     _decision_interval: Duration | None = None
     _trained_ns: tuple[int, int] | None = None  # the first and last time that its model's env had
     _nan_s = 0.0  # for how long its model has given a symbol nothing but NaN
+    _has_actions = False  # it is a policy, and tells its host of each decision
+    _has_own_cadence = False  # it picks the trades at which it decides, where others leave that to the trader
 
     def __init__(
         self, symbols: Iterable[SupportsIndex] | SupportsIndex, *, decision_interval: Duration | None = None
@@ -112,6 +118,16 @@ class Strategy:
     def _adopt_order(self, order: Request) -> bool:
         """A working order of an earlier run. Return False to have it cancelled."""
         return True
+
+    def _take_over(self, old: "Strategy") -> None:
+        """What it can use of the strategy whose place it takes, apart from the trader."""
+
+    def _recall(self, past: Iterable[Events]) -> None:
+        """The events of a recorded run so far, if it keeps a history of its own and lacks some."""
+
+    def _features(self, observation: Any) -> "list[Feature]":
+        """A name for each number of a policy's observation."""
+        return []
 
     def _warm_up_trades(self) -> int:
         """How many trades it must see after a gap before its view of the market is whole."""

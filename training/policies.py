@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from tapewise.strategies.bars.manifest import NO_STATE_ON_BARS, training_tape_of
 from tapewise.strategies.bars.policy import BarPolicy
-from tapewise.strategies.bundles.bundle import NO_STATE_ON_BARS, Bundle
-from tapewise.strategies.bundles.manifest import TrainingTape
+from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.env_layers import is_sb3
 from tapewise.strategies.models import Actor, Model
 from tapewise.strategies.policy import RLPolicy, policy_parts_of, policy_with_settings_of
@@ -35,7 +35,7 @@ def policy_from_env(
     model, names = for_bare_env(model, env, normalisation), dict(enumerate(bare.tickers, 1))
     on_bars, seen = (
         BarPolicy(model, bare._settings, names, bare._costs, deterministic),
-        TrainingTape.of_bars(bare._bars),
+        training_tape_of(bare._bars),
     )
     on_bars._trained_ns = seen.first_ts_ns, seen.last_ts_ns
     return on_bars

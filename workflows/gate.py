@@ -1,6 +1,7 @@
 """Runs a policy through the env and through a paper run, and measures what was lost."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from tapewise.replay.source import Progress, no_progress
@@ -18,16 +19,30 @@ from tapewise.venue.stack import VenueStack
 from tapewise.workflows.parity import (
     DecisionLog,
     RecordingModel,
-    check_cap,
-    summed_up,
+    Side,
+    Trial,
+    run_trials,
     trade_on_paper,
-    verdict,
 )
 from tapewise.workflows.probes import Probe, fixed_probes
 from tapewise.workflows.stand_in import stand_in_tape
 
 _SYNTHETIC_SEED = 7
 _SHARE_OF_EQUITY = 0.1
+
+
+@dataclass
+class TapeTrial(Trial):
+    name: str
+    env: StreamedEnv
+    model: Model
+    tape: Tape
+
+    def sides(self, paper_stack: VenueStack) -> tuple[Side, Side]:
+        env, in_env = self.env, play_env(self.env, self.model)
+        played, policy = self.tape._head(env.rows_played), policy_for(self.model, env)
+        on_paper = trade_on_paper(played, env._settings.instruments(), policy, paper_stack, in_env.count)
+        return in_env.side(in_env.fills()), on_paper.side(on_paper.fills())
 
 
 def run_gate(
@@ -39,14 +54,8 @@ def run_gate(
     bundle: Bundle | None = None,
 ) -> dict[str, Any]:
     """A bundle must already have the tape's symbol ids."""
-    check_cap(max_decay)
-    tape = tape or gate_tape(bundle)
-    trials = list(gate_trials(tape, new_stack, bundle))
-    runs: list[dict[str, Any]] = []
-    for done, (name, env, model) in enumerate(trials):
-        progress(done, len(trials))
-        runs.append({"policy": name} | _compare(env, model, tape, new_paper_stack(), max_decay))
-    return summed_up(runs, max_decay)
+    trials = gate_trials(tape or gate_tape(bundle), new_stack, bundle)
+    return run_trials(trials, new_paper_stack, max_decay, progress)
 
 
 def gate_tape(bundle: Bundle | None = None, trades: int = 20_000) -> Tape:
@@ -58,25 +67,15 @@ def gate_tape(bundle: Bundle | None = None, trades: int = 20_000) -> Tape:
 
 def gate_trials(
     tape: Tape, new_stack: Callable[[], VenueStack], bundle: Bundle | None
-) -> Iterator[tuple[str, StreamedEnv, Model]]:
+) -> Iterator[TapeTrial]:
     if bundle:
-        yield "bundle", env_for_bundle(bundle, tape, new_stack()), bundle
+        yield TapeTrial("bundle", env_for_bundle(bundle, tape, new_stack()), bundle, tape)
         return
     traded = tape._survey.traded
     if not traded:
         raise InputError("the tape has no trades")
     for probe in fixed_probes(traded):
-        yield probe.name, _env_for(probe, tape, new_stack()), probe.model
-
-
-def _compare(
-    env: StreamedEnv, model: Model, tape: Tape, paper_stack: VenueStack, max_decay: float
-) -> dict[str, Any]:
-    in_env = play_env(env, model)
-    played = tape._head(env.rows_played)
-    policy, instruments = policy_for(model, env), env._settings.instruments()
-    on_paper = trade_on_paper(played, instruments, policy, paper_stack, decisions=in_env.count)
-    return verdict(in_env.side(in_env.fills()), on_paper.side(on_paper.fills()), max_decay, "paper")
+        yield TapeTrial(probe.name, _env_for(probe, tape, new_stack()), probe.model, tape)
 
 
 def policy_for(model: Model, env: FloxTradingEnv) -> Strategy:

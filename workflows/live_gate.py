@@ -64,7 +64,8 @@ def run_live_gate(
     tape = _in_milliseconds(tape or gate_tape(bundle, _SYNTHETIC_TRADES))
     trials = list(gate_trials(tape, new_plain_stack, bundle))
     runs: list[dict[str, Any]] = []
-    for name, env, model in trials:
+    for trial in trials:
+        name, env, model = trial.name, trial.env, trial.model
         in_env = play_env(env, model)
         trained = in_env.side(_floored(in_env.fills()))
         for venue in tested_venues():
@@ -137,9 +138,9 @@ class _Lockstep(FeedSource):
     def symbol_names(self) -> Mapping[int, str | None]:
         return self._tape.symbol_names
 
-    def warm_formulas(self, host: StrategyHost, rows_done: int) -> None:
+    def give_past(self, host: StrategyHost, rows_done: int) -> None:
         """With no history, as in the env."""
-        self._tape.warm_formulas(host, rows_done)
+        self._tape.give_past(host, rows_done)
 
     async def batches(self) -> AsyncIterator[Batch]:
         while True:

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+from abc import ABC, abstractmethod
 from array import array
 from collections.abc import Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ import numpy as np
 import uvloop
 
 from tapewise.replay.row_file import divert_fills
+from tapewise.replay.source import Progress
 from tapewise.replay.tape import Tape
 from tapewise.service.assembly.recorded import paper_run
 from tapewise.service.config import default_config
@@ -40,6 +42,16 @@ class Side:
     fills: int
     fills_digest: str
     observations_hash: str
+
+
+class Trial(ABC):
+    """A policy and its env."""
+
+    name: str
+
+    @abstractmethod
+    def sides(self, paper_stack: VenueStack) -> tuple[Side, Side]:
+        """Its run in the env, and the same on paper."""
 
 
 class DecisionLog:
@@ -120,12 +132,15 @@ def run_in_own_loop(work: Coroutine[Any, Any, T]) -> T:
     return uvloop.run(work)
 
 
-def check_cap(max_decay: float) -> None:
+def run_trials(
+    trials: Iterable[Trial], new_paper_stack: Callable[[], VenueStack], max_decay: float, progress: Progress
+) -> dict[str, Any]:
     if not 0 <= max_decay < np.inf:
         raise InputError(f"the cap on decay must be a finite number of 0 or more, not {max_decay}")
-
-
-def summed_up(runs: list[dict[str, Any]], max_decay: float) -> dict[str, Any]:
+    runs: list[dict[str, Any]] = []
+    for trial in (listed := list(trials)):
+        progress(len(runs), len(listed))
+        runs.append({"policy": trial.name} | verdict(*trial.sides(new_paper_stack()), max_decay, "paper"))
     return {
         "passed": not any(run["faults"] for run in runs),
         "decay": max(run["decay"] for run in runs),

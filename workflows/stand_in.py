@@ -13,13 +13,13 @@ from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.fitting import instruments_of_bundle
 from tapewise.strategies.formulas.formula_set import FormulaSet
 from tapewise.strategies.formulas.warm_up import values_due
-from tapewise.venue.errors import InputError
 from tapewise.venue.events import Events, Kind
 from tapewise.venue.instruments import Instrument, plain_name, step_units
-from tapewise.venue.units import SCALE
+from tapewise.venue.units import DAY_NS, SCALE
 
 _WARM_UP_TRADES, _MOST_WARM_UP_TRADES, _TRADES_A_BAR = 1_000, 100_000, 4
 _MARGIN = 1.25
+_MOST_TRADES_A_STEP, _LONGEST_NS = 40, 20 * 365 * DAY_NS
 
 
 def stand_in_tape(bundle: Bundle, trades: int, seed: int) -> Tape:
@@ -27,10 +27,6 @@ def stand_in_tape(bundle: Bundle, trades: int, seed: int) -> Tape:
 
     With formulas, a watched symbol is like the first, and sparser trades come first to warm them up.
     """
-    if bundle._manifest.settings.candle_ns:
-        raise InputError(
-            "the bundle was trained on candles, for which no synthetic tape is long enough: give --tape"
-        )
     parts: list[Events] = []
     manifest, symbols = bundle._manifest, []
     formulas, instruments = manifest.settings.formulas(), instruments_of_bundle(bundle)
@@ -44,11 +40,12 @@ def stand_in_tape(bundle: Bundle, trades: int, seed: int) -> Tape:
         events["price"] = np.rint(events["price"] * ratio / tick).astype(np.int64).clip(1) * tick
         events["qty"] = np.ceil(np.minimum(events["qty"] / ratio, 1e18) / lot).astype(np.int64) * lot
         events["symbol_id"] = own.symbol_id
+        _slow_down(events, max(manifest.settings.candle_ns, manifest.settings.decision_interval_ns or 0))
         if formulas:
             start_ns = int(parts[0]["ts_ns"][parts[0]["kind"] == Kind.TRADE.value][early]) if parts else None
             _stretch(
                 events,
-                int(model.trades["ts_ns"][early]),
+                int(events["ts_ns"][events["kind"] == Kind.TRADE.value][early]),
                 start_ns,
                 max(formulas.history_ns.values(), default=0),
             )
@@ -67,6 +64,14 @@ def _warm_up_trades(formulas: FormulaSet) -> int:
     bars = [back_ns // s.span_ns for s, back_ns in formulas.history_ns.items() if s.span_ns]
     counts = [values_due(each) for each in formulas.market.counted]
     return min(max(_WARM_UP_TRADES, _TRADES_A_BAR * max(bars + counts, default=0)), _MOST_WARM_UP_TRADES)
+
+
+def _slow_down(events: Events, step_ns: int) -> None:
+    """For a policy whose steps are so long that the tape would hold only a few."""
+    times, trades = events["ts_ns"] - events["ts_ns"][0], np.count_nonzero(events["kind"] == Kind.TRADE.value)
+    factor = min(int(trades) * step_ns // _MOST_TRADES_A_STEP, _LONGEST_NS) // max(int(times[-1]), 1)
+    if factor > 1:
+        events["ts_ns"] = events["recv_ts_ns"] = events["ts_ns"][0] + factor * times
 
 
 def _stretch(events: Events, warm_ns: int, moved_to_ns: int | None, needed_ns: int) -> None:

@@ -20,9 +20,9 @@ def demo(
     from tapewise.jobs.results import Result
     from tapewise.service.daemon import run_daemon
     from tapewise.training.report.page import check_report_path
+    from tapewise.workflows.datasets.tapes import TapeDataset
     from tapewise.workflows.demo import demo_run, demo_tape, train_demo_bundle
     from tapewise.workflows.gate import run_gate
-    from tapewise.workflows.judging.contenders import BundleOnTape
     from tapewise.workflows.judging.judge import judge
 
     check_report_path(report)
@@ -35,7 +35,7 @@ def demo(
         return
     with progress("Checking and judging") as update:
         gate = run_gate(bundle.stack, bundle.stack, tape, bundle=bundle)
-        judgement = judge(BundleOnTape(bundle, tape, bundle.stack()), progress=update)
+        judgement = judge(TapeDataset([tape]).contender(bundle, bundle.stack()), progress=update)
     result = Result(judgement, "The demo policy", "a synthetic tape")
     if as_json:
         print_json(summary | {"gate": gate, "evaluation": result.to_dict(), "report": str(report)})

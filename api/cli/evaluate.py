@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from tapewise.cli import bar_options as bar
+from tapewise.cli.flag_groups import ungrouped, with_flag_groups
 from tapewise.cli.options import (
     BuilderOption,
     EquityOption,
@@ -35,7 +36,9 @@ def _params(flag: str, whose: str) -> Any:
     return typer.Option(flag, metavar="KEY=VALUE", help=f"A parameter of {whose}. Repeat it for more.")
 
 
+@with_flag_groups
 def evaluate(
+    *,
     bundle: Annotated[Path, typer.Argument(help="A bundle, as `train` writes.")],
     tape: TapeOption = None,
     builder: BuilderOption = None,
@@ -47,21 +50,17 @@ def evaluate(
     require_edge: RequireEdgeFlag = False,
     venue: VenueOption = None,
     allow_mismatch: MismatchFlag = False,
-    bars: bar.File = None,
+    bar_flags: bar.BarFlags,
     symbols: bar.Symbols = None,
-    price_column: bar.PriceColumn = None,
-    start: bar.Start = None,
-    end: bar.End = None,
-    date_order: bar.DateOrder = None,
-    decimal: bar.Decimal = None,
-    timezone: bar.Timezone = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Judge a bundle on a tape or on price bars: beside baselines, after costs and under stress."""
-    _judge(bundle, dict(locals()))
+    _judge(bundle, ungrouped(locals()))
 
 
+@with_flag_groups
 def backtest(
+    *,
     strategy: Annotated[
         str, typer.Option(help="hold, momentum, market-maker, fixed-spread, glft or FILE.py:CLASS.")
     ],
@@ -75,24 +74,20 @@ def backtest(
     venue: VenueOption = None,
     equity: EquityOption = None,
     allow_mismatch: MismatchFlag = False,
-    bars: bar.File = None,
-    price_column: bar.PriceColumn = None,
-    start: bar.Start = None,
-    end: bar.End = None,
-    date_order: bar.DateOrder = None,
-    decimal: bar.Decimal = None,
-    timezone: bar.Timezone = None,
+    bar_flags: bar.BarFlags,
     as_json: JsonFlag = False,
 ) -> None:
     """Judge a hand-written strategy as `evaluate` judges a bundle."""
-    flags = dict(locals()) | {"params": key_values(params)}
+    flags = ungrouped(locals()) | {"params": key_values(params)}
     from tapewise.service.engine.loading import check_strategy_name
 
     check_strategy_name(strategy)
     _judge(strategy, flags)
 
 
+@with_flag_groups
 def compare(
+    *,
     a: Annotated[str, typer.Argument(help=_EITHER)],
     b: Annotated[str, typer.Argument(help=_EITHER)],
     tape: TapeOption = None,
@@ -105,17 +100,11 @@ def compare(
     venue: VenueOption = None,
     equity: EquityOption = None,
     allow_mismatch: MismatchFlag = False,
-    bars: bar.File = None,
-    price_column: bar.PriceColumn = None,
-    start: bar.Start = None,
-    end: bar.End = None,
-    date_order: bar.DateOrder = None,
-    decimal: bar.Decimal = None,
-    timezone: bar.Timezone = None,
+    bar_flags: bar.BarFlags,
     as_json: JsonFlag = False,
 ) -> None:
     """Say which of two bundles or strategies is better, on the same market and venue."""
-    flags = dict(locals()) | {"params_a": key_values(params_a), "params_b": key_values(params_b)}
+    flags = ungrouped(locals()) | {"params_a": key_values(params_a), "params_b": key_values(params_b)}
     from tapewise.jobs.judging import comparison_of
 
     with progress("Comparing") as update:

@@ -8,13 +8,16 @@ from typing import Annotated, Any
 import typer
 
 from tapewise.cli import bar_options as bar
+from tapewise.cli.flag_groups import ungrouped, with_flag_groups
 from tapewise.cli.options import BuilderOption, MismatchFlag, PolicyOption, TapeOption, VenueOption
 from tapewise.cli.output import JsonFlag, print_json, print_table, progress, say
 
 _ARTIFACT = Path("artifacts", "gate.json")
 
 
+@with_flag_groups
 def gate(
+    *,
     tape: TapeOption = None,
     policy: PolicyOption = None,
     builder: BuilderOption = None,
@@ -28,14 +31,8 @@ def gate(
         typer.Option("--live", help="Also trade through ccxt against the local exchange. It needs no key."),
     ] = False,
     allow_mismatch: MismatchFlag = False,
-    bars: bar.File = None,
+    bar_flags: bar.BarFlags,
     symbols: bar.Symbols = None,
-    price_column: bar.PriceColumn = None,
-    start: bar.Start = None,
-    end: bar.End = None,
-    date_order: bar.DateOrder = None,
-    decimal: bar.Decimal = None,
-    timezone: bar.Timezone = None,
     fill: bar.Fill = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -43,7 +40,7 @@ def gate(
 
     Without --tape or --bars it runs on a synthetic tape, and saves its figures in artifacts/gate.json.
     """
-    flags = dict(locals())
+    flags = ungrouped(locals())
     from tapewise.jobs.gating import gate_of
 
     with progress("Comparing") as update:
@@ -52,7 +49,7 @@ def gate(
         print_json(result)
     else:
         show_gate(result)
-    if not (tape or bars):  # figures from private data must not end up among a CI job's files
+    if not (tape or bar_flags.bars):  # figures from private data must not end up among a CI job's files
         _save(result)
     if not result["passed"]:
         raise typer.Exit(1)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class RunFlags:
+class _OwnFlags:
     config: Annotated[Path | None, typer.Argument(help="A TOML file of settings. Flags override it.")] = None
     tape: TapeOption = None
     exchange: Annotated[
@@ -68,13 +68,10 @@ class RunFlags:
     )
     log_level: Annotated[str | None, typer.Option(help="debug adds a failing strategy's traceback.")] = None
     log_format: Annotated[str | None, typer.Option(help="text or json.")] = None
-    bars: bar.File = None
-    price_column: bar.PriceColumn = None
-    start: bar.Start = None
-    end: bar.End = None
-    date_order: bar.DateOrder = None
-    decimal: bar.Decimal = None
-    timezone: bar.Timezone = None
+
+
+@dataclass(frozen=True)
+class RunFlags(bar.BarFlags, _OwnFlags):
     fill: bar.Fill = None
 
     def settings(self, **others: Any) -> "RunConfig":

@@ -123,18 +123,7 @@ def train(
     resume: Annotated[
         bool, typer.Option(help="Go on from OUT.checkpoint if an earlier run left one.")
     ] = True,
-    bars: bar.File = None,
-    price_column: bar.PriceColumn = None,
-    start: bar.Start = None,
-    end: bar.End = None,
-    date_order: bar.DateOrder = None,
-    decimal: bar.Decimal = None,
-    timezone: bar.Timezone = None,
-    window_size: bar.WindowSize = None,
-    allocation: bar.Allocation = None,
-    turbulence_threshold: bar.Threshold = None,
-    risk_column: bar.RiskColumn = None,
-    cost_bps: bar.CostBps = None,
+    bar_flags: bar.BarTrainingFlags,
     as_json: JsonFlag = False,
 ) -> None:
     """Train a policy on a tape or on price bars, and write it as a bundle."""
@@ -143,12 +132,13 @@ def train(
     from tapewise.training.learning.cautions import cautions_after
 
     with progress("Training") as update:
-        _, result = training_of(flags, update, say)
+        bundle, result = training_of(flags, update, say)
     if as_json:
         print_json(result | {"bundle": str(out)})
     else:
-        later = ("--bars LATER_BARS" if bars else "--tape LATER_TAPE") + f" --builder {builder}" * bool(
-            builder
+        later = (
+            f"--{(data := bundle._manifest.data_flag)} LATER_{data.upper()}"
+            + f" --builder {builder}" * bool(builder)
         )
         speed = f"at {result['steps_per_second']:,.0f} a second"
         kept = f"step {result['selected_at_step']:,}, the best below; that choice flatters its figure"

@@ -72,25 +72,14 @@ def tune(
     resume: Annotated[bool, typer.Option(help="Go on from OUT.trials if an earlier search left it.")] = True,
     report: ReportOption = None,
     require_edge: RequireEdgeFlag = False,
-    bars: bar.File = None,
-    price_column: bar.PriceColumn = None,
-    start: bar.Start = None,
-    end: bar.End = None,
-    date_order: bar.DateOrder = None,
-    decimal: bar.Decimal = None,
-    timezone: bar.Timezone = None,
-    window_size: bar.WindowSize = None,
-    allocation: bar.Allocation = None,
-    turbulence_threshold: bar.Threshold = None,
-    risk_column: bar.RiskColumn = None,
-    cost_bps: bar.CostBps = None,
+    bar_flags: bar.BarTrainingFlags,
     as_json: JsonFlag = False,
 ) -> None:
     """Search hyperparameters, cadence and features, and judge the winner on data that was held back."""
     flags: dict[str, Any] = configured(context, dict(locals()) | {"set": key_values(settings)})
-    from tapewise.jobs.flags import open_bars
+    from tapewise.jobs.datasets import describe
     from tapewise.jobs.results import Result
-    from tapewise.jobs.training import open_periods, recipe_and_stack
+    from tapewise.jobs.training import training_parts
     from tapewise.strategies.bundles.bundle import check_replaceable
     from tapewise.training.report.page import check_report_path
     from tapewise.venue.validation import explained
@@ -98,13 +87,14 @@ def tune(
     from tapewise.workflows.sweep.workers import choose_workers
     from tapewise.workflows.tuning import tuning
 
-    recipe, stack = recipe_and_stack(flags)
+    data, recipe, stack = training_parts(flags)
     with explained(tuning.Plan, "bad setting"):
         plan = tuning.Plan(trials=trials, folds=folds, holdout_share=holdout_share, batch=batch)
     check_replaceable(out)
     check_report_path(report)
     pool, record = choose_workers(ray, workers), out.with_name(f"{out.name}.trials")
-    setting = Setting.of(open_bars(flags, say) if bars else open_periods(tape), stack, builder_named(builder))
+    describe(data, say)
+    setting = Setting.of(data, stack, builder_named(builder))
     with progress("Tuning") as update:
         bundle, judgement, figures = tuning.tune(setting, recipe, plan, pool, record, resume, update)
         bundle.save(out)

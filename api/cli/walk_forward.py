@@ -1,6 +1,5 @@
 """`tapewise walk-forward`"""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -25,7 +24,6 @@ from tapewise.cli.options import (
 )
 from tapewise.cli.output import JsonFlag, progress, say
 from tapewise.cli.task_flags import TaskFlags
-from tapewise.jobs.flags import asset_names, open_bars, source_name
 from tapewise.training.learning.task_fields import TASK_FIELDS
 from tapewise.venue.errors import InputError
 
@@ -79,18 +77,7 @@ def walk_forward(
     report: ReportOption = None,
     trials: TrialsOption = 1,
     require_edge: RequireEdgeFlag = False,
-    bars: bar.File = None,
-    price_column: bar.PriceColumn = None,
-    start: bar.Start = None,
-    end: bar.End = None,
-    date_order: bar.DateOrder = None,
-    decimal: bar.Decimal = None,
-    timezone: bar.Timezone = None,
-    window_size: bar.WindowSize = None,
-    allocation: bar.Allocation = None,
-    turbulence_threshold: bar.Threshold = None,
-    risk_column: bar.RiskColumn = None,
-    cost_bps: bar.CostBps = None,
+    bar_flags: bar.BarTrainingFlags,
     as_json: JsonFlag = False,
 ) -> None:
     """Train and test on successive windows of a tape or of bars. Repeat it to resume an interrupted sweep."""
@@ -100,8 +87,8 @@ def walk_forward(
     ):
         if flags[name] not in (None, {}):
             raise InputError(f"--{name.replace('_', '-')} does not go with --strategy, which trains nothing")
-    from tapewise.jobs.training import recipe_and_stack
-    from tapewise.replay.tape import Tape
+    from tapewise.jobs.datasets import describe
+    from tapewise.jobs.training import training_parts
     from tapewise.training.report.page import charts_of, check_report_path, write_report
     from tapewise.training.report.wording import summary_of
     from tapewise.training.walk_forward import default_windows, plan_folds
@@ -113,24 +100,21 @@ def walk_forward(
 
     if not learner and out and was_begun_with_sb3(out):
         flags["learner"] = "sb3"
-    recipe, stack = recipe_and_stack(flags)
+    data, recipe, stack = training_parts(flags, takes_periods=False)
     check_report_path(report)
     trials, count = whole_number(trials, "--trials", 1, 10**9), whole_number(seeds, "--seeds", 1, 1_000)
-    pool, read = choose_workers(ray, workers), open_bars(flags, say) if bars else None
-    setting = Setting.of([Tape.open(flags["tape"])] if read is None else read, stack, builder_named(builder))
-    opened = setting.tape
+    pool, setting = choose_workers(ray, workers), Setting.of(data, stack, builder_named(builder))
+    describe(data, say)
+    opened = data.tape
     planned = plan_folds(opened, *default_windows(opened, train_days, test_days, folds), folds, mode.lower())
     sweep = Sweep(setting, planned, recipe, [seed] if strategy else list(range(seed, seed + count)), strategy)
     with progress("Walking forward") as update:
         figures, first_seed = sweep.run(pool, out, trials, update)
-    title = f"Walk-forward of {strategy or recipe.algorithm} on {source_name(flags)}"
+    title = f"Walk-forward of {strategy or recipe.algorithm} on {data.name}"
     if figures["resumed_jobs"]:
         say(f"Kept {figures['resumed_jobs']} finished jobs from an earlier run")
     summary = summary_of(figures)
     if report:
-        if read:
-            names = {i: name or str(i) for i, name in enumerate(asset_names(read, flags), 1)}
-            first_seed = [replace(evaluation, names=names) for evaluation in first_seed]
         charts = charts_of(figures, first_seed, "strategy" if strategy else "policy")
         write_report(report, title, summary, charts, opened.notes)
     show_judged(title, summary, figures, flags)

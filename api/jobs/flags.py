@@ -2,7 +2,6 @@
 
 import difflib
 import os
-import re
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -11,10 +10,8 @@ from tapewise.training.learning.task_fields import TASK_FIELDS
 from tapewise.venue.errors import InputError
 
 if TYPE_CHECKING:  # the command line imports this module, and `--help` must be quick
-    from tapewise.replay.bars.bars import Bars
-    from tapewise.replay.bars.options import BarOptions
-    from tapewise.strategies.bundles.bundle import Bundle
     from tapewise.venue.stack import VenueStack
+    from tapewise.workflows.datasets.dataset import Dataset
 
 Flags: TypeAlias = Mapping[str, Any]  # one that is None or missing was not given
 Say: TypeAlias = Callable[[str], None]
@@ -31,8 +28,6 @@ OF_A_POLICY = (
     "reward",
     *TASK_FIELDS,
 )
-_FOR_BARS, _FOR_TAPES = (*READING, *OF_A_BAR_POLICY, "fill"), (*OF_A_POLICY, "live", "builder")
-_TICKER = re.compile(r"(?<![A-Za-z0-9])[A-Z]{1,5}(?![A-Za-z0-9])")
 _PATHS = "out", "report", "decisions", "tensorboard"
 
 
@@ -51,59 +46,6 @@ def say_nothing(message: str) -> None:
     """In Python, what was read is among a result's notes."""
 
 
-def check_source(flags: Flags, is_needed: bool = True, also_for_bars: str | None = None) -> None:
-    """One of --tape and --bars, and no flag that belongs to the other."""
-    has_bars, has_tape = flags.get("bars") is not None, flags.get("tape") is not None
-    if has_bars and has_tape:
-        raise InputError("give --tape or --bars, not both")
-    if is_needed and not (has_bars or has_tape):
-        raise InputError("there is no data: give --tape TAPE, or --bars FILE")
-    for name in _FOR_TAPES if has_bars else (*_FOR_BARS, also_for_bars or ""):
-        if flags.get(name) is not None and flags[name] is not False:
-            flag = "--" + ("symbol" if name == "symbols" else name.replace("_", "-"))
-            raise InputError(f"{flag} does not go with --bars" if has_bars else f"{flag} needs --bars")
-
-
-def source_name(flags: Flags) -> str:
-    kind = "tape" if flags.get("bars") is None else "bars"
-    return Path(flags[kind]).name if isinstance(flags[kind], str | os.PathLike) else f"the {kind}"
-
-
-def reading_options(flags: Flags) -> "BarOptions":
-    from tapewise.replay.bars.options import BarOptions
-
-    return BarOptions.checked({name: flags.get(name) for name in BarOptions.model_fields})
-
-
-def open_bars(flags: Flags, say: Say) -> "Bars":
-    from tapewise.replay.bars.reading import COMPUTED_RISK, read_bars
-
-    is_limited = flags.get("turbulence_threshold") is not None
-    if flags.get("risk_column") and not is_limited:
-        raise InputError("--risk-column needs --turbulence-threshold")
-    risk_column = (flags.get("risk_column") or COMPUTED_RISK) if is_limited else None
-    bars = read_bars(flags["bars"], reading_options(flags), risk_column).on_grid()
-    say(bars.described(source_name(flags)))
-    return bars
-
-
-def open_bars_for(bundle: "Bundle", stack: "VenueStack", flags: Flags, say: Say) -> tuple["Bundle", "Bars"]:
-    from tapewise.strategies.bundles.fitting import fit_to_bars
-
-    allow_mismatch = bool(flags.get("allow_mismatch"))
-    bundle, bars = fit_to_bars(bundle, flags["bars"], reading_options(flags), stack.profile, allow_mismatch)
-    say(bars.described(source_name(flags)))
-    return bundle, bars
-
-
-def asset_names(bars: "Bars", flags: Flags) -> tuple[str | None, ...]:
-    """For people. An asset with no name takes the ticker in its file's name, or else that name."""
-    if bars.names != (None,) or not isinstance(flags["bars"], str | os.PathLike):
-        return bars.names
-    tickers = _TICKER.findall(stem := source_name(flags).partition(".")[0])
-    return (tickers[0] if len(tickers) == 1 else stem,)
-
-
 def on_venue(venue: Any, usual: "VenueStack", equity: float | None = None) -> "VenueStack":
     """A new account. `venue` is a preset, a profile's path or a stack. What it leaves out is `usual`'s."""
     from tapewise.venue.stack import VenueStack
@@ -117,20 +59,14 @@ def on_venue(venue: Any, usual: "VenueStack", equity: float | None = None) -> "V
     return VenueStack.from_venue(venue, 1, equity)
 
 
-def new_stack(flags: Flags) -> "VenueStack":
-    """For a job that has no bundle to take its venue from."""
-    from tapewise.strategies.bars.settings import DEFAULT_CASH
-    from tapewise.strategies.bundles.fitting import check_spot
-    from tapewise.venue.stack import VenueStack
-
-    if flags.get("bars") is None:
-        return on_venue(flags.get("venue"), VenueStack.binance_um_futures(), flags.get("equity"))
-    stack = on_venue(flags.get("venue"), VenueStack.spot(1, DEFAULT_CASH), flags.get("equity"))
-    check_spot(stack.profile)
-    return with_costs(stack, flags)
+def new_stack(data: "Dataset", flags: Flags, usual: "VenueStack | None" = None) -> "VenueStack":
+    """The venue that the flags name. What they leave out is `usual`'s, or else the data's."""
+    stack = on_venue(flags.get("venue"), usual or data.usual_stack(), flags.get("equity"))
+    data.check_venue(stack.profile)
+    return _with_costs(stack, flags)
 
 
-def with_costs(stack: "VenueStack", flags: Flags) -> "VenueStack":
+def _with_costs(stack: "VenueStack", flags: Flags) -> "VenueStack":
     from tapewise.venue.stack import VenueStack
 
     if (bps := flags.get("cost_bps")) is None:

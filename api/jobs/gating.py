@@ -5,6 +5,7 @@ from typing import Any
 import structlog
 
 from tapewise.jobs import flags as given
+from tapewise.jobs.datasets import dataset_of, describe, has_data
 from tapewise.jobs.flags import Flags, Say
 from tapewise.jobs.results import GateResult
 from tapewise.jobs.subjects import bundle_of
@@ -12,11 +13,10 @@ from tapewise.replay.source import Progress, no_progress
 from tapewise.replay.tape import Tape, TapeLike
 from tapewise.service.system.logs import configure_logs
 from tapewise.strategies.bundles.bundle import Bundle
-from tapewise.strategies.bundles.fitting import check_spot, check_trained_on_tape, fit_to_tape
 from tapewise.venue.errors import InputError, naming_keywords
 from tapewise.venue.stack import VenueStack, filling_at
-from tapewise.workflows.bar_paper import run_bar_gate
-from tapewise.workflows.gate import gate_tape, run_gate
+from tapewise.workflows.gate import gate_tape
+from tapewise.workflows.parity import run_trials
 
 _KEYWORDS = *given.OF_DATA, "builder", "max_decay", "paper_venue", "live", "allow_mismatch", "fill"
 
@@ -32,51 +32,39 @@ def gate(policy: Any = None, tape: "TapeLike | None" = None, **flags: Any) -> Ga
 
 
 def gate_of(policy: Any, flags: Flags, progress: Progress, say: Say) -> GateResult:
-    given.check_source(flags, is_needed=False, also_for_bars="symbols")
     if flags.get("builder") is not None and policy is None:
         raise InputError("a builder is for a bundle, and needs --policy")
-    bundle = None if policy is None else bundle_of(policy, flags.get("builder"))
-    stack = given.on_venue(flags.get("venue"), bundle.stack()) if bundle else given.new_stack(flags)
-    if flags.get("bars") is None:
-        return GateResult(_on_tape(bundle, stack, flags, progress))
-    return GateResult(_on_bars(bundle, stack, flags, progress, say))
-
-
-def _on_tape(bundle: Bundle | None, stack: VenueStack, flags: Flags, progress: Progress) -> dict[str, Any]:
+    bundle, own_data = None if policy is None else bundle_of(policy, flags.get("builder")), has_data(flags)
+    data = dataset_of(flags if own_data else {**flags, "tape": gate_tape(bundle)}, is_for_bundles=True)
+    stack = given.on_venue(flags.get("venue"), bundle.stack()) if bundle else given.new_stack(data, flags)
     if bundle:
-        check_trained_on_tape(bundle)
-    own_tape, max_decay = (
-        None if flags.get("tape") is None else Tape.open(flags["tape"]),
-        flags.get("max_decay") or 0.0,
-    )
-    paper_stack, tape = given.on_venue(flags.get("paper_venue"), stack), own_tape or gate_tape(bundle)
-    if flags.get("live") and tape.candle_ns:
+        bundle, data = data.fit(bundle, stack.profile, bool(flags.get("allow_mismatch")))
+    describe(data, say)
+    if flags.get("live") and data.tape.candle_ns:
         raise InputError(
-            "--live plays trades on the local exchange, and this tape has only candles: give one of trades"
+            "--live plays trades on the local exchange, and this tape has only candles: "
+            "give one of trades, or none for synthetic ones"
         )
-    bundle = bundle and fit_to_tape(bundle, tape, stack.profile, bool(flags.get("allow_mismatch")))
-    result = run_gate(stack.copy, paper_stack.copy, tape, max_decay, progress, bundle)
-    if not flags.get("live"):
-        return result
+    paper_stack = given.on_venue(flags.get("paper_venue"), data.as_the_env_fills(stack))
+    data.check_venue(paper_stack.profile)
+    if flags.get("fill"):
+        paper_stack = filling_at(flags["fill"], paper_stack)
+    max_decay = flags.get("max_decay") or 0.0
+    result = run_trials(data.trials(stack.copy, bundle), paper_stack.copy, max_decay, progress)
+    if flags.get("live"):
+        live = _live(stack, data.tape if own_data else None, max_decay, progress, bundle)
+        result |= live | {"passed": result["passed"] and live["passed"]}
+    return GateResult(result)
+
+
+def _live(
+    stack: VenueStack, tape: Tape | None, max_decay: float, progress: Progress, bundle: Bundle | None
+) -> dict[str, Any]:
     from tapewise.workflows.live_gate import run_live_gate  # brings ccxt
 
     logging = structlog.get_config()
     configure_logs("critical", "text")  # the table tells what happened, and no account is at stake
     try:
-        outcome = run_live_gate(stack.copy, own_tape, max_decay, progress, bundle)
+        return run_live_gate(stack.copy, tape, max_decay, progress, bundle)
     finally:
         structlog.configure(**logging)
-    return result | outcome | {"passed": result["passed"] and outcome["passed"]}
-
-
-def _on_bars(
-    bundle: Bundle | None, stack: VenueStack, flags: Flags, progress: Progress, say: Say
-) -> dict[str, Any]:
-    bundle, bars = (
-        given.open_bars_for(bundle, stack, flags, say) if bundle else (None, given.open_bars(flags, say))
-    )
-    paper_stack = given.on_venue(flags.get("paper_venue"), stack)
-    check_spot(paper_stack.profile)
-    if flags.get("fill") or not flags.get("paper_venue"):
-        paper_stack = filling_at(flags.get("fill") or "close", paper_stack)
-    return run_bar_gate(bars, stack, paper_stack, flags.get("max_decay") or 0.0, progress, bundle)

@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from tapewise.jobs import flags as given
+from tapewise.jobs.datasets import dataset_of
 from tapewise.jobs.flags import Flags, Say
 from tapewise.jobs.results import Comparison, Result
 from tapewise.jobs.subjects import bundle_of, contender_of, is_bundle, name_of
 from tapewise.replay.source import Progress, no_progress
-from tapewise.replay.tape import Tape, TapeLike
+from tapewise.replay.tape import TapeLike
 from tapewise.strategies.bundles.builders import builder_needed
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.training.report.page import check_report_path
@@ -48,8 +49,9 @@ def compare(a: Any, b: Any, tape: "TapeLike | None" = None, **flags: Any) -> Com
 
 def evaluation_of(subject: Any, flags: Flags, progress: Progress, say: Say) -> Result:
     _check(flags)
-    judgement = judge(contender_of(subject, flags, say), _trials(flags), progress)
-    result = Result(judgement, name_of(subject), given.source_name(flags))
+    data = dataset_of(flags, is_for_bundles=is_bundle(subject))
+    judgement = judge(contender_of(subject, data, flags, say), _trials(flags), progress)
+    result = Result(judgement, name_of(subject), data.name)
     if flags.get("report"):
         result.report(flags["report"])
     if flags.get("decisions"):
@@ -60,7 +62,8 @@ def evaluation_of(subject: Any, flags: Flags, progress: Progress, say: Say) -> R
 def comparison_of(a: Any, b: Any, flags: Flags, progress: Progress, say: Say) -> Comparison:
     """Both trade on one venue with one balance: by default, those of the first that is a bundle."""
     _check(flags)
-    subjects, builder, source = [a, b], flags.get("builder"), given.source_name(flags)
+    subjects, builder = [a, b], flags.get("builder")
+    data = dataset_of(flags, is_for_bundles=all(map(is_bundle, subjects)))
     needs_builder = [is_bundle(s) and not isinstance(s, Bundle) and builder_needed(Path(s)) for s in subjects]
     if builder is not None and not any(needs_builder):
         raise InputError("neither is a bundle that needs a builder: leave out --builder")
@@ -69,23 +72,16 @@ def comparison_of(a: Any, b: Any, flags: Flags, progress: Progress, say: Say) ->
         for subject, needs in zip(subjects, needs_builder, strict=True)
     ]
     usual = next((subject.stack() for subject in loaded if isinstance(subject, Bundle)), None)
-    shared = {**flags, "builder": None} | (
-        {} if flags.get("tape") is None else {"tape": Tape.open(flags["tape"])}
-    )
-    contenders = []
-    for place, (subject, key) in enumerate(zip(loaded, ("params_a", "params_b"), strict=True)):
-        own = shared | {"params": flags.get(key)}
-        if (
-            isinstance(subject, Bundle)
-            and flags.get("bars") is None
-            and not isinstance(loaded[1 - place], Bundle)
-        ):
-            own["symbols"] = None  # on a tape, they are for the strategy
-        contenders.append(contender_of(subject, own, given.say_nothing if place else say, usual))
+    contenders = [
+        contender_of(subject, data, {**flags, "builder": None, "params": flags.get(key)}, tell, usual)
+        for subject, key, tell in zip(loaded, ("params_a", "params_b"), (say, given.say_nothing), strict=True)
+    ]
     if contenders[0].scoring.measure.is_cost != contenders[1].scoring.measure.is_cost:
         raise InputError("one works parent orders and the other trades for profit: neither can be the better")
     results = [
-        Result(judge(contender, _trials(flags), partial(_half_of, progress, place)), name_of(subject), source)
+        Result(
+            judge(contender, _trials(flags), partial(_half_of, progress, place)), name_of(subject), data.name
+        )
         for place, (contender, subject) in enumerate(zip(contenders, subjects, strict=True))
     ]
     comparison = Comparison(*results)
@@ -96,7 +92,6 @@ def comparison_of(a: Any, b: Any, flags: Flags, progress: Progress, say: Say) ->
 
 def _check(flags: Flags) -> None:
     """Before the work, so that a slip does not waste it."""
-    given.check_source(flags)
     check_report_path(flags.get("report"))
     if (path := flags.get("decisions")) and (path.suffix.lower() != ".parquet" or path.is_dir()):
         raise InputError(

@@ -9,20 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from tapewise.jobs.flags import (
-    Flags,
-    Say,
-    asset_names,
-    new_stack,
-    on_venue,
-    open_bars,
-    open_bars_for,
-    reading_options,
-)
-from tapewise.replay.bars.bars import Bars
-from tapewise.replay.bars.prints import instruments_of_bars
-from tapewise.replay.rules import instruments_of
-from tapewise.replay.tape import Tape
+from tapewise.jobs.datasets import describe
+from tapewise.jobs.flags import Flags, Say, new_stack, on_venue
 from tapewise.service.engine.loading import (
     check_own_bundle,
     load_builder,
@@ -30,9 +18,7 @@ from tapewise.service.engine.loading import (
     load_strategy,
     names_a_strategy,
 )
-from tapewise.strategies.bars.policy import BarPolicy
 from tapewise.strategies.bundles.bundle import Bundle
-from tapewise.strategies.bundles.fitting import check_spot, check_trained_on_tape, fit_to_bars, fit_to_tape
 from tapewise.strategies.policy import settings_of
 from tapewise.strategies.strategy import Strategy
 from tapewise.strategies.tasks.kinds import ExecuteTask
@@ -41,7 +27,9 @@ from tapewise.venue.errors import InputError
 from tapewise.venue.instruments import Instrument
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.validation import explained
-from tapewise.workflows.judging.contenders import BundleOnBars, BundleOnTape, Contender, HandWritten
+from tapewise.workflows.datasets.dataset import Dataset
+from tapewise.workflows.judging.contenders import Contender
+from tapewise.workflows.judging.hand_written import HandWritten
 
 
 def is_bundle(subject: Any) -> bool:
@@ -68,29 +56,24 @@ def bundle_of(subject: Any, builder: Any) -> Bundle:
     return subject
 
 
-def contender_of(subject: Any, flags: Flags, say: Say, usual: VenueStack | None = None) -> Contender:
+def contender_of(
+    subject: Any, data: Dataset, flags: Flags, say: Say, usual: VenueStack | None = None
+) -> Contender:
     """`usual` is the venue where the flags name none, in place of a bundle's own."""
     is_for_an_order = flags.get("quantity") is not None or flags.get("within") is not None
     if not is_bundle(subject):
         if is_for_an_order:
             raise InputError("--quantity and --within are for a bundle of --task execute")
-        return _hand_written(subject, flags, say, usual)
+        return _hand_written(subject, data, flags, say, usual)
     if flags.get("params"):
         raise InputError("a bundle takes no parameters: they are for a hand-written strategy")
     bundle = bundle_of(subject, flags.get("builder"))
     if is_for_an_order:
         bundle = _for_order(bundle, flags.get("quantity"), flags.get("within"))
     stack = on_venue(flags.get("venue"), usual or bundle.stack(), flags.get("equity"))
-    if flags.get("bars") is not None:
-        bundle, bars = open_bars_for(bundle, stack, flags, say)
-        return BundleOnBars(bundle, replace(bars, names=asset_names(bars, flags)), stack)
-    check_trained_on_tape(bundle)
-    if flags.get("symbols"):
-        raise InputError("--symbol needs --bars")
-    tape = Tape.open(flags["tape"])
-    return BundleOnTape(
-        fit_to_tape(bundle, tape, stack.profile, bool(flags.get("allow_mismatch"))), tape, stack
-    )
+    bundle, data = data.fit(bundle, stack.profile, bool(flags.get("allow_mismatch")))
+    describe(data, say)
+    return data.contender(bundle, stack)
 
 
 def _for_order(bundle: Bundle, quantity: float | None, within: Any) -> Bundle:
@@ -116,38 +99,16 @@ def _for_order(bundle: Bundle, quantity: float | None, within: Any) -> Bundle:
     return Bundle(manifest.model_copy(update={"settings": settings}), bundle._arrays, bundle._given_builder)
 
 
-def _hand_written(subject: Any, flags: Flags, say: Say, usual: VenueStack | None) -> Contender:
+def _hand_written(subject: Any, data: Dataset, flags: Flags, say: Say, usual: VenueStack | None) -> Contender:
     if flags.get("builder") is not None:
         raise InputError("a builder is for a bundle, and this is a strategy")
-    stack = on_venue(flags.get("venue"), usual, flags.get("equity")) if usual else new_stack(flags)
-    allow_mismatch = bool(flags.get("allow_mismatch"))
-    market: Tape | Bars
-    if flags.get("bars") is None:
-        market = tape = Tape.open(flags["tape"])
-        instruments = _chosen(instruments_of(tape, stack.profile), tape, flags.get("symbols"))
-    else:
-        check_spot(stack.profile)
-        market = replace(bars := open_bars(flags, say), names=asset_names(bars, flags))
-        instruments = instruments_of_bars(market)
-
-    def fit(own: Bundle) -> Bundle:
-        if isinstance(market, Bars):
-            return fit_to_bars(own, flags["bars"], reading_options(flags), stack.profile, allow_mismatch)[0]
-        check_trained_on_tape(own)
-        return fit_to_tape(own, market, stack.profile, allow_mismatch)
-
+    stack, allow_mismatch = new_stack(data, flags, usual), bool(flags.get("allow_mismatch"))
+    instruments = data.instruments_to_judge(stack.profile)
+    describe(data, say)
     new_strategy = _maker_of(subject, [i.symbol_id for i in instruments], flags.get("params") or {})
-    check_own_bundle(strategy := new_strategy(), fit, allow_mismatch)
-    return HandWritten(strategy, new_strategy, _for_strategy(instruments, strategy), market, stack)
-
-
-def _chosen(instruments: list[Instrument], tape: Tape, symbols: list[str] | None) -> list[Instrument]:
-    if not symbols:
-        return instruments
-    from tapewise.replay.lookup import find_symbol  # brings polars
-
-    wanted = {find_symbol(tape, symbol) for symbol in symbols}
-    return [instrument for instrument in instruments if instrument.symbol_id in wanted]
+    strategy = new_strategy()
+    check_own_bundle(strategy, lambda own: data.fit(own, stack.profile, allow_mismatch)[0], allow_mismatch)
+    return HandWritten(strategy, new_strategy, _for_strategy(instruments, strategy, data), data, stack)
 
 
 def _maker_of(subject: Any, symbol_ids: list[int], params: Flags) -> Callable[[], Strategy]:
@@ -174,10 +135,10 @@ def _maker_of(subject: Any, symbol_ids: list[int], params: Flags) -> Callable[[]
     return copied
 
 
-def _for_strategy(instruments: list[Instrument], strategy: Strategy) -> list[Instrument]:
+def _for_strategy(instruments: list[Instrument], strategy: Strategy, data: Dataset) -> list[Instrument]:
     """A policy trades by the rules of its training."""
     listed, own = {i.symbol_id: i for i in instruments}, getattr(strategy, "symbols", ())
-    if not set(own) <= listed.keys() or (isinstance(strategy, BarPolicy) and len(own) != len(listed)):
+    if not data.can_run(strategy, listed):
         known = ", ".join(f"{i} ({each.name})" if each.name else str(i) for i, each in listed.items())
         raise InputError(f"the strategy trades the symbol ids {own}, but those of the data are {known}")
     settings = settings_of(strategy)

@@ -1,6 +1,5 @@
 """Once all files are read, each symbol's candles are put in order, mended where they must be, and spooled."""
 
-import re
 from itertools import accumulate, pairwise
 from pathlib import PurePath
 
@@ -15,6 +14,7 @@ from tapewise.replay.importing.amounts import in_base_coin, price_units, qty_uni
 from tapewise.replay.importing.candle_store import EXTRA, CandleStore, Owner
 from tapewise.replay.importing.candle_tables import NO_DATE
 from tapewise.replay.importing.intake import Intake
+from tapewise.replay.importing.symbols import ticker_or_stem
 from tapewise.replay.source import BATCH_ROWS
 from tapewise.replay.tables.table import quoted
 from tapewise.venue.errors import InputError
@@ -24,8 +24,6 @@ from tapewise.venue.units import DAY_NS, MAX_TIME_NS, SECOND_NS, duration_ns
 
 _PRICES = "open", "high", "low", "close"
 _SHORT_SHARE = 0.1  # so many gaps may be shorter than a candle, as when the clocks change
-_TICKER = re.compile(r"(?<![A-Za-z0-9])[A-Z]{1,5}(?![A-Za-z0-9])")
-_DATE = re.compile(r"[-_ ]+(19|20)\d\d([-_]?\d\d){0,2}(?!\d)")
 
 
 def spool_candles(intake: Intake) -> tuple[int, tuple[str, ...]]:
@@ -80,8 +78,7 @@ def _by_symbol(intake: Intake) -> dict[int, list[Owner]]:
     owners: dict[int, list[Owner]] = {}
     for owner in store:
         if not (symbol_id := owner.symbol_id):
-            stem = _DATE.sub("", PurePath(owner.file).name.partition(".")[0])
-            name = tickers[0] if len(tickers := _TICKER.findall(stem)) == 1 else stem
+            name = ticker_or_stem(PurePath(owner.file).name)
             with intake.reading(owner.file, None):
                 symbol_id = intake.symbol_id(name if are_several else None)
         owners.setdefault(symbol_id, []).append(owner)

@@ -14,6 +14,8 @@ _IN_FILE_NAME = [
     re.compile(rf"{_EDGE}(?!\d+[-_])[A-Z0-9]{{1,15}}[-_]?(?:{_QUOTES})(?:{_SUFFIX})?(?![A-Za-z])"),
     re.compile(rf"{_EDGE}\d*[a-z]{{2,10}}[-_]?(?:usd[tc]|(?<![-_])(?:usd|btc))(?![a-z])", re.IGNORECASE),
 ]
+_TICKER = re.compile(rf"{_EDGE}[A-Z]{{1,5}}(?![A-Za-z0-9])")
+_DATE = re.compile(r"[-_ ]+(19|20)\d\d([-_]?\d\d){0,2}(?!\d)")
 
 
 class Contract(NamedTuple):
@@ -26,6 +28,12 @@ class Contract(NamedTuple):
 def name_in_file_name(file_name: str) -> str | None:
     matches = (pattern.search(file_name) for pattern in _IN_FILE_NAME)
     return next((match[0].upper() for match in matches if match), None)
+
+
+def ticker_or_stem(file_name: str) -> str:
+    """For a file of one asset that names none inside."""
+    tickers = _TICKER.findall(stem := _DATE.sub("", file_name.partition(".")[0]))
+    return tickers[0] if len(tickers) == 1 else stem
 
 
 def identity(name: str) -> str:

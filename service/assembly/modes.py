@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 
-from tapewise.service.assembly.recorded import bar_run, tape_run
+from tapewise.service.assembly.recorded import recorded_run
 from tapewise.service.assembly.run import Run
 from tapewise.service.config import RunConfig
 from tapewise.service.engine.loading import load_builder
-from tapewise.strategies.bars.policy import PAPER_ONLY
 from tapewise.strategies.bundles.builders import read_with_builder
-from tapewise.strategies.bundles.bundle import is_for_bars
+from tapewise.strategies.bundles.bundle import manifest_of
 from tapewise.venue.errors import InputError
 
 
@@ -16,9 +15,9 @@ def plan_run(config: RunConfig, is_live: bool = False, accept: int | None = None
     """It dials nothing yet. `accept` is the number of a restriction to lift."""
     _check_mode(config, is_live, accept)
     bundle = read_with_builder(config.policy, load_builder(config.builder)) if config.policy else None
-    if is_live and is_for_bars(bundle):
-        raise InputError(PAPER_ONLY)
-    plan = bar_run if config.bars else tape_run
+    if is_live and bundle:
+        manifest_of(bundle).check_live()
+    plan = recorded_run
     if config.exchange:
         from tapewise.service.assembly.exchange import feed_run, live_run  # they bring ccxt
 

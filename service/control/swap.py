@@ -14,7 +14,7 @@ from tapewise.service.engine.bus import Batch
 from tapewise.service.engine.engine import Engine
 from tapewise.service.engine.loading import load_bundle
 from tapewise.strategies.bundles.builders import BuilderFactory, builder_needed
-from tapewise.strategies.bundles.bundle import Bundle, is_for_bars
+from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.collapse import has_collapsed
 from tapewise.strategies.handover import inherit_all, inherit_market
 from tapewise.strategies.observer import observer_of
@@ -71,8 +71,6 @@ class Swapper:
         return bundle
 
     def swap(self, bundle: Bundle, digest: str) -> None:
-        if is_for_bars(bundle):
-            raise InputError("a bar policy cannot be swapped in, as it would have no past bars to look at")
         engine, policy, [old] = self._engine, bundle.policy(), self._engine.hosts
         if sorted(policy.symbols) != sorted(old.strategy.symbols):
             registry = engine.broker.registry
@@ -80,6 +78,7 @@ class Swapper:
                 ", ".join(str(registry[i].name) for i in s.symbols) for s in (policy, old.strategy)
             )
             raise InputError(f"the bundle trades {own}, but this run trades {running}")
+        self._warm_up.prepare(policy)
         new, self.digest = engine.replace_strategy(old, policy), digest
         self.warnings = [_ONE_POSITION] * (digest in self._collapsed)
         for warning in self.warnings:
@@ -94,7 +93,7 @@ class Swapper:
             due[symbol_id] = max(count, due.get(symbol_id, 0))
         if due:
             self._warm_up.extend(due)
-        self._warm_up.fill_formulas(new)
+        self._warm_up.give_past(new)
 
     def snapshot(self) -> dict[str, Any]:
         return {"swapped": self.digest}
@@ -107,7 +106,7 @@ class Swapper:
             _log.info("the bundle that was swapped in still trades", file=str(path))
 
     def _note_collapse(self, bundle: Bundle, digest: str) -> None:
-        self._collapsed = {digest} if not is_for_bars(bundle) and has_collapsed(bundle) else set()
+        self._collapsed = {digest} if has_collapsed(bundle) else set()
 
     def _load(self, path: Path, is_builder_asked_for: bool = False) -> Bundle:
         if not (needed := builder_needed(path)):

@@ -9,6 +9,7 @@ from tapewise.service.engine.bus import Batch
 from tapewise.service.engine.engine import Engine
 from tapewise.service.system.clock import LONG_AGO_NS
 from tapewise.strategies.host import StrategyHost
+from tapewise.strategies.strategy import Strategy
 from tapewise.venue.events import Events, Kind
 
 
@@ -32,8 +33,11 @@ class WarmUp:
             return cold.wait_in_words()
         return "the strategy's view of the market is being refilled" if self.is_on else None
 
-    def fill_formulas(self, host: StrategyHost) -> None:
-        self._source.warm_formulas(host, self._engine.rows_done)
+    def prepare(self, strategy: Strategy) -> None:
+        self._source.prepare(strategy)
+
+    def give_past(self, host: StrategyHost) -> None:
+        self._source.give_past(host, self._engine.rows_done)
 
     def extend(self, trades_due: Mapping[int, int]) -> None:
         """By symbol. With 0, it still waits until the feed has caught up with the present."""

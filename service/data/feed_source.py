@@ -76,7 +76,7 @@ class FeedSource(Source):
     def symbol_names(self) -> Mapping[int, str | None]:
         return {instrument.symbol_id: instrument.name for instrument in self.feed.instruments}
 
-    def warm_formulas(self, host: StrategyHost, rows_done: int) -> None:
+    def give_past(self, host: StrategyHost, rows_done: int) -> None:
         self._backfill.follow(host)
 
     def figures(self, last_ts_ns: int) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any
 from tapewise.service.engine.bus import Batch
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.host import StrategyHost
+from tapewise.strategies.strategy import Strategy
 from tapewise.venue.profile import VenueProfile
 
 
@@ -35,8 +36,11 @@ class Source(ABC):
         """Of all its symbols, traded or not."""
 
     @abstractmethod
-    def warm_formulas(self, host: StrategyHost, rows_done: int) -> None:
+    def give_past(self, host: StrategyHost, rows_done: int) -> None:
         """For a strategy that has just joined, or been restored: give its formulas the past, and funding."""
+
+    def prepare(self, strategy: Strategy) -> None:  # noqa: B027
+        """For one that is about to be swapped in."""
 
     def duration_ns(self, symbol_id: int) -> int | None:
         """From the symbol's first trade to its last, if they are known beforehand."""

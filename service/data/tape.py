@@ -32,7 +32,7 @@ class TapeSource(Source):
     def symbol_names(self) -> Mapping[int, str | None]:
         return {i: symbol.name for i, symbol in self.tape.symbols.items()}
 
-    def warm_formulas(self, host: StrategyHost, rows_done: int) -> None:
+    def give_past(self, host: StrategyHost, rows_done: int) -> None:
         if formulas := host.formulas:
             host.call(formulas.add_settlements, self.tape.funding)
             if rows_done and not formulas.is_warm:

@@ -29,8 +29,7 @@ from tapewise.service.engine.loading import load_builder, load_bundle
 from tapewise.service.execution.live.opening import refusal_and_remedy
 from tapewise.service.system.keys import read_keys
 from tapewise.service.system.logs import configure_logs
-from tapewise.strategies.bars.policy import PAPER_ONLY
-from tapewise.strategies.bundles.bundle import is_for_bars
+from tapewise.strategies.bundles.bundle import manifest_of
 from tapewise.venue.errors import InputError, RunError
 
 _NETWORK = "Check exchange.url, exchange.hostname, and this machine's network and proxy"
@@ -99,8 +98,8 @@ def examine(
 
 def _subject_of(config: RunConfig, is_live: bool, accept: int | None) -> Subject:
     bundle = load_bundle(config.policy, load_builder(config.builder)) if config.policy else None
-    if is_for_bars(bundle):
-        raise InputError(PAPER_ONLY)
+    if bundle:
+        manifest_of(bundle).check_live()
     setup, keys, no_keys = ExchangeSetup(config, bundle), {}, None
     try:
         keys = read_keys()

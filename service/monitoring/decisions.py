@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tapewise.service.engine.bus import Batch
 from tapewise.service.engine.engine import Engine
 from tapewise.service.persistence.codec import pack, unpack
-from tapewise.strategies.feature_names import Feature, features_of
+from tapewise.strategies.feature_names import Feature
 from tapewise.strategies.host import StrategyHost
 from tapewise.strategies.policy import settings_of
 from tapewise.venue.messages import Report, Request, Status
@@ -109,7 +109,7 @@ class DecisionRecorder:
     def _add_decision(self, observation: Any, action: NDArray[np.float64], seconds: float) -> None:
         if self._layout is None:
             features, settings = (
-                features_of(self._host.strategy, observation),
+                self._host.features(observation),
                 settings_of(self._host.strategy),
             )
             self._layout = features, settings.task.name if settings else DecisionPage.task

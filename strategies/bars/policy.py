@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from time import perf_counter
 from typing import Any
 
@@ -15,19 +15,24 @@ from tapewise.replay.tape import Tape
 from tapewise.strategies.bars.portfolio import BarAccount, observe, plan_trades
 from tapewise.strategies.bars.settings import BarSettings, Costs, bad_actions, read_actions
 from tapewise.strategies.engine.state import Trader
+from tapewise.strategies.feature_names import Feature
 from tapewise.strategies.policy import Model
 from tapewise.strategies.strategy import Strategy
 from tapewise.strategies.views import OrderEvent, SymbolContext, Trade
 from tapewise.venue.engine.cash import cash_after
 from tapewise.venue.errors import InputError, as_keywords, naming_keywords
+from tapewise.venue.events import Events, Kind
 from tapewise.venue.instruments import Instrument
 from tapewise.venue.messages import BUY, SELL
+from tapewise.venue.units import SCALE
 
 PAPER_ONLY = "a bar policy trades on paper only: it needs a cash account, and live ones have margin"
 
 
 class BarPolicy(Strategy):
     """It builds bars from the trades that it is given, unless `follow_bars` has given it a file's."""
+
+    _has_actions = _has_own_cadence = True
 
     _bar: int  # the number of the one in hand, when they are built from trades
     _closes: Floats  # of the bar in hand
@@ -68,26 +73,12 @@ class BarPolicy(Strategy):
             return self._follow(bars)
 
     def on_start(self) -> None:
-        column = self._settings.risk_column
-        if self._timetable is None and column:
-            raise InputError(
-                f"the policy takes its turbulence from the column {column!r}, which trades do not have: "
-                "run it on a file of bars, or train it on a file without that column"
-            )
+        if self._timetable is None:
+            self._settings.check_on_trades()
 
     def on_trade(self, ctx: SymbolContext, trade: Trade) -> None:
-        if self._timetable is None:
-            bar = trade.timestamp_ns // self._settings.interval_ns
-            if bar > self._bar and not np.isnan(self._closes).all():
-                self._end_bar(None)
-            self._bar = max(bar, self._bar)
-            self._closes[self._places[trade.symbol]] = trade.price
-            self._decide_if_free()  # at any trade, so that a hold does not cost a whole bar
-        elif ending := self._timetable.get(trade.timestamp_ns):
-            self._closes[self._places[trade.symbol]] = trade.price
-            if trade.symbol == ending[0]:
-                self._end_bar(ending[1])
-                self._decide_if_free()
+        if self._note_price(trade.timestamp_ns, trade.symbol, trade.price):
+            self._decide_if_free()
 
     def on_fill(self, ctx: SymbolContext, event: OrderEvent) -> None:
         if self._cash is not None:
@@ -111,12 +102,52 @@ class BarPolicy(Strategy):
         self._timetable = dict(zip((bars.ts_ns + CLOSE_DELAY_NS).tolist(), endings, strict=True))
         return tape
 
+    def _note_price(self, ts_ns: int, symbol_id: int, price: float) -> bool:
+        """Return whether it may prompt a decision."""
+        if self._timetable is None:
+            bar = ts_ns // self._settings.interval_ns
+            if bar > self._bar and not np.isnan(self._closes).all():
+                self._end_bar(None)
+            self._bar, self._closes[self._places[symbol_id]] = max(bar, self._bar), price
+            return True  # at any trade, so that a hold does not cost a whole bar
+        if ending := self._timetable.get(ts_ns):
+            self._closes[self._places[symbol_id]] = price
+            if symbol_id == ending[0]:
+                self._end_bar(ending[1])
+                return True
+        return False
+
+    def _take_over(self, old: Strategy) -> None:
+        if isinstance(old, BarPolicy):
+            self._cash = old._cash
+            if old._settings.interval_ns == self._settings.interval_ns:
+                self.set_state(old.get_state())
+
+    def _recall(self, past: Iterable[Events]) -> None:
+        if len(self._past) > self._bars_kept(self._timetable is None):
+            return
+        cash, undecided = self._cash, self._undecided
+        self._forget()
+        for events in past:
+            trades = events[(events["kind"] == Kind.TRADE.value) & np.isin(events["symbol_id"], self.symbols)]
+            if self._timetable is None:  # only an asset's last price in a bar matters
+                bars = np.maximum.accumulate(trades["ts_ns"] // self._settings.interval_ns)
+                keys = np.stack([bars, trades["symbol_id"]], axis=1)[::-1]
+                trades = trades[np.sort(len(trades) - 1 - np.unique(keys, axis=0, return_index=True)[1])]
+            for ts_ns, symbol_id, price in trades[["ts_ns", "symbol_id", "price"]].tolist():
+                self._note_price(ts_ns, symbol_id, price / SCALE)
+        self._cash, self._undecided = cash, undecided
+
+    def _bars_kept(self, lacks_risk: bool) -> int:
+        """Before the latest."""
+        computes_risk = lacks_risk and self._settings.turbulence_threshold is not None
+        return max(self._settings.window_size, bars_needed(len(self.symbols)) if computes_risk else 0)
+
     def _end_bar(self, risk: float | None) -> None:
         settings, closes, assets = self._settings, self._closes, len(self.symbols)
         computes_risk = risk is None and settings.turbulence_threshold is not None
-        kept = max(settings.window_size, bars_needed(assets) if computes_risk else 0)
         latest = np.where(np.isnan(closes), self._past[-1] if len(self._past) else 0.0, closes)
-        self._past = np.vstack([self._past[-kept:], latest])
+        self._past = np.vstack([self._past[-self._bars_kept(risk is None) :], latest])
         self._closes = np.full(assets, math.nan)
         risk = latest_turbulence(self._past) if computes_risk else risk or 0.0
         self._undecided = (~np.isnan(closes)).tolist(), risk
@@ -165,14 +196,20 @@ class BarPolicy(Strategy):
         self._closes = np.full(len(self.symbols), math.nan)
         self._past = np.empty((0, len(self.symbols)))
 
+    def _features(self, observation: Any) -> list[Feature]:
+        kinds = ["return"] if self._settings.features == "stationary" else ["price", "change"]
+        lags = reversed(range(self._settings.window_size))
+        features = [
+            Feature(i, f"{kind}_lag_{lag}", f"{kind}s")
+            for lag in lags
+            for i in self.symbols
+            for kind in kinds
+        ]
+        return features + [Feature(i, "position", "position") for i in self.symbols if kinds == ["return"]]
+
     def _fit_to_venue(self, listed: Sequence[Instrument]) -> Sequence[Instrument]:
         raise InputError(PAPER_ONLY)
 
     def _new_trader(self, instruments: Sequence[Instrument]) -> Trader:
         self._forget()
         return super()._new_trader(instruments)
-
-
-def tape_for(strategy: Strategy, bars: Bars) -> Tape:
-    """The bars as a tape. A bar policy decides at their closes from now on."""
-    return strategy._follow(bars) if isinstance(strategy, BarPolicy) else tape_of(bars)

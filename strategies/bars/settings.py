@@ -35,6 +35,13 @@ class BarSettings(Settings):
         with explained(cls, "bad setting"):
             return cls(**settings)
 
+    def check_on_trades(self) -> None:
+        if self.risk_column:
+            raise InputError(
+                f"the policy takes its turbulence from the column {self.risk_column!r}, which trades do not "
+                "have: run it on a file of bars, or train it on a file without that column"
+            )
+
     def observation_width(self, assets: int) -> int:
         return assets * (self.window_size + 1 if self.features == "stationary" else 2 * self.window_size)
 

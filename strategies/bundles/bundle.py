@@ -12,23 +12,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tapewise.strategies.actions import DiscreteActions
-from tapewise.strategies.bars.policy import BarPolicy
+from tapewise.strategies.bars.manifest import BarManifest
 from tapewise.strategies.bundles.deciding import Decider
-from tapewise.strategies.bundles.manifest import FORMAT_VERSION, BarManifest, Manifest, TickManifest
+from tapewise.strategies.bundles.manifest import FORMAT_VERSION, Manifest, TickManifest
 from tapewise.strategies.bundles.networks import load_network
 from tapewise.strategies.bundles.storage import Arrays, load_arrays, save_arrays
 from tapewise.strategies.engine.observation import ACCOUNT_WIDTH
 from tapewise.strategies.observer import ACCOUNT_KEY, Observer, one_each
-from tapewise.strategies.policy import RLPolicy
+from tapewise.strategies.strategy import Strategy
 from tapewise.strategies.tasks.parent_order import Orders, ParentOrder, rehearsal_of
 from tapewise.venue.errors import InputError
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.validation import explained
 
-NO_STATE_ON_BARS = (
-    "a policy on bars keeps no state, so it takes no recurrent model and no frame stack: "
-    "train a feed-forward model, and show it the past with the env's window_size"
-)
 _KIND = "bundle"
 _TOLERANCE = 1e-4  # ONNX Runtime's sums differ a little from one processor to another
 _HOW_TO_GIVE_A_BUILDER = (
@@ -44,7 +40,7 @@ class Bundle:
     def __init__(self, manifest: Manifest, arrays: Arrays, observation_builder: Any = None) -> None:
         self._manifest, self._arrays = manifest, dict(arrays)
         self._given_builder = observation_builder
-        self._is_discrete, self._is_for_bars = manifest.is_discrete, isinstance(manifest, BarManifest)
+        self._is_discrete = manifest.is_discrete
         settings, outputs = manifest.settings, len(arrays["outputs"])
         self._turns = len(settings.symbols) if settings.is_shared else 1  # of the network, in one decision
         self._shape = (self._turns * len(arrays["inputs"]) + ACCOUNT_WIDTH * settings.is_shared,)
@@ -55,8 +51,9 @@ class Bundle:
         self._state_size = self._turns * state_size
         if settings.is_shared and not self._program:
             raise InputError("a network that symbols share cannot be an ONNX model")
-        if self._state_size and self._is_for_bars:
-            raise InputError(NO_STATE_ON_BARS)
+        if self._state_size:
+            manifest.check_state()
+        self._choosers = len(self.symbol_ids) * self._is_discrete  # symbols that each pick an action
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], *, observation_builder: Any = None) -> Self:
@@ -108,7 +105,7 @@ class Bundle:
 
     def policy(
         self, symbol_id: int | Sequence[int] | None = None, *, order: ParentOrder | None = None
-    ) -> RLPolicy | BarPolicy:
+    ) -> Any:
         """A strategy for a Runner. `symbol_id` is the registry's, if it differs from training's.
 
         A bundle of the execute task needs the `order` that it is to work.
@@ -117,20 +114,13 @@ class Bundle:
             raise InputError(f"the order must be a ParentOrder, not {type(order).__name__}")
         return self._policy(symbol_id, order)
 
-    def _rehearsing(self) -> RLPolicy | BarPolicy:
+    def _rehearsing(self) -> Strategy:
         """Its policy as an env runs it over a whole tape."""
         return self._policy(None, rehearsal_of(self._manifest.settings.task))
 
-    def _policy(self, symbol_id: int | Sequence[int] | None, order: Orders | None) -> RLPolicy | BarPolicy:
+    def _policy(self, symbol_id: int | Sequence[int] | None, order: Orders | None) -> Strategy:
         bundle = self if symbol_id is None else self._renumbered(np.ravel(symbol_id).tolist())
-        manifest = bundle._manifest
-        if isinstance(manifest, BarManifest) and not order:
-            return BarPolicy(bundle, manifest.bars, manifest.symbol_names, manifest.costs)
-        policy = RLPolicy(bundle, manifest.settings, bundle._builders(), order=order)
-        policy._use_decider(
-            bundle._decider(policy._observer, policy._discrete if self._is_discrete else None)
-        )
-        return policy
+        return bundle._manifest.policy(bundle, order)
 
     def predict(
         self, observation: Any, /, *, state: Any = ..., deterministic: bool = True
@@ -155,8 +145,8 @@ class Bundle:
         action = np.empty(self._action_width)
         following = self._copy_of(state) if self._state_size else None
         self._forward(_NO_STATE if following is None else following, observation, action)
-        if self._is_for_bars and len(action) > 2:
-            return action.reshape(-1, 2).argmax(axis=1), following
+        if self._choosers > 1:
+            return action.reshape(self._choosers, -1).argmax(axis=1), following
         if not self._is_discrete:
             return action, following
         best = action.argmax()  # the first NaN, if there is one
@@ -174,7 +164,7 @@ class Bundle:
 
     def _decider(self, observer: Observer, discrete: DiscreteActions | None) -> Decider | None:
         """None unless compiled code can do all that `predict` would."""
-        is_default = type(self).predict is Bundle.predict and not (observer.custom or self._is_for_bars)
+        is_default = type(self).predict is Bundle.predict and not observer.custom
         fits = self._shape == (observer.width,) and self._is_discrete == (discrete is not None)
         if not (self._program and is_default and fits) or (discrete and observer.is_keyed):
             return None
@@ -203,21 +193,9 @@ class Bundle:
                 f"the bundle's symbols {self.symbol_ids} cannot become {list(symbol_ids)}: "
                 "it needs as many, in rising order"
             )
-        if self._is_for_bars and list(symbol_ids) == self.symbol_ids:
-            return self
-        manifest, pairs = self._manifest, list(zip(self.symbol_ids, symbol_ids, strict=True))
-        changes: dict[str, Any] = {
-            "symbol_names": {new: manifest.symbol_names.get(old) for old, new in pairs},
-            "first_prices": {new: manifest.first_prices[old] for old, new in pairs},
-        }
-        if isinstance(manifest, BarManifest):
-            changes["venue"] = manifest.venue.with_costs(dict(zip(symbol_ids, manifest.costs, strict=True)))
-        else:
-            symbols = {new: manifest.settings.symbols[old] for old, new in pairs}
-            changes["settings"] = manifest.settings.model_copy(update={"symbols": symbols})
-        builders = self._builders()
-        renumbered = {new: builders[old] for old, new in pairs} if builders else None
-        return type(self)(manifest.model_copy(update=changes), self._arrays, renumbered)
+        new_ids, builders = dict(zip(self.symbol_ids, symbol_ids, strict=True)), self._builders()
+        renumbered = {new: builders[old] for old, new in new_ids.items()} if builders else None
+        return type(self)(self._manifest.renumbered(new_ids), self._arrays, renumbered)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._manifest, self._arrays, self._given_builder)
@@ -241,10 +219,6 @@ def is_same_model(one: Bundle, other: Bundle) -> bool:
     return one._arrays.keys() == other._arrays.keys() and all(
         array.tobytes() == other._arrays[name].tobytes() for name, array in one._arrays.items()
     )
-
-
-def is_for_bars(bundle: Bundle | None) -> bool:
-    return bool(bundle and bundle._is_for_bars)
 
 
 @contextmanager

@@ -22,7 +22,7 @@ def asks_for_one_position(targets: NDArray[np.float64]) -> bool:
 
 
 def has_collapsed(bundle: Bundle) -> bool:
-    """For a bundle on trades. Unless training has said, it is tried on inputs spread as training's."""
+    """Unless training has said, it is tried on inputs spread as training's."""
     if (known := bundle._manifest.training.get(COLLAPSED_FACT)) is not None:
         return bool(known)
     if bundle._manifest.settings.task.table:  # quotes, or a pace, may well be always the same
@@ -31,5 +31,6 @@ def has_collapsed(bundle: Bundle) -> bool:
     noise = np.random.default_rng(0).standard_normal((_PROBES, len(mean)))
     outputs = bundle._outputs(mean + noise / np.where(scale, scale, 1))
     if bundle._is_discrete:
-        return asks_for_one_position(np.array([[np.nan], [1], [-1]])[outputs.argmax(axis=1)])
+        choices = outputs.reshape(_PROBES, len(bundle.symbol_ids), -1).argmax(axis=2)
+        return asks_for_one_position(np.take(bundle._manifest.discrete_targets, choices))
     return asks_for_one_position(outputs[:, ::ACTION_WIDTH])

@@ -3,15 +3,10 @@
 import warnings
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
-from typing import TYPE_CHECKING
 
-from tapewise.replay.bars.bars import Bars
-from tapewise.replay.bars.prints import check_replayable
 from tapewise.replay.source import Prints, TapeSymbol
 from tapewise.replay.tape import Tape
 from tapewise.strategies.bundles.bundle import Bundle
-from tapewise.strategies.bundles.manifest import BarManifest
 from tapewise.strategies.bundles.sharing import for_symbols
 from tapewise.strategies.formulas.on_candles import check_columns
 from tapewise.strategies.formulas.sources import watched_ids
@@ -21,9 +16,6 @@ from tapewise.venue.formatting import exact_span
 from tapewise.venue.instruments import Instrument, plain_name
 from tapewise.venue.profile import VenueProfile
 from tapewise.venue.units import SCALE, positive_units
-
-if TYPE_CHECKING:
-    from tapewise.replay.bars.options import BarOptions
 
 
 def fit_to_tape(
@@ -63,6 +55,7 @@ def fit_to_market(
     candle_columns: Collection[str] = (),
 ) -> Bundle:
     """A rule, a name or a kind of print that is not known is no difference."""
+    bundle._manifest.check_on_trades()
     formulas = bundle._manifest.settings.formulas()
     watched = (
         watched_ids(formulas, {i: s.name for i, s in symbols.items()}, "this market") if formulas else []
@@ -80,8 +73,7 @@ def fit_to_market(
     differences: list[str] = []
     for own in instruments_of_bundle(fitted):
         symbol = symbols[own.symbol_id]
-        # A bar policy sends market orders for whole shares, whatever the steps of the prints.
-        stated = TapeSymbol(symbol.symbol_id, symbol.name) if fitted._is_for_bars else symbol
+        stated = symbol if trained.checks_steps else TapeSymbol(symbol.symbol_id, symbol.name)
         differences += _rule_differences(own, stated)
     if prints and trained.tape.prints and prints != trained.tape.prints:
         differences.append(f"the prints are {prints}, but the bundle's were {trained.tape.prints}")
@@ -99,58 +91,22 @@ def fit_to_market(
         differences.append(
             "there is an order book, whose updates would prompt decisions that training lacked"
         )
-    return _on_venue(fitted, venue, differences, allow_mismatch)
+    return on_venue(fitted, venue, differences, allow_mismatch)
 
 
-def fit_to_bars(
-    bundle: Bundle, path: Path, options: "BarOptions", venue: VenueProfile, allow_mismatch: bool = False
-) -> tuple[Bundle, Bars]:
-    """The bundle under the bars' symbol ids, and the bars of its assets."""
-    from tapewise.strategies.bars.fitting import bars_for  # brings polars
-
-    trained = bundle._manifest
-    if not isinstance(trained, BarManifest):
-        raise InputError("the bundle was trained on a tape, and cannot trade on bars: give it --tape")
-    names = [trained.symbol_names[i] for i in bundle.symbol_ids]
-    bars, differences = bars_for(trained.bars, names, path, options)
-    check_replayable(bars)
-    return _on_venue(bundle._renumbered(bars.symbol_ids), venue, differences, allow_mismatch), bars
-
-
-def check_trained_on_tape(bundle: Bundle) -> None:
-    if bundle._is_for_bars:
-        raise InputError("the bundle was trained on bars: give it --bars FILE")
-
-
-def check_spot(venue: VenueProfile) -> None:
-    if venue.market != "spot":
-        raise InputError(f"bars are traded on a spot venue, and {venue.name} is not one: use --venue spot")
-
-
-def _on_venue(bundle: Bundle, venue: VenueProfile | None, found: list[str], allow_mismatch: bool) -> Bundle:
-    """A bar policy sizes its buys by the costs of the venue that it is on."""
-    trained = bundle._manifest
-    if venue and isinstance(trained, BarManifest):
-        check_spot(venue)
-        moved = trained.model_copy(update={"venue": venue})
-        if moved.costs != trained.costs:
-            found = [*found, "the venue's costs differ"]
-        bundle = Bundle(moved, bundle._arrays)
-    elif venue:
-        found = [*found, *_venue_differences(venue, trained.venue)]
+def on_venue(bundle: Bundle, venue: VenueProfile | None, found: list[str], allow_mismatch: bool) -> Bundle:
+    """`found` is how the market differs from training's."""
+    if venue:
+        moved, differences = bundle._manifest.on_venue(venue)
+        bundle, found = (
+            bundle if moved is bundle._manifest else Bundle(moved, bundle._arrays),
+            found + differences,
+        )
     if found and not allow_mismatch:
         raise InputError(f"the bundle does not fit: {'; '.join(found)}. Retrain, or pass --allow-mismatch")
     for difference in found:
         warnings.warn(f"the bundle does not fit: {difference}", RuntimeWarning, stacklevel=3)
     return bundle
-
-
-def _venue_differences(venue: VenueProfile, trained_on: VenueProfile) -> Iterator[str]:
-    for key, value in venue:
-        own = getattr(trained_on, key)
-        if value != own:
-            is_plain = all(isinstance(each, str | int | float | None) for each in (value, own))
-            yield f"the venue's {key} " + (f"is {value}, not {own}" if is_plain else "differ")
 
 
 def instruments_of_bundle(bundle: Bundle) -> list[Instrument]:

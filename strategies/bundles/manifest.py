@@ -1,22 +1,25 @@
 """What a bundle says about itself."""
 
 import hashlib
-from collections.abc import Iterable
-from typing import ClassVar, Literal, Self, TypeAlias
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 from pydantic import Field, PositiveFloat
 
 from tapewise.replay.arrays import where
-from tapewise.replay.bars.bars import Bars
-from tapewise.replay.bars.prints import CLOSE_DELAY_NS
 from tapewise.replay.source import Prints
-from tapewise.strategies.bars.settings import BarSettings, Costs
-from tapewise.strategies.settings import ActionSettings, PolicySettings, SymbolSettings
+from tapewise.strategies.policy import RLPolicy
+from tapewise.strategies.settings import PolicySettings
+from tapewise.strategies.strategy import Strategy
+from tapewise.strategies.tasks.parent_order import Orders
 from tapewise.venue.events import Events, Kind
 from tapewise.venue.profile import VenueProfile
-from tapewise.venue.units import SCALE
 from tapewise.venue.validation import Settings
+
+if TYPE_CHECKING:
+    from tapewise.strategies.bundles.bundle import Bundle
 
 FORMAT_VERSION = 3
 TRIES_FACT = "tries"  # among its facts of training: from how many candidates it was picked
@@ -80,21 +83,14 @@ class TrainingTape(Settings):
             has_book=has_book,
         )
 
-    @classmethod
-    def of_bars(cls, bars: Bars) -> Self:
-        """Each close counts as a trade."""
-        first_ns, last_ns = (bars.ts_ns[[0, -1]] + CLOSE_DELAY_NS).tolist()
-        return cls(
-            fingerprint=bars.fingerprint(),
-            first_ts_ns=first_ns,
-            last_ts_ns=last_ns,
-            trades=int(np.count_nonzero(~np.isnan(bars.close))),
-            prints=None,
-            has_book=False,
-        )
 
+class Manifest(Settings, ABC):
+    """All that differs between a policy of the trading env and one of the stock env is in a subclass."""
 
-class _Described(Settings):
+    data_flag: ClassVar[str]  # which gives a job data like that of its training
+    checks_steps: ClassVar[bool] = True  # a market's tick and lot must be those of training
+    discrete_targets: ClassVar[tuple[float, ...]] = np.nan, 1, -1  # what each action asks for
+
     format: int = FORMAT_VERSION
     symbol_names: dict[int, str | None]
     first_prices: dict[int, PositiveFloat]
@@ -120,8 +116,50 @@ class _Described(Settings):
             return list(zip(steps, returns, strict=False))
         return []
 
+    if TYPE_CHECKING:  # a field of one subclass, and a property of the other
 
-class TickManifest(_Described):
+        @property
+        def settings(self) -> PolicySettings: ...
+
+    @property
+    @abstractmethod
+    def is_discrete(self) -> bool: ...
+
+    @property
+    @abstractmethod
+    def outputs_a_symbol(self) -> int: ...
+
+    @abstractmethod
+    def policy(self, bundle: "Bundle", order: Orders | None) -> Strategy: ...
+
+    @abstractmethod
+    def fixed_flags(self) -> dict[str, Any]:
+        """The flags of training that shape its policy, by the names of a recipe's fields."""
+
+    @abstractmethod
+    def on_venue(self, venue: VenueProfile) -> tuple[Self, list[str]]:
+        """As it trades there, and how that venue differs from training's."""
+
+    def renumbered(self, new_ids: Mapping[int, int]) -> Self:
+        changes = {
+            "symbol_names": {new: self.symbol_names.get(old) for old, new in new_ids.items()},
+            "first_prices": {new: self.first_prices[old] for old, new in new_ids.items()},
+        }
+        return self.model_copy(update=changes)
+
+    def check_state(self) -> None:
+        """For a network that remembers earlier observations."""
+
+    def check_on_trades(self) -> None:
+        """For a run on a tape or a feed."""
+
+    def check_live(self) -> None:
+        """Before anything is dialled."""
+
+
+class TickManifest(Manifest):
+    data_flag: ClassVar[str] = "tape"
+
     settings: PolicySettings
 
     @property
@@ -132,22 +170,35 @@ class TickManifest(_Described):
     def outputs_a_symbol(self) -> int:
         return len(self.settings.task.axes)
 
+    def policy(self, bundle: "Bundle", order: Orders | None) -> RLPolicy:
+        policy = RLPolicy(bundle, self.settings, bundle._builders(), order=order)
+        policy._use_decider(bundle._decider(policy._observer, policy._discrete if self.is_discrete else None))
+        return policy
 
-class BarManifest(_Described):
-    bars: BarSettings
+    def fixed_flags(self) -> dict[str, Any]:
+        settings = self.settings
+        symbol, interval_ns = settings.symbols[settings.symbol_ids[0]], settings.decision_interval_ns
+        return symbol.task.fixed_flags() | {
+            "features": symbol.observation.features,
+            "decision_interval": interval_ns,
+            "decide_every": None if interval_ns else settings.decide_every,
+            "max_offset_ticks": symbol.action.max_price_offset_ticks,
+            "decide_on": settings.decide_on,
+            "shared": settings.is_shared or None,
+        }
 
-    is_discrete: ClassVar[bool] = True
-    outputs_a_symbol: ClassVar[int] = 2  # the scores of a sale and a buy
+    def on_venue(self, venue: VenueProfile) -> tuple[Self, list[str]]:
+        return self, list(_venue_differences(venue, self.venue))
 
-    @property
-    def settings(self) -> PolicySettings:
-        """Only the symbols' rules mean anything: any price, and whole shares."""
-        rules = SymbolSettings(action=ActionSettings(tick_size=1 / SCALE, lot_size=1.0))
-        return PolicySettings.checked(dict.fromkeys(self.symbol_names, rules), is_keyed=True)
-
-    @property
-    def costs(self) -> Costs:
-        return [self.venue.taker_costs(i, name) for i, name in sorted(self.symbol_names.items())]
+    def renumbered(self, new_ids: Mapping[int, int]) -> Self:
+        symbols = {new: self.settings.symbols[old] for old, new in new_ids.items()}
+        settings = self.settings.model_copy(update={"symbols": symbols})
+        return super().renumbered(new_ids).model_copy(update={"settings": settings})
 
 
-Manifest: TypeAlias = TickManifest | BarManifest
+def _venue_differences(venue: VenueProfile, trained_on: VenueProfile) -> Iterator[str]:
+    for key, value in venue:
+        own = getattr(trained_on, key)
+        if value != own:
+            is_plain = all(isinstance(each, str | int | float | None) for each in (value, own))
+            yield f"the venue's {key} " + (f"is {value}, not {own}" if is_plain else "differ")

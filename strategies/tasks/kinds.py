@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, ClassVar, Literal, NamedTuple, Self, TypeAlias
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,6 +55,11 @@ class _Task(Settings):
 
     def fitted(self, fit: MarketFit, max_position: float) -> Self:
         return self
+
+    def fixed_flags(self) -> dict[str, Any]:
+        """Those of training that cannot change when it goes on."""
+        own = self.model_dump(exclude={"fit", "inventory_penalty", "least_quantity", "most_quantity"})
+        return {{"name": "task", "within_ns": "within"}.get(key, key): value for key, value in own.items()}
 
     def write(self, symbol: SymbolState) -> None:
         """After its rules."""

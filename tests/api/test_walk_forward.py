@@ -10,6 +10,7 @@ import pytest
 import tapewise as tw
 from tapewise.training.learning.recipe import Recipe
 from tapewise.training.walk_forward import default_windows, plan_folds
+from tapewise.workflows.datasets.tapes import TapeDataset
 from tapewise.workflows.sweep.setting import Setting
 from tapewise.workflows.sweep.sweep import Sweep
 
@@ -76,7 +77,9 @@ def test_nothing_from_a_test_window_reaches_training(tmp_path):
     events["side"][is_later] ^= 1
     outcomes = []
     for name, rows in (("honest", TAPE.events), ("altered", events)):
-        sweep = Sweep(Setting.of([tw.Tape.from_events(rows)], stack()), folds, Recipe(steps=30_000), [0])
+        sweep = Sweep(
+            Setting.of(TapeDataset([tw.Tape.from_events(rows)]), stack()), folds, Recipe(steps=30_000), [0]
+        )
         figures, _ = sweep.run(in_this_process, tmp_path / name)
         outcomes.append(((tmp_path / name / "fold-0-seed-0.bundle").read_bytes(), figures["return_pct"]))
     assert outcomes[0][0] == outcomes[1][0]
@@ -98,7 +101,11 @@ def test_a_rule_based_strategy_gets_the_same_keys(unbroken, folder):
 
 def sweep_of(strategy):
     return Sweep(
-        Setting.of([TAPE], stack()), plan_folds(TAPE, 0.01, 0.005, 1, "anchored"), Recipe(), [0], strategy
+        Setting.of(TapeDataset([TAPE]), stack()),
+        plan_folds(TAPE, 0.01, 0.005, 1, "anchored"),
+        Recipe(),
+        [0],
+        strategy,
     )
 
 
@@ -134,5 +141,7 @@ def test_bad_input_gets_one_message(folder, flags, cause):
 def test_it_runs_on_real_files(sample_data, name, tmp_path):
     tape = tw.Tape.open(sample_data / "market/trades" / name)
     folds = plan_folds(tape, *default_windows(tape, None, None, 2), 2, "anchored")
-    result, _ = Sweep(Setting.of([tape], stack()), folds, Recipe(steps=1), [0]).run(in_this_process, tmp_path)
+    result, _ = Sweep(Setting.of(TapeDataset([tape]), stack()), folds, Recipe(steps=1), [0]).run(
+        in_this_process, tmp_path
+    )
     assert [fold["steps"] > 100 for fold in result["folds"]] == [True, True]

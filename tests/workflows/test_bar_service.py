@@ -21,14 +21,14 @@ from support.venue import HOUR
 WINDOW = 3
 
 
-def trend_follower(frame, path, **options):
+def trend_follower(frame, path, window=WINDOW, weight=1, **options):
     """Long while the window's returns add up to a gain, so it depends on its whole past."""
-    env = StockTradingEnv(frame, window_size=WINDOW, features="stationary", allocation="equal", **options)
+    env = StockTradingEnv(frame, window_size=window, features="stationary", allocation="equal", **options)
     assets = env.stock_dim
-    layer = torch.nn.Linear(assets * (WINDOW + 1), 2 * assets, bias=False).requires_grad_(False)
+    layer = torch.nn.Linear(assets * (window + 1), 2 * assets, bias=False).requires_grad_(False)
     layer.weight.zero_()
     for asset in range(assets):
-        layer.weight[2 * asset + 1, asset : assets * WINDOW : assets] = 1
+        layer.weight[2 * asset + 1, asset : assets * window : assets] = weight
     make_bundle(torch.nn.Sequential(layer), env).save(path)
     return env
 
@@ -94,11 +94,34 @@ async def test_limits_and_flattening_reach_the_spot_account(on_file):
     assert node.board.summary()["positions"] == {"T0": 0, "T1": 0}
 
 
-async def test_a_bar_bundle_is_not_swapped_in_or_traded_live(on_file):
+@pytest.mark.parametrize("source", ["bars", "tape"])
+async def test_a_bar_bundle_that_is_swapped_in_sees_the_bars_before_it(on_file, tmp_path, source):
+    """Its window is longer than the first policy's, which never trades."""
+    frame, data = pl.read_csv(tmp_path / "bars.csv"), {"bars": on_file[1]["bars"]}
+    trend_follower(frame, tmp_path / "long", window=9)
+    trend_follower(frame, tmp_path / "idle", window=1, weight=0)
+    if source == "tape":
+        tw.Bundle.load(tmp_path / "long").policy().follow_bars(frame).save(tmp_path / "tape")
+        data = {"tape": tmp_path / "tape"}
+
+    async def windows_seen(first, second=None):
+        seen = []
+        async with running_node(**data, policy=tmp_path / first, speed=100 * 86_400) as node:
+            node.bus.decisions.subscribe(lambda observation, *_: seen.append(observation[:-2].tolist()))
+            if second:
+                await until(lambda: len(seen) > 20)
+                await node.controller.swap((tmp_path / second).read_bytes(), allow_mismatch=False)
+            await node.task
+        return seen
+
+    unbroken, swapped = await windows_seen("long"), await windows_seen("idle", "long")
+    after = [window for window in swapped if len(window) == 18]
+    assert 10 < len(after) < len(unbroken) - 20
+    assert after == unbroken[-len(after) :]
+
+
+async def test_a_bar_bundle_is_not_traded_live(on_file):
     settings = on_file[1]
-    async with running_node(**settings, speed=1) as node:
-        with pytest.raises(tw.InputError, match="takes no other bundle"):
-            await node.controller.swap(settings["policy"].read_bytes(), allow_mismatch=False)
     exchange = {"name": "bybit", "url": "http://127.0.0.1:9"}
     with pytest.raises(tw.InputError, match="on paper only"):
         await finished(is_live=True, policy=settings["policy"], exchange=exchange, state="unused")

@@ -47,8 +47,7 @@ def costs_on_tape(rollout: Rollout, settings: PolicySettings, tape: Tape) -> dic
         kind: {"fills": int(at_fill.counts[place])} | {name: m.bps(place) for name, m in later.items()}
         for place, kind in ((1, "maker"), (0, "taker"))
     }
-    pnl = split_pnl(rollout, float(at_fill.gains.sum()))
-    return {"pnl": pnl} if tape.candle_ns else {"pnl": pnl, "markouts_bps": by_kind}  # their path is made up
+    return {"pnl": split_pnl(rollout, float(at_fill.gains.sum())), "markouts_bps": by_kind}
 
 
 class _Markout:

@@ -7,12 +7,10 @@ import numpy as np
 
 from tapewise.replay.tape import Tape
 from tapewise.strategies.bundles.bundle import Bundle
-from tapewise.strategies.bundles.manifest import BarManifest
 from tapewise.strategies.observation_builder import ObservationBuilder
 from tapewise.strategies.tasks.kinds import ExecuteTask
 from tapewise.strategies.tasks.sizes import quantity_worth
 from tapewise.training.envs.rebuilding import bundle_options
-from tapewise.training.envs.tasks import OPTIONS_OF
 from tapewise.training.learning.hyperparameters import (
     OF_CONTINUOUS_ACTIONS,
     names_for,
@@ -40,7 +38,7 @@ def recipe_from(bundle: Bundle, asked: Lessons) -> Lessons:
     for name in (name for name, own in network.items() if asked.set.get(name, own) != own):
         raise InputError(f"--set {name} cannot change with --from: the bundle has {network[name]}")
     stated = {name: getattr(asked, name) for name in asked.model_fields_set}
-    _refuse_changes(stated, {"history": len(stack)} | _shape_of(bundle))
+    _refuse_changes(stated, {"history": len(stack)} | manifest.fixed_flags())
     is_ours, names = manifest.training.get("learner") == "native", set(names_for("ppo")) - {*_OF_THE_DATA}
     if manifest.is_discrete or asked.is_always_discrete:
         refuse_for_discrete_actions(asked.set)
@@ -100,27 +98,6 @@ def _resized(bundle: Bundle, sizes: dict[int, float]) -> dict[str, Any]:
         resized = symbol.observation.model_copy(update={"max_position": sizes[symbol_id]})
         builders[symbol_id] = ObservationBuilder(**dict(resized))
     return {"max_position": sizes, "qty": sizes[bundle.symbol_ids[0]], "observation_builder": builders}
-
-
-def _shape_of(bundle: Bundle) -> dict[str, Any]:
-    """By the names of a recipe's fields."""
-    if isinstance(manifest := bundle._manifest, BarManifest):
-        return manifest.bars.model_dump(include={"window_size", "allocation", "turbulence_threshold"})
-    settings = manifest.settings
-    symbol, interval_ns = settings.symbols[bundle.symbol_ids[0]], settings.decision_interval_ns
-    return {
-        "features": symbol.observation.features,
-        "decision_interval": interval_ns,
-        "decide_every": None if interval_ns else settings.decide_every,
-        "max_offset_ticks": symbol.action.max_price_offset_ticks,
-        "decide_on": settings.decide_on,
-        "task": symbol.task.name,
-        "shared": settings.is_shared or None,
-        **symbol.task.model_dump(
-            include={"quote_size", "requote_ticks", "quantity", *OPTIONS_OF["portfolio"]}
-        ),
-        **({"within": symbol.task.duration_ns} if symbol.task.duration_ns else {}),
-    }
 
 
 def _refuse_changes(stated: dict[str, Any], own: Mapping[str, Any]) -> None:

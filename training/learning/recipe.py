@@ -71,6 +71,9 @@ class Lessons(Settings):
             refuse_for_discrete_actions(given)
         return self.model_copy(update={"set": settings.model_dump(mode="json", include={*given})})
 
+    def check_task(self) -> None:
+        """Unless that is a bundle's, whose training goes on."""
+
     def episode_steps(self, decisions: int) -> int:
         """A length that was stated holds, or is refused."""
         wanted, most = self.hyperparameters.episode_steps, max(decisions // 2, 1)

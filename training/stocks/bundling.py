@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tapewise.strategies.bundles.manifest import BarManifest, TrainingTape
+from tapewise.strategies.bars.manifest import BarManifest, training_tape_of
 from tapewise.training.stocks.setup import StockSetup
 
 
@@ -17,6 +17,6 @@ def manifest_of(env: StockSetup, **network: Any) -> BarManifest:
         observation_builder=None,
         venue=env.spot_stack("close").profile,
         equity=env.initial_amount,
-        tape=TrainingTape.of_bars(env._bars),
+        tape=training_tape_of(env._bars),
         **network,
     )

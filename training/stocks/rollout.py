@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from tapewise.replay.bars.bars import Bars, Floats
 from tapewise.replay.bars.prints import CLOSE_DELAY_NS
 from tapewise.replay.row_file import RowFile
+from tapewise.strategies.bars.manifest import BarManifest
 from tapewise.strategies.bundles.bundle import Bundle
-from tapewise.strategies.bundles.manifest import BarManifest
 from tapewise.strategies.policy import Model
 from tapewise.training.evaluation.baselines import Baselines, twin_shifts
 from tapewise.training.evaluation.rollout import StandIns

@@ -3,8 +3,8 @@
 from typing import Any
 
 from tapewise.replay.bars.bars import Bars
-from tapewise.strategies.bundles.bundle import NO_STATE_ON_BARS, Bundle
-from tapewise.strategies.bundles.manifest import BarManifest, TrainingTape
+from tapewise.strategies.bars.manifest import NO_STATE_ON_BARS, BarManifest, training_tape_of
+from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.training.learning.cautions import warn_of_dear_shares
 from tapewise.training.learning.rounds import Data, Job, learn
 from tapewise.training.stocks.recipe import BarRecipe
@@ -49,7 +49,7 @@ def train_on_bars(bars: Bars, job: Job) -> tuple[Bundle, dict[str, Any]]:
         earlier, count, episode_steps=recipe.episode_steps(split), full_info=False, **options
     )
     later = StockTradingEnv(bars.rows(slice(split, None)), **options)
-    data = Data(env, later, lambda model: [roll_out_bars(later, model)], TrainingTape.of_bars(bars))
+    data = Data(env, later, lambda model: [roll_out_bars(later, model)], training_tape_of(bars))
     bundle, facts = learn(data, job)
     manifest = bundle._manifest.model_copy(update={"venue": filling_at("close", stack).profile})
     return Bundle(manifest, bundle._arrays), facts

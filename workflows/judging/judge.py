@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-import numpy as np
-
 from tapewise.replay.source import Progress, no_progress
 from tapewise.training.evaluation.curves import Curve
 from tapewise.training.evaluation.evaluation import Evaluation, sampled_fills
@@ -109,9 +107,9 @@ def _brief(rollout: Rollout) -> dict[str, float]:
 
 
 def _warnings(contender: Contender, figures: dict[str, Any], case: Case, targets: Floats) -> Iterator[str]:
-    bars, steps = contender.bars, f"{case.measure.step}s"
+    steps = f"{case.measure.step}s"
     if case.seen_share:
-        overlap, later = ("the bars overlap", "later bars") if bars else ("the tape overlaps", "a later tape")
+        overlap, later = contender.data.overlap_words
         yield (
             f"{overlap} the training range in {share(case.seen_share)} of the {steps}. If it is the same "
             f"market, the return flatters the policy: evaluate on {later}"
@@ -120,11 +118,8 @@ def _warnings(contender: Contender, figures: dict[str, Any], case: Case, targets
     if not figures["fills"]:
         yield "no order filled"
     yield from contender.cautions()
-    if contender.is_on_candles and figures["verdict"] == "edge" and not contender.stack.profile.slippage_bps:
-        yield "candles show no spread, so these fills paid none: put half of it in the venue's slippage_bps"
     if case.is_liquidated:
         yield LIQUIDATED
     if figures["steps"] < MIN_STEPS:
         yield f"a verdict needs at least {MIN_STEPS} {steps}, and there are {figures['steps']}"
-    if bars and np.isnan(bars.open[~np.isnan(bars.close)]).mean() > 0.5:
-        yield "the bars lack usable opens, so the figures for the next open are those for the next close"
+    yield from contender.data.cautions(figures["verdict"], contender.stack.profile)

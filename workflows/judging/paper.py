@@ -17,7 +17,6 @@ from tapewise.service.engine.bus import EventBus
 from tapewise.service.engine.engine import Engine
 from tapewise.service.execution.paper import SimulatedBroker
 from tapewise.service.monitoring.decisions import DecisionPage, DecisionRecorder
-from tapewise.strategies.bars.policy import BarPolicy
 from tapewise.strategies.engine.state import Trader
 from tapewise.strategies.host import StrategyHost
 from tapewise.strategies.policy import RLPolicy
@@ -54,10 +53,12 @@ class PaperRun:
         registry = register(SymbolRegistry(), instruments, stack.venue_name())
         engine = Engine(SimulatedBroker(registry, bus, stack, keeps_fills=True))
         engine.symbol_names = {i: symbol.name for i, symbol in tape.symbols.items()}
-        # A bar policy decides at some of its trades, and says so afterwards, before its orders fill.
+        # One with a cadence of its own tells of each decision afterwards, before its orders fill.
         steps: _Steps
-        is_on_bars = isinstance(strategy, BarPolicy)
-        kind = StrategyHost if is_on_bars else partial(_NotingHost, note=lambda ts_ns: steps.note(ts_ns))
+        tells_afterwards = strategy._has_own_cadence
+        kind = (
+            StrategyHost if tells_afterwards else partial(_NotingHost, note=lambda ts_ns: steps.note(ts_ns))
+        )
         self.host = host = engine.add_strategy(strategy, kind)
         self.stats = engine.stats
         simulator, fills = stack._simulator, divert_fills(stack._simulator)
@@ -66,7 +67,7 @@ class PaperRun:
         self._pages, self._page_ends = RowFile(np.dtype(np.uint8)), [0]
         if keeps_decisions:
             self._recorder = DecisionRecorder(engine, self._keep_pages)
-        if is_on_bars:
+        if tells_afterwards:
             bus.decisions.subscribe(lambda *_: steps.note(host.now_ns))
         bus.decisions.subscribe(steps.note_action)
         bus.reports.subscribe(_end_at_liquidation)
@@ -79,7 +80,7 @@ class PaperRun:
             self._keep_pages()
         simulator.store_fills()
         account, last_ns = simulator.venue.account, max(tape._survey[i].last_ts_ns for i in strategy.symbols)
-        written = steps.finish(min(last_ns, simulator.venue.now_ns), is_on_bars)
+        written = steps.finish(min(last_ns, simulator.venue.now_ns), tells_afterwards)
         self.rollout = Rollout(
             written, fills, account.liquidations > 0, account.fees_paid, account.funding_paid
         )

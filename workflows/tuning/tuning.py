@@ -52,9 +52,12 @@ def tune(
     progress: Progress,
 ) -> Tuned:
     recipe = recipe.model_copy(update={"steps": recipe.steps or STEPS})
-    (*folds, last), trades = _folds(setting.tape, plan)
+    (*folds, last), trades = _folds(setting.data.tape, plan)
     space = Space(
-        recipe, min(fold.test_end_ns - fold.test_start_ns for fold in folds), trades, setting.tape.candle_ns
+        recipe,
+        min(fold.test_end_ns - fold.test_start_ns for fold in folds),
+        trades,
+        setting.data.tape.candle_ns,
     )
     identity = setting.identity() | recipe.model_dump(mode="json") | {"folds": folds}
     search = Search(setting, folds, space, Scores(record, identity, resume), recipe.seed, plan.batch)

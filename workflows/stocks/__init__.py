@@ -1,0 +1,1 @@
+"""The stock env and its files of bars, as a `Dataset`."""
