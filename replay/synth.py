@@ -79,6 +79,8 @@ def synthesize(
     if (kind := str(market).strip().lower().replace("_", "-")) == "avellaneda-stoikov":
         if symbols > 1:
             raise InputError("Avellaneda and Stoikov's market has one symbol")
+        if book:
+            raise InputError("--book is for the crypto market: Avellaneda and Stoikov's makes its own quotes")
         return Tape(quoting_market(int(trades), seed, signal, _start_ms(seed), note))
     if kind != "crypto":
         raise InputError(f"the market must be crypto or avellaneda-stoikov, not {market!r}")

@@ -47,6 +47,7 @@ _BaseUrl = Annotated[
 def download(
     symbols: _Symbols = None,
     *,
+    context: typer.Context,
     out: OutArgument,
     start: Annotated[datetime, _day("The first day, in UTC.")],
     end: Annotated[datetime | None, _day("The last day, which is included. Without it, one day.")] = None,
@@ -70,7 +71,8 @@ def download(
             f"name the folder to write after the symbols, as in: tapewise tape download {out} my-tape"
         )
     first, last, interval = start.date(), (end or start).date(), interval and interval.lower()
-    kinds = [kind.strip() for kind in ("klines" if interval and data == "trades" else data).split(",")]
+    is_unstated = getattr(context.get_parameter_source("data"), "name", None) == "DEFAULT"
+    kinds = [kind.strip() for kind in ("klines" if interval and is_unstated else data).split(",")]
     cache = (
         cache.expanduser() if cache else user_cache_path("tapewise") / ("candles" if exchange else "binance")
     )

@@ -8,7 +8,7 @@ from typing import Any
 
 import polars as pl
 
-from tapewise.replay.bars.columns import PRICE_NAMES, ROLES, Column, Sheet, labelled, plain
+from tapewise.replay.bars.columns import KNOWN, PRICE_NAMES, ROLES, Column, Sheet, labelled, plain
 from tapewise.replay.bars.layouts import candle_labels, place_of_tickers
 from tapewise.replay.tables.documents import documents
 from tapewise.replay.tables.frames import FRAME, from_pandas
@@ -63,6 +63,8 @@ def _relabelled(table: Table, given: str) -> list[str]:
             )
         return [item if plain(item) else "" for item in items]
     roles = {column_called(table, name.strip()): role for role, _, name in (i.partition("=") for i in items)}
+    for role in (role for role in roles.values() if plain(role) not in KNOWN):
+        raise InputError(f"--columns has the unknown role {role!r}. Those of candles are {', '.join(ROLES)}")
     rivals = {name for names in ROLES.values() if {*map(plain, roles.values())} & {*names} for name in names}
     return [roles.get(name, "" if plain(name) in rivals else name) for name in table.columns]
 

@@ -102,10 +102,14 @@ def _for_given_symbol(sheet: Sheet, options: BarOptions, name: str | None) -> Ba
 
 
 def _with_counted_times(sheet: Sheet, given: ImportOptions) -> Sheet:
-    if not (dates := sheet.find(ROLES["date"])):
-        return sheet
-    times = TimeReader(given.time_unit, given.timezone).read(dates.cells).cast(pl.Datetime("ns", "UTC"))
-    return replace(sheet, columns=[c._replace(cells=times) if c is dates else c for c in sheet.columns])
+    dates = cells.date_cells(sheet)
+    if not any(column.cells is dates for column in sheet.columns) or dates is None:
+        raise InputError(
+            f"--time-unit needs one column of times, and {sheet.name} shows none: name it, as in "
+            "--columns date=COLUMN"
+        )
+    times = TimeReader(given.time_unit, given.timezone).read(dates).cast(pl.Datetime("ns", "UTC"))
+    return replace(sheet, columns=[c._replace(cells=times) if c.cells is dates else c for c in sheet.columns])
 
 
 def _extra_columns(sheet: Sheet, rows: Rows, options: BarOptions) -> list[int]:

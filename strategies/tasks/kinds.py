@@ -43,6 +43,7 @@ class _Task(Settings):
     notes: ClassVar[tuple[str, ...]] = ()  # what a judged run takes down at each step
     table: ClassVar[str | None] = None  # the one of a symbol's state that it fills
     has_own_reward: ClassVar[bool] = False  # other than the change in equity
+    has_limit_orders: ClassVar[bool] = True
 
     @property
     def duration_ns(self) -> int:
@@ -210,7 +211,7 @@ class PortfolioTask(_Task):
     max_weight: float = Field(default=1.0, gt=0, le=1_000)
     no_trade_band: float = Field(default=0.25, ge=0, le=1_000)  # of an equal share of the cap
 
-    axes, table = (Axis("action", "weight"),), "weighting"
+    axes, table, has_limit_orders = (Axis("action", "weight"),), "weighting", False
     gist: ClassVar[str] = "weight that it asked for"
 
     def bounds(self, max_offset: int) -> list[tuple[float, float]]:

@@ -60,6 +60,12 @@ async def test_a_download_goes_on_from_its_last_whole_row_and_waits_for_a_candle
     assert pl.read_csv(file)["timestamp"].max() * 10**6 + MINUTE <= END_NS
 
 
+def test_flags_that_would_change_nothing_are_refused(tmp_path):
+    flags = "--start", "2026-01-01", "--interval", "5m", "--base-url", "http://127.0.0.1:9"
+    assert "klines" in refusal("tape", "download", "AAAUSDT", tmp_path / "tape", *flags, "--data", "trades")
+    assert "--book" in refusal("tape", "synth", tmp_path / "tape", "--book", "--market", "avellaneda-stoikov")
+
+
 def test_klines_from_the_archive(tmp_path):
     rows = coin(1, 288, 0).drop("symbol").with_columns(*(pl.lit(0).alias(str(n)) for n in range(6)))
     with serving_archive() as archive:

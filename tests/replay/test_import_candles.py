@@ -210,3 +210,12 @@ def test_a_rising_candle_prints_its_low_first_and_a_falling_one_its_high(candle,
     since_open = events[events["ts_ns"] > ROWS[1][0] * 10**6]
     *inside, at_close = (since_open["price"] / SCALE).tolist()
     assert (inside, at_close) == (path, candle[-1])
+
+
+def test_a_time_unit_needs_its_column_and_an_unknown_role_is_refused():
+    frame = frame_of([10, 11, 12], span=1_000 * MINUTE).rename({"timestamp": "when"})
+    with pytest.raises(tw.InputError, match="date=COLUMN"):
+        tw.import_files(frame, time_unit="us")
+    assert tw.import_files(frame, time_unit="us", columns="date=when,close=close").candle_ns == MINUTE
+    with pytest.raises(tw.InputError, match="unknown role 'opne'"):
+        tw.import_files(frame, columns="close=close,opne=open")

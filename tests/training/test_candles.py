@@ -173,3 +173,24 @@ def test_train_finds_a_planted_signal_with_the_defaults():
     result = tw.evaluate(bundle, later)
     assert (result.verdict, bundle.info()["settings"]["decision_interval_ns"]) == ("edge", 5 * MINUTE)
     assert result.fills["side"].n_unique() == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "idle"),
+    [
+        ({}, {"reduce_variance": True}),
+        ({"task": "portfolio"}, {"max_price_offset_ticks": 5}),
+        ({"task": "execute", "quantity": 0.01, "within": "5s"}, {"episode_steps": 9}),
+    ],
+)
+def test_an_option_that_a_task_has_no_use_for_is_refused(options, idle):
+    tape = tw.synthesize(trades=2_000, seed=1)
+    FloxTradingEnv.from_venue_stack(stack(), tape=tape, **options)
+    with pytest.raises(tw.InputError, match=f"{next(iter(idle))} does not go with the task"):
+        FloxTradingEnv.from_venue_stack(stack(), tape=tape, **options, **idle)
+
+
+def test_a_candle_bundle_is_gated_with_no_tape():
+    bundle = tw.train(tape_of(coin(1, 3_000, 0, signal=0.6)), steps=20_000, max_offset_ticks=0)
+    result = tw.gate(bundle)
+    assert (result.passed, result.fills > 20) == (True, True)

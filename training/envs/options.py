@@ -110,6 +110,7 @@ class EnvOptions:
                 vars(self) | {name: each[symbol_id] for name, each in own.items()} | {"features": features}
             )
             task, values["max_position"] = task_and_limit(values, symbol_id)
+            values["max_price_offset_ticks"] *= task.has_limit_orders
             values["qty"] = self.qty if self.action_mode == "discrete" else None
             action = ActionSettings.checked(**{name: values[name] for name in ActionSettings.model_fields})
             if isinstance(builder := builders.get(symbol_id), ObservationBuilder):

@@ -26,7 +26,7 @@ from tapewise.training.envs.events import EnvEvents, joined_tape, opened
 from tapewise.training.envs.formulas import Tables
 from tapewise.training.envs.options import EnvOptions, warn_of_coarse_ticks
 from tapewise.training.envs.starts import Span, Starts, new_episode
-from tapewise.training.envs.tasks import check_possible
+from tapewise.training.envs.tasks import check_possible, refuse_idle_options
 from tapewise.venue.blueprint import Blueprint
 from tapewise.venue.errors import InputError
 from tapewise.venue.events import Events
@@ -55,6 +55,7 @@ class EnvSetup(EnvOptions):
             tapes is not None,
             sources[min(sources)].candle_ns,
         )
+        refuse_idle_options(self._settings.task, options)
         self._feed, self._table = self._open(sources)
         if stack:
             self._fit_task(stack)

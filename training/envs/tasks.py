@@ -37,6 +37,17 @@ def refuse_others_options(name: str, given: Mapping[str, Any], spelling: str = "
             raise InputError(f"{shown} is for the task {other}, and this is {name}")
 
 
+def refuse_idle_options(task: Task, given: Mapping[str, Any]) -> None:
+    """Those that most tasks take, and that would change nothing in this one."""
+    for option, is_idle, why in (
+        ("reduce_variance", not task.has_own_reward, "its reward is the change in equity"),
+        ("episode_steps", task.duration_ns, "an episode is one parent order"),
+        ("max_price_offset_ticks", not task.has_limit_orders, "it sends only market orders"),
+    ):
+        if is_idle and given.get(option):
+            raise InputError(f"{option} does not go with the task {task.name}: {why}")
+
+
 def task_and_limit(values: Mapping[str, Any], symbol_id: int) -> tuple[Task, float]:
     """A symbol's task, and its largest position. `task` may also hold each symbol's, ready made."""
     limit = values["max_position"]

@@ -65,7 +65,7 @@ def train(
     env = SampledEnv(
         stack,
         envs,
-        episode_steps=None if recipe.task == "execute" else steps,
+        episode_steps=None if recipe.within else steps,
         full_info=False,
         threads=recipe.threads,
         **source(past),

@@ -17,12 +17,12 @@ from numpy.typing import NDArray
 from tapewise.replay.row_file import RowFile
 from tapewise.replay.rules import trading_ns
 from tapewise.replay.tape import Tape
-from tapewise.strategies.engine.baselines import Baseline
 from tapewise.strategies.engine.parent import PARENT_NOTES
 from tapewise.strategies.models import Model
 from tapewise.strategies.settings import PolicySettings
 from tapewise.strategies.tasks.kinds import ExecuteTask
 from tapewise.strategies.tasks.parent_order import OrderSeries, size_caution
+from tapewise.strategies.tasks.rules import ALGORITHMS
 from tapewise.training.envs.streamed import StreamedEnv
 from tapewise.training.evaluation.baselines import BaselineJob, Baselines
 from tapewise.training.evaluation.intervals import Estimate
@@ -36,7 +36,7 @@ from tapewise.venue.messages import BUY, SELL
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.units import SCALE, SECOND_NS
 
-BASELINES = {"twap": Baseline.TWAP, "passive_twap": Baseline.PASSIVE_TWAP, "pov": Baseline.POV}
+BASELINES = {name.replace("-", "_"): baseline for name, baseline in ALGORITHMS.items()}
 _MEANS = PARENT_NOTES[1:]
 _WINDOW = np.dtype(
     [("window", "i8"), ("start_ns", "i8"), ("orders", "i8"), *((name, "f8") for name in _MEANS)]
