@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from tapewise.runner import Broker
-from tapewise.service.adapters.clients import gateway_for
+from tapewise.service.adapters.clients import gateway_for, with_markets_of
+from tapewise.service.config import Margin
 from tapewise.service.engine.bus import EventBus
 from tapewise.service.engine.compiling import load_engine
 from tapewise.service.execution.live.broker import LiveBroker
@@ -15,6 +16,7 @@ from tapewise.service.persistence.journal import Journal
 from tapewise.service.risk.limits import RiskLimits, checked_limits
 from tapewise.venue.instruments import SymbolRegistry
 from tapewise.venue.messages import fill_dict
+from tapewise.venue.validation import explained
 
 
 class CcxtBroker(Broker):
@@ -33,9 +35,15 @@ class CcxtBroker(Broker):
         state: str | os.PathLike[str] | None = None,
         limits: RiskLimits | Mapping[str, Any] | None = None,
         allow_untested: bool = False,
+        leverage: float | None = None,
+        margin_mode: str | None = None,
     ) -> None:
-        gateway = gateway_for(exchange, allow_untested)
-        super().__init__(LiveBroker(registry, EventBus(), gateway, checked_limits(limits), keeps_fills=True))
+        gateway = gateway_for(with_markets_of(exchange, (i.name for i in registry)), allow_untested)
+        with explained(Margin, "bad setting"):
+            margin = Margin.model_validate({"leverage": leverage, "margin_mode": margin_mode})
+        super().__init__(
+            LiveBroker(registry, EventBus(), gateway, checked_limits(limits), margin=margin, keeps_fills=True)
+        )
         self._folder = None if state is None else Path(state).expanduser()
         self._resources = AsyncExitStack()
 

@@ -13,7 +13,7 @@ from tapewise.venue.engine.book import best_price
 from tapewise.venue.engine.calls import dispatch_events, pass_time
 from tapewise.venue.events import Events, Kind
 from tapewise.venue.instruments import Instrument
-from tapewise.venue.messages import BUY, MARKET_PRICE, SELL, Report, Request, Status, Tif, is_final
+from tapewise.venue.messages import BUY, NO_PRICE, SELL, Report, Status, Tif, is_final, new_order
 from tapewise.venue.profile import VenueProfile
 from tapewise.venue.simulator import Simulator
 from tapewise.venue.units import SCALE, SECOND_NS
@@ -79,7 +79,7 @@ class Recording:
         return moments
 
     def market_orders(self, moments: list[Moment], notional: float) -> list[Trial]:
-        return [Trial(m, side, self._qty(m, notional), MARKET_PRICE) for m in moments for side in (BUY, SELL)]
+        return [Trial(m, side, self._qty(m, notional), NO_PRICE) for m in moments for side in (BUY, SELL)]
 
     def resting_orders(
         self, moments: list[Moment], notionals: Iterable[float], behind_bps: float
@@ -108,9 +108,9 @@ class Recording:
         return outcomes
 
     def _try(self, simulator: Simulator, trial: Trial, events: Events, start: int, stop: int) -> Outcome:
-        tif = Tif.GTC if trial.price == MARKET_PRICE else Tif.POST_ONLY
+        tif = Tif.GTC if trial.price == NO_PRICE else Tif.POST_ONLY
         pass_time(simulator.venue, trial.moment.ts_ns)
-        simulator.send(Request(1, self.symbol.symbol_id, trial.side, trial.price, trial.qty, tif, False))
+        simulator.send(new_order(1, self.symbol.symbol_id, trial.side, trial.price, trial.qty, tif, False))
         reports = simulator.reports = []
         while (start := dispatch_events(simulator.venue, events, start, stop) + 1) <= stop:
             simulator.collect_reports()

@@ -26,7 +26,7 @@ def instruments_of(tape: Tape, profile: VenueProfile) -> list[Instrument]:
 def rules_of(symbol: TapeSymbol, profile: VenueProfile) -> Instrument:
     # The presets' minimums are in dollars, which mean nothing for a pair quoted in a coin.
     minimum = profile.min_notional_for(symbol.name) if "USD" in (symbol.name or "USD").upper() else None
-    lot = symbol.lot_size or (1.0 if profile.market == "spot" else None)  # there, no lot means whole shares
+    lot = symbol.lot_size or (1.0 if profile.holds_shares else None)  # there, no lot means whole shares
     return Instrument(symbol.symbol_id, symbol.tick_size or 1e-8, lot, minimum, symbol.name)
 
 

@@ -22,7 +22,7 @@ from tapewise.strategies.tasks.parent_order import ParentOrder
 from tapewise.strategies.tasks.rules import ExecutionAlgorithm
 from tapewise.venue.errors import InputError
 from tapewise.venue.formatting import quantity
-from tapewise.venue.profile import VenueProfile
+from tapewise.venue.profile import MarginMode, VenueProfile
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.validation import Settings, explained, read_toml
 
@@ -56,7 +56,17 @@ class BarsConfig(BaseModel):
     file: Path
 
 
-class ExchangeConfig(Settings):
+class Margin(Settings):
+    """What is None is left as the account has it."""
+
+    leverage: float | None = Field(default=None, ge=1, le=1_000)
+    margin_mode: MarginMode | None = None
+
+    def stated(self) -> dict[str, Any]:
+        return self.model_dump(include={"leverage", "margin_mode"}, exclude_none=True)
+
+
+class ExchangeConfig(Margin):
     name: str
     symbols: tuple[str, ...] = ()  # by default, a bundle's
     url: str | None = None

@@ -6,7 +6,7 @@ from tapewise.strategies.actions import DiscreteActions, continuous_action, numb
 from tapewise.strategies.engine.decoding import Intent, decode, is_finite, is_in_range
 from tapewise.strategies.engine.state import Rules
 from tapewise.strategies.settings import ActionSettings, ReferencePrice
-from tapewise.venue.messages import MARKET_PRICE, SIDE_NAMES, TIF_NAMES, Tif
+from tapewise.venue.messages import NO_PRICE, SIDE_NAMES, TIF_NAMES, Tif
 from tapewise.venue.units import SCALE, positive_units, to_units
 
 
@@ -41,7 +41,7 @@ class ActionDecoder:
             self._discrete.one(numbers) if numbers.size == 1 else continuous_action(numbers)
         ).tolist()
         mid, position = positive_units(mid_price, "mid_price"), to_units(current_position, "current_position")
-        intent = Intent(position, 0, 0, MARKET_PRICE, 0, Tif.GTC)
+        intent = Intent(position, 0, 0, NO_PRICE, 0, Tif.GTC)
         if is_finite(share, offset, tif):
             if not is_in_range(self._rules, share, offset, tif):
                 warn_of_clipping()

@@ -44,15 +44,15 @@ class Momentum(Strategy):
         fast += (trade.price - fast) / self.fast_trades
         slow += (trade.price - slow) / self.slow_trades
         self._averages[trade.symbol] = [fast, slow]
-        lead_bps = (fast / slow - 1) * _BPS
-        if (
-            abs(lead_bps) <= self.threshold_bps
-            or lead_bps * ctx.position > 0
-            or self.open_orders(trade.symbol)
-        ):
+        if abs(lead_bps := (fast / slow - 1) * _BPS) <= self.threshold_bps:
             return
-        emit = self.emit_market_buy if lead_bps > 0 else self.emit_market_sell
-        emit(trade.symbol, abs(ctx.position) + quantity_worth(self.notional, trade.price, ctx.lot_size))
+        if lead_bps * (held := ctx.tradable_position) > 0 or self.open_orders(trade.symbol):
+            return
+        qty = quantity_worth(self.notional, trade.price, ctx.lot_size)
+        if lead_bps > 0:
+            self.emit_market_buy(trade.symbol, abs(held) + qty)
+        elif held or ctx.can_short:
+            self.emit_market_sell(trade.symbol, held + qty * ctx.can_short)
 
     def get_state(self) -> dict[str, Any]:
         return {str(symbol): list(averages) for symbol, averages in self._averages.items()}
@@ -91,7 +91,8 @@ class MarketMaker(Strategy):
         room = (self.max_inventory_orders - 0.5) * qty
         if ctx.position < room and bid > 0:
             self.emit_limit_buy(symbol, bid, qty, "post_only")
-        if ctx.position > -room:
+        qty = qty if ctx.can_short else min(qty, ctx.tradable_position)
+        if ctx.position > -room and qty:
             self.emit_limit_sell(symbol, ask, qty, "post_only")
 
     def get_state(self) -> dict[str, Any]:

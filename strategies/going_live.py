@@ -8,7 +8,7 @@ from tapewise.strategies.engine.tracker import track
 from tapewise.strategies.settings import ActionSettings, PolicySettings
 from tapewise.venue.errors import InputError
 from tapewise.venue.instruments import Instrument, step_units
-from tapewise.venue.messages import MARKET_PRICE, Request, Tif
+from tapewise.venue.messages import Request, can_rest, is_stop
 
 RULES = "tick_size", "lot_size", "min_notional"
 
@@ -32,9 +32,11 @@ def within_venue_rules(settings: PolicySettings, listed: Sequence[Instrument]) -
 
 def track_recovered(trader: Trader, order: Request) -> bool:
     """Return whether there was room. Its offset is not known, so the next decision replaces it."""
+    if is_stop(order.type):
+        return False
     symbol = trader.symbols[symbol_index(trader, order.symbol_id)]
     slot: int | None = NO_SLOT
-    if order.price != MARKET_PRICE and order.tif != Tif.IOC:
+    if can_rest(order.type, order.tif):
         taken = {symbol.tracked[index].slot for index in range(symbol.order_count)}
         slot = next((free for free in range(symbol.rules.slots) if free not in taken), None)
     if symbol.order_count == len(symbol.tracked):

@@ -24,6 +24,8 @@ _new = object.__new__
 
 
 class Router(Protocol):
+    is_spot: bool
+
     @property
     def next_order_id(self) -> int: ...
 
@@ -54,6 +56,8 @@ class StrategyHost:
         )
         self.trader = trader = strategy._new_trader(instruments)
         trader.wallet = trader.opening_wallet = wallet
+        for symbol in trader.symbols:
+            symbol.rules.is_spot = router.is_spot
         pairs = zip(trader.symbols, instruments, strict=True)
         self.contexts = {instrument.symbol_id: SymbolContext(own, instrument) for own, instrument in pairs}
         self.open_orders: dict[int, Request] = {}  # as the strategy knows them, which can lag the portfolio
@@ -156,7 +160,7 @@ class StrategyHost:
         dispatch_report(self.trader, report)
         if is_final(report):
             self.open_orders.pop(report.order_id, None)
-        elif report.status == _FILL:
+        elif report.status == _FILL and report.order_id in self.open_orders:
             self.open_orders[report.order_id] = self.open_orders[report.order_id]._replace(qty=report.leaves)
         if self.wants_reports and (context := self.contexts.get(report.symbol_id)):
             event, self.now_ns = order_event(report), report.ts_ns

@@ -13,6 +13,7 @@ from tapewise.strategies.engine.observation import SLOT_WIDTH
 from tapewise.strategies.engine.state import Rules, SymbolState, Trader
 from tapewise.strategies.formulas.files import BuiltIn, read_features
 from tapewise.strategies.formulas.formula_set import FormulaSet, formula_set
+from tapewise.strategies.stop_loss import StopLossPct
 from tapewise.strategies.tasks.kinds import Amount, PortfolioTask, PositionTask, Task
 from tapewise.venue.compiler import TableSize
 from tapewise.venue.engine.book import BOOK_DEPTH, ladder_rows
@@ -137,6 +138,7 @@ class PolicySettings(Settings):
     is_shared: bool = Field(
         default=False, exclude_if=lambda own: not own
     )  # one network takes each symbol in turn
+    stop_loss_pct: StopLossPct | None = Field(default=None, exclude_if=lambda own: own is None)
     reward: str | None = None
     # The venue's, for formulas, until the market's own settlements say otherwise.
     funding_interval_ns: int = Field(default=DAY_NS // 3, ge=10**9, le=10**18)
@@ -154,6 +156,8 @@ class PolicySettings(Settings):
             raise ValueError("every symbol must have the same task")
         if self.is_shared and (self.task.has_own_reward or not self.is_keyed):
             raise ValueError("only a position or a portfolio, keyed by symbol, can share a network")
+        if self.stop_loss_pct and self.task.duration_ns:
+            raise ValueError("stop_loss_pct would undo a parent order, so it does not go with that task")
         if self.task.features and self.is_keyed:
             raise ValueError(f"the task {self.task.name} is for one symbol")
         if formulas := self.formulas(with_reward=True):

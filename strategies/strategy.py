@@ -1,6 +1,6 @@
 """The base of everything that a Runner hosts."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from tapewise.strategies.engine.state import Trader
@@ -10,7 +10,7 @@ from tapewise.strategies.views import OrderEvent, Signal, SymbolContext, Trade
 from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.events import Events
 from tapewise.venue.instruments import Instrument
-from tapewise.venue.messages import MAX_SYMBOL_ID, Request, cancel_request, order_request
+from tapewise.venue.messages import MAX_SYMBOL_ID, Request, cancel_request, order_request, stop_request
 from tapewise.venue.units import whole_number
 
 if TYPE_CHECKING:
@@ -58,20 +58,43 @@ class Strategy:
     def set_state(self, state: dict[str, Any]) -> None: ...
 
     def emit_market_buy(self, symbol: int, quantity: float, *, reduce_only: bool = False) -> int:
-        return self._emit_order(symbol, "buy", None, quantity, "gtc", reduce_only)
+        return self._emit(order_request, symbol, "buy", None, quantity, "gtc", reduce_only)
 
     def emit_market_sell(self, symbol: int, quantity: float, *, reduce_only: bool = False) -> int:
-        return self._emit_order(symbol, "sell", None, quantity, "gtc", reduce_only)
+        return self._emit(order_request, symbol, "sell", None, quantity, "gtc", reduce_only)
 
     def emit_limit_buy(
         self, symbol: int, price: float, quantity: float, tif: str = "gtc", *, reduce_only: bool = False
     ) -> int:
-        return self._emit_order(symbol, "buy", price or 0.0, quantity, tif, reduce_only)
+        return self._emit(order_request, symbol, "buy", price or 0.0, quantity, tif, reduce_only)
 
     def emit_limit_sell(
         self, symbol: int, price: float, quantity: float, tif: str = "gtc", *, reduce_only: bool = False
     ) -> int:
-        return self._emit_order(symbol, "sell", price or 0.0, quantity, tif, reduce_only)
+        return self._emit(order_request, symbol, "sell", price or 0.0, quantity, tif, reduce_only)
+
+    def emit_stop_buy(
+        self,
+        symbol: int,
+        trigger_price: float,
+        quantity: float,
+        *,
+        reduce_only: bool = False,
+        trigger: str = "last",
+    ) -> int:
+        """A market order once the last price, or with `trigger="mark"` the mark, has risen to that."""
+        return self._emit(stop_request, symbol, "buy", trigger_price, quantity, trigger, reduce_only)
+
+    def emit_stop_sell(
+        self,
+        symbol: int,
+        trigger_price: float,
+        quantity: float,
+        *,
+        reduce_only: bool = False,
+        trigger: str = "last",
+    ) -> int:
+        return self._emit(stop_request, symbol, "sell", trigger_price, quantity, trigger, reduce_only)
 
     def emit_cancel(self, order_id: int) -> None:
         """Does nothing if the order has ended, or is not this strategy's."""
@@ -88,14 +111,12 @@ class Strategy:
         orders = list(self._hosted().open_orders.values())  # at once, as `flatten` adds from another thread
         return [Signal(order) for order in orders if symbol is None or order.symbol_id == symbol]
 
-    def _emit_order(
-        self, symbol: int, side: str, price: float | None, quantity: float, tif: str, reduce_only: bool
-    ) -> int:
+    def _emit(self, checked: Callable[..., Request], symbol: int, *terms: Any) -> int:
         host = self._hosted()
         if symbol not in host.contexts:
             raise InputError(f"{type(self).__name__} trades the symbols {self.symbols}, not {symbol!r}")
         order_id = host.router.next_order_id
-        host.router.send(host, order_request(order_id, int(symbol), side, price, quantity, tif, reduce_only))
+        host.router.send(host, checked(order_id, int(symbol), *terms))
         return order_id
 
     def _hosted(self) -> StrategyHost:

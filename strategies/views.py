@@ -4,18 +4,22 @@ from dataclasses import dataclass
 
 from tapewise.strategies.engine.calls import touch_price
 from tapewise.strategies.engine.state import SymbolState
+from tapewise.venue.engine.admission import meets_minimum
 from tapewise.venue.engine.position import unrealized_pnl
-from tapewise.venue.instruments import Instrument
+from tapewise.venue.instruments import Instrument, step_units
 from tapewise.venue.messages import (
     BUY,
     REASON_NAMES,
     SELL,
     SIDE_NAMES,
     TIF_NAMES,
+    TYPE_NAMES,
+    OrderType,
     Report,
     Request,
     Status,
     is_final,
+    is_stop,
 )
 from tapewise.venue.units import SCALE
 
@@ -92,8 +96,8 @@ class Signal:
 
     @property
     def order_type(self) -> str:
-        """`market`, `limit` or `cancel`."""
-        return "limit" if self._request.price else "market" if self._request.side else "cancel"
+        """`market`, `limit`, `stop` or `cancel`."""
+        return TYPE_NAMES[self._request.type]
 
     @property
     def side(self) -> str | None:
@@ -102,7 +106,17 @@ class Signal:
     @property
     def price(self) -> float:
         """0 unless it is a limit order."""
-        return self._request.price / SCALE
+        return 0.0 if is_stop(self._request.type) else self._request.price / SCALE
+
+    @property
+    def trigger_price(self) -> float:
+        """0 unless it is a stop."""
+        return self._request.price / SCALE if is_stop(self._request.type) else 0.0
+
+    @property
+    def trigger(self) -> str | None:
+        """The price that a stop watches: `last` or `mark`."""
+        return {OrderType.STOP.value: "last", OrderType.STOP_ON_MARK.value: "mark"}.get(self._request.type)
 
     @property
     def quantity(self) -> float:
@@ -118,7 +132,9 @@ class Signal:
 
     def __repr__(self) -> str:
         terms = f" {self.side} {self.quantity}" if self.side else ""
-        limit = f" at {self.price} {self.tif}" if self.price else ""
+        limit = (
+            f" at {self.price} {self.tif}" if self.price else f" at {self.trigger_price}" * bool(self.trigger)
+        )
         return f"<Signal {self.order_id}: {self.order_type}{terms}{limit}, symbol {self.symbol}>"
 
 
@@ -128,12 +144,20 @@ class SymbolContext:
     def __init__(self, symbol: SymbolState, instrument: Instrument) -> None:
         self.symbol_id, self.symbol = instrument.symbol_id, instrument.name
         self.tick_size, self.lot_size = instrument.tick_size, instrument.lot_size
-        self.min_notional = instrument.min_notional
+        self.min_notional, self.can_short = instrument.min_notional, not symbol.rules.is_spot
         self._position, self._data, self._prints = symbol.position, symbol.data, symbol.data.prints
 
     @property
     def position(self) -> float:
         return self._position.qty / SCALE
+
+    @property
+    def tradable_position(self) -> float:
+        """On spot, without the dust: what is below a lot, or worth less than the smallest order."""
+        if self.can_short:
+            return self._position.qty / SCALE
+        qty = self._position.qty - self._position.qty % step_units(self.lot_size, "lot_size")
+        return qty / SCALE * meets_minimum(self._prints.last_price, qty, self.min_notional or 0.0)
 
     @property
     def entry_price(self) -> float:

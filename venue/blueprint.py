@@ -14,7 +14,7 @@ from tapewise.venue.engine.rate_limits import ring_of, set_rate_limit
 from tapewise.venue.engine.reports import FILLS_TO_DRAIN, MAX_DELAYED_REPORTS
 from tapewise.venue.engine.spot import BY_TIER
 from tapewise.venue.engine.state import Bracket, FeeTier, Market, Outage, Settlement, Venue
-from tapewise.venue.instruments import Instrument, minimum_notional, step_units
+from tapewise.venue.instruments import Instrument, in_whole_shares, minimum_notional, step_units
 from tapewise.venue.profile import LatencyDistribution, MarginBracket, VenueProfile
 from tapewise.venue.units import MS_NS, NEVER_NS, SECOND_NS
 
@@ -42,6 +42,7 @@ class Blueprint:
     def write_settings(self, venue: Venue) -> None:
         profile, model = self.profile, venue.model
         model.is_spot, model.fills_at_close = profile.market == "spot", profile.fill == "close"
+        model.holds_shares, model.takes_fee_in_coin = profile.holds_shares, profile.fee_currency == "received"
         model.slippage_rate = profile.slippage_bps / _BPS
         model.impact_rate = profile.impact_bps / _BPS
         model.depth_factor = profile.depth_factor
@@ -74,10 +75,10 @@ class Blueprint:
     def _write_market(self, market: Market, instrument: Instrument) -> None:
         market.symbol_id = instrument.symbol_id
         market.data.tick = step_units(instrument.tick_size, "tick_size")
-        whole_share = 1.0 if self.profile.market == "spot" else None
-        market.lot = step_units(instrument.lot_size or whole_share, "lot_size")
+        market.lot = step_units(in_whole_shares(instrument, self.profile.holds_shares).lot_size, "lot_size")
         costs = self.profile.own_costs(instrument.symbol_id, instrument.name)
         market.buy_cost, market.sell_cost = (BY_TIER if cost is None else cost for cost in costs)
+        market.is_isolated = self.profile.margin_mode == "isolated"
         market.min_notional = minimum_notional(instrument.min_notional)
 
         brackets, floor, rate, discount = self._brackets(instrument), 0.0, 0.0, 0.0

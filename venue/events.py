@@ -33,6 +33,7 @@ Events: TypeAlias = NDArray[np.void]
 # As a row's `instrument`. Such a trade lies inside a candle, where nobody can decide. Such a mark is no
 # price, but the value of one of a candle's extra columns.
 IN_CANDLE = 128
+CLOSE_LEAD_NS = 1_000_000  # a candle prints its close this long before its end, which is a whole second
 
 # One funding settlement of one symbol. A positive rate means that longs pay.
 FUNDING = np.dtype([("ts_ns", "<i8"), ("symbol_id", "<i8"), ("rate", "<f8")])

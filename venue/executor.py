@@ -12,8 +12,10 @@ from tapewise.venue.messages import (
     cancel_request,
     checked_order_id,
     fill_dict,
+    is_cancel,
     order_request,
     snapshot_events,
+    stop_request,
     trade_event,
 )
 from tapewise.venue.simulator import Simulator
@@ -36,12 +38,17 @@ class Executor:
         symbol: int = 1,
         tif: str = "gtc",
         reduce_only: bool = False,
+        trigger: str = "last",
     ) -> None:
-        """A market order's price is ignored. `reports()` tells what became of the order."""
-        if str(type).lower() not in ("market", "limit"):
-            raise InputError(f"type must be 'market' or 'limit', not {type!r}")
-        limit = (price or 0.0) if type.lower() == "limit" else None
-        request = order_request(id, self._listed(symbol), side, limit, quantity, tif, reduce_only)
+        """A market order's price is ignored, and a stop's is its trigger. `reports()` tells the outcome."""
+        kind, symbol = str(type).lower(), self._listed(symbol)
+        if kind in ("stop", "stop_market"):
+            request = stop_request(id, symbol, side, price or 0.0, quantity, trigger, reduce_only)
+        elif kind in ("market", "limit"):
+            limit = (price or 0.0) if kind == "limit" else None
+            request = order_request(id, symbol, side, limit, quantity, tif, reduce_only)
+        else:
+            raise InputError(f"type must be 'market', 'limit' or 'stop', not {type!r}")
         self._simulator.send(request)
 
     def cancel_order(self, order_id: int) -> None:
@@ -111,5 +118,5 @@ class Executor:
         working = (venue.orders[index] for index in range(venue.order_count))
         sent = (venue.requests[index].request for index in range(venue.inbound.first, venue.inbound.end))
         return {order.order_id: order.symbol_id for order in working} | {
-            request.order_id: request.symbol_id for request in sent if request.side
+            request.order_id: request.symbol_id for request in sent if not is_cancel(request)
         }

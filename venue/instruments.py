@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import SupportsIndex
 
 from tapewise.venue.errors import InputError
@@ -84,3 +84,8 @@ class SymbolRegistry:
 def plain_name(name: str | None) -> str:
     """BTC/USDT:USDT, btc-usdt and BTCUSDT are one symbol."""
     return re.sub(r"[^A-Z0-9]", "", (name or "").partition(":")[0].upper())
+
+
+def in_whole_shares(instrument: Instrument, is_share: bool) -> Instrument:
+    """Unless it states a lot."""
+    return replace(instrument, lot_size=instrument.lot_size or 1.0) if is_share else instrument

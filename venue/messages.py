@@ -21,8 +21,16 @@ from tapewise.venue.units import (
 
 BUY = 1
 SELL = -1
-MARKET_PRICE = 0
+NO_PRICE = 0  # of a market order
 MAX_SYMBOL_ID = 2**32 - 1
+
+
+class OrderType(IntEnum):
+    CANCEL = 0  # no order, but the request to end one
+    MARKET = 1
+    LIMIT = 2
+    STOP = 3  # it becomes a market order when a trade reaches its price
+    STOP_ON_MARK = 4  # or when the mark does
 
 
 class Tif(IntEnum):
@@ -76,6 +84,8 @@ class Reason(IntEnum):
     # From the spot venue.
     INSUFFICIENT_CASH = 27
     INSUFFICIENT_SHARES = 28
+    # Of a stop whose price has been reached already.
+    WOULD_TRIGGER = 29
 
 
 class Event(NamedTuple):
@@ -91,7 +101,7 @@ class Event(NamedTuple):
 
 
 class Request(NamedTuple):
-    """An order or, with no side, the cancel of one."""
+    """An order, or the cancel of one. A stop's price is its trigger."""
 
     order_id: int
     symbol_id: int
@@ -100,6 +110,8 @@ class Request(NamedTuple):
     qty: int
     tif: int
     reduce_only: bool
+    type: int
+    is_protective: bool  # it is no strategy's, but keeps to `stop_loss_pct`
 
 
 class Report(NamedTuple):
@@ -109,7 +121,7 @@ class Report(NamedTuple):
     symbol_id: int
     side: int
     price: int
-    qty: int
+    qty: int  # what the position moves by: after any fee that is taken in the coin
     leaves: int
     is_maker: bool
     reason: int
@@ -145,7 +157,36 @@ def side_of(event: Event) -> int:
 
 @kernel
 def cancel_request(order_id: int, symbol_id: int) -> Request:
-    return Request(order_id, symbol_id, 0, 0, 0, 0, False)
+    return Request(order_id, symbol_id, 0, NO_PRICE, 0, 0, False, _CANCEL, False)
+
+
+@kernel
+def new_order(
+    order_id: int, symbol_id: int, side: int, price: int, qty: int, tif: int, reduce_only: bool
+) -> Request:
+    """A limit order or, with NO_PRICE, a market order."""
+    kind = _MARKET if price == NO_PRICE else _LIMIT
+    return Request(order_id, symbol_id, side, price, qty, tif, reduce_only, kind, False)
+
+
+@kernel
+def is_cancel(request: Request) -> bool:
+    return request.type == _CANCEL
+
+
+@kernel
+def is_stop(order_type: int) -> bool:
+    return order_type >= _STOP
+
+
+@kernel
+def can_rest(order_type: int, tif: int) -> bool:
+    return order_type != _MARKET and tif != _IOC
+
+
+def is_stop_loss(order: Request) -> bool:
+    """It can only cut a loss, so no limit counts it, and no pause, halt or shutdown ends it."""
+    return order.is_protective or (order.reduce_only and order.type >= _STOP)
 
 
 @kernel
@@ -211,11 +252,23 @@ def order_request(
     if tif_code is None:
         raise InputError(f"tif must be 'gtc', 'ioc' or 'post_only', not {tif!r}")
     if price is None:
-        units, tif_code = MARKET_PRICE, Tif.GTC
+        units, tif_code = NO_PRICE, Tif.GTC
     else:
         units = positive_units(price, "a limit price")
     quantity = positive_units(qty, "an order's quantity")
-    return Request(checked_order_id(order_id), symbol_id, sign, units, quantity, tif_code, bool(reduce_only))
+    return new_order(
+        checked_order_id(order_id), symbol_id, sign, units, quantity, tif_code, bool(reduce_only)
+    )
+
+
+def stop_request(
+    order_id: int, symbol_id: int, side: str, price: float, qty: float, trigger: str, reduce_only: bool
+) -> Request:
+    """A caller's stop, checked."""
+    if (kind := _TRIGGERS.get(str(trigger).lower())) is None:
+        raise InputError(f"trigger must be 'last' or 'mark', not {trigger!r}")
+    order = order_request(order_id, symbol_id, side, None, qty, "gtc", reduce_only)
+    return order._replace(price=positive_units(price, "a trigger price"), type=kind)
 
 
 def fill_dict(report: Report) -> dict[str, Any]:
@@ -234,7 +287,10 @@ def fill_dict(report: Report) -> dict[str, Any]:
 # Python takes longer to look up an enum's member than these rules take to run.
 _TRADE, _FILL, _LIQUIDATION = Kind.TRADE.value, Status.FILL.value, Status.LIQUIDATION.value
 _CANCELED, _REJECTED = Status.CANCELED.value, Status.REJECTED.value
+_CANCEL, _MARKET, _LIMIT, _STOP, _STOP_ON_MARK = (kind.value for kind in OrderType)
+_IOC, _TRIGGERS = Tif.IOC.value, {"last": _STOP, "mark": _STOP_ON_MARK}
 _UNIT = 1 / SCALE
+TYPE_NAMES = "cancel", "market", "limit", "stop", "stop"
 SIDE_NAMES = {BUY: "buy", SELL: "sell", 0: None}
 TIF_NAMES = tuple(tif.name.lower() for tif in Tif)
 _SIDES, _TIFS = {"buy": BUY, "sell": SELL}, {tif.name.lower(): tif for tif in Tif}

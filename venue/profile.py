@@ -16,7 +16,7 @@ from tapewise.venue.engine.queue import DEFAULT_QUEUE_FACTOR
 from tapewise.venue.errors import InputError
 from tapewise.venue.validation import Settings, explained, read_toml
 
-PRESETS = ("binance_um_futures", "bybit_linear", "okx_swap", "deribit", "spot")
+PRESETS = ("binance_um_futures", "bybit_linear", "okx_swap", "deribit", "binance_spot", "spot")
 MAX_LATENCY_MS = 60_000
 _QUANTILES = 1_000
 
@@ -24,6 +24,9 @@ Milliseconds = Annotated[float, Field(ge=0, le=MAX_LATENCY_MS)]
 Bps = Annotated[float, Field(ge=-100, le=1_000)]
 Fill = Annotated[
     Literal["close", "next-open"], BeforeValidator(lambda name: str(name).lower().replace("_", "-"))
+]
+MarginMode = Annotated[
+    Literal["cross", "isolated"], BeforeValidator(lambda name: str(name).lower().replace("crossed", "cross"))
 ]
 CostRate = Annotated[float, Field(ge=0, lt=1)]
 Costs = Annotated[
@@ -134,6 +137,11 @@ def _rising(key: str) -> AfterValidator:
 Brackets = Annotated[tuple[MarginBracket, ...], _rising("max_notional")]
 
 
+def _unless_changed(default: str) -> Any:
+    """It is left out of what is stored, so the identities of earlier runs stay as they were."""
+    return Field(default, exclude_if=lambda own: own == default)
+
+
 class VenueProfile(Settings):
     """docs/config.md explains each key."""
 
@@ -152,6 +160,7 @@ class VenueProfile(Settings):
     funding_interval_hours: float = Field(8, ge=1 / 60, le=24 * 365)
 
     leverage: float = Field(20, gt=0)
+    margin_mode: MarginMode = _unless_changed("cross")
     brackets: Brackets
     symbol_brackets: dict[Annotated[str, BeforeValidator(str)], Brackets] = Field(default_factory=dict)
     liquidation_fee_bps: float = Field(0, ge=0, le=10_000)
@@ -170,6 +179,8 @@ class VenueProfile(Settings):
     queue_model: Literal["cautious", "probabilistic"] = "cautious"
     queue_power: float = Field(2.0, gt=0, le=10)
 
+    spot_asset: Literal["shares", "coins"] = _unless_changed("shares")
+    fee_currency: Literal["quote", "received"] = _unless_changed("quote")
     fill: Fill = "next-open"
     buy_cost_pct: Costs | None = None
     sell_cost_pct: Costs | None = None
@@ -179,7 +190,17 @@ class VenueProfile(Settings):
         is_stated = self.fill == "close" or self.buy_cost_pct is not None or self.sell_cost_pct is not None
         if is_stated and self.market != "spot":
             raise ValueError("fill, buy_cost_pct and sell_cost_pct are for the spot venue only")
+        if self.market != "spot" and (self.spot_asset, self.fee_currency) != ("shares", "quote"):
+            raise ValueError("spot_asset and fee_currency are for a spot venue only")
+        if self.market == "spot" and self.margin_mode != "cross":
+            raise ValueError("a spot venue has no margin, and so no margin_mode")
+        if self.fill == "close" and not self.holds_shares:
+            raise ValueError("only shares can fill at the close")
         return self
+
+    @property
+    def holds_shares(self) -> bool:
+        return self.market == "spot" and self.spot_asset == "shares"
 
     def own_costs(self, symbol_id: int, name: str | None) -> list[float | None]:
         """Of a buy and of a sale. None where the fee tiers apply."""

@@ -49,6 +49,10 @@ class VenueStack:
         return cls.from_venue("deribit", account_id, equity, **overrides)
 
     @classmethod
+    def binance_spot(cls, account_id: int = 1, equity: float = 10_000.0, **overrides: Any) -> Self:
+        return cls.from_venue("binance_spot", account_id, equity, **overrides)
+
+    @classmethod
     def spot(cls, account_id: int = 1, equity: float = 10_000.0, **overrides: Any) -> Self:
         """Cash, long only, whole shares. `fill` is "next-open" or "close"."""
         return cls.from_venue("spot", account_id, equity, **overrides)

@@ -43,7 +43,9 @@ from tapewise.workflows.parity import DecisionLog, Side, run_in_own_loop, verdic
 
 _SYNTHETIC_TRADES = 3_000
 # Every chore that runs by the wall clock is put off, since the tape's clock has nothing to do with it.
-_NO_CHORES = Timing(reconcile_s=1e6, retry_s=1e6, upkeep_s=1e6, dead_man_s=1e6, stop_s=0.0)
+_NO_CHORES = Timing(
+    reconcile_s=1e6, retry_s=1e6, upkeep_s=1e6, dead_man_s=1e6, stop_s=0.0, stops_wait_for_trades=True
+)
 # These act in event time in the env, but a client meets them in wall-clock time, so they cannot agree.
 _PLAIN_WIRE = {"rate_limits": (), "outages": (), "report_latency_ms": 0.0}
 
@@ -68,8 +70,8 @@ def run_live_gate(
         name, env, model = trial.name, trial.env, trial.model
         in_env = play_env(env, model)
         trained = in_env.side(_floored(in_env.fills()))
-        for venue in tested_venues():
-            progress(len(runs), len(trials) * len(tested_venues()))
+        for venue in (venues := tested_venues(is_spot=new_stack().profile.market == "spot")):
+            progress(len(runs), len(trials) * len(venues))
             traded = run_in_own_loop(_trade(env, model, tape, new_plain_stack(), venue))
             runs.append({"policy": name, "exchange": venue} | verdict(trained, traded, max_decay, "live"))
     return {

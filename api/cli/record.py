@@ -40,6 +40,7 @@ def record(
     import uvloop
 
     from tapewise.service.adapters.clients import new_client
+    from tapewise.service.adapters.registry import means_spot
     from tapewise.service.data.feed import Feed
     from tapewise.service.data.recorder import Recorder
     from tapewise.service.data.recording import record as record_feed
@@ -52,7 +53,7 @@ def record(
         duration_ns(rotate, "--rotate") / SECOND_NS,
         duration_ns(max_age, "--max-age") / SECOND_NS,
     )
-    client = new_client(exchange, url=url)
+    client = new_client(exchange, url=url, is_spot=means_spot(exchange, symbols))
     feed = Feed(
         client,
         dict(enumerate(symbols, 1)),

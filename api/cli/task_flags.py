@@ -61,3 +61,7 @@ class TaskFlags:
         bool | None,
         typer.Option("--shared", help="One small network for all symbols, also ones that it never saw."),
     ] = None
+    stop_loss_pct: Annotated[
+        float | None,
+        typer.Option(help="Keep a stop at the venue this far from each position's entry price."),
+    ] = None

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tapewise.replay.source import UNITS, Ints
-from tapewise.venue.events import EVENT, IN_CANDLE, Events, Kind
-from tapewise.venue.units import MINUTE_NS, MS_NS
+from tapewise.venue.events import CLOSE_LEAD_NS, EVENT, IN_CANDLE, Events, Kind
+from tapewise.venue.units import MINUTE_NS
 
 _CLOSE, _PRINTS = 3, 4
 
@@ -31,7 +31,7 @@ def candle_events(
     rows = np.zeros((len(starts_ns), _PRINTS + len(columns) + 1), EVENT)
     # The open comes late enough for any order of the close before to have arrived.
     inside_ns = [min(span_ns // 4, MINUTE_NS), span_ns // 2, 3 * span_ns // 4]
-    times = [*inside_ns, *[span_ns - MS_NS] * (1 + len(columns)), span_ns]
+    times = [*inside_ns, *[span_ns - CLOSE_LEAD_NS] * (1 + len(columns)), span_ns]
     rows["ts_ns"] = rows["recv_ts_ns"] = starts_ns[:, None] + times
     rows["price"][:, :_PRINTS], rows["price"][:, -1] = np.column_stack([opens, first, second, closes]), closes
     rows["qty"][:, _CLOSE], rows["instrument"][:, :-1] = volumes, IN_CANDLE

@@ -13,7 +13,7 @@ from tapewise.replay.exchange.wire import BadParameter, Json, Parameters
 from tapewise.replay.source import UNITS
 from tapewise.replay.tape import Tape
 from tapewise.venue.errors import InputError
-from tapewise.venue.messages import REASON_NAMES, SIDE_NAMES
+from tapewise.venue.messages import REASON_NAMES, SIDE_NAMES, TYPE_NAMES
 
 _MAX_STEP_ROWS = 100_000
 _RECORD_PRINTS, _RECORD_LEVELS = 1_000, 50
@@ -117,7 +117,10 @@ def _print_row(trade: Print) -> Json:
 
 
 def _order_row(order: ExchangeOrder) -> Json:
-    row = _terms(order, order.price, order.qty)
+    row = _terms(order, order.price, order.qty) | {
+        "type": TYPE_NAMES[order.type],
+        "reduce_only": order.reduce_only,
+    }
     return row | {"filled": order.filled / UNITS, "state": order.state, "reason": REASON_NAMES[order.reason]}
 
 

@@ -1,6 +1,7 @@
 """Tape rows and requests go into the simulated venue, and listeners hear what comes out."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -89,12 +90,14 @@ class ExchangeCore:
 
     def change_rules(self, listing: Listing, **rules: Any) -> None:
         instrument = replace(self._simulator.blueprint.instruments[listing.symbol_id], **rules)
-        self._simulator.list_instruments([instrument])
+        with self._keeping_margins():
+            self._simulator.list_instruments([instrument])
         listing.set_rules(instrument)
 
     def change_funding_interval(self, hours: float) -> None:
         self.profile = self.profile.model_copy(update={"funding_interval_hours": hours})
-        self._simulator.revise(profile=self.profile)
+        with self._keeping_margins():
+            self._simulator.revise(profile=self.profile)
 
     def delist(self, listing: Listing) -> None:
         self.cancel_all(listing.name)
@@ -150,7 +153,15 @@ class ExchangeCore:
         self.ledger.admit(order, self.now_ns)
         listing = self.listings[order.symbol]
         symbol_id, order.last_price = listing.symbol_id, listing.last_price
-        terms = (order.side, order.price, order.qty, order.tif.value, order.reduce_only)
+        terms = (
+            order.side,
+            order.price,
+            order.qty,
+            order.tif.value,
+            order.reduce_only,
+            order.type.value,
+            False,
+        )
         order.created_ns = order.updated_ns = self._send(Request(order.order_id, symbol_id, *terms))
         self.take_in()
 
@@ -159,8 +170,10 @@ class ExchangeCore:
         self._send(cancel_request(order.order_id, self.listings[order.symbol].symbol_id))
         self.take_in()
 
-    def cancel_all(self, symbol: str | None) -> list[ExchangeOrder]:
-        orders = self.ledger.working_in(symbol)
+    def cancel_all(
+        self, symbol: str | None, which: Callable[[ExchangeOrder], object] | None = None
+    ) -> list[ExchangeOrder]:
+        orders = list(filter(which, self.ledger.working_in(symbol)))
         for order in orders:
             self.cancel(order)
         return orders
@@ -169,6 +182,16 @@ class ExchangeCore:
         if has_due_report(self.venue):
             self._simulator.collect_reports()
         self.ledger.take_reports()
+
+    @contextmanager
+    def _keeping_margins(self) -> Iterator[None]:
+        """A client may have set others than the profile's."""
+        kept = [(market.is_isolated, list(market.brackets)) for market in self.venue.markets]
+        yield
+        for market, (is_isolated, brackets) in zip(self.venue.markets, kept, strict=True):
+            market.is_isolated = is_isolated
+            for index, bracket in enumerate(brackets):
+                market.brackets[index] = bracket
 
     def _send(self, request: Request) -> int:
         """Return its arrival time. That counts from the public's clock, as it does in the env."""

@@ -23,6 +23,7 @@ class PositionFigures(NamedTuple):
     order_margin: float
     maintenance_margin: float
     liquidation_price: float
+    is_isolated: bool
 
 
 class AccountFigures(NamedTuple):
@@ -59,7 +60,7 @@ def position_figures(core: ExchangeCore, listing: Listing) -> PositionFigures:
     qty, mark = market.position.qty, market.mark
     longest = shortest = qty
     for order in core.ledger.working_in(listing.name):
-        if not order.reduce_only:
+        if not (order.reduce_only or order.stop_type):
             if order.side == BUY:
                 longest += order.qty - order.filled
             else:
@@ -73,10 +74,11 @@ def position_figures(core: ExchangeCore, listing: Listing) -> PositionFigures:
         notional=notional(mark, qty),
         unrealized=unrealized_pnl(market.position, mark),
         leverage=leverage,
-        position_margin=held / leverage,
+        position_margin=market.isolated_margin if market.is_isolated else held / leverage,
         order_margin=(exposure - held) / leverage,
         maintenance_margin=margin.maintenance_margin(market),
         liquidation_price=margin.liquidation_price(core.venue, market),
+        is_isolated=bool(market.is_isolated),
     )
 
 

@@ -17,7 +17,7 @@ from tapewise.replay.exchange.listing import Listing
 from tapewise.replay.exchange.records import ExchangeOrder
 from tapewise.replay.exchange.site import Site
 from tapewise.replay.exchange.wire import BadParameter, Parameters, Refusal, to_json
-from tapewise.venue.messages import BUY, Reason
+from tapewise.venue.messages import BUY, OrderType, Reason
 
 Cause: TypeAlias = Literal[
     "parameter", "symbol", "overload", "throttle", "scripted", "read_only", "delisted", "too_large"
@@ -125,16 +125,18 @@ class RestApi(ABC):
         """Return why the venue refused, if it did."""
         if order.is_done:
             return Reason.UNKNOWN_ORDER
-        if call.fault and call.fault.name == "cancel_race" and not order.is_market:
+        if call.fault and call.fault.name == "cancel_race" and order.type != OrderType.MARKET:
             listing = self.core.listings[order.symbol]
-            through = max(order.price - order.side * listing.tick, 1)
+            through = max(order.price - order.side * listing.tick * (-1 if order.stop_type else 1), 1)
             self.core.print_trade(listing, through, order.qty, order.side != BUY)
         self.core.cancel(order)
         await self.site.player.outcome(lambda: order.is_done or order.cancel_refusal)
         return order.cancel_refusal
 
-    async def cancel_all(self, symbol: str | None) -> list[ExchangeOrder]:
-        orders = self.core.cancel_all(symbol)
+    async def cancel_all(
+        self, symbol: str | None, which: Callable[[ExchangeOrder], object] | None = None
+    ) -> list[ExchangeOrder]:
+        orders = self.core.cancel_all(symbol, which)
         await self.site.player.outcome(lambda: all(order.is_done for order in orders))
         return orders
 

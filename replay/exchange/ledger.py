@@ -93,6 +93,7 @@ class ExchangeLedger:
         if held := market.position.qty:
             deal = SELL if held > 0 else BUY, market.mark, abs(held)
             account.wallet += apply_fill(market.position, *deal)
+            market.isolated_margin = 0.0
             head, self._refunded = (Status.LIQUIDATION, ts_ns, 0, listing.symbol_id), 0.0
             report = Report(*head, *deal, 0, False, Reason.LIQUIDATION, 0.0, account.wallet)
             self._force(report, is_settlement=True)
@@ -111,6 +112,7 @@ class ExchangeLedger:
     def _on_order_report(self, order: ExchangeOrder | None, report: Report) -> None:
         if order is None:
             return
+        order.has_triggered |= report.status in (Status.FILL, Status.EXPIRED) and bool(order.stop_type)
         if report.status == Status.CANCEL_REJECTED:
             order.cancel_refusal = Reason(report.reason)
         elif report.status == Status.FILL:

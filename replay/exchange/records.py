@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from tapewise.replay.exchange.listing import MARGIN_ASSET
 from tapewise.replay.source import UNITS
-from tapewise.venue.messages import MARKET_PRICE, Reason, Tif
+from tapewise.venue.messages import OrderType, Reason, Tif
 
 State: TypeAlias = Literal["in_transit", "open", "filled", "canceled", "expired", "rejected"]
 IncomeKind: TypeAlias = Literal["referral", "rebate", "transfer", "special_funding", "insurance"]
@@ -20,6 +20,9 @@ class ExchangeOrder:
     qty: int
     tif: Tif = Tif.GTC
     reduce_only: bool = False
+    stop_type: OrderType | None = None  # a stop's price is its trigger
+    has_triggered: bool = False
+    tag: str = ""
     is_foreign: bool = False
     order_id: int = 0
     state: State = "in_transit"
@@ -38,7 +41,21 @@ class ExchangeOrder:
 
     @property
     def is_market(self) -> bool:
-        return self.price == MARKET_PRICE
+        """A stop is one too."""
+        return self.type != OrderType.LIMIT
+
+    @property
+    def type(self) -> OrderType:
+        return self.stop_type or (OrderType.LIMIT if self.price else OrderType.MARKET)
+
+    @property
+    def limit_price(self) -> int:
+        return 0 if self.stop_type else self.price
+
+    @property
+    def is_waiting(self) -> bool:
+        """A stop that has not triggered. Some venues keep those apart from their orders."""
+        return bool(self.stop_type) and not self.has_triggered
 
     @property
     def is_done(self) -> bool:
@@ -56,7 +73,7 @@ class ExchangeOrder:
 
     @property
     def leaves_value(self) -> float:
-        return self.price / UNITS * self.leaves / UNITS
+        return self.limit_price / UNITS * self.leaves / UNITS
 
     @property
     def average_price(self) -> float:

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 from urllib.parse import urlsplit
@@ -13,7 +13,7 @@ import ccxt.pro
 from tapewise.service.adapters.base.client import Client
 from tapewise.service.adapters.base.gateway import Gateway
 from tapewise.service.adapters.base.limiter import RateLimiter, limiter_for
-from tapewise.service.adapters.registry import adapter_for, tested_venues
+from tapewise.service.adapters.registry import adapter_for, means_spot, tested_venues
 from tapewise.venue.errors import InputError
 
 # ccxt's usual limiter makes each call wait out the cost of the one before, however long ago that was.
@@ -28,22 +28,26 @@ def new_client(
     demo: bool = False,
     hostname: str | None = None,
     config: Mapping[str, Any] | None = None,
+    is_spot: bool = True,
 ) -> Client:
-    """`config` is ccxt's own. `url` replaces the exchange's hosts, with that of `tapewise serve`, say."""
+    """`config` is ccxt's own. `url` replaces the exchange's hosts, with that of `tapewise serve`, say.
+
+    `is_spot` matters only for an exchange whose adapter is for spot.
+    """
     if exchange not in ccxt.pro.exchanges:
         near = difflib.get_close_matches(exchange.lower(), ccxt.pro.exchanges, n=1)
-        examples = " or ".join(tested_venues())
+        examples = " or ".join(tested_venues()[:2])
         hint = f"did you mean {near[0]!r}?" if near else f"use a ccxt.pro id, such as {examples}"
         raise InputError(f"unknown exchange {exchange!r}: {hint}")
     client = _subclass(getattr(ccxt.pro, exchange), exchange)(_DEFAULTS | dict(config or {}))
+    if adapter_for(exchange, is_spot).capabilities.is_spot:
+        client.choose_spot()
     if hostname:
         if "{hostname}" not in str(client.urls["api"]):
             raise InputError(f"ccxt knows no regional sites of {exchange}: leave exchange.hostname unset")
         client.hostname = hostname
     if demo:
-        if not client.urls.keys() & {"demo", "demotrading"}:
-            raise InputError(f"ccxt knows no demo-trading host of {exchange}")
-        client.enable_demo_trading(True)
+        client.use_demo()
     return client if url is None else point_at(client, url)
 
 
@@ -73,6 +77,13 @@ def point_at(client: Any, url: str) -> Any:
     return client
 
 
+def with_markets_of(exchange: Any, symbols: Iterable[str | None]) -> Any:
+    """A caller's own object, told whether these names are of spot markets."""
+    if isinstance(exchange, ccxt.async_support.Exchange) and means_spot(exchange.id, symbols):
+        adopt(exchange).choose_spot()
+    return exchange
+
+
 def gateway_for(exchange: Any, allow_untested: bool, limiter: RateLimiter | None = None) -> Gateway:
     gateway = keyless_gateway_for(exchange, allow_untested, limiter)
     if not exchange.check_required_credentials(False):
@@ -86,17 +97,18 @@ def keyless_gateway_for(exchange: Any, allow_untested: bool, limiter: RateLimite
         example = f"ccxt.pro.{tested_venues()[0]}({{...}})"
         raise InputError(f"the exchange must be an object of ccxt.pro, such as {example}")
     client = adopt(exchange)
-    adapter = adapter_for(client.id)
+    adapter = adapter_for(client.id, client.is_spot)
     if not (adapter.capabilities.is_tested or allow_untested):
         raise InputError(
-            f"trading on {client.id} is untested; {' and '.join(tested_venues())} are tested. "
+            f"trading perpetuals on {client.id} is untested; {', '.join(tested_venues(False))} are tested, "
+            f"and spot on {', '.join(tested_venues(True))}. "
             "To trade there all the same, set allow_untested"
         )
     return adapter.gateway(client, adapter.capabilities, limiter or new_limiter(client))
 
 
 def new_limiter(client: Client) -> RateLimiter:
-    return limiter_for(adapter_for(client.id).capabilities, client.rateLimit)
+    return limiter_for(adapter_for(client.id, client.is_spot).capabilities, client.rateLimit)
 
 
 @cache

@@ -43,12 +43,15 @@ def live_run(config: RunConfig, bundle: Bundle | None) -> Run:
     # The venue counts by address, so its budget and its pauses are for the feed's calls too.
     feed = setup.new_feed(client, gateway.rest.limiter)
     registry = register(SymbolRegistry(), setup.named_instruments, setup.exchange.name)
-    broker = LiveBroker(registry, bus, gateway, checked_limits(config.limits), owns_client=True)
+    broker = LiveBroker(
+        registry, bus, gateway, checked_limits(config.limits), margin=setup.exchange, owns_client=True
+    )
 
     async def load(resources: AsyncExitStack) -> Strategy:
         resources.push_async_callback(client.close)
         resources.enter_context(gateway.rest.governing(client))
         broker.check_listed()
+        broker.compare_margins((bundle.stack() if bundle else stack).profile, is_trained=bool(bundle))
         feed.keeps_trying = broker.portfolio.has_stake
         client.set_markets_from_exchange(gateway.exchange)
         _, strategy = setup.load_strategy(await feed.load(), None)

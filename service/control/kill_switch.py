@@ -6,7 +6,17 @@ from collections import Counter
 from tapewise.service.engine.routing import OrderRouter
 from tapewise.service.execution.broker import VenueBroker
 from tapewise.service.persistence.records import Controls
-from tapewise.venue.messages import BUY, MARKET_PRICE, SELL, Request, Tif, cancel_request
+from tapewise.venue.messages import (
+    BUY,
+    NO_PRICE,
+    SELL,
+    OrderType,
+    Request,
+    Tif,
+    cancel_request,
+    is_stop_loss,
+    new_order,
+)
 
 _RETRY_S = 1.0
 
@@ -31,7 +41,7 @@ class KillSwitch:
 
     def enforce(self) -> bool:
         """Send what is still needed, since a venue may refuse any of it. Return True on becoming flat."""
-        if self.is_flattening and not self._portfolio.has_stake:
+        if self.is_flattening and self._broker.is_flat:
             self.is_flattening = False
             return True
         if self.is_paused and time.monotonic() >= self._cancel_at:
@@ -43,18 +53,25 @@ class KillSwitch:
 
     def _cancel_resting(self) -> None:
         for order in list(self._portfolio.working.values()):
-            if order.price != MARKET_PRICE and not self._router.is_canceling(order.order_id):
+            stays = order.is_protective or (is_stop_loss(order) and not self._is_in_the_way(order))
+            if order.type != OrderType.MARKET and not (stays or self._router.is_canceling(order.order_id)):
                 owner = self._portfolio.owners.get(order.order_id) or self._portfolio.strategy_in(
                     order.symbol_id
                 )
                 self._router.send(owner, cancel_request(order.order_id, order.symbol_id))
+
+    def _is_in_the_way(self, stop: Request) -> bool:
+        """Of flattening. A strategy's stop stays as long as its position, unless it ties the coins up."""
+        return self.is_flattening and (
+            self._broker.is_spot or not self._portfolio.positions[stop.symbol_id].qty
+        )
 
     def _close_positions(self) -> None:
         """As fast as the rate limits allow. What finds no room waits, and is not refused."""
         broker, portfolio, now = self._broker, self._portfolio, time.monotonic()
         closing: Counter[int] = Counter()
         for order in portfolio.working.values():
-            if order.price == MARKET_PRICE and order.reduce_only:
+            if order.type == OrderType.MARKET and order.reduce_only:
                 closing[order.symbol_id] += order.qty
         for symbol_id, position in portfolio.positions.items():
             left = abs(position.qty) - closing[symbol_id]
@@ -64,5 +81,5 @@ class KillSwitch:
                 if not broker.has_room_to_close():
                     return
                 self._close_at[symbol_id], side = now + _RETRY_S, SELL if position.qty > 0 else BUY
-                order = Request(portfolio.next_order_id, symbol_id, side, MARKET_PRICE, size, Tif.GTC, True)
+                order = new_order(portfolio.next_order_id, symbol_id, side, NO_PRICE, size, Tif.GTC, True)
                 self._router.send(portfolio.strategy_in(symbol_id), order, broker.submit_closing)

@@ -14,6 +14,7 @@ import ccxt
 
 from tapewise.replay.source import Progress
 from tapewise.service.adapters.clients import new_client
+from tapewise.service.adapters.registry import means_spot
 from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.instruments import plain_name
 
@@ -34,7 +35,7 @@ class CandleRequest:
 async def download_candles(
     asked: CandleRequest, symbols: Sequence[str], cache: Path, progress: Progress
 ) -> list[Path]:
-    client: Any = new_client(asked.exchange, url=asked.url)
+    client: Any = new_client(asked.exchange, url=asked.url, is_spot=means_spot(asked.exchange, symbols))
     try:
         if not client.has.get("fetchOHLCV") or asked.interval not in client.timeframes:
             raise InputError(

@@ -7,12 +7,12 @@ from dataclasses import replace
 from tapewise.service.adapters.base.client import Client
 from tapewise.service.adapters.base.limiter import RateLimiter
 from tapewise.service.adapters.clients import new_client
-from tapewise.service.adapters.registry import ADAPTERS, adapter_for
-from tapewise.service.config import RunConfig
+from tapewise.service.adapters.registry import ADAPTERS, adapter_for, means_spot
+from tapewise.service.config import RunConfig, VenueConfig
 from tapewise.service.data.feed import Feed
 from tapewise.service.engine.loading import check_own_bundle
 from tapewise.strategies.bundles.bundle import Bundle, manifest_of
-from tapewise.strategies.bundles.fitting import fit_to_market, instruments_of_bundle
+from tapewise.strategies.bundles.fitting import fit_to_market, instruments_of_bundle, on_venue
 from tapewise.strategies.strategy import Strategy
 from tapewise.strategies.tasks.parent_order import check_order_for
 from tapewise.venue.errors import InputError
@@ -27,10 +27,15 @@ class ExchangeSetup:
         self.config, self.exchange, self.bundle = config, config.exchange, bundle
         if bundle:  # before anything is dialled
             check_order_for(manifest_of(bundle).settings.task, config.order)
-        self.capabilities = adapter_for(self.exchange.name).capabilities
         names = self.exchange.symbols or [i.name for i in (instruments_of_bundle(bundle) if bundle else ())]
         if not (names and all(names)):
             raise InputError("no symbol to trade: pass --symbol BTC/USDT:USDT, or set exchange.symbols")
+        is_stated = bundle or "preset" in config.venue.model_fields_set
+        stated = is_stated and config.venue.new_stack(bundle.stack() if bundle else None).profile
+        self._is_spot = means_spot(self.exchange.name, names, bool(stated and stated.market == "spot"))
+        self.capabilities = adapter_for(self.exchange.name, self._is_spot).capabilities
+        if self._is_spot and (margin := self.exchange.stated()):
+            raise InputError(f"exchange.{next(iter(margin))} is for perpetuals, and this run trades spot")
         self.symbols = dict(enumerate(map(str, names), 1))
         # These go to the feed alone: a broker would take a position in one for its own.
         formulas, listed = bundle and manifest_of(bundle).settings.formulas(), set(map(plain_name, names))
@@ -45,7 +50,12 @@ class ExchangeSetup:
     def new_client(self, **keys: str) -> Client:
         exchange = self.exchange
         return new_client(
-            exchange.name, url=exchange.url, demo=exchange.demo, hostname=exchange.hostname, config=keys
+            exchange.name,
+            url=exchange.url,
+            demo=exchange.demo,
+            hostname=exchange.hostname,
+            config=keys,
+            is_spot=self._is_spot,
         )
 
     def new_feed(self, client: Client, limiter: RateLimiter | None = None) -> Feed:
@@ -66,6 +76,10 @@ class ExchangeSetup:
         venue, preset = self.config.venue, self.capabilities.preset
         if preset and not self.bundle and "preset" not in venue.model_fields_set:
             venue = venue.model_copy(update={"preset": preset})
+        for key, value in self.exchange.stated().items():
+            if (venue.model_extra or {}).get(key, value) != value:
+                raise InputError(f"exchange.{key} and venue.{key} differ: state only the first")
+        venue = VenueConfig(**venue.model_dump(exclude_unset=True) | self.exchange.stated())
         return venue.new_stack(self.bundle.stack() if self.bundle else None)
 
     def load_strategy(self, feed: Feed, venue: VenueProfile | None) -> tuple[Sequence[Instrument], Strategy]:
@@ -85,6 +99,11 @@ class ExchangeSetup:
     def _fit(self, bundle: Bundle, feed: Feed, venue: VenueProfile | None) -> Bundle:
         symbols, allow_mismatch = feed.tape_symbols(), self.config.allow_mismatch
         bundle = fit_to_market(bundle, symbols, feed.prints, not feed.has_book, venue, allow_mismatch)
+        is_live, was_spot = venue is None, manifest_of(bundle).venue.market == "spot"
+        if is_live and was_spot != self._is_spot:
+            kinds = ["perpetuals", "spot"]
+            difference = f"this run trades {kinds[self._is_spot]}, but it was trained on {kinds[was_spot]}"
+            on_venue(bundle, None, [difference], allow_mismatch)
         trained_on, preset = manifest_of(bundle).venue.name, self.capabilities.preset
         if trained_on != preset and any(trained_on == a.capabilities.preset for a in ADAPTERS.values()):
             warnings.warn(

@@ -165,7 +165,8 @@ class Feed:
         client = self.client
         are_linear = all(market["linear"] for market in markets)
         wanted = self._wanted | {"mark": self._wanted["mark"] and are_linear}
-        adapter = adapter_for(client.id) if are_linear else FALLBACK
+        adapter = adapter_for(client.id, client.is_spot)
+        adapter = adapter if all(map(adapter.capabilities.covers, markets)) else FALLBACK
         offered = adapter.capabilities.prints
         if self.prints and self.prints not in offered:
             raise InputError(f"the feed of {client.id} cannot promise {self.prints} prints: leave that unset")

@@ -1,5 +1,6 @@
 """Checks of the key and its account. They only read."""
 
+from tapewise.service.adapters.base.gateway import MarginSetting
 from tapewise.service.adapters.base.rest import VenueError
 from tapewise.service.doctor.findings import (
     CheckStatus,
@@ -11,11 +12,12 @@ from tapewise.service.doctor.findings import (
     warning,
 )
 from tapewise.service.doctor.subject import Subject
+from tapewise.service.execution.live.margins import differences, in_words
 from tapewise.service.execution.live.opening import currency_of
 from tapewise.service.persistence.journal import FILE_NAME
 
 _FEW_DAYS = 14
-_LOOK_YOURSELF = "See on the exchange's site that it may trade futures, and may not withdraw"
+_LOOK_YOURSELF = "See on the exchange's site that it may trade, and may not withdraw"
 
 
 async def check_key(run: Subject) -> Findings:
@@ -37,7 +39,9 @@ async def check_key_rights(run: Subject) -> Findings:
         yield warning("this exchange does not tell the key's rights", _LOOK_YOURSELF)
         return
     if not rights.can_trade:
-        yield failed("the key may not trade futures", "Give it that right on the exchange's site")
+        yield failed(
+            f"the key may not trade {_markets_in_words(run)}", "Give it that right on the exchange's site"
+        )
     if rights.can_withdraw:
         yield warning("the key may withdraw", "Take that right away, since tapewise never needs it")
     if not rights.is_bound_to_addresses:
@@ -56,29 +60,47 @@ async def check_account(run: Subject) -> Findings:
     if unsupported := gateway.unsupported_account(modes, balances, currency):
         yield from_message(CheckStatus.FAILED, unsupported, "")
     elif wallet <= 0:
-        yield failed(f"the futures wallet holds no {currency}", "Pay some in")
+        yield failed(f"the {_markets_in_words(run)} wallet holds no {currency}", "Pay some in")
     else:
         run.wallet = wallet
     if not (run.config.state and (run.config.state.expanduser() / FILE_NAME).exists()):
-        if held := [name for name, each in (await gateway.positions(names, currency)).items() if each.qty]:
+        held = [name for name, each in (await gateway.positions(names, currency)).items() if each.qty]
+        if held and gateway.capabilities.is_spot:
+            yield ok(f"{wallet:,.2f} {currency} to trade with. The coins of {some_of(held)} are left alone")
+        elif held:
             remedy = "Close it first. Else the run starts halted, and takes it over once you accept that"
             yield warning(f"there is a position in {some_of(held)}, and no journal knows it", remedy)
         if busy := sorted({o.market for o in await gateway.open_orders(names, currency)} & set(names)):
             remedy = "Cancel them. A fill of one halts the run"
             yield warning(f"there are open orders in {some_of(busy)}, and no journal knows them", remedy)
-    yield ok(f"one-way mode, with {wallet:,.2f} {currency} in the wallet")
+    yield ok(
+        "one-way mode, with " * (not gateway.capabilities.is_spot) + f"{wallet:,.2f} {currency} in the wallet"
+    )
 
 
 async def check_leverage(run: Subject) -> Findings:
-    run.margins = margins = await run.gateway.margin_settings(run.market_names)
-    assumed = run.setup.new_stack().profile.leverage
-    whose = "the bundle was trained with" if run.setup.bundle else "the simulated venue assumes"
-    if unknown := [name for name in run.market_names if name not in margins]:
-        yield warning(f"the exchange tells no leverage for {some_of(unknown)}", "Look on its site")
-    if other := [f"{name} has {m.leverage:g}x" for name, m in margins.items() if m.leverage != assumed]:
-        remedy = "Set it on the exchange's site, or orders can be refused for margin at another size"
-        yield warning(f"{some_of(other)}, but {whose} {assumed:g}x", remedy)
-    if isolated := [name for name, margin in margins.items() if margin.is_isolated]:
-        remedy = "Switch to cross margin, or expect liquidation sooner than in the simulator"
-        yield warning(f"the margin of {some_of(isolated)} is isolated", remedy)
-    yield ok(f"{assumed:g}x on cross margin, as {whose.removesuffix(' with')}")
+    """It changes nothing: a run sets what the config states."""
+    if run.gateway.capabilities.is_spot:
+        yield ok("a spot account has none")
+        return
+    found, wanted = await run.gateway.margin_settings(run.market_names), run.setup.exchange
+    mode = wanted.margin_mode
+    run.margins = {
+        name: MarginSetting(wanted.leverage or own.leverage, mode == "isolated" if mode else own.is_isolated)
+        for name, own in found.items()
+    }
+    bundle = run.setup.bundle
+    profile = (bundle.stack() if bundle else run.setup.new_stack()).profile
+    if unknown := [name for name in run.market_names if name not in found]:
+        kind = failed if wanted.stated() else warning
+        yield kind(f"the exchange tells no leverage for {some_of(unknown)}", "Look on its site")
+    for text in differences(run.margins, profile, is_trained=bool(bundle)):
+        yield from_message(CheckStatus.WARNING, text, "")
+    to_set = [name for name, own in run.margins.items() if own != found[name]]
+    whose = "the bundle was trained" if bundle else "the simulated venue assumes"
+    assumed = in_words(MarginSetting(profile.leverage, profile.margin_mode == "isolated"))
+    yield ok(f"{assumed}, as {whose}" + f". A run will set that for {some_of(to_set)}" * bool(to_set))
+
+
+def _markets_in_words(run: Subject) -> str:
+    return "spot" if run.gateway.capabilities.is_spot else "futures"

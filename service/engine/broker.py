@@ -1,21 +1,27 @@
 """What the engine needs of a broker, and the part of an order's way that every broker shares."""
 
+import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 from tapewise.replay.source import Funding
 from tapewise.service.engine.bus import EventBus
+from tapewise.service.engine.protective_stops import ProtectiveStops
 from tapewise.service.portfolio.portfolio import Portfolio
 from tapewise.service.risk.checks import RiskChecks
+from tapewise.strategies.host import StrategyHost
+from tapewise.strategies.policy import settings_of
 from tapewise.strategies.strategy import Strategy
 from tapewise.venue.blueprint import Blueprint
+from tapewise.venue.engine.admission import meets_minimum
 from tapewise.venue.errors import RunError
 from tapewise.venue.events import Events
 from tapewise.venue.instruments import Instrument, SymbolRegistry, step_units
-from tapewise.venue.messages import Reason, Report, Request, Status
+from tapewise.venue.messages import Reason, Report, Request, Status, is_cancel
 from tapewise.venue.profile import load_profile
 from tapewise.venue.simulator import Simulator
+from tapewise.venue.units import SCALE
 
 
 class ReportListener(Protocol):
@@ -39,11 +45,15 @@ class Broker(ABC):
         portfolio: Portfolio,
         risk: RiskChecks,
         simulator: Simulator | None = None,
+        is_spot: bool = False,
     ) -> None:
         self.registry, self.bus, self.portfolio, self.risk = registry, bus, portfolio, risk
         self.simulator = simulator or Simulator(Blueprint(load_profile("spot"), 1.0, keeps_fills=False))
         self.hold = Reason.NONE  # while there is one, every order is refused with it
         self.listener: ReportListener | None = None
+        self.is_spot = is_spot
+        self.stops = ProtectiveStops(portfolio, risk, is_spot, self.rules_of, self._submit_protective)
+        bus.strategy_added.subscribe(self._protect)
 
     def attach(self, listener: ReportListener) -> None:
         if self.listener:
@@ -51,12 +61,13 @@ class Broker(ABC):
         self.listener = listener
 
     def submit(self, request: Request) -> None:
-        if request.side:
+        if not is_cancel(request):
             verdict = self.hold or self.risk.admit(request)
             if isinstance(verdict, Reason):
                 self.refuse(request, verdict)
                 return
             request = self.portfolio.working[request.order_id] = verdict
+            self.stops.free_coins_for(request)
         self._send(request, is_closing=False)
         self.bus.orders.publish(request)
 
@@ -64,6 +75,7 @@ class Broker(ABC):
         """An order of `flatten`. No hold, halt or limit applies."""
         self.portfolio.working[request.order_id] = request
         self.risk.spare(request.order_id)
+        self.stops.free_coins_for(request)
         self._send(request, is_closing=True)
         self.bus.orders.publish(request)
 
@@ -84,9 +96,32 @@ class Broker(ABC):
         self.list_symbols()
         return [self.registry[symbol_id] for symbol_id in sorted(strategy.symbols)]
 
+    def rules_of(self, symbol_id: int) -> Instrument | None:
+        """The venue's, as they are now. None once it has dropped the symbol."""
+        return self.registry[symbol_id]
+
     def closing_sizes(self, symbol_id: int, qty: int) -> Iterable[int]:
-        """The market orders that close so much."""
-        return closing_sizes(qty, self.registry[symbol_id], None)
+        """The market orders that close so much.
+
+        A perpetual's rest below the lot is rounded up, as a reduce-only order is cut to the position. On
+        spot, dust stays. So does a position in a symbol that was dropped, which the venue settles itself.
+        """
+        if not (rules := self.rules_of(symbol_id)):
+            return ()
+        lot, position = step_units(rules.lot_size, "lot_size"), self.portfolio.positions[symbol_id]
+        left = qty // lot * lot if self.is_spot else -(-qty // lot) * lot
+        price = position.price or round(position.entry_price * SCALE)
+        if self.is_spot and not meets_minimum(price, left, rules.min_notional or 0.0):
+            return ()
+        most = max((self._largest_market_order(symbol_id) or left) // lot, 1) * lot
+        return (min(most, left - done) for done in range(0, left, most))
+
+    @property
+    def is_flat(self) -> bool:
+        """But for dust."""
+        if not self.is_spot or self.portfolio.working:
+            return not self.portfolio.has_stake
+        return not any(any(self.closing_sizes(i, held.qty)) for i, held in self.portfolio.positions.items())
 
     def share_symbol(self, symbol_id: int, rival: Strategy) -> None:  # noqa: B027
         """A second strategy is about to trade it."""
@@ -117,16 +152,30 @@ class Broker(ABC):
     @abstractmethod
     def _send(self, request: Request, is_closing: bool) -> None: ...
 
+    def _largest_market_order(self, symbol_id: int) -> int | None:
+        return None
 
-def closing_sizes(qty: int, instrument: Instrument, largest: int | None) -> Iterator[int]:
-    """A rest below the lot is rounded up, as a venue cuts a reduce-only order to the position."""
-    lot = step_units(instrument.lot_size, "lot_size")
-    left = -(-qty // lot) * lot
-    most = max((largest or left) // lot, 1) * lot
-    return (min(most, left - done) for done in range(0, left, most))
+    def _submit_protective(self, request: Request) -> None:
+        """No hold, halt or limit applies."""
+        if not is_cancel(request):
+            self.portfolio.working[request.order_id] = request
+        self._send(request, is_closing=True)
+        self.bus.orders.publish(request)
+
+    def _protect(self, host: StrategyHost) -> None:
+        settings, limit = settings_of(host.strategy), self.risk.limits.stop_loss_pct
+        if limit and settings and settings.stop_loss_pct != limit:
+            trained = f"one of {settings.stop_loss_pct:g}" if settings.stop_loss_pct else "none"
+            warnings.warn(
+                f"the limit stop_loss_pct is {limit:g}, and the policy was trained with {trained}, so its "
+                f"fills can differ from training: train with --stop-loss-pct {limit:g}",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+        self.stops.keep_for(host.contexts, settings.stop_loss_pct if settings else None)
 
 
 def refusal_of(request: Request, reason: Reason, ts_ns: int, wallet: float) -> Report:
-    order_id, symbol_id, side, price, qty, _, _ = request
-    status = Status.REJECTED if side else Status.CANCEL_REJECTED
+    order_id, symbol_id, side, price, qty = request[:5]
+    status = Status.CANCEL_REJECTED if is_cancel(request) else Status.REJECTED
     return Report(status, ts_ns, order_id, symbol_id, side, price, 0, qty, False, reason, 0.0, wallet)

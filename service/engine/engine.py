@@ -28,10 +28,11 @@ from tapewise.service.engine.routing import OrderRouter
 from tapewise.strategies.host import StrategyHost
 from tapewise.strategies.strategy import Strategy
 from tapewise.venue.errors import InputError, RunError
-from tapewise.venue.events import EVENT, Events
+from tapewise.venue.events import EVENT, Events, Kind
 from tapewise.venue.messages import Event, Request, cancel_request
 from tapewise.venue.units import NEVER_NS
 
+_TRADE = Kind.TRADE.value
 _EVERY_KIND = TRADES | MARKS | BOOK_UPDATES | BOOK_ROWS
 _ROW = struct.Struct("<q8x2q8xI3Bx")  # an Event's fields, in the layout of EVENT
 
@@ -174,7 +175,10 @@ class Engine:
     def snapshot(self) -> dict[str, Any]:
         """A real account is not here: its broker recovers it from the journal and the venue."""
         venue = self.broker.snapshot()
-        own = {"rows_done": self.rows_done, "risk": self.broker.risk.snapshot()}
+        own = {
+            "rows_done": self.rows_done,
+            "risk": self.broker.risk.snapshot(),
+        } | self.broker.stops.snapshot()
         return {"paper": venue and venue | own | self.router.snapshot() | self.portfolio.snapshot()}
 
     def restore(self, state: Mapping[str, Any]) -> None:
@@ -184,6 +188,7 @@ class Engine:
             self.broker.restore(account)
             self.broker.risk.restore(account["risk"])
             self.portfolio.restore(account)
+            self.broker.stops.restore(account)
             self.router.restore(account, self.hosts[0])
         self.resumed_at_trade = self.stats.trades
 
@@ -214,6 +219,8 @@ class Engine:
                 if threaded:
                     lineup.queue_for_late(events, place)
                 self.router.deliver(broker.take_reports(), self._lineup.hosts)
+                if event[0] >= portfolio.valuation.stops_due_ns and event[2] == _TRADE:
+                    broker.stops.follow(event[1], event[0])
             elif step == RISK:
                 self._check_risk(is_priced=flag, is_last=place + 1 == len(events))
             else:

@@ -59,7 +59,7 @@ def run_until_needed(
             on_event(venue, event)
             progress.trades += kind == TRADES
             progress.rows = place + 1
-            if waiting or has_due_report(venue):
+            if waiting or has_due_report(venue) or (kind == TRADES and event.ts_ns >= valuation.stops_due_ns):
                 return place, VENUE, has_due_report(venue), event[:]
         for index in range(max(step, 0), len(traders)):
             trader = traders[index]

@@ -6,7 +6,7 @@ from typing import Any
 from tapewise.service.engine.broker import Broker
 from tapewise.service.engine.stats import RunStats
 from tapewise.strategies.host import StrategyHost
-from tapewise.venue.messages import Report, Request, Status, is_final
+from tapewise.venue.messages import OrderType, Report, Request, Status, is_cancel, is_final
 
 # A cancel that meets an order in the act of filling gets no answer of its own.
 _MAX_UNANSWERED_CANCELS = 10_000
@@ -19,6 +19,8 @@ class OrderRouter:
         self.stats = RunStats()
         self._submit, self._has_reports = submit, broker.answers_orders
         self._portfolio, self._bus = broker.portfolio, broker.bus
+        self.is_spot = broker.is_spot
+        broker.stops.sent.subscribe(self._count_protective)
         self._cancelers: dict[int, StrategyHost] = {}  # a cancel can be refused after its order has ended
 
     @property
@@ -32,7 +34,7 @@ class OrderRouter:
         self, host: StrategyHost | None, request: Request, submit: Callable[[Request], object] | None = None
     ) -> None:
         """There is no host while a live run is flattened before its strategy has started."""
-        order_id, is_order = request.order_id, request.side
+        order_id, is_order = request.order_id, not is_cancel(request)
         if is_order:
             self._portfolio.next_order_id = order_id + 1
             self.stats.orders += 1
@@ -68,6 +70,8 @@ class OrderRouter:
                 self._cancelers.pop(order_id, None)
             elif status == _CANCEL_REJECTED:
                 owner = self._cancelers.pop(order_id, owner)
+            elif order_id < 0 and report.qty:  # of a stop that is no strategy's
+                owner = owner or self._portfolio.strategy_in(report.symbol_id)
             if owner:
                 owner.on_report(report)
 
@@ -81,10 +85,14 @@ class OrderRouter:
         self.stats.restore(state["tally"])
         self._cancelers = dict.fromkeys(state["canceled"], host)
 
+    def _count_protective(self, request: Request) -> None:
+        self.stats.cancels += is_cancel(request)
+        self.stats.orders += not is_cancel(request)
+
 
 def _note_without_reports(host: StrategyHost, request: Request) -> None:
-    """With no broker to say otherwise, a limit order is open until it is cancelled."""
-    if request.price:
+    """With no broker to say otherwise, a limit order or a stop is open until it is cancelled."""
+    if request.type not in (OrderType.MARKET, OrderType.CANCEL):
         host.open_orders[request.order_id] = request
     else:
         host.open_orders.pop(request.order_id, None)

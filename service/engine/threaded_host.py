@@ -23,7 +23,7 @@ from tapewise.strategies.strategy import Strategy
 from tapewise.venue.errors import RunError
 from tapewise.venue.events import Events, Kind
 from tapewise.venue.instruments import Instrument
-from tapewise.venue.messages import Event, Reason, Report, Request
+from tapewise.venue.messages import Event, Reason, Report, Request, is_cancel
 
 MAX_BACKLOG = 100_000
 _PATIENCE_S = 0.02  # in one turn of the loop
@@ -181,6 +181,7 @@ class _RouterOnLoop:
         self, host: ThreadedStrategyHost, router: OrderRouter, broker: Broker, max_lag_s: float
     ) -> None:
         self._host, self._router, self._broker, self._max_lag_s = host, router, broker, max_lag_s
+        self.is_spot = router.is_spot
 
     @property
     def next_order_id(self) -> int:
@@ -192,9 +193,9 @@ class _RouterOnLoop:
     def _send(self, request: Request) -> None:
         if self._host.is_dismissed:
             return
-        if request.side and request.order_id < self._router.next_order_id:
+        if not is_cancel(request) and request.order_id < self._router.next_order_id:
             return  # `flatten` took its id meanwhile, and the run is paused
-        is_late = request.side and self._host.lag_s > self._max_lag_s
+        is_late = not is_cancel(request) and self._host.lag_s > self._max_lag_s
         self._router.send(self._host, request, self._refuse if is_late else None)
 
     def _refuse(self, request: Request) -> None:

@@ -23,7 +23,7 @@ from tapewise.venue.engine.latency import in_transit
 from tapewise.venue.engine.rate_limits import has_room_after
 from tapewise.venue.errors import RunError
 from tapewise.venue.events import Events
-from tapewise.venue.instruments import SymbolRegistry
+from tapewise.venue.instruments import Instrument, SymbolRegistry, in_whole_shares
 from tapewise.venue.messages import Reason, Report, Request
 from tapewise.venue.stack import VenueStack, simulator_of
 from tapewise.venue.units import SECOND_NS
@@ -49,7 +49,7 @@ class SimulatedBroker(VenueBroker):
         simulator.driver = self._claim
         portfolio = Portfolio(simulator.venue.account.wallet)
         risk = NoRiskChecks(portfolio) if limits is None else RiskChecks(limits, portfolio, clock)
-        super().__init__(registry, bus, portfolio, risk, simulator)
+        super().__init__(registry, bus, portfolio, risk, simulator, stack.profile.market == "spot")
         self.venue_name, self.funding = stack.venue_name(), SimulatedFunding(simulator)
         self._stack, self._opening_equity = stack, portfolio.wallet
         if not keeps_fills:  # so that a long run does not grow
@@ -66,6 +66,9 @@ class SimulatedBroker(VenueBroker):
         super().list_symbols()
         self.simulator.list_instruments(self.registry)
         self.risk.list_instruments(self.registry)
+
+    def rules_of(self, symbol_id: int) -> Instrument:
+        return in_whole_shares(self.registry[symbol_id], self._stack.profile.holds_shares)
 
     def share_symbol(self, symbol_id: int, rival: Strategy) -> None:
         warnings.warn(
@@ -93,6 +96,7 @@ class SimulatedBroker(VenueBroker):
         for report in reports:
             self.portfolio.add_report(report)
             self.risk.on_report(report)
+            self.stops.on_report(report)
         return reports
 
     def refuse(self, request: Request, reason: Reason) -> None:

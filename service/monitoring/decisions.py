@@ -19,8 +19,9 @@ from tapewise.strategies.policy import settings_of
 from tapewise.venue.messages import Report, Request, Status
 from tapewise.venue.simulator import REPORT_ROW
 
+_TERMS = 7  # of a request, those that are kept
 # An order's `decisions_before` counts those of its page. A policy's orders come just before their decision.
-ORDER_ROW = np.dtype([(name, "i8") for name in ("decisions_before", "ts_ns", *Request._fields)])
+ORDER_ROW = np.dtype([(name, "i8") for name in ("decisions_before", "ts_ns", *Request._fields[:_TERMS])])
 _MOST_ENTRIES, _MOST_BYTES = 10_000, 2 << 20
 _ACCEPTED = Status.ACCEPTED.value
 
@@ -77,7 +78,7 @@ class DecisionRecorder:
             if type(entry) is Report:
                 reports.append(entry)
             elif len(entry) == 2:
-                orders.append((len(decisions), entry[0], *entry[1]))
+                orders.append((len(decisions), entry[0], *entry[1][:_TERMS]))
             else:
                 if decisions and entry[0] is not decisions[-1][0]:  # another policy has been swapped in
                     yield self._page(decisions, orders, reports)
@@ -125,7 +126,7 @@ class DecisionRecorder:
         self._entries.append((self._latest_ns if host.is_held else host.now_ns or self._latest_ns, order))
 
     def _add_report(self, report: Report) -> None:
-        if report.order_id and report.status != _ACCEPTED:
+        if report.order_id > 0 and report.status != _ACCEPTED:
             self._entries.append(report)
             if len(self._entries) >= self._most:
                 self._on_full()

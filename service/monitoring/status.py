@@ -17,7 +17,7 @@ from tapewise.service.monitoring.history import History
 from tapewise.service.portfolio.valuation import gain_at
 from tapewise.service.risk.status import RiskState
 from tapewise.venue.engine.position import notional
-from tapewise.venue.messages import SIDE_NAMES, TIF_NAMES
+from tapewise.venue.messages import SIDE_NAMES, TIF_NAMES, TYPE_NAMES
 from tapewise.venue.units import MS_NS, SCALE
 
 STATES = "starting", "warming_up", "running", "reduce_only", "paused", "flattening", "halted", "failed"
@@ -128,6 +128,7 @@ class StatusBoard:
             "open_orders": [
                 {"id": o.order_id, "symbol": names.get(o.symbol_id, "delisted"), "side": SIDE_NAMES[o.side]}
                 | {"price": o.price / SCALE or None, "quantity": o.qty / SCALE, "tif": TIF_NAMES[o.tif]}
+                | {"type": TYPE_NAMES[o.type], "is_protective": bool(o.is_protective)}
                 for o in working
             ],
             "recent_fills": [

@@ -12,6 +12,7 @@ from tapewise.service.persistence.records import Checkpoint, Controls, Execution
 from tapewise.service.persistence.schema import FORMAT_VERSION, insert
 from tapewise.service.persistence.totals import Totals
 from tapewise.venue.engine.rate_limits import ring_of
+from tapewise.venue.messages import OrderType
 
 DECISION_BYTES_KEPT = 8 << 20
 _TABLES_OF_2 = """
@@ -30,6 +31,14 @@ CREATE TABLE totals (
     paid_elsewhere REAL, fills_digest BLOB, other_fees TEXT, reject_reasons TEXT,
     only_row INTEGER PRIMARY KEY DEFAULT 1
 ) WITHOUT ROWID
+"""
+_TABLES_OF_5 = f"""
+ALTER TABLE orders ADD COLUMN type INTEGER;
+ALTER TABLE orders ADD COLUMN is_protective INTEGER DEFAULT 0;
+ALTER TABLE orders ADD COLUMN child_id TEXT;
+UPDATE orders SET type = iif(price, {OrderType.LIMIT.value}, {OrderType.MARKET.value});
+CREATE INDEX orders_by_child_id ON orders (market, child_id) WHERE child_id IS NOT NULL;
+ALTER TABLE holdings ADD COLUMN reserved INTEGER DEFAULT 0
 """
 
 
@@ -126,4 +135,44 @@ def _to_4(db: sqlite3.Connection) -> None:
         insert(db, Checkpoint(summary, pack(state | {"strategy": np.frombuffer(pack(strategy), np.uint8)})))
 
 
-_STEPS = _to_2, _to_3, _to_4
+def _to_5(db: sqlite3.Connection) -> None:
+    """An order had no type: with no price it was a market order, and with no side a cancel."""
+    for statement in _TABLES_OF_5.split(";"):
+        db.execute(statement)
+    summary, packed = db.execute("SELECT summary, state FROM checkpoint").fetchone() or ("{}", b"")
+    if not packed:
+        return
+    state = unpack(packed)
+    if paper := state["paper"]:
+        paper |= {"working": list(map(_typed, paper["working"])), "stops": {}, "last_stop_id": 0}
+        _add_types(venue := paper["venue"], "orders", "requests.request")
+        _add_zeros(venue, "orders.side", "best_price", "crossed_ns")
+        _add_zeros(venue, "requests.request.side", "is_protective")
+        _add_zeros(venue, "markets.mark", "is_in_candle", "is_isolated", "isolated_margin")
+        _add_zeros(venue, "model.is_spot", "holds_shares", "takes_fee_in_coin")
+        _add_zeros(venue, "now_ns", "has_had_stops")
+    if len(state["strategy"]):
+        strategy = unpack(bytes(state["strategy"]))
+        strategy["open_orders"] = list(map(_typed, strategy["open_orders"]))
+        _add_types(trader := strategy["trader"], "desks.tracked", "outbox")
+        _add_zeros(trader, "outbox.side", "is_protective")
+        state["strategy"] = np.frombuffer(pack(strategy), np.uint8)
+    insert(db, Checkpoint(summary, pack(state)))
+
+
+def _typed(order: list[Any]) -> list[Any]:
+    return [*order, (OrderType.LIMIT if order[3] else OrderType.MARKET).value, False]
+
+
+def _add_types(columns: dict[str, Any], *tables: str) -> None:
+    for table in (table for table in tables if f"{table}.side" in columns):
+        of_order = np.where(columns[f"{table}.price"], OrderType.LIMIT.value, OrderType.MARKET.value)
+        columns[f"{table}.type"] = np.where(columns[f"{table}.side"], of_order, OrderType.CANCEL.value)
+
+
+def _add_zeros(columns: dict[str, Any], sibling: str, *names: str) -> None:
+    for name in names if sibling in columns else ():
+        columns[".".join([*sibling.split(".")[:-1], name])] = np.zeros_like(columns[sibling])
+
+
+_STEPS = _to_2, _to_3, _to_4, _to_5

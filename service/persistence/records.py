@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum, auto
 
 from tapewise.service.persistence.lifecycle import WORKING, State, Step
-from tapewise.venue.messages import MARKET_PRICE, Reason, Request, Tif
+from tapewise.venue.messages import OrderType, Reason, Request, can_rest, is_stop
 
 
 @dataclass
@@ -22,6 +22,13 @@ class OrderRecord:
     state: str = State.SENDING
     venue_id: str | None = None
     filled: int = 0
+    type: int = OrderType.LIMIT
+    is_protective: bool = False
+    child_id: str | None = None  # the venue's id of the order that a stop has triggered
+
+    @property
+    def is_stop(self) -> bool:
+        return is_stop(self.type)
 
     @property
     def is_working(self) -> bool:
@@ -29,13 +36,11 @@ class OrderRecord:
 
     @property
     def can_rest(self) -> bool:
-        return self.price != MARKET_PRICE and self.tif != Tif.IOC
+        return can_rest(self.type, self.tif)
 
     def remainder(self, symbol_id: int) -> Request:
-        left = self.qty - self.filled
-        return Request(
-            self.order_id, symbol_id, self.side, self.price, left, self.tif, bool(self.reduce_only)
-        )
+        terms = self.side, self.price, self.qty - self.filled, self.tif, bool(self.reduce_only), self.type
+        return Request(self.order_id, symbol_id, *terms, bool(self.is_protective))
 
 
 class ExecutionKind(StrEnum):
@@ -75,6 +80,7 @@ class PositionRecord:
     cursor: str | None  # how far the venue's list of fills has been read
     qty: int = 0
     entry_price: float = 0.0
+    reserved: int = 0  # on spot, the coins of the account that are not this run's
 
 
 @dataclass
@@ -179,3 +185,5 @@ class OrderStatusReport:
     side: int = 0  # its terms, where a list of open orders gives them
     price: int = 0
     qty: int = 0
+    is_of_stop: bool = False  # then the price is its trigger
+    child_id: str | None = None  # of the order that a stop has triggered

@@ -22,7 +22,7 @@ from tapewise.service.persistence.records import (
 from tapewise.service.persistence.totals import Totals
 from tapewise.service.risk.status import RiskStatus
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 APPLICATION_ID = int.from_bytes(b"TPWJ")
 FORMAT_1 = f"""
 BEGIN;

@@ -1,6 +1,7 @@
 """What the account holds, whose it is, and what its working orders could make it hold."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import filterfalse
 from typing import Any
 
 from tapewise.service.portfolio.valuation import (
@@ -17,8 +18,18 @@ from tapewise.venue.compiler import copy_state
 from tapewise.venue.engine.margin import initial_margin, worst_case_size
 from tapewise.venue.engine.position import notional
 from tapewise.venue.engine.state import Market
-from tapewise.venue.messages import BUY, SELL, Report, Request, Status, is_fill, is_final
-from tapewise.venue.units import SCALE
+from tapewise.venue.messages import (
+    BUY,
+    SELL,
+    Report,
+    Request,
+    Status,
+    is_fill,
+    is_final,
+    is_stop,
+    is_stop_loss,
+)
+from tapewise.venue.units import NEVER_NS, SCALE
 
 _LIQUIDATION = Status.LIQUIDATION.value
 
@@ -28,7 +39,7 @@ class Portfolio:
 
     def __init__(self, wallet: float = 0.0) -> None:
         self.valuation = Valuation.allocate(positions=0)
-        self.valuation.wallet = wallet
+        self.valuation.wallet, self.valuation.stops_due_ns = wallet, NEVER_NS
         self.positions: dict[int, MarkedPosition] = {}  # the account's, by symbol id
         self.shares: dict[StrategyHost, dict[int, Share]] = {}
         self.working: dict[int, Request] = {}  # each with the quantity that is left
@@ -75,6 +86,7 @@ class Portfolio:
             order
             for order_id, order in self.working.items()
             if self.owners.get(order_id, host) is host and order.symbol_id in host.contexts
+            if not order.is_protective
         ]
 
     def add_report(self, report: Report) -> None:
@@ -105,10 +117,17 @@ class Portfolio:
         held = side * self.positions[symbol_id].qty
         return held + sum(o.qty for o in self._orders(symbol_id, side)) if self.working else held
 
+    def offered(self, symbol_id: int) -> int:
+        """What all sales but the protective ones tie up, on spot."""
+        sales = (o for o in self.working.values() if o.symbol_id == symbol_id and o.side == SELL)
+        return sum(order.qty for order in sales if not order.is_protective)
+
     def worst_case_notional(self, new_order: Request) -> float:
         """Over all symbols, each at the larger of its two worst cases."""
         ordered: dict[int, list[int]] = {}  # by symbol: the highest price, and the quantities bought and sold
-        for _, symbol_id, side, price, qty, _, _ in (new_order, *self.working.values()):
+        for _, symbol_id, side, price, qty, *_ in filterfalse(
+            is_stop_loss, (new_order, *self.working.values())
+        ):
             sums = ordered.setdefault(symbol_id, [0, 0, 0])
             sums[0] = max(sums[0], price)
             sums[1 if side == BUY else 2] += qty
@@ -139,7 +158,8 @@ class Portfolio:
         for market in markets:
             position = self.positions[symbol_id := market.symbol_id]
             buys, sells = (
-                sum(o.qty for o in self._orders(symbol_id, side) if not o.reduce_only) for side in (BUY, SELL)
+                sum(o.qty for o in self._orders(symbol_id, side) if not (o.reduce_only or is_stop(o.type)))
+                for side in (BUY, SELL)
             )
             price = marks[symbol_id] / SCALE or position.entry_price
             total += initial_margin(market, worst_case_size(position.qty, buys, sells) * price)
@@ -185,4 +205,5 @@ class Portfolio:
             self._unpriced.add(position.symbol_id)
 
     def _orders(self, symbol_id: int, side: int) -> Iterator[Request]:
-        return (o for o in self.working.values() if o.symbol_id == symbol_id and o.side == side)
+        own = (o for o in self.working.values() if o.symbol_id == symbol_id and o.side == side)
+        return filterfalse(is_stop_loss, own)

@@ -6,6 +6,7 @@ from typing import cast
 from tapewise.venue.compiler import Record, Table, compiled, kernel
 from tapewise.venue.engine.position import Position, apply_fill, notional, unrealized_pnl
 from tapewise.venue.engine.state import NOT_FOUND, index_by_symbol
+from tapewise.venue.events import Kind
 from tapewise.venue.messages import Event, is_price
 from tapewise.venue.units import SCALE
 
@@ -15,6 +16,7 @@ class MarkedPosition(Record):
     qty: int
     entry_price: float
     price: int  # the latest trade or mark; 0 before the first
+    trade_price: int
     seen_ns: int
     gain: float  # unrealised, in whole units of 1e-8, so that a running sum does not drift
 
@@ -25,6 +27,7 @@ class Valuation(Record):
     total_gain: float
     event_ns: int
     made_ns: int  # on a feed, when the events in hand were made. 0 if they tell the time themselves
+    stops_due_ns: int  # from when a trade may find that a protective stop needs changing
     positions: Table[MarkedPosition]
 
 
@@ -37,6 +40,8 @@ def mark_to_event(valuation: Valuation, event: Event) -> None:
         position.seen_ns = valuation.made_ns or valuation.event_ns
         if is_price(event):
             position.price = event.price
+            if event.kind == Kind.TRADE:
+                position.trade_price = event.price
             revalue(valuation, position)
 
 

@@ -16,7 +16,16 @@ from tapewise.service.system.clock import LONG_AGO_NS, VenueClock, steady_ns
 from tapewise.service.system.topics import Topic
 from tapewise.venue.engine.position import notional
 from tapewise.venue.instruments import Instrument
-from tapewise.venue.messages import Reason, Report, Request, Status, cancel_request, is_final
+from tapewise.venue.messages import (
+    OrderType,
+    Reason,
+    Report,
+    Request,
+    Status,
+    cancel_request,
+    is_final,
+    is_stop_loss,
+)
 from tapewise.venue.units import DAY_NS, NEVER_NS, SECOND_NS
 
 MINUTE_NS = 60 * SECOND_NS
@@ -63,6 +72,8 @@ class RiskChecks:
     def admit(self, request: Request) -> Request | Reason:
         if self.status.state == _HALTED:
             return Reason.HALTED
+        if is_stop_loss(request):
+            return self._counted(request, self._now())
         now_ns, position = self._now(), self._portfolio.positions[request.symbol_id]
         fresh_until_ns = position.seen_ns + self._max_age_ns
         if restraint := self._restraint(is_stale=now_ns > fresh_until_ns):
@@ -122,7 +133,7 @@ class RiskChecks:
         working, is_restricted = self._portfolio.working.values(), self._is_restricted
         if not (is_restricted or any(self._is_stale(order.symbol_id) for order in working)):
             return []
-        unwanted = list(working)
+        unwanted = [order for order in working if not is_stop_loss(order)]
         if self.status.state != _HALTED:
             symbol_ids = dict.fromkeys(order.symbol_id for order in unwanted)
             restrained = (i for i in symbol_ids if is_restricted or self._is_stale(i))
@@ -206,9 +217,9 @@ class RiskChecks:
         if notional(max(price, order.price), order.qty) > (limits.max_order_notional or math.inf):
             return Reason.MAX_ORDER_NOTIONAL
         most_bps = limits.max_price_distance_bps
-        if most_bps and order.price and abs(order.price - price) * _BPS > most_bps * price:
+        if most_bps and order.type == OrderType.LIMIT and abs(order.price - price) * _BPS > most_bps * price:
             return Reason.MAX_PRICE_DISTANCE
-        if len(self._sent_ns) == limits.max_orders_per_minute and now_ns - self._sent_ns[0] < MINUTE_NS:
+        if self._is_too_soon(now_ns):
             return Reason.MAX_ORDERS_PER_MINUTE
         position = portfolio.worst_case_position(order.symbol_id, order.side) + order.qty
         if position > self._max_positions[order.symbol_id]:
@@ -220,6 +231,17 @@ class RiskChecks:
         ):
             return Reason.MAX_NOTIONAL
         return Reason.NONE
+
+    def _counted(self, stop_loss: Request, now_ns: int) -> Request | Reason:
+        if self._is_too_soon(now_ns):
+            return Reason.MAX_ORDERS_PER_MINUTE
+        self._sent_ns.append(now_ns)
+        return stop_loss
+
+    def _is_too_soon(self, now_ns: int) -> bool:
+        return (
+            len(self._sent_ns) == self.limits.max_orders_per_minute and now_ns - self._sent_ns[0] < MINUTE_NS
+        )
 
     def _is_stale(self, symbol_id: int) -> bool:
         return self._now() - self._portfolio.positions[symbol_id].seen_ns > self._max_age_ns

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import Discriminator, Field, PositiveFloat, Tag
 
+from tapewise.strategies.stop_loss import StopLossPct
 from tapewise.venue.errors import InputError
 from tapewise.venue.instruments import Instrument, plain_name
 from tapewise.venue.units import MAX_AMOUNT, SCALE
@@ -31,6 +32,7 @@ class RiskLimits(Settings):
     max_data_age_seconds: PositiveFloat | None = None
     max_twin_gap_bps: PositiveFloat | None = None
     max_twin_gap_ms: PositiveFloat | None = None
+    stop_loss_pct: StopLossPct | None = Field(default=None, exclude_if=lambda own: own is None)
 
 
 def checked_limits(limits: RiskLimits | Mapping[str, Any] | None) -> RiskLimits:

@@ -21,7 +21,7 @@ from tapewise.venue.validation import Settings
 if TYPE_CHECKING:
     from tapewise.strategies.bundles.bundle import Bundle
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 TRIES_FACT = "tries"  # among its facts of training: from how many candidates it was picked
 ROUND_FACTS = "validation_steps", "validation"  # each round's last step, and its return in percent
 
@@ -185,6 +185,7 @@ class TickManifest(Manifest):
             "max_offset_ticks": symbol.action.max_price_offset_ticks,
             "decide_on": settings.decide_on,
             "shared": settings.is_shared or None,
+            "stop_loss_pct": settings.stop_loss_pct,
         }
 
     def on_venue(self, venue: VenueProfile) -> tuple[Self, list[str]]:

@@ -8,7 +8,7 @@ import numpy as np
 from tapewise.strategies.engine.state import Rules
 from tapewise.venue.compiler import kernel
 from tapewise.venue.engine.admission import meets_minimum
-from tapewise.venue.messages import BUY, MARKET_PRICE, SELL, Tif
+from tapewise.venue.messages import BUY, NO_PRICE, SELL, Tif
 
 ACTION_WIDTH = 3
 
@@ -33,15 +33,30 @@ def is_in_range(rules: Rules, share: float, offset: float, tif: float) -> bool:
 
 
 @kernel
+def may_close_dust(rules: Rules, target: int) -> bool:
+    """A perpetual's minimum is waived for a reduce-only order, which is how a small remainder gets closed."""
+    return target == 0 and not rules.is_spot
+
+
+@kernel
+def room_for(rules: Rules, side: int, position: int) -> int:
+    """How far the position may move that way."""
+    return (0 if rules.is_spot and side == SELL else rules.max_position) - side * position
+
+
+@kernel
 def decode(rules: Rules, share: float, offset: float, tif: float, mid: int, position: int) -> Intent:
     """The action must be finite."""
-    target = _nearest(share * rules.max_lots, -rules.max_whole_lots, rules.max_whole_lots) * rules.lot
+    fewest_lots = 0 if rules.is_spot else -rules.max_whole_lots
+    target = _nearest(share * rules.max_lots, fewest_lots, rules.max_whole_lots) * rules.lot
     side = BUY if target > position else SELL
     ticks = _nearest(offset, -rules.max_offset, rules.max_offset)
-    price = limit_price(mid + side * ticks * rules.tick, side, rules.tick) if ticks else MARKET_PRICE
+    price = limit_price(mid + side * ticks * rules.tick, side, rules.tick) if ticks else NO_PRICE
     qty = whole_lots(rules, abs(target - position))
-    if qty == 0 or (target != 0 and not meets_minimum(price or mid, qty, rules.min_notional)):
-        return Intent(target, 0, 0, MARKET_PRICE, 0, Tif.GTC.value)
+    if qty == 0 or not (
+        may_close_dust(rules, target) or meets_minimum(price or mid, qty, rules.min_notional)
+    ):
+        return Intent(target, 0, 0, NO_PRICE, 0, Tif.GTC.value)
     return Intent(target, side, qty, price, ticks, _nearest(tif, 0, Tif.POST_ONLY.value) if ticks else 0)
 
 

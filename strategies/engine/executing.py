@@ -3,13 +3,13 @@
 import math
 
 from tapewise.strategies.engine.decoding import clipped, limit_price, nearest_lots, whole_lots
-from tapewise.strategies.engine.orders import SIZE_TOLERANCE, Wanted, can_rest, keep_resting, place
+from tapewise.strategies.engine.orders import SIZE_TOLERANCE, Wanted, keep_resting, place
 from tapewise.strategies.engine.parent import deadline_ns, is_working
 from tapewise.strategies.engine.state import NO_SLOT, Parent, SymbolState, Trader
 from tapewise.venue.compiler import Float64s, called_kernel, kernel
 from tapewise.venue.engine.admission import meets_minimum
 from tapewise.venue.engine.market_data import mid_price, touch
-from tapewise.venue.messages import BUY, MARKET_PRICE, Request, Tif
+from tapewise.venue.messages import BUY, NO_PRICE, Tif, can_rest, new_order
 from tapewise.venue.units import SCALE
 
 CROSSES_ABOVE = 0.5
@@ -112,7 +112,7 @@ def _cross(trader: Trader, symbol: SymbolState, parent: Parent, qty: int, room: 
     resting = taking = 0
     for index in range(symbol.order_count):
         order = symbol.tracked[index]
-        if can_rest(order.price, order.tif):
+        if can_rest(order.type, order.tif):
             resting += order.leaves
         else:
             taking += order.leaves
@@ -120,7 +120,7 @@ def _cross(trader: Trader, symbol: SymbolState, parent: Parent, qty: int, room: 
     qty = min(qty - taking, room)
     if qty > 0 and qty > free - reserve:
         qty = free if room == free and not resting else free - reserve
-    qty, side, price = whole_lots(symbol.rules, max(qty, 0)), parent.side, MARKET_PRICE
+    qty, side, price = whole_lots(symbol.rules, max(qty, 0)), parent.side, NO_PRICE
     far = touch(symbol.data, side) or mid_price(symbol.data)
     if parent.limit_price:
         price = _within_limit(
@@ -128,7 +128,7 @@ def _cross(trader: Trader, symbol: SymbolState, parent: Parent, qty: int, room: 
         )
     if qty > 0 and meets_minimum(price or far, qty, symbol.rules.min_notional):
         tif = Tif.IOC.value if price else Tif.GTC.value
-        place(trader, symbol, Request(0, symbol.symbol_id, side, price, qty, tif, False), 0, NO_SLOT)
+        place(trader, symbol, new_order(0, symbol.symbol_id, side, price, qty, tif, False), 0, NO_SLOT)
 
 
 @kernel

@@ -7,7 +7,7 @@ from tapewise.strategies.engine.state import NO_SLOT, SymbolState, TrackedOrder,
 from tapewise.strategies.engine.tracker import track
 from tapewise.venue.compiler import called_kernel, kernel
 from tapewise.venue.engine.admission import meets_minimum
-from tapewise.venue.messages import MARKET_PRICE, Request, Tif, cancel_request
+from tapewise.venue.messages import Request, Tif, can_rest, cancel_request, new_order
 
 SIZE_TOLERANCE = 0.1  # of a quote or a parent order: a smaller change is not worth a request
 
@@ -16,8 +16,8 @@ SIZE_TOLERANCE = 0.1  # of a quote or a parent order: a smaller change is not wo
 def place(trader: Trader, symbol: SymbolState, terms: Request, offset: int, slot: int) -> None:
     """`terms` lack only the order's id. With no room to track it, nothing is sent."""
     if symbol.order_count < len(symbol.tracked):
-        _, symbol_id, side, price, qty, tif, reduce_only = terms
-        request = Request(trader.next_order_id, symbol_id, side, price, qty, tif, reduce_only)
+        _, symbol_id, side, price, qty, tif, reduce_only, kind, _ = terms
+        request = Request(trader.next_order_id, symbol_id, side, price, qty, tif, reduce_only, kind, False)
         trader.next_order_id += 1
         track(symbol, request, offset, slot)
         _post(trader, request)
@@ -27,11 +27,6 @@ def place(trader: Trader, symbol: SymbolState, terms: Request, offset: int, slot
 def cancel(trader: Trader, symbol: SymbolState, order: TrackedOrder) -> None:
     order.is_being_canceled = True
     _post(trader, cancel_request(order.order_id, symbol.symbol_id))
-
-
-@kernel
-def can_rest(price: int, tif: int) -> bool:
-    return price != MARKET_PRICE and tif != Tif.IOC
 
 
 @kernel
@@ -64,7 +59,7 @@ def keep_resting(trader: Trader, symbol: SymbolState, wanted: Wanted, first_slot
         if order.side != wanted.side:
             continue
         unfilled += order.leaves
-        if order.is_being_canceled or not can_rest(order.price, order.tif):
+        if order.is_being_canceled or not can_rest(order.type, order.tif):
             continue
         is_near = wanted.lowest <= order.price <= wanted.highest
         if is_near and wanted.qty > 0 and kept + order.leaves <= wanted.qty + wanted.slack:
@@ -74,7 +69,7 @@ def keep_resting(trader: Trader, symbol: SymbolState, wanted: Wanted, first_slot
             order.slot = NO_SLOT  # its successor must not wait for it
     qty = whole_lots(symbol.rules, max(min(wanted.qty - kept, wanted.room - unfilled), 0))
     if qty > (wanted.slack if kept else 0) and meets_minimum(wanted.price, qty, symbol.rules.min_notional):
-        terms = Request(0, symbol.symbol_id, wanted.side, wanted.price, qty, Tif.POST_ONLY.value, False)
+        terms = new_order(0, symbol.symbol_id, wanted.side, wanted.price, qty, Tif.POST_ONLY.value, False)
         place(trader, symbol, terms, 0, free_slot(symbol, first_slot, 2))
 
 

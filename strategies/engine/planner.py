@@ -1,12 +1,20 @@
 """The position task: from an action to cancels and at most one new order."""
 
-from tapewise.strategies.engine.decoding import Intent, decode, is_finite, is_in_range, whole_lots
-from tapewise.strategies.engine.orders import can_rest, cancel, free_slot, place
+from tapewise.strategies.engine.decoding import (
+    Intent,
+    decode,
+    is_finite,
+    is_in_range,
+    may_close_dust,
+    room_for,
+    whole_lots,
+)
+from tapewise.strategies.engine.orders import cancel, free_slot, place
 from tapewise.strategies.engine.state import NO_SLOT, SymbolState, TrackedOrder, Trader
 from tapewise.venue.compiler import Float64s, kernel
 from tapewise.venue.engine.admission import meets_minimum
 from tapewise.venue.engine.market_data import book_mid
-from tapewise.venue.messages import Request
+from tapewise.venue.messages import can_rest, new_order
 
 
 @kernel
@@ -42,7 +50,7 @@ def plan(trader: Trader, symbol: SymbolState, intent: Intent, mid: int) -> None:
             covered -= order.leaves
         cancel(trader, symbol, order)
     # An order that is being cancelled may still fill, so it takes up room until its final report.
-    room = symbol.rules.max_position - intent.side * symbol.position.qty - unfilled
+    room = room_for(symbol.rules, intent.side, symbol.position.qty) - unfilled
     qty = whole_lots(symbol.rules, min(intent.qty - covered, room))
     if qty > 0:
         _place(trader, symbol, intent, qty, mid)
@@ -56,10 +64,9 @@ def _serves(order: TrackedOrder, intent: Intent) -> bool:
 
 @kernel
 def _place(trader: Trader, symbol: SymbolState, intent: Intent, qty: int, mid: int) -> None:
-    needs_slot = can_rest(intent.price, intent.tif)
-    slot = free_slot(symbol, 0, 1) if needs_slot else NO_SLOT
-    # Venues waive their minimum for a reduce-only order, which is how a small remainder gets closed.
     is_small = not meets_minimum(intent.price or mid, qty, symbol.rules.min_notional)
-    if not (needs_slot and slot == NO_SLOT) and not (is_small and intent.target != 0):
-        terms = Request(0, symbol.symbol_id, intent.side, intent.price, qty, intent.tif, is_small)
+    terms = new_order(0, symbol.symbol_id, intent.side, intent.price, qty, intent.tif, is_small)
+    needs_slot = can_rest(terms.type, terms.tif)
+    slot = free_slot(symbol, 0, 1) if needs_slot else NO_SLOT
+    if not (needs_slot and slot == NO_SLOT) and (not is_small or may_close_dust(symbol.rules, intent.target)):
         place(trader, symbol, terms, intent.offset, slot)

@@ -2,7 +2,7 @@
 
 import math
 
-from tapewise.strategies.engine.decoding import clipped, limit_price, nearest_lots
+from tapewise.strategies.engine.decoding import clipped, limit_price, nearest_lots, room_for
 from tapewise.strategies.engine.orders import SIZE_TOLERANCE, Wanted, keep_resting
 from tapewise.strategies.engine.state import Quote, SymbolState, Trader
 from tapewise.venue.compiler import Float64s, called_kernel, kernel
@@ -41,7 +41,7 @@ def _wanted(symbol: SymbolState, side: int, mid: int, ticks: float, share: float
         side,
         price,
         nearest_lots(rules, share * quoting.size),
-        rules.max_position - side * symbol.position.qty,
+        room_for(rules, side, symbol.position.qty),
         lowest if side == BUY else max(lowest, mid + 1),
         min(highest, mid - 1) if side == BUY else highest,
         int(SIZE_TOLERANCE * quoting.size),

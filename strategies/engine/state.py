@@ -11,7 +11,7 @@ from tapewise.venue.messages import Request
 NO_SLOT = -1
 
 
-class Rules(Record):
+class Rules(Record, stored_as={"is_spot": ""}):
     """How an action becomes an order."""
 
     max_position: int
@@ -23,6 +23,7 @@ class Rules(Record):
     min_notional: float
     uses_book_mid: bool
     slots: int
+    is_spot: bool  # whoever hosts the trader says so
 
 
 class ObservationConfig(Record):
@@ -71,6 +72,7 @@ class TrackedOrder(Record):
     price: int
     leaves: int
     tif: int
+    type: int
     offset: int
     slot: int
     age: int

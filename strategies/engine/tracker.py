@@ -14,7 +14,7 @@ def track(symbol: SymbolState, request: Request, offset: int, slot: int) -> None
     symbol.order_count += 1
     clear(order)
     order.order_id, order.side, order.tif = request.order_id, request.side, request.tif
-    order.price, order.leaves = request.price, request.qty
+    order.price, order.leaves, order.type = request.price, request.qty, request.type
     order.offset, order.slot = offset, slot
 
 

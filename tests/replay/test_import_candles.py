@@ -213,9 +213,9 @@ def test_a_rising_candle_prints_its_low_first_and_a_falling_one_its_high(candle,
 
 
 def test_a_time_unit_needs_its_column_and_an_unknown_role_is_refused():
-    frame = frame_of([10, 11, 12], span=1_000 * MINUTE).rename({"timestamp": "when"})
+    frame = frame_of([10, 11, 12]).with_columns(pl.col("timestamp") * 1_000).rename({"timestamp": "when"})
     with pytest.raises(tw.InputError, match="date=COLUMN"):
-        tw.import_files(frame, time_unit="us")
+        tw.import_files(frame.drop("when"), time_unit="us")
     assert tw.import_files(frame, time_unit="us", columns="date=when,close=close").candle_ns == MINUTE
     with pytest.raises(tw.InputError, match="unknown role 'opne'"):
         tw.import_files(frame, columns="close=close,opne=open")

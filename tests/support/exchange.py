@@ -14,7 +14,7 @@ from tapewise.venue.stack import VenueStack
 from support.markets import trades
 
 KEY, SECRET = "test-key", "test-secret"
-VENUES = tuple(tested_venues())
+VENUES = tuple(tested_venues(is_spot=False))
 PRESETS = {venue: adapter_for(venue).capabilities.preset for venue in VENUES}
 BTC = "BTC/USDT:USDT"
 

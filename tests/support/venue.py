@@ -33,9 +33,12 @@ class Desk:
     def sell(self, quantity, price=None, **options):
         return self.order("sell", quantity, price, **options)
 
-    def order(self, side, quantity, price=None, **options):
+    def stop(self, side, quantity, price, **options):
+        return self.order(side, quantity, price, "stop", **options)
+
+    def order(self, side, quantity, price=None, kind="limit", **options):
         self._last_id += 1
-        kind = "market" if price is None else "limit"
+        kind = "market" if price is None else kind
         self.executor.submit_order(self._last_id, side, price, quantity, kind, **options)
         return self._last_id
 

@@ -94,6 +94,28 @@ def test_on_books_of_every_shape(seed):
     assert assert_as_single_envs(venue, 300, rng, **source, **options, **rules) > 10
 
 
+@pytest.mark.parametrize("seed", range(24))
+def test_with_stops_and_isolated_margin(seed):
+    rng, ids = np.random.default_rng(seed), [1, 2][: 1 + (seed % 3 == 0)]
+    events = np.concatenate([unruly_book(rng, i, [3, 40][seed % 2]) for i in (*ids, 7)])
+    events = events[np.isin(events["kind"], [Kind.TRADE, Kind.MARK])] if seed % 5 == 0 else events
+    tape = tw.Tape.from_events(events, [tw.TapeSymbol(i, f"C{i}", 0.1, 0.01) for i in (*ids, 7)])
+    wire = {name: rng.choice([0.0, 5.0, 300.0]) for name in ("latency_ms", "report_latency_ms")}
+    thin = [{"max_notional": 1e9, "maintenance_rate": 0.0002, "max_leverage": 2_000}]
+    venue = [
+        stack(1e9, **wire),
+        stack(1e9, margin_mode="isolated", leverage=2_000, brackets=thin, **wire),
+        tw.VenueStack.binance_spot(1, 1e9, **wire),
+    ][seed // 8]
+    options = {"tapes": dict.fromkeys(ids, tape), "flatten_actions": True} if ids[1:] else {"tape": tape}
+    options |= {"stop_loss_pct": rng.choice([0.004, 0.04]), "decide_every": int(rng.choice([1, 9]))}
+    rules = {"tick_size": 0.1, "lot_size": 0.01, "max_position": 0.3, "max_price_offset_ticks": seed % 4}
+    assert (
+        assert_as_single_envs(venue, 200, rng, features="stationary", episode_steps=30, **options, **rules)
+        > 10
+    )
+
+
 @pytest.mark.parametrize("seed", range(36))
 def test_every_task_also_where_book_updates_prompt_decisions(seed):
     rng, task = np.random.default_rng(seed), ["position", "quote", "execute"][seed % 3]

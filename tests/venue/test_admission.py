@@ -13,7 +13,7 @@ from tapewise.venue.engine.rate_limits import (
     has_room_after,
     set_rate_limit,
 )
-from tapewise.venue.messages import BUY, Request
+from tapewise.venue.messages import BUY, new_order
 
 from support.venue import HOUR, MIDNIGHT, MS, SECOND, Desk
 
@@ -151,6 +151,6 @@ def test_an_id_is_taken_only_while_its_order_works():
 @pytest.mark.parametrize(("symbol", "qty", "reason"), [(9, 1, "unknown_symbol"), (1, 0, "lot_size")])
 def test_the_engine_refuses_a_raw_request_that_no_caller_checked(symbol, qty, reason):
     desk = Desk()
-    desk.stack._simulator.send(Request(1, symbol, BUY, 0, qty, 0, False))
+    desk.stack._simulator.send(new_order(1, symbol, BUY, 0, qty, 0, False))
     desk.wait()
     assert desk.story(1) == [f"rejected: {reason}"]

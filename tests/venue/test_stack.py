@@ -70,7 +70,7 @@ BAD_CALLS = [
     ("submit_order", (1, "buy", None, 1e11), "quantity"),
     ("submit_order", (1, "buy", None, 1, "limit"), "limit price"),
     ("submit_order", (1, "buy", -5, 1, "limit"), "limit price"),
-    ("submit_order", (1, "buy", 5, 1, "stop"), "type"),
+    ("submit_order", (1, "buy", 5, 1, "trailing"), "type"),
     ("submit_order", (1, "buy", 5, 1, None), "type"),
     ("submit_order", (1, "buy", 5, 1, "limit", 1, "fok"), "tif"),
     ("submit_order", (1, "buy", 5, 1, "limit", -1), "symbol id"),

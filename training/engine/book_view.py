@@ -4,7 +4,8 @@ Those levels are the best, the worst, the ones that its orders rest at or could 
 The rules then read the same from its short ladders as they would from whole ones.
 """
 
-from tapewise.strategies.engine.state import Cadence, SymbolState
+from tapewise.strategies.engine.state import Cadence, SymbolState, symbol_index
+from tapewise.strategies.engine.stop_loss import StopLoss
 from tapewise.training.engine.book_history import (
     NO_LEVEL,
     BookHistory,
@@ -27,10 +28,12 @@ from tapewise.venue.engine.book import (
     size_at,
 )
 from tapewise.venue.engine.latency import in_transit
+from tapewise.venue.engine.margin import isolated_surplus
 from tapewise.venue.engine.market_data import is_silent
 from tapewise.venue.engine.state import Market, Venue, market_index
+from tapewise.venue.engine.stops import is_reached
 from tapewise.venue.events import Events, Kind
-from tapewise.venue.messages import BUY, MARKET_PRICE, SELL, Event, event_at
+from tapewise.venue.messages import BUY, SELL, Event, OrderType, event_at
 
 Books = References[BookHistory]
 
@@ -54,7 +57,11 @@ def look_up(
     if not is_book_row(event):
         if view.shown != view.update and is_silent(symbol.data, event.ts_ns):
             _show(venue, episode, history, index)
+        if len(episode.stops) and _triggers(episode.stops[index], event):
+            _show(venue, episode, history, index)
+            view.has_taken = True
         return event
+    may_have_filled = episode.is_mid_update  # which can leave the account to be liquidated at this update
     episode.is_mid_update = is_in_transit(venue) and not episode.is_mid_update
     if episode.is_mid_update:  # what is in transit must first meet the book as it was
         episode.cursor -= 1
@@ -69,7 +76,13 @@ def look_up(
     is_plain = (
         data.has_book and data.book.bids.depth > 0 and data.prints.last_price > 0 and not is_in_transit(venue)
     )
-    if not is_plain or event_at(events, history.updates[last].stop - 1).ts_ns >= venue.next_funding_ns:
+    market = venue.markets[market_index(venue, symbol.symbol_id)]
+    may_fail = may_have_filled or (market.is_isolated and isolated_surplus(market) < 0)
+    if (
+        may_fail
+        or not is_plain
+        or event_at(events, history.updates[last].stop - 1).ts_ns >= venue.next_funding_ns
+    ):
         last = following
     view.update, episode.cursor = last, history.updates[last].stop
     if not is_plain or view.has_taken or last >= view.next_change or not _has_room(symbol, history, last):
@@ -100,6 +113,14 @@ def show_books(venue: Venue, episode: Episode, books: Books, has_new_orders: boo
 @kernel
 def is_in_transit(venue: Venue) -> bool:
     return in_transit(venue.inbound) + in_transit(venue.outbound) > 0
+
+
+@kernel
+def _triggers(stop: StopLoss, event: Event) -> bool:
+    triggers = False
+    for place in range(stop.count):
+        triggers |= is_reached(stop.orders[place].side, stop.orders[place].price, event.price)
+    return triggers
 
 
 @kernel
@@ -160,7 +181,8 @@ def _next_change(market: Market, symbol: SymbolState, history: BookHistory, upda
     first = len(history.updates)
     for index in range(symbol.order_count):
         side, price = symbol.tracked[index].side, symbol.tracked[index].price
-        if price == MARKET_PRICE or size_at(ladder_of(market.data.book, side), side * price) == UNKNOWN_SIZE:
+        is_market = symbol.tracked[index].type == OrderType.MARKET
+        if is_market or size_at(ladder_of(market.data.book, side), side * price) == UNKNOWN_SIZE:
             return update + 1
         first = min(first, next_update_of(history, side * price, update))
     return first
@@ -198,7 +220,7 @@ def _fill(
     public, own = ladder_of(symbol.data.book, side), ladder_of(market.data.book, side)
     price, last_price = history.changes[change].price, history.changes[worst].price
     last_rank, is_covered, met = history.prices[last_price].rank, False, 0
-    wanted, limit = _reach(symbol, side)
+    wanted, limit = _reach(episode, symbol, side)
     if taken and episode.taken[taken - 1].rank == last_rank:  # then any other may be the last with a size
         wanted, limit = _ANY_SIZE, _ANY_RANK
     while True:
@@ -224,14 +246,19 @@ def _fill(
 
 
 @kernel
-def _reach(symbol: SymbolState, side: int) -> tuple[int, int]:
+def _reach(episode: Episode, symbol: SymbolState, side: int) -> tuple[int, int]:
     """How much our orders could take from this side, and down to what rank."""
     wanted, limit = 0, -_ANY_RANK
     for index in range(symbol.order_count):
         order = symbol.tracked[index]
         if order.side != side:
             wanted += min(order.leaves, _ANY_SIZE - wanted)
-            limit = min(limit, _ANY_RANK if order.price == MARKET_PRICE else side * order.price)
+            limit = min(limit, _ANY_RANK if order.type == OrderType.MARKET else side * order.price)
+    if len(episode.stops):
+        stop = episode.stops[symbol_index(episode.trader, symbol.symbol_id)]
+        for place in range(stop.count):
+            if stop.orders[place].side != side:
+                wanted, limit = wanted + min(stop.orders[place].qty, _ANY_SIZE - wanted), _ANY_RANK
     return wanted, limit
 
 
@@ -240,6 +267,6 @@ def _next_order(symbol: SymbolState, side: int, below: int, lowest: int) -> int:
     """The best rank below this one at which an order of ours rests, or else `lowest`."""
     for index in range(symbol.order_count):
         order = symbol.tracked[index]
-        if order.side == side and order.price != MARKET_PRICE and side * order.price < below:
+        if order.side == side and order.type != OrderType.MARKET and side * order.price < below:
             lowest = max(lowest, side * order.price)
     return lowest

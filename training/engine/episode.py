@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from tapewise.strategies.engine.state import Trader
+from tapewise.strategies.engine.stop_loss import StopLoss
 from tapewise.venue.compiler import Record, Table, kernel
 from tapewise.venue.engine.book import Level
 
@@ -59,6 +60,8 @@ class Episode(Record):
     reduces_variance: bool
     last_steps: Table[LastStep]  # one a symbol, unless the reward is only the change in equity
     gains: Table[SymbolGain]  # one a symbol, if they share a network
+    stops: Table[StopLoss]  # one a symbol, with `stop_loss_pct`
+    last_stop_id: int  # they count down from 0, apart from the policy's
     trader: Trader
     # For one of a vector's envs:
     point: int  # the next decision point

@@ -1,7 +1,7 @@
 """The market as it stands just before each decision. It is worked out once, for all of a tape's envs.
 
-An env with no order has nothing to do until then, unless funding or a liquidation may come first. So it
-takes that state over, and skips the events between.
+An env with no order but its stops has nothing to do until then, unless funding, a stop or a liquidation may
+come first. So it takes that state over, and skips the events between.
 """
 
 from tapewise.strategies.engine.state import Statistics, symbol_index
@@ -10,15 +10,17 @@ from tapewise.training.engine.book_view import is_in_transit
 from tapewise.training.engine.episode import Episode
 from tapewise.venue.compiler import Record, Table, assign, called_kernel, compiled, kernel
 from tapewise.venue.engine.exchange import follow_mark
-from tapewise.venue.engine.margin import bracket_for, margin_surplus, total_notional
+from tapewise.venue.engine.margin import bracket_for, isolated_surplus, margin_surplus, total_notional
 from tapewise.venue.engine.market_data import MarketData
 from tapewise.venue.engine.position import notional
 from tapewise.venue.engine.prints import Prints
 from tapewise.venue.engine.state import NOT_FOUND, Venue, market_index
+from tapewise.venue.engine.stops import is_reached
 from tapewise.venue.events import Events, Kind
-from tapewise.venue.messages import event_at
+from tapewise.venue.messages import BUY, OrderType, event_at
 
 _CUSHION = 1e-6  # of the positions' worth: far more than rounding could take from a surplus
+_NO_TRADE = 2**63 - 1
 
 
 class SymbolAtPoint(Record):
@@ -28,8 +30,11 @@ class SymbolAtPoint(Record):
     update: int  # of its book
     lowest: int  # of its mark, since the point before
     highest: int
+    lowest_trade: int
+    highest_trade: int
     mark: int
     mark_stream_until_ns: int
+    is_in_candle: bool
     statistics: Statistics
 
 
@@ -50,6 +55,7 @@ def note_points(
         for index in range(len(trader.symbols)):
             market = venue.markets[market_index(venue, trader.symbols[index].symbol_id)]
             point.symbols[index].lowest = point.symbols[index].highest = market.mark
+            point.symbols[index].lowest_trade = _NO_TRADE
         while episode.cursor < point.event:
             event = event_at(events, episode.cursor)
             episode.cursor += 1
@@ -61,11 +67,16 @@ def note_points(
             if event.kind == Kind.TRADE or event.kind == Kind.MARK:
                 follow_mark(market, event, event.ts_ns)
                 own.lowest, own.highest = min(own.lowest, market.mark), max(own.highest, market.mark)
+            if event.kind == Kind.TRADE:
+                market.is_in_candle = event.more > 0
+                own.lowest_trade = min(own.lowest_trade, event.price)
+                own.highest_trade = max(own.highest_trade, event.price)
         point.ts_ns = event_at(events, point.event).ts_ns
         for index in range(len(trader.symbols)):
             symbol, own = trader.symbols[index], point.symbols[index]
             market = venue.markets[market_index(venue, symbol.symbol_id)]
             own.mark, own.mark_stream_until_ns = market.mark, market.mark_stream_until_ns
+            own.is_in_candle = market.is_in_candle
             own.has_book, own.book_ts_ns = symbol.data.has_book, symbol.data.book_ts_ns
             assign(own.prints, symbol.data.prints)
             _copy_statistics(own.statistics, symbol.statistics)
@@ -85,8 +96,9 @@ def find_point(episode: Episode, points: Table[DecisionPoint]) -> None:
 
 
 @kernel
-def is_idle(venue: Venue) -> bool:
-    return venue.order_count == 0 and not is_in_transit(venue)
+def is_idle(venue: Venue, episode: Episode) -> bool:
+    """`skip_to_point` looks at what the orders are."""
+    return venue.order_count <= len(episode.stops) and not is_in_transit(venue)
 
 
 @called_kernel
@@ -98,6 +110,7 @@ def skip_to_point(venue: Venue, episode: Episode, points: Table[DecisionPoint]) 
         point.ts_ns >= venue.next_funding_ns
         or not _is_like(venue, episode, before)
         or _may_fail(venue, episode, point)
+        or _may_stop(venue, episode, point)
     ):
         return
     episode.cursor, episode.is_mid_update, venue.cushion.amount = point.event, False, 0.0
@@ -105,7 +118,7 @@ def skip_to_point(venue: Venue, episode: Episode, points: Table[DecisionPoint]) 
         symbol, own = trader.symbols[index], point.symbols[index]
         market = venue.markets[market_index(venue, symbol.symbol_id)]
         market.mark, market.mark_stream_until_ns = own.mark, own.mark_stream_until_ns
-        episode.views[index].update = own.update
+        market.is_in_candle, episode.views[index].update = own.is_in_candle, own.update
         _take_over(market.data, own)
         _take_over(symbol.data, own)
         _copy_statistics(symbol.statistics, own.statistics)
@@ -135,8 +148,27 @@ def _may_fail(venue: Venue, episode: Episode, point: DecisionPoint) -> bool:
         bracket = bracket_for(market, least)
         if most > bracket.max_notional:
             return True
-        loss += (most - least) * (1 + bracket.maintenance_rate)
+        own_loss = (most - least) * (1 + bracket.maintenance_rate)
+        if not market.is_isolated:
+            loss += own_loss
+        elif qty and isolated_surplus(market) <= own_loss + _CUSHION * most:
+            return True
     return margin_surplus(venue) <= loss + _CUSHION * total_notional(venue)
+
+
+@kernel
+def _may_stop(venue: Venue, episode: Episode, point: DecisionPoint) -> bool:
+    """Whether a stop could trigger, or has yet to be placed."""
+    for index in range(venue.order_count):
+        order = venue.orders[index]
+        own = point.symbols[symbol_index(episode.trader, order.symbol_id)]
+        worst = own.highest_trade if order.side == BUY else own.lowest_trade
+        if order.type != OrderType.STOP or is_reached(order.side, order.price, worst):
+            return True
+    is_due = False
+    for index in range(len(episode.stops)):
+        is_due |= episode.stops[index].is_due
+    return is_due
 
 
 @kernel

@@ -2,10 +2,12 @@
 
 from tapewise.strategies.engine.parent import draw_parent
 from tapewise.strategies.engine.state import symbol_index
+from tapewise.strategies.engine.stop_loss import due_ns, note_report
 from tapewise.strategies.engine.trader import begin_decision, on_action, on_own_event, on_report
 from tapewise.training.engine.book_view import look_up, show_books
 from tapewise.training.engine.episode import Episode, StepResult, close_step, is_truncated
 from tapewise.training.engine.formula_rows import step_reward, take_last_row, take_row
+from tapewise.training.engine.protecting import keep_stop
 from tapewise.training.engine.rewards import add_to_gain, close_gains, task_reward
 from tapewise.training.engine.sharing import Shared
 from tapewise.training.engine.skipping import find_point, is_idle, skip_to_point
@@ -17,7 +19,7 @@ from tapewise.venue.engine.position import notional
 from tapewise.venue.engine.reports import FILLS_TO_DRAIN, has_due_report, take_report
 from tapewise.venue.engine.state import NOT_FOUND, Venue, market_index
 from tapewise.venue.events import Events, Kind
-from tapewise.venue.messages import event_at, is_fill
+from tapewise.venue.messages import SELL, event_at, is_fill
 from tapewise.venue.units import SCALE
 
 
@@ -36,7 +38,10 @@ def open_step(
     if episode.has_begun:
         episode.was_clipped = on_action(trader, action)
         for index in range(trader.outbox_count):
-            send(venue, trader.outbox[index])
+            request = trader.outbox[index]
+            if len(episode.stops) and venue.model.is_spot and request.side == SELL:  # it needs the coins
+                keep_stop(venue, episode, symbol_index(trader, request.symbol_id))
+            send(venue, request)
         if shared is not None and trader.outbox_count:
             show_books(venue, episode, shared.books, True)
         return
@@ -59,7 +64,7 @@ def run_to_decision(
     while episode.cursor < episode.end and not venue.account.liquidations:
         if venue.fill_count > FILLS_TO_DRAIN:
             return False
-        if shared is not None and episode.cursor < next_point and is_idle(venue):
+        if shared is not None and episode.cursor < next_point and is_idle(venue, episode):
             skip_to_point(venue, episode, shared.points)
         event = event_at(events, episode.cursor)
         episode.cursor += 1
@@ -73,6 +78,8 @@ def run_to_decision(
             report = take_report(venue)
             reason = on_report(trader, report)
             episode.reject_reason = reason or episode.reject_reason
+            if len(episode.stops) and symbol_index(trader, report.symbol_id) != NOT_FOUND:
+                note_report(episode.stops[symbol_index(trader, report.symbol_id)], report)
             if len(episode.gains):
                 add_to_gain(episode, report, reason > 0)
             if episode.has_reward and is_fill(report):
@@ -81,6 +88,10 @@ def run_to_decision(
         episode.ts_ns = event.ts_ns
         if event.kind == Kind.TRADE:
             episode.last_desk = index
+            if len(episode.stops) and due_ns(episode.stops[index]) <= event.ts_ns:
+                keep_stop(venue, episode, index)
+                if shared is not None:
+                    show_books(venue, episode, shared.books, True)
         if on_own_event(trader, trader.symbols[index], event) and take_row(episode, rows):
             episode.last_desk = index
             break

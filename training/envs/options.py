@@ -79,6 +79,7 @@ class EnvOptions:
     no_trade_band: float | None = None
     shared: bool = False
     candles: Duration | None = None
+    stop_loss_pct: float | None = None
 
     def _settle(
         self, symbol_ids: list[int], venue: VenueProfile | None, is_keyed: bool, tape_candle_ns: int
@@ -110,7 +111,7 @@ class EnvOptions:
                 vars(self) | {name: each[symbol_id] for name, each in own.items()} | {"features": features}
             )
             task, values["max_position"] = task_and_limit(values, symbol_id)
-            values["max_price_offset_ticks"] *= task.has_limit_orders
+            values["max_price_offset_ticks"] = self.max_price_offset_ticks * task.has_limit_orders
             values["qty"] = self.qty if self.action_mode == "discrete" else None
             action = ActionSettings.checked(**{name: values[name] for name in ActionSettings.model_fields})
             if isinstance(builder := builders.get(symbol_id), ObservationBuilder):
@@ -126,6 +127,7 @@ class EnvOptions:
             "decide_on": self.decide_on,
             "candle_ns": candle_ns,
             "is_shared": bool(self.shared),
+            "stop_loss_pct": self.stop_loss_pct,
         }
         settings = PolicySettings.checked(symbols, is_keyed, reward=self.reward, **kinds | cadence | funding)
         if candle_ns and (settings.task.has_own_reward or self.decide_on != "trades"):
@@ -170,6 +172,8 @@ class EnvOptions:
             )
         if not has_venue and self.decide_on != "trades":
             raise InputError("ideal fills come at trades, and so must decisions: use from_venue_stack")
+        if not has_venue and self.stop_loss_pct is not None:
+            raise InputError("stop_loss_pct keeps a stop order at a venue: use from_venue_stack")
         if self.side is not None and str(self.side).lower() not in ("buy", "sell"):
             raise InputError(f"side must be 'buy' or 'sell', not {self.side!r}")
         if not has_venue and (is_keyed or self.action_mode == "continuous"):

@@ -71,6 +71,7 @@ def bundle_options(bundle: Bundle, has_builder: bool = True) -> dict[str, Any]:
         "reference_price": first.reference_price,
         "task": tasks_of(settings),
         "shared": settings.is_shared,
+        "stop_loss_pct": settings.stop_loss_pct,
         **settings.cadence,
     }
 

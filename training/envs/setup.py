@@ -21,6 +21,7 @@ from tapewise.strategies.formulas.table import FormulaTable
 from tapewise.strategies.observer import Observation, Observer
 from tapewise.strategies.policy import DISCRETE_QTY_ATTRIBUTE
 from tapewise.strategies.settings import PolicySettings, SymbolSettings
+from tapewise.strategies.stop_loss import write_stop_loss
 from tapewise.strategies.tasks.fitting import with_fits
 from tapewise.training.envs.events import EnvEvents, joined_tape, opened
 from tapewise.training.envs.formulas import Tables
@@ -30,6 +31,7 @@ from tapewise.training.envs.tasks import check_possible, refuse_idle_options
 from tapewise.venue.blueprint import Blueprint
 from tapewise.venue.errors import InputError
 from tapewise.venue.events import Events
+from tapewise.venue.instruments import in_whole_shares
 from tapewise.venue.messages import BUY, MAX_SYMBOL_ID, SELL
 from tapewise.venue.simulator import Simulator
 from tapewise.venue.stack import VenueStack
@@ -69,6 +71,16 @@ class EnvSetup(EnvOptions):
         template = new_episode(self._feed, self._table, self._settings, self.episode_steps)
         template.trader.wallet = template.trader.opening_wallet = wallet
         template.reject_penalty, template.reduces_variance = self.reject_penalty, self.reduce_variance
+        is_spot = bool(stack and stack.profile.market == "spot")
+        for symbol in template.trader.symbols:
+            symbol.rules.is_spot = is_spot
+        for stop, rules in zip(template.stops, self._settings.instruments(), strict=False):
+            write_stop_loss(
+                stop,
+                self.stop_loss_pct,
+                in_whole_shares(rules, bool(stack and stack.profile.holds_shares)),
+                is_spot,
+            )
         if self.side:
             template.trader.symbols[0].parent[0].side = BUY if self.side.lower() == "buy" else SELL
         whole = Span(0, template, self._feed.events, self._table, 0, self._steps_to_follow)

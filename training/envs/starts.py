@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tapewise.strategies.engine.stop_loss import MOST_PROTECTIVE_ORDERS
 from tapewise.strategies.formulas.table import FormulaTable
 from tapewise.strategies.settings import PolicySettings
 from tapewise.training.engine.calls import warm
@@ -46,6 +47,7 @@ def new_episode(feed: EnvEvents, table: FormulaTable, settings: PolicySettings, 
     sizes = settings.table_sizes(feed.has_book, settings.formulas(with_reward=True))
     symbols, taken = len(feed.symbol_ids), BOOK_DEPTH * feed.has_book
     last_steps, gains = symbols * settings.task.has_own_reward, symbols * settings.is_shared
+    sizes |= {"stops": symbols * bool(settings.stop_loss_pct), "orders": MOST_PROTECTIVE_ORDERS}
     episode = Episode.allocate(**sizes, views=symbols, taken=taken, last_steps=last_steps, gains=gains)
     settings.write(episode.trader)
     episode.end, episode.max_steps, episode.cold_rows = feed.end, steps or _UNLIMITED, table.cold_rows

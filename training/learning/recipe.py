@@ -10,6 +10,7 @@ from tapewise.replay.tape import Tape
 from tapewise.strategies.formulas.files import BuiltIn, read_features
 from tapewise.strategies.formulas.formula_set import formula_set
 from tapewise.strategies.settings import DecideOn
+from tapewise.strategies.stop_loss import StopLossPct
 from tapewise.strategies.tasks.kinds import Amount, Ticks
 from tapewise.strategies.tasks.sizes import execution_interval_ns
 from tapewise.training.envs.rebuilding import rule_options
@@ -116,6 +117,7 @@ class Recipe(Lessons):
     max_leverage: Annotated[PositiveFloat | None, _IF_GIVEN] = None
     no_trade_band: Annotated[NonNegativeFloat | None, _IF_GIVEN] = None
     shared: Annotated[bool | None, _IF_GIVEN] = None
+    stop_loss_pct: Annotated[StopLossPct | None, _IF_GIVEN] = None
 
     @field_serializer("decision_interval")
     def _as_taken(self, _: str | None) -> str:
@@ -206,6 +208,7 @@ class Recipe(Lessons):
             "decide_on": self.decide_on
             or ("any" if has_book and self.task in ("quote", "execute") else "trades"),
             "shared": bool(self.shared),
+            "stop_loss_pct": self.stop_loss_pct,
         }
         if self.task == "portfolio":
             return as_portfolio(options, dict(self), len(symbol_ids), stack.account().equity())

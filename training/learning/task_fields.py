@@ -12,4 +12,5 @@ TASK_FIELDS = (
     "max_leverage",
     "no_trade_band",
     "shared",
+    "stop_loss_pct",
 )

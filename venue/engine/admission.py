@@ -6,7 +6,7 @@ from tapewise.venue.engine.position import notional
 from tapewise.venue.engine.rate_limits import count_request, has_room
 from tapewise.venue.engine.spot import spot_refusal
 from tapewise.venue.engine.state import NOT_FOUND, Market, Order, Venue, order_index
-from tapewise.venue.messages import MARKET_PRICE, Reason, Request
+from tapewise.venue.messages import OrderType, Reason, Request, is_stop
 
 _ROUNDING_ALLOWANCE = 1e-9
 
@@ -38,7 +38,7 @@ def form_refusal(venue: Venue, market: Market, request: Request) -> Reason:
         return Reason.TICK_SIZE
     if request.qty <= 0 or (market.lot > 1 and request.qty % market.lot):
         return Reason.LOT_SIZE
-    if request.reduce_only and market.position.qty * request.side >= 0:
+    if request.reduce_only and market.position.qty * request.side >= 0 and not is_stop(request.type):
         return Reason.REDUCE_ONLY
     return Reason.NONE
 
@@ -50,11 +50,13 @@ def meets_minimum(price: int, qty: int, min_notional: float) -> bool:
 
 @kernel
 def value_refusal(venue: Venue, market: Market, order: Order, market_price: int) -> Reason:
-    price = market_price if order.price == MARKET_PRICE else order.price
-    if not order.reduce_only and not meets_minimum(price, order.leaves, market.min_notional):
+    """A stop needs margin only once it triggers."""
+    price = market_price if order.type == OrderType.MARKET else order.price
+    is_waived = order.reduce_only and (venue.model.holds_shares or not venue.model.is_spot)
+    if not is_waived and not meets_minimum(price, order.leaves, market.min_notional):
         return Reason.MIN_NOTIONAL
     if venue.model.is_spot:
         return spot_refusal(venue, market, order, price)
-    if not has_initial_margin(venue, market, order, price):
+    if not is_stop(order.type) and not has_initial_margin(venue, market, order, price):
         return Reason.INSUFFICIENT_MARGIN
     return Reason.NONE

@@ -5,16 +5,17 @@ from tapewise.venue.engine.fees import start_day
 from tapewise.venue.engine.funding import settle_funding
 from tapewise.venue.engine.intake import take_in
 from tapewise.venue.engine.latency import draw_due_time, drop_first, in_transit
-from tapewise.venue.engine.liquidation import check_liquidation
+from tapewise.venue.engine.liquidation import check_isolated, check_liquidation
 from tapewise.venue.engine.margin import FEW_MARKETS, is_within_cushion
 from tapewise.venue.engine.market_data import book_mid, see_book_row, see_trade
-from tapewise.venue.engine.matching import match_print
+from tapewise.venue.engine.matching import fill_crossed_exits, match_print
 from tapewise.venue.engine.queue import follow_level
 from tapewise.venue.engine.reports import refuse
-from tapewise.venue.engine.spot_orders import fill_waiting_orders
+from tapewise.venue.engine.share_orders import fill_waiting_orders
 from tapewise.venue.engine.state import NOT_FOUND, InboundRequest, Market, Venue, market_index
+from tapewise.venue.engine.stops import trigger_stops
 from tapewise.venue.events import Kind
-from tapewise.venue.messages import Event, Reason, Request, is_price
+from tapewise.venue.messages import Event, Reason, Request, is_price, is_stop
 from tapewise.venue.units import DAY_NS, SECOND_NS
 
 MARK_PATIENCE_NS = 60 * SECOND_NS
@@ -56,23 +57,32 @@ def on_event(venue: Venue, event: Event) -> None:
     if index == NOT_FOUND:
         return
     market = venue.markets[index]
-    mark = market.mark
+    mark, is_past_open = market.mark, market.is_in_candle
     if event.kind == Kind.TRADE:
         see_trade(market.data, event)
+        market.is_in_candle = event.more > 0
         if venue.order_count:
-            if venue.model.is_spot:
+            if venue.has_had_stops:
+                trigger_stops(venue, market, event)
+            if venue.model.holds_shares:
                 fill_waiting_orders(venue, event.symbol_id)
-            match_print(venue, market, event)
+            match_print(venue, market, event, is_past_open)
         follow_mark(market, event, venue.now_ns)
     elif event.kind == Kind.MARK:
         follow_mark(market, event, venue.now_ns)
+        if venue.has_had_stops:
+            trigger_stops(venue, market, event)
     else:
         see_book_row(market.data, event)
         if event.more:
             return
         _follow_book(venue, market)
-    if len(venue.markets) <= FEW_MARKETS or not is_within_cushion(venue, market, mark):
+    if market.is_isolated:
+        check_isolated(venue, market)
+    elif len(venue.markets) <= FEW_MARKETS or not is_within_cushion(venue, market, mark):
         check_liquidation(venue)
+    if is_past_open and venue.order_count:
+        fill_crossed_exits(venue, market)
 
 
 @kernel
@@ -102,5 +112,5 @@ def _follow_book(venue: Venue, market: Market) -> None:
         market.mark = book_mid(market.data) or market.mark
     for index in range(venue.order_count):
         order = venue.orders[index]
-        if order.symbol_id == market.symbol_id and not order.is_taking:
+        if order.symbol_id == market.symbol_id and not order.is_taking and not is_stop(order.type):
             follow_level(order.queue, market.data, order.side, order.price, venue.model.queue_power)

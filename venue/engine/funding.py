@@ -62,6 +62,7 @@ def _settle_period(venue: Venue, until_ns: int) -> None:
             paid = round_money(notional(market.mark, market.position.qty) * rate)
             venue.account.wallet -= paid
             venue.account.funding_paid += paid
+            market.isolated_margin -= paid * market.is_isolated
             funding.unreported += paid
             # A flat market owes nothing, so it can skip ahead: from 1970, at the first event.
             skip_to_ns = 0 if market.position.qty else (until_ns // interval_ns - 2) * interval_ns

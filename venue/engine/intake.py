@@ -5,23 +5,23 @@ from tapewise.venue.engine.admission import form_refusal, gateway_refusal, value
 from tapewise.venue.engine.market_data import touch
 from tapewise.venue.engine.matching import (
     accepts_price,
-    is_spot_market_order,
+    is_share_market_order,
     rest_or_expire,
     sweep_orders,
     walk_book,
 )
 from tapewise.venue.engine.reports import end_order, refuse, report_request
-from tapewise.venue.engine.spot_orders import place_spot_order
+from tapewise.venue.engine.share_orders import place_share_order
 from tapewise.venue.engine.state import NOT_FOUND, Venue, market_index, order_index
-from tapewise.venue.messages import MARKET_PRICE, Reason, Request, Status, Tif
+from tapewise.venue.engine.stops import place_stop
+from tapewise.venue.messages import OrderType, Reason, Request, Status, Tif, is_cancel, is_stop
 
 
 @kernel
 def take_in(venue: Venue, request: Request) -> None:
-    is_cancel = request.side == 0
-    refusal = gateway_refusal(venue, is_cancel)
+    refusal = gateway_refusal(venue, is_cancel(request))
     if refusal == Reason.NONE:
-        refusal = _cancel(venue, request) if is_cancel else _place(venue, request)
+        refusal = _cancel(venue, request) if is_cancel(request) else _place(venue, request)
     if refusal != Reason.NONE:
         refuse(venue, request, refusal)
     sweep_orders(venue)
@@ -53,22 +53,23 @@ def _place(venue: Venue, request: Request) -> Reason:
 
     order = venue.orders[venue.order_count]
     clear(order)
-    order.order_id, order.symbol_id, order.side, order.price, order.leaves, order.tif, order.reduce_only = (
-        request
-    )
-    best = touch(market.data, order.side)
-    crosses = order.price == MARKET_PRICE or (best > 0 and accepts_price(order, best))
+    order.order_id, order.symbol_id, order.side, order.price, order.leaves = request[:5]
+    order.tif, order.reduce_only, order.type = request.tif, request.reduce_only, request.type
+    if is_stop(order.type):
+        return place_stop(venue, market, order)
+    best, is_market = touch(market.data, order.side), order.type == OrderType.MARKET
+    crosses = is_market or (best > 0 and accepts_price(order, best))
     if crosses and order.tif == Tif.POST_ONLY:
         return Reason.POST_ONLY_WOULD_CROSS
-    order.is_unchecked = order.price == MARKET_PRICE and best == 0 and market.mark == 0
+    order.is_unchecked = is_market and best == 0 and market.mark == 0
     refusal = Reason.NONE if order.is_unchecked else value_refusal(venue, market, order, market.mark or best)
     if refusal != Reason.NONE:
         return refusal
 
     venue.order_count += 1
     report_request(venue, request, Status.ACCEPTED, Reason.NONE)
-    if is_spot_market_order(venue, order):
-        place_spot_order(venue, market, order)
+    if is_share_market_order(venue, order):
+        place_share_order(venue, market, order)
     elif market.data.has_book:
         walk_book(venue, market, order)
     else:

@@ -1,9 +1,15 @@
-"""Closing an account that has fallen to its maintenance margin."""
+"""Closing an account, or an isolated position, that has fallen to its maintenance margin."""
 
 from tapewise.venue.compiler import called_kernel, kernel
 from tapewise.venue.engine.fees import round_money
-from tapewise.venue.engine.margin import margin_surplus, total_notional, total_unrealized_pnl
-from tapewise.venue.engine.position import apply_fill, notional
+from tapewise.venue.engine.margin import (
+    isolated_surplus,
+    margin_surplus,
+    total_notional,
+    total_unrealized_pnl,
+)
+from tapewise.venue.engine.matching import sweep_orders
+from tapewise.venue.engine.position import apply_fill, notional, unrealized_pnl
 from tapewise.venue.engine.reports import end_order, publish
 from tapewise.venue.engine.state import Market, Venue
 from tapewise.venue.messages import BUY, SELL, Reason, Report, Status
@@ -14,6 +20,24 @@ def check_liquidation(venue: Venue) -> None:
     surplus = margin_surplus(venue)
     # A flat account counts too: one fill across a price gap can leave it owing.
     if (surplus < 0 or (surplus == 0 and total_notional(venue) > 0)) and not venue.model.is_spot:
+        _liquidate(venue)
+
+
+@called_kernel
+def check_isolated(venue: Venue, market: Market) -> None:
+    """It loses its own margin at most, and the rest of the account stays."""
+    account = venue.account
+    if market.position.qty and isolated_surplus(market) <= 0:
+        account.liquidations += 1
+        for index in range(venue.order_count):
+            if venue.orders[index].symbol_id == market.symbol_id:
+                end_order(venue, venue.orders[index], Status.CANCELED, Reason.LIQUIDATION)
+        sweep_orders(venue)
+        left = market.isolated_margin + unrealized_pnl(market.position, market.mark)
+        account.insurance_fund += min(left, 0.0)
+        account.wallet += max(left, 0.0) - market.isolated_margin
+        _close_at_mark(venue, market, max(left, 0.0))
+    elif account.wallet < 0 and total_notional(venue) == 0:
         _liquidate(venue)
 
 
@@ -35,15 +59,15 @@ def _liquidate(venue: Venue) -> None:
         )
     for index in range(len(venue.markets)):
         if venue.markets[index].position.qty:
-            _close_at_mark(venue, venue.markets[index])
+            _close_at_mark(venue, venue.markets[index], account.wallet)
 
 
-@kernel
-def _close_at_mark(venue: Venue, market: Market) -> None:
-    account, price = venue.account, market.mark
+@called_kernel
+def _close_at_mark(venue: Venue, market: Market, most_fee: float) -> None:
+    account, price, market.isolated_margin = venue.account, market.mark, 0.0
     side, qty = SELL if market.position.qty > 0 else BUY, abs(market.position.qty)
     apply_fill(market.position, side, price, qty)
-    fee = min(round_money(notional(price, qty) * venue.model.liquidation_fee_rate), account.wallet)
+    fee = min(round_money(notional(price, qty) * venue.model.liquidation_fee_rate), most_fee)
     account.wallet -= fee
     account.fees_paid += fee
     account.insurance_fund += fee

@@ -1,11 +1,11 @@
-"""Cross margin: what an order needs to be let in, and what the account needs to stay open."""
+"""Margin: what an order needs to be let in, and what the account or an isolated position needs to stay."""
 
 import math
 
 from tapewise.venue.compiler import called_kernel, kernel
 from tapewise.venue.engine.position import notional, unrealized_pnl
 from tapewise.venue.engine.state import Bracket, Market, Order, Venue, market_index
-from tapewise.venue.messages import BUY
+from tapewise.venue.messages import BUY, is_stop
 from tapewise.venue.units import MAX_AMOUNT, SCALE
 
 FEW_MARKETS = 4  # with more, quick bounds spare most events and orders a pass through them all
@@ -59,13 +59,44 @@ def total_notional(venue: Venue) -> float:
 
 @kernel
 def margin_surplus(venue: Venue) -> float:
-    """Equity at mark, less the maintenance margin."""
+    """Of the cross account: its equity at mark, less the maintenance margin."""
     surplus = venue.account.wallet
     for index in range(len(venue.markets)):
         market = venue.markets[index]
         if market.position.qty:
-            surplus += unrealized_pnl(market.position, market.mark) - maintenance_margin(market)
+            surplus += -market.isolated_margin if market.is_isolated else _own_surplus(market)
     return surplus
+
+
+@kernel
+def _own_surplus(market: Market) -> float:
+    return unrealized_pnl(market.position, market.mark) - maintenance_margin(market)
+
+
+@kernel
+def isolated_surplus(market: Market) -> float:
+    return market.isolated_margin + _own_surplus(market)
+
+
+@kernel
+def cross_equity(venue: Venue) -> float:
+    """What new orders can draw on."""
+    total = 0.0
+    for index in range(len(venue.markets)):
+        market = venue.markets[index]
+        total += (
+            -market.isolated_margin if market.is_isolated else unrealized_pnl(market.position, market.mark)
+        )
+    return venue.account.wallet + total
+
+
+@called_kernel
+def follow_isolated_margin(market: Market, held_before: int, price: int) -> None:
+    """After a fill at that price. What adds brings its initial margin, and what closes frees its share."""
+    before, now = abs(held_before) * (held_before * 1.0 * market.position.qty > 0), abs(market.position.qty)
+    market.isolated_margin *= min(now / before, 1.0) if before else 0.0
+    leverage = bracket_for(market, notional(price, now)).leverage
+    market.isolated_margin += notional(price, max(now - before, 0)) / leverage
 
 
 @kernel
@@ -88,7 +119,7 @@ def is_within_cushion(venue: Venue, market: Market, old_mark: int) -> bool:
     # The maintenance margin cannot grow faster than the position's worth.
     cushion.amount -= 2 * notional(abs(market.mark - old_mark), abs(market.position.qty))
     if cushion.amount <= 0 or cushion.wallet != wallet:
-        equity = wallet + total_unrealized_pnl(venue)
+        equity = cross_equity(venue)
         cushion.amount, cushion.wallet = equity * (1 - _ROUNDING), wallet
         for index in range(len(venue.markets)):
             other = venue.markets[index]
@@ -108,7 +139,7 @@ def _is_surely_covered(venue: Venue, added: float) -> bool:
         size += notional(venue.markets[market_index(venue, order.symbol_id)].mark, order.leaves)
     for index in range(len(venue.markets)):
         leverage = min(leverage, _strictest_up_to(venue.markets[index], size).leverage)
-    return size / leverage <= (venue.account.wallet + total_unrealized_pnl(venue)) * (1 - _ROUNDING)
+    return size / leverage <= cross_equity(venue) * (1 - _ROUNDING)
 
 
 @kernel
@@ -119,7 +150,7 @@ def _exposure(venue: Venue, market: Market, without: Order, side: int, qty: int)
         order = venue.orders[index]
         if (
             order.symbol_id == market.symbol_id
-            and not (order.reduce_only or order.is_unchecked)
+            and not (order.reduce_only or order.is_unchecked or is_stop(order.type))
             and order.order_id != without.order_id
         ):
             if order.side == BUY:
@@ -144,9 +175,13 @@ def has_initial_margin(venue: Venue, market: Market, order: Order, price: int) -
             size = exposure * ((market.mark or price) / SCALE)
         else:
             size = _exposure(venue, other, order, order.side, 0) * (other.mark / SCALE)
-        needed += initial_margin(other, size)
+        if other.is_isolated and size:  # the position has its own already
+            held = notional(other.mark, abs(other.position.qty))
+            needed += (size - held) / bracket_for(other, size).leverage
+        else:
+            needed += initial_margin(other, size)
     # The position must also fit its integer, however cheap the coin.
-    is_covered = needed <= venue.account.wallet + total_unrealized_pnl(venue) and exposure <= MAX_AMOUNT
+    is_covered = needed <= cross_equity(venue) and exposure <= MAX_AMOUNT
     return is_covered or exposure <= _exposure(venue, market, order, order.side, 0)
 
 
@@ -157,7 +192,7 @@ def liquidation_price(venue: Venue, market: Market) -> float:
     if qty == 0 or venue.model.is_spot:
         return 0.0
     others = margin_surplus(venue) - unrealized_pnl(market.position, market.mark) + maintenance_margin(market)
-    price = 0.0
+    others, price = market.isolated_margin if market.is_isolated else others, 0.0
     for index in range(len(market.brackets)):
         bracket = market.brackets[index]
         cover = others + bracket.maintenance_discount - qty * market.position.entry_price

@@ -3,7 +3,7 @@
 from tapewise.venue.compiler import kernel, move_rows
 from tapewise.venue.engine.latency import draw_due_time, drop_first, in_transit
 from tapewise.venue.engine.state import Order, OutboundReport, Venue
-from tapewise.venue.messages import Report, Request, Status, is_fill
+from tapewise.venue.messages import Report, Request, Status, is_cancel, is_fill, new_order
 
 # Past this backlog, delayed reports come early, because none may be lost.
 MAX_DELAYED_REPORTS = 256
@@ -45,13 +45,13 @@ def take_report(venue: Venue) -> Report:
 
 @kernel
 def report_order(venue: Venue, order: Order, status: int, reason: int) -> None:
-    request = Request(order.order_id, order.symbol_id, order.side, order.price, order.leaves, 0, False)
+    request = new_order(order.order_id, order.symbol_id, order.side, order.price, order.leaves, 0, False)
     report_request(venue, request, status, reason)
 
 
 @kernel
 def report_request(venue: Venue, request: Request, status: int, reason: int) -> None:
-    order_id, symbol_id, side, price, leaves, _, _ = request
+    order_id, symbol_id, side, price, leaves = request[:5]
     now_ns, wallet = venue.now_ns, venue.account.wallet
     publish(
         venue, Report(status, now_ns, order_id, symbol_id, side, price, 0, leaves, False, reason, 0.0, wallet)
@@ -60,7 +60,7 @@ def report_request(venue: Venue, request: Request, status: int, reason: int) -> 
 
 @kernel
 def refuse(venue: Venue, request: Request, reason: int) -> None:
-    report_request(venue, request, Status.REJECTED if request.side else Status.CANCEL_REJECTED, reason)
+    report_request(venue, request, Status.CANCEL_REJECTED if is_cancel(request) else Status.REJECTED, reason)
 
 
 @kernel

@@ -2,10 +2,10 @@
 
 from tapewise.venue.compiler import called_kernel, kernel
 from tapewise.venue.engine.cash import cash_after, lots_affordable, trading_cost
-from tapewise.venue.engine.fees import rate_at_tier
+from tapewise.venue.engine.fees import rate_at_tier, round_money
 from tapewise.venue.engine.position import notional
 from tapewise.venue.engine.state import Market, Order, Venue, market_index
-from tapewise.venue.messages import BUY, MARKET_PRICE, SELL, Reason
+from tapewise.venue.messages import BUY, SELL, OrderType, Reason
 from tapewise.venue.units import MAX_AMOUNT, SCALE
 
 BY_TIER = -1.0  # in place of a market's own cost rate
@@ -31,7 +31,7 @@ def spot_refusal(venue: Venue, market: Market, order: Order, price: int) -> Reas
         outlay = _outlay(venue, own, other, other.price or own.data.prints.last_price)
         if other.side == BUY:
             needed += outlay
-        elif other.price == MARKET_PRICE:
+        elif other.type == OrderType.MARKET:
             cash -= outlay
         if other.side == SELL and other.symbol_id == market.symbol_id:
             shares -= other.leaves
@@ -46,7 +46,7 @@ def covered(venue: Venue, market: Market, side: int, price: int, qty: int, is_ma
     if side == SELL:
         return min(qty, market.position.qty)
     lot_price = price / SCALE * (market.lot / SCALE)
-    lots = lots_affordable(venue.account.cash, lot_price, cost_rate(venue, market, BUY, is_maker))
+    lots = lots_affordable(venue.account.cash, lot_price, _cash_rate(venue, market, BUY, is_maker))
     # The position must also fit its integer, however cheap the share.
     room = (int(MAX_AMOUNT * SCALE) - market.position.qty) // market.lot
     return min(qty, int(min(lots, float(room))) * market.lot)
@@ -55,9 +55,21 @@ def covered(venue: Venue, market: Market, side: int, price: int, qty: int, is_ma
 @kernel
 def settle(venue: Venue, market: Market, side: int, price: int, qty: int, is_maker: bool) -> float:
     """Move the cash, and return the fee."""
-    fee = trading_cost(price / SCALE, qty / SCALE, cost_rate(venue, market, side, is_maker))
+    fee = trading_cost(price / SCALE, qty / SCALE, _cash_rate(venue, market, side, is_maker))
+    fee = fee if venue.model.holds_shares else round_money(fee)
     venue.account.cash = cash_after(venue.account.cash, side, price / SCALE, qty / SCALE, fee)
-    return fee
+    return fee + notional(price, coins_as_fee(venue, market, side, qty, is_maker))
+
+
+@kernel
+def coins_as_fee(venue: Venue, market: Market, side: int, qty: int, is_maker: bool) -> int:
+    is_due = venue.model.takes_fee_in_coin and side == BUY
+    return min(int(qty * cost_rate(venue, market, side, is_maker) + 0.5), qty - 1) if is_due else 0
+
+
+@kernel
+def _cash_rate(venue: Venue, market: Market, side: int, is_maker: bool) -> float:
+    return 0.0 if venue.model.takes_fee_in_coin and side == BUY else cost_rate(venue, market, side, is_maker)
 
 
 @kernel
@@ -72,4 +84,4 @@ def account_value(venue: Venue) -> float:
 @kernel
 def _outlay(venue: Venue, market: Market, order: Order, price: int) -> float:
     """Negative for a sale."""
-    return notional(price, order.leaves) * (order.side + cost_rate(venue, market, order.side, False))
+    return notional(price, order.leaves) * (order.side + _cash_rate(venue, market, order.side, False))

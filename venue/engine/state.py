@@ -54,6 +54,9 @@ class Order(Record):
     leaves: int
     tif: int
     reduce_only: bool
+    type: int  # a stop that has triggered is a market order
+    best_price: int  # that which triggered it: a book may be older than the trade
+    crossed_ns: int  # when a candle's extreme went through it, while it waits for the other
     is_taking: bool  # it crossed on arrival, and the next print will price it
     is_unchecked: bool  # it came before any price, so margin is checked at the first
     cancel_after_taking: bool
@@ -76,7 +79,10 @@ class Market(Record):
     sell_cost: float
     mark: int
     mark_stream_until_ns: int
+    is_in_candle: bool  # its last print was, before the candle's end
     position: Position
+    is_isolated: bool
+    isolated_margin: float  # all that the position can lose
     funding: Funding
     brackets: Table[Bracket]
     data: MarketData
@@ -102,7 +108,9 @@ class Fees(Record):
 
 class VenueRules(Record):
     is_spot: bool
+    holds_shares: bool  # on spot, and not coins
     fills_at_close: bool
+    takes_fee_in_coin: bool
     slippage_rate: float
     impact_rate: float
     depth_factor: float
@@ -125,6 +133,7 @@ class Venue(Record, stored_as={"cushion": ""}):
     next_funding_ns: int
     order_count: int
     fill_count: int
+    has_had_stops: bool
     account: Account
     cushion: Cushion
     model: VenueRules

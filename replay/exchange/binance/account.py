@@ -60,11 +60,14 @@ class Account(Endpoints):
 
     def _position_settings(self, listing: Listing) -> Json:
         """Version 3 leaves these to `symbolConfig`."""
-        leverage = position_figures(self._core, listing).leverage
+        leverage, is_isolated = (
+            position_figures(self._core, listing).leverage,
+            self._core.market(listing).is_isolated,
+        )
         return {
             "leverage": str(int(leverage)),
-            "marginType": "cross",
-            "isolated": False,
+            "marginType": "isolated" if is_isolated else "cross",
+            "isolated": bool(is_isolated),
             "isAutoAddMargin": "false",
         } | dict.fromkeys(("maxNotional", "maxNotionalValue"), max_notional(self._core, listing, leverage))
 
@@ -83,8 +86,8 @@ class Account(Endpoints):
             "liquidationPrice": money(position.liquidation_price),
             "notional": money(position.notional),
             "marginAsset": MARGIN_ASSET,
-            "isolatedMargin": "0",
-            "isolatedWallet": "0",
+            "isolatedMargin": money((position.position_margin + position.unrealized) * position.is_isolated),
+            "isolatedWallet": money(position.position_margin * position.is_isolated),
             "initialMargin": money(position.position_margin + position.order_margin),
             "maintMargin": money(position.maintenance_margin),
             "positionInitialMargin": money(position.position_margin),

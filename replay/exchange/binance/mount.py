@@ -6,6 +6,7 @@ from tapewise.replay.exchange.binance.account import Account
 from tapewise.replay.exchange.binance.gateway import BinanceGateway
 from tapewise.replay.exchange.binance.market import MarketData
 from tapewise.replay.exchange.binance.settings import Settings
+from tapewise.replay.exchange.binance.stops import Stops
 from tapewise.replay.exchange.binance.streams import MarketStreams
 from tapewise.replay.exchange.binance.trading import Trading
 from tapewise.replay.exchange.binance.user_stream import UserStream
@@ -17,7 +18,14 @@ from tapewise.replay.exchange.site import Site
 def mount_binance(app: web.Application, site: Site, faults: Faults, listen_key_ttl_s: float) -> RestApi:
     gateway = BinanceGateway(site, faults)
     user, market = UserStream(site, listen_key_ttl_s), MarketStreams(site)
-    for part in (MarketData(gateway), Trading(gateway), Account(gateway), Settings(gateway), user):
+    for part in (
+        MarketData(gateway),
+        Trading(gateway),
+        Stops(gateway),
+        Account(gateway),
+        Settings(gateway),
+        user,
+    ):
         gateway.mount(app, part.routes())
     for mode in ("ws{streams:.*}", "stream"):
         app.router.add_get(f"/private/{mode}", user.serve)

@@ -62,7 +62,7 @@ def _rules(core: ExchangeCore, listing: Listing) -> Json:
         "triggerProtect": "1",
         "marketTakeBound": "1",
         "liquidationFee": money(core.venue.model.liquidation_fee_rate),
-        "orderTypes": ["LIMIT", "MARKET"],
+        "orderTypes": ["LIMIT", "MARKET", "STOP_MARKET"],
         "timeInForce": ["GTC", "IOC", "GTX"],
         "filters": [
             {"filterType": "PRICE_FILTER", "tickSize": tick, "minPrice": tick, "maxPrice": most},

@@ -38,7 +38,10 @@ class Settings(Endpoints):
     def _symbol_settings(self, call: ApiCall) -> list[Json]:
         return [
             self._leverage(listing, int(position_figures(self._core, listing).leverage))
-            | {"marginType": "CROSSED", "isAutoAddMargin": False}
+            | {
+                "marginType": "ISOLATED" if self._core.market(listing).is_isolated else "CROSSED",
+                "isAutoAddMargin": False,
+            }
             for listing in self._gateway.listings(call)
         ]
 
@@ -92,9 +95,16 @@ class Settings(Endpoints):
         return self._leverage(listing, leverage)
 
     def _set_margin_type(self, call: ApiCall) -> Json:
-        if call.parameters.choice("marginType", ("CROSSED", "ISOLATED")) == "CROSSED":
+        market = self._core.market(listing := self._gateway.listing(call))
+        is_isolated = call.parameters.choice("marginType", ("CROSSED", "ISOLATED")) == "ISOLATED"
+        if is_isolated == market.is_isolated:
             raise Refusal(-4046, "No need to change margin type.")
-        raise Refusal(-4168, "This account trades in cross margin only.")
+        if market.position.qty:
+            raise Refusal(-4048, "Margin type cannot be changed if there exists position.")
+        if self._ledger.working_in(listing.name):
+            raise Refusal(-4047, "Margin type cannot be changed if there exists open orders.")
+        market.is_isolated = is_isolated
+        return {"code": 200, "msg": "success"}
 
 
 def account_settings(site: Site) -> Json:

@@ -31,6 +31,7 @@ _REFUSALS = {
     ),
     Reason.REDUCE_ONLY: (-2022, "ReduceOnly Order is rejected.", 400),
     Reason.INSUFFICIENT_MARGIN: (-2019, "Margin is insufficient.", 400),
+    Reason.WOULD_TRIGGER: (-2021, "Order would immediately trigger.", 400),
     Reason.POST_ONLY_WOULD_CROSS: (-5022, "The Post Only order could not be executed as maker.", 400),
 }
 
@@ -41,6 +42,8 @@ def refusal_for(reason: Reason) -> Refusal:
 
 def client_id(order: ExchangeOrder) -> str:
     """An order that was sent without one gets the venue's."""
+    if order.stop_type:  # Binance does not promise that a stop's order has the stop's
+        return f"auto{order.order_id}"
     prefix = "settlement_autoclose-" if order.is_settlement else "autoclose-" if order.is_foreign else "auto"
     return order.client_id or f"{prefix}{order.order_id}"
 
@@ -66,7 +69,7 @@ def order_reply(order: ExchangeOrder) -> Json:
         "symbol": order.symbol,
         "status": status(order),
         "clientOrderId": client_id(order),
-        "price": decimal(order.price),
+        "price": decimal(order.limit_price),
         "origQty": decimal(order.qty),
         "executedQty": decimal(order.filled),
         "cumQty": decimal(order.filled),
@@ -154,7 +157,7 @@ def order_event(order: ExchangeOrder, fill: Fill | None, bid_notional: float, as
     return {"e": "ORDER_TRADE_UPDATE", "E": update["T"], "T": update["T"], "o": update}
 
 
-def account_event(fill: Fill, unrealized: float) -> Json:
+def account_event(fill: Fill, unrealized: float, isolated_margin: float | None) -> Json:
     """For funding in cross margin, Binance sends the balance and the symbol, but no position."""
     is_funding, wallet = fill.kind == "funding", money(fill.wallet)
     position = {
@@ -164,8 +167,8 @@ def account_event(fill: Fill, unrealized: float) -> Json:
         "bep": money(fill.holding.break_even_price),
         "cr": money(fill.holding.realized),
         "up": money(unrealized),
-        "mt": "cross",
-        "iw": "0",
+        "mt": "cross" if isolated_margin is None else "isolated",
+        "iw": money(isolated_margin or 0),
         "ps": "BOTH",
     }
     update = {

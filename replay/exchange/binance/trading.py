@@ -8,12 +8,12 @@ from tapewise.replay.exchange.binance import shapes
 from tapewise.replay.exchange.gateway import ApiCall, Endpoints, Route
 from tapewise.replay.exchange.records import ExchangeOrder
 from tapewise.replay.exchange.wire import DAY_MS, Json, Refusal, ms
-from tapewise.venue.messages import BUY, MARKET_PRICE, SELL, Reason, Tif
+from tapewise.venue.messages import BUY, NO_PRICE, SELL, Reason, Tif
 from tapewise.venue.units import DAY_NS
 
 T = TypeVar("T")
 MAX_OPEN_ORDERS = 200
-_CLIENT_ID = re.compile(r"[.A-Z:/a-z0-9_-]{1,36}")
+CLIENT_ID = re.compile(r"[.A-Z:/a-z0-9_-]{1,36}")
 _VENUES_CLIENT_ID = re.compile(r"(?:settlement_)?auto(?:close-)?([0-9]{7,19})")
 _ALGO_TYPES = ("STOP", "STOP_MARKET", "TAKE_PROFIT", "TAKE_PROFIT_MARKET", "TRAILING_STOP_MARKET")
 
@@ -33,8 +33,6 @@ class Trading(Endpoints):
                 "signed",
                 weight=lambda p: 1 if "symbol" in p else 40,
             ),
-            Route("POST", "/fapi/v1/algoOrder", _refuse_algo_order, "signed"),
-            Route("GET", "/fapi/v1/openAlgoOrders", lambda call: [], "signed"),
             Route("GET", "/fapi/v1/allOrders", self._all, "signed", weight=5),
             Route("GET", "/fapi/v1/userTrades", self._fills, "signed", weight=5),
         ]
@@ -42,7 +40,7 @@ class Trading(Endpoints):
     async def _place(self, call: ApiCall) -> Json:
         order = self._read_order(call)
         wants_result = call.parameters.choice("newOrderRespType", ("ACK", "RESULT"), "ACK") == "RESULT"
-        working = self._ledger.working_in(order.symbol)
+        working = [each for each in self._ledger.working_in(order.symbol) if not each.stop_type]
         if order.client_id and any(each.client_id == order.client_id for each in working):
             raise shapes.refusal_for(Reason.DUPLICATE_ORDER_ID)  # only among open orders
         if len(working) >= MAX_OPEN_ORDERS:
@@ -68,9 +66,9 @@ class Trading(Endpoints):
         if self._site.is_hedged or given.get("positionSide", "BOTH") != "BOTH":
             raise Refusal(-4061, "Order's position side does not match user's setting.")
         client_id = given.get("newClientOrderId", "")
-        if client_id and not _CLIENT_ID.fullmatch(client_id):
+        if client_id and not CLIENT_ID.fullmatch(client_id):
             raise Refusal(-4015, "Client order id is not valid.")
-        price, tif = MARKET_PRICE, Tif.GTC
+        price, tif = NO_PRICE, Tif.GTC
         if given["type"] == "LIMIT":
             if given.text("timeInForce") not in shapes.TIFS:
                 raise Refusal(-1115, "Invalid timeInForce.")
@@ -92,10 +90,11 @@ class Trading(Endpoints):
         return shapes.order_reply(order)
 
     async def _cancel_all(self, call: ApiCall) -> Json:
-        await self._gateway.cancel_all(self._gateway.listing(call).name)
+        await self._gateway.cancel_all(self._gateway.listing(call).name, lambda order: not order.stop_type)
         return {"code": 200, "msg": "The operation of cancel all open order is done."}
 
     def _count_down(self, call: ApiCall) -> Json:
+        """Binance does not say whether it spares stops, so here it does not."""
         symbol = self._gateway.listing(call).name
         countdown_ms = call.parameters.integer("countdownTime", most=365 * DAY_MS)
         timer = f"countdown {symbol}"
@@ -123,12 +122,12 @@ class Trading(Endpoints):
     def _remembered(self, orders: Iterable[ExchangeOrder | None], symbol: str) -> list[ExchangeOrder]:
         """An order that ended with no fill is forgotten after three days."""
         since_ns = self._core.now_ns - 3 * DAY_NS
-        found = self._ledger.visible(orders, symbol)
+        found = (order for order in self._ledger.visible(orders, symbol) if not order.is_waiting)
         return [order for order in found if order.filled or not order.is_done or order.created_ns > since_ns]
 
     def _open(self, call: ApiCall) -> list[Json]:
         orders = self._ledger.visible(self._ledger.working.values(), self._gateway.symbol(call))
-        return [shapes.order_row(order) for order in orders]
+        return [shapes.order_row(order) for order in orders if not order.is_waiting]
 
     def _all(self, call: ApiCall) -> list[Json]:
         orders = self._remembered(self._ledger.orders.values(), self._gateway.listing(call).name)
@@ -143,10 +142,6 @@ class Trading(Endpoints):
             if fill.symbol == symbol and fill.kind != "funding" and order_id in (0, fill.order.order_id)
         )
         return [shapes.user_trade(fill) for fill in page(call, rows, "fromId", self._core.now_ns)]
-
-
-def _refuse_algo_order(call: ApiCall) -> None:
-    raise Refusal(-1020, "This operation is not supported: the simulated venue has no stop orders.")
 
 
 def page(

@@ -5,6 +5,7 @@ import secrets
 from aiohttp import web
 
 from tapewise.replay.exchange.binance import shapes
+from tapewise.replay.exchange.binance.stops import stop_event
 from tapewise.replay.exchange.binance.subscriptions import Streams
 from tapewise.replay.exchange.figures import open_notionals, position_figures
 from tapewise.replay.exchange.gateway import ApiCall, Route
@@ -13,7 +14,7 @@ from tapewise.replay.exchange.site import Site
 from tapewise.replay.exchange.wire import Json, Refusal, decimal, money, ms
 from tapewise.replay.source import UNITS
 
-_ACCOUNT_EVENTS = "ORDER_TRADE_UPDATE", "ACCOUNT_UPDATE", "MARGIN_CALL", "listenKeyExpired"
+_ACCOUNT_EVENTS = "ORDER_TRADE_UPDATE", "ACCOUNT_UPDATE", "ALGO_UPDATE", "MARGIN_CALL", "listenKeyExpired"
 
 
 class UserStream(Streams):
@@ -68,11 +69,15 @@ class UserStream(Streams):
         if self._key is None:
             return
         if fill:
-            mark = self._site.core.market(self._site.core.listings[fill.symbol]).mark
-            unrealized = (mark / UNITS - fill.holding.entry_price) * fill.holding.qty / UNITS
-            self._publish(shapes.account_event(fill, unrealized))
-        if fill is None or fill.kind != "funding":
+            market = self._site.core.market(self._site.core.listings[fill.symbol])
+            unrealized = (market.mark / UNITS - fill.holding.entry_price) * fill.holding.qty / UNITS
+            self._publish(
+                shapes.account_event(fill, unrealized, market.isolated_margin if market.is_isolated else None)
+            )
+        if not (order.is_waiting or (fill and fill.kind == "funding")):
             self._publish(shapes.order_event(order, fill, *open_notionals(self._site.core, order.symbol)))
+        if order.stop_type:  # after its fill, which is the harder order for a client
+            self._publish(stop_event(order))
 
     def _call_margin(self) -> None:
         core = self._site.core

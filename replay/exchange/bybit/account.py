@@ -10,15 +10,14 @@ from tapewise.replay.exchange.records import Fill, Income
 from tapewise.replay.exchange.wire import DAY_MS, BadParameter, Json, Refusal, money, ms
 from tapewise.replay.source import UNITS
 
-_UNIFIED_ACCOUNT = {"unifiedMarginStatus": 5, "marginMode": "REGULAR_MARGIN"}
-
 
 class Account(Endpoints):
     def routes(self) -> list[Route]:
         return [
             Route("GET", "/v5/user/query-api", self._key, "signed"),
             Route("GET", "/v5/account/transaction-log", self._log, "signed"),
-            Route("GET", "/v5/account/info", lambda call: _UNIFIED_ACCOUNT, "signed"),
+            Route("GET", "/v5/account/info", self._settings, "signed"),
+            Route("POST", "/v5/account/set-margin-mode", self._set_margin_mode, "signed"),
             Route("GET", "/v5/asset/coin/query-info", lambda call: {"rows": []}, "signed"),
             Route("GET", "/v5/account/wallet-balance", self._wallet, "signed"),
             Route("GET", "/v5/account/fee-rate", self._fee_rates, "signed"),
@@ -26,6 +25,21 @@ class Account(Endpoints):
             Route("POST", "/v5/position/switch-mode", self._set_mode, "signed"),
             Route("POST", "/v5/position/set-leverage", self._set_leverage, "signed"),
         ]
+
+    def _settings(self, call: ApiCall) -> Json:
+        is_isolated = all(market.is_isolated for market in self._core.venue.markets)
+        return {
+            "unifiedMarginStatus": 5,
+            "marginMode": "ISOLATED_MARGIN" if is_isolated else "REGULAR_MARGIN",
+        }
+
+    def _set_margin_mode(self, call: ApiCall) -> Json:
+        mode = call.parameters.choice("setMarginMode", ("ISOLATED_MARGIN", "REGULAR_MARGIN"))
+        if mode != self._settings(call)["marginMode"] and self._core.has_position:
+            raise Refusal(3400045, "Set margin mode failed")
+        for market in self._core.venue.markets:
+            market.is_isolated = mode == "ISOLATED_MARGIN"
+        return {"reasons": []}
 
     def _wallet(self, call: ApiCall) -> Json:
         call.parameters.choice("accountType", ["UNIFIED"])

@@ -6,7 +6,7 @@ from tapewise.replay.exchange.ledger import FEE_ASSET, FEE_ASSET_PRICE
 from tapewise.replay.exchange.listing import MARGIN_ASSET, Listing
 from tapewise.replay.exchange.wire import Json, decimal, money, ms
 
-# The fields of what is not served: stops, isolated margin, deleveraging and borrowing.
+# The fields of what is not served: a position's own stops, deleveraging and borrowing.
 _PLAIN_POSITION = dict.fromkeys(
     ("takeProfit", "stopLoss", "bustPrice", "sessionAvgPrice", "leverageSysUpdatedTime", "mmrSysUpdatedTime"),
     "",

@@ -4,9 +4,10 @@ from tapewise.replay.exchange.ledger import FEE_ASSET, FEE_ASSET_PRICE
 from tapewise.replay.exchange.listing import MARGIN_ASSET
 from tapewise.replay.exchange.records import ExchangeOrder, Fill, Income
 from tapewise.replay.exchange.wire import Json, Refusal, decimal, money, ms, to_json
-from tapewise.venue.messages import BUY, Reason, Tif
+from tapewise.venue.messages import BUY, OrderType, Reason, Tif
 
 TIFS = {"GTC": Tif.GTC, "IOC": Tif.IOC, "PostOnly": Tif.POST_ONLY}
+TRIGGERS = {"LastPrice": OrderType.STOP, "MarkPrice": OrderType.STOP_ON_MARK}
 _EXECUTION_TYPES = {"trade": "Trade", "liquidation": "BustTrade", "funding": "Funding"}
 _LOG_TYPES = {"trade": "TRADE", "liquidation": "LIQUIDATION", "funding": "SETTLEMENT"}
 _INCOME_TYPES = {
@@ -39,7 +40,7 @@ _CANCEL_TYPES = {
     Reason.LIQUIDATION: "CancelAllBeforeLiq",
 }
 
-# The fields of what is not served: stops, options, spot, block trades and self-match prevention.
+# The fields of what is not served: take-profits, options, spot, block trades and self-match prevention.
 _PLAIN_ORDER = (
     dict.fromkeys(("triggerPrice", "triggerBy", "takeProfit", "stopLoss", "tpTriggerBy", "slTriggerBy"), "")
     | dict.fromkeys(("tpslMode", "orderIv", "placeType", "isLeverage", "blockTradeId", "smpOrderId"), "")
@@ -71,6 +72,8 @@ def order_number(text: str) -> int:
 
 def status(order: ExchangeOrder) -> str:
     """A post-only order that would cross is not refused, but cancelled."""
+    if order.is_waiting and order.state != "rejected":
+        return "Deactivated" if order.is_done else "Untriggered"
     if not order.is_done:
         return "PartiallyFilled" if order.filled else "New"
     if order.state == "rejected" and order.reason != Reason.POST_ONLY_WOULD_CROSS:
@@ -82,12 +85,15 @@ def order_row(order: ExchangeOrder) -> Json:
     state = status(order)
     return _terms(order) | {
         **_PLAIN_ORDER,
-        "price": decimal(order.price),
+        **(_stop_terms(order) if order.stop_type else {}),
+        "price": decimal(order.limit_price),
         "qty": decimal(order.qty),
         "positionIdx": 0,
         "orderStatus": state,
         "createType": "CreateByLiq" if order.is_foreign and not order.client_id else "CreateByUser",
-        "cancelType": _CANCEL_TYPES.get(order.reason, "UNKNOWN") if state == "Cancelled" else "UNKNOWN",
+        "cancelType": _CANCEL_TYPES.get(order.reason, "UNKNOWN")
+        if state in ("Cancelled", "Deactivated")
+        else "UNKNOWN",
         "rejectReason": _REJECT_REASONS.get(
             order.reason, "EC_Others" if state == "Rejected" else "EC_NoError"
         ),
@@ -105,6 +111,20 @@ def order_row(order: ExchangeOrder) -> Json:
     }
 
 
+def trigger_direction(order: ExchangeOrder) -> int:
+    """Of a stop: 1 is rising, and 2 falling."""
+    return 1 if order.side == BUY else 2
+
+
+def _stop_terms(order: ExchangeOrder) -> Json:
+    return {
+        "triggerPrice": decimal(order.price),
+        "triggerBy": "LastPrice" if order.stop_type == OrderType.STOP else "MarkPrice",
+        "triggerDirection": trigger_direction(order),
+        "closeOnTrigger": order.reduce_only,
+    }
+
+
 def execution_type(fill: Fill) -> str:
     return "Settle" if fill.order.is_settlement else _EXECUTION_TYPES[fill.kind]
 
@@ -116,7 +136,7 @@ def execution_row(fill: Fill, is_streamed: bool = False) -> Json:
     return _terms(order) | {
         **_PLAIN_EXECUTION,
         **({"orderType": "UNKNOWN", "stopOrderType": "UNKNOWN"} if is_funding else {}),
-        "orderPrice": decimal(order.price),
+        "orderPrice": decimal(order.limit_price),
         "orderQty": decimal(order.qty),
         "leavesQty": decimal(fill.leaves),
         "execId": uuid(fill.fill_id, series=1),
@@ -166,5 +186,5 @@ def _terms(order: ExchangeOrder) -> Json:
         "orderLinkId": order.client_id,
         "side": "Buy" if order.side == BUY else "Sell",
         "orderType": "Market" if order.is_market else "Limit",
-        "stopOrderType": "",
+        "stopOrderType": "Stop" if order.stop_type else "",
     }

@@ -9,11 +9,12 @@ from tapewise.replay.exchange.bybit.gateway import linear, listed
 from tapewise.replay.exchange.gateway import ApiCall, Endpoints, Route
 from tapewise.replay.exchange.records import ExchangeOrder
 from tapewise.replay.exchange.wire import DAY_MS, BadParameter, Json, Refusal, ms
-from tapewise.venue.messages import BUY, MARKET_PRICE, SELL, Reason, Tif
+from tapewise.venue.messages import BUY, NO_PRICE, SELL, Reason, Tif
 from tapewise.venue.units import DAY_NS
 
 T = TypeVar("T")
 _MAX_OPEN_ORDERS = _RECENT_CLOSED_ORDERS = 500
+_MAX_STOPS = 10
 _CLIENT_ID = re.compile(r"[A-Za-z0-9_-]{0,36}")
 
 
@@ -36,7 +37,12 @@ class Trading(Endpoints):
             raise shapes.refusal_for(Reason.DUPLICATE_ORDER_ID)
         if len(self._ledger.working_in(order.symbol)) >= _MAX_OPEN_ORDERS:
             raise shapes.refusal_for(Reason.TOO_MANY_ORDERS)
+        if order.stop_type and sum(o.is_waiting for o in self._ledger.working_in(order.symbol)) >= _MAX_STOPS:
+            raise Refusal(110009, "The number of stop orders exceeds the maximum allowable limit")
         if not await self._gateway.place(call, order, lambda: order.state != "in_transit"):
+            if order.reason == Reason.WOULD_TRIGGER:
+                code, way = (110092, "Rising") if order.side == BUY else (110093, "Falling")
+                raise Refusal(code, f"expect {way}, but the trigger price has been passed")
             raise shapes.refusal_for(order.reason)
         return _ids(order)
 
@@ -48,16 +54,21 @@ class Trading(Endpoints):
         client_id = given.get("orderLinkId", "")
         if not _CLIENT_ID.fullmatch(client_id):
             raise BadParameter("orderLinkId")
-        if unsupported := given.keys() & {"triggerPrice", "stopLoss", "takeProfit"}:
+        if unsupported := given.keys() & {"stopLoss", "takeProfit"}:
             raise BadParameter(min(unsupported))
         side = BUY if given.choice("side", ("Buy", "Sell")) == "Buy" else SELL
-        price, tif = MARKET_PRICE, Tif.GTC
+        price, tif = NO_PRICE, Tif.GTC
         if given.choice("orderType", ("Market", "Limit")) == "Limit":
             price, tif = given.units("price"), shapes.TIFS[given.choice("timeInForce", shapes.TIFS, "GTC")]
         order = ExchangeOrder(
             client_id, listing.name, side, price, given.units("qty"), tif, given.flag("reduceOnly")
         )
         order.is_canceled_if_crossing = True
+        if "triggerPrice" in given:
+            if price or given.integer("triggerDirection") != shapes.trigger_direction(order):
+                raise Refusal(10001, "params error: of conditional orders, only stop-market is served")
+            order.price = given.units("triggerPrice")
+            order.stop_type = shapes.TRIGGERS[given.choice("triggerBy", shapes.TRIGGERS, "LastPrice")]
         return order
 
     async def _cancel(self, call: ApiCall) -> Json:
@@ -72,7 +83,7 @@ class Trading(Endpoints):
         return _ids(order)
 
     async def _cancel_all(self, call: ApiCall) -> Json:
-        orders = await self._gateway.cancel_all(self._symbol(call))
+        orders = await self._gateway.cancel_all(self._symbol(call), _filter_of(call))
         return {"list": [_ids(order) for order in orders], "success": "1"}
 
     def _recent(self, call: ApiCall) -> Json:
@@ -83,8 +94,7 @@ class Trading(Endpoints):
         closed = self._ledger.recently_ended(_RECENT_CLOSED_ORDERS)
         wanted = closed if given.integer("openOnly", 0) else list(self._ledger.working.values())
         orders = [order for order in self._matching(call, wanted) if not order.is_done or order in closed]
-        if given.get("orderFilter", "Order") != "Order":
-            orders = []
+        orders = list(filter(_filter_of(call), orders))
         return page(call, ((order.order_id, order) for order in orders), shapes.order_row, 20, 50)
 
     def _history(self, call: ApiCall) -> Json:
@@ -138,6 +148,11 @@ def page(
     before = call.parameters.integer("cursor", 2**62)
     found = sorted((row for row in rows if row[0] < before), key=lambda row: -row[0])[:limit]
     return listed([shape(item) for _, item in found], str(found[-1][0]) if found else "")
+
+
+def _filter_of(call: ApiCall) -> Callable[[ExchangeOrder], bool]:
+    wanted = call.parameters.get("orderFilter")
+    return lambda order: wanted in (None, "StopOrder" if order.stop_type else "Order")
 
 
 def _ids(order: ExchangeOrder) -> Json:

@@ -1,8 +1,11 @@
 """What a venue can do, as data."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from tapewise.replay.source import Prints
+from tapewise.venue.messages import OrderType
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,15 @@ class RequestBudget:
 class Capabilities:
     preset: str | None = None  # the simulated venue that stands for it
     is_tested: bool = False
+    is_spot: bool = False  # else it trades linear perpetuals
+    stop_triggers: tuple[OrderType, ...] = ()
     has_dead_mans_switch: bool = False
+    # One switch for the orders that are tagged as ours. Else one a market, for anyone's, and maybe for stops.
+    switch_is_tagged: bool = False
+    margin_mode_is_account_wide: bool = False
     prints: tuple[Prints, ...] = ()  # the kinds that its feed can promise, the default first
     budget: RequestBudget | None = None  # else one is derived from ccxt's figure
+
+    def covers(self, market: Mapping[str, Any]) -> bool:
+        """One of ccxt's list."""
+        return bool(market["spot"] if self.is_spot else market["swap"] and market["linear"])

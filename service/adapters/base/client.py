@@ -36,12 +36,21 @@ class Client(_Exchange):  # type: ignore[misc]
     """It goes before the exchange's own class. With its attributes unset, it acts as that class does."""
 
     origins: tuple[str, ...] = ()  # if there are any, it dials no other address
+    is_spot = False  # a name such as BTCUSDT means the spot market, and not the perpetual
     governor: Governor | None = None
     tap: Callable[[Any, Any], None] | None = None  # gets each socket and message, in place of `parse`
     on_dialled: Callable[[str], None] | None = None
 
     def load_key(self) -> None:
         """Before the first signed request."""
+
+    def use_demo(self) -> None:
+        if not self.urls.keys() & {"demo", "demotrading"}:
+            raise InputError(f"ccxt knows no demo-trading host of {self.id}")
+        self.enable_demo_trading(True)
+
+    def choose_spot(self) -> None:
+        self.is_spot = True
 
     async def hang_up(self) -> None:
         try:

@@ -11,7 +11,7 @@ from tapewise.service.adapters.base.capabilities import Capabilities
 from tapewise.service.adapters.base.client import Client
 from tapewise.service.adapters.base.limiter import RateLimiter
 from tapewise.service.adapters.base.markets import instrument_of, load_market
-from tapewise.service.adapters.base.rest import Codes, OutcomeUnknown, RestClient, units
+from tapewise.service.adapters.base.rest import Codes, OutcomeUnknown, Refused, RestClient, units
 from tapewise.service.persistence.records import Execution, OrderRecord, OrderStatusReport
 from tapewise.service.system.clock import steady_ns
 from tapewise.venue.errors import InputError
@@ -30,6 +30,7 @@ class Listing:
     instrument: Instrument  # with the venue's rules
     max_market_qty: int | None = None
     is_trading: bool = True
+    coin: str = ""  # on spot, that which is bought
 
     @cached_property
     def steps(self) -> tuple[int, int]:
@@ -83,6 +84,7 @@ class Gateway(ABC):
         exchange.load_key()
         self.exchange, self.capabilities = exchange, capabilities
         self.rest = RestClient(exchange, self.codes, limiter)
+        self.tag = ""  # of this run's orders, where the venue takes one
 
     @property
     def identity(self) -> str:
@@ -96,14 +98,18 @@ class Gateway(ABC):
 
     def symbol_of(self, market: Listing) -> str:
         """As ccxt spells it."""
-        return str(self.exchange.safe_symbol(market.name, None, None, "swap"))
+        return str(
+            self.exchange.safe_symbol(
+                market.name, None, None, "spot" if self.capabilities.is_spot else "swap"
+            )
+        )
 
     async def load_listing(self) -> set[str]:
-        """Return the venue's names of the perpetuals that trade."""
+        """Return the venue's names of the markets that trade."""
         self.exchange.options["fetchCurrencies"] = False  # it needs the spot wallet's permissions
         self.exchange.has["fetchCurrencies"] = False
         listed = await self.rest.attempt(lambda: self.exchange.load_markets(reload=not self.exchange.markets))
-        return set(_trading_perpetuals(list(listed.values())))
+        return set(self._trading(list(listed.values())))
 
     async def load_markets(self, instruments: Sequence[Instrument]) -> list[Listing]:
         await self.load_listing()
@@ -111,7 +117,7 @@ class Gateway(ABC):
 
     async def reload_markets(self, markets: Collection[Listing]) -> list[Listing]:
         """As the venue has them now."""
-        trading = _trading_perpetuals(await self.rest.attempt(self.exchange.fetch_markets))
+        trading = self._trading(await self.rest.attempt(self.exchange.fetch_markets))
         return [
             self._market_of(trading[m.name], m.instrument)
             if m.name in trading
@@ -140,6 +146,30 @@ class Gateway(ABC):
     async def margin_settings(self, markets: Sequence[str]) -> dict[str, MarginSetting]:
         """Of the markets for which the venue tells."""
         return {}
+
+    async def set_leverage(self, market: str, leverage: float) -> None:
+        """In the market's present margin mode. It is safe to repeat."""
+        raise Refused("tapewise cannot set it on this exchange")
+
+    async def set_margin_mode(self, market: str, is_isolated: bool) -> None:
+        raise Refused("tapewise cannot set it on this exchange")
+
+    async def busy_markets(self) -> set[str]:
+        """Those of the whole account that have a position or an order, where its margin mode is one."""
+        return set()
+
+    async def find_stop(self, order: OrderRecord) -> OrderStatusReport | None:
+        """With what has become of the order that it triggered."""
+        return await self.find(order.market, order.client_id, order.venue_id)
+
+    def can_replace(self, market: str) -> bool:
+        return False
+
+    async def replace(
+        self, old: OrderRecord, new: OrderRecord
+    ) -> tuple[OrderStatusReport, OrderStatusReport]:
+        """In one step. The new one is placed only if the old one was cancelled."""
+        raise NotImplementedError
 
     def unsupported_account(
         self, modes: AccountModes, balances: Mapping[str, float], currency: str
@@ -211,8 +241,11 @@ class Gateway(ABC):
     async def _named_market(self, instrument: Instrument) -> Listing:
         exchange, name = self.exchange, str(instrument.name)
         listed = await load_market(exchange, name)
-        if not (listed["swap"] and listed["linear"]):
-            raise InputError(f"{name} is no linear perpetual on {exchange.id}: name one as BTC/USDT:USDT")
+        if not self.capabilities.covers(listed):
+            kind, example = (
+                ("spot market", "") if self.capabilities.is_spot else ("linear perpetual", ":USDT")
+            )
+            raise InputError(f"{name} is no {kind} on {exchange.id}: name one as BTC/USDT{example}")
         if listed["active"] is False:
             raise InputError(f"{name} is not trading on {exchange.id}")
         return self._market_of(listed, instrument)
@@ -220,10 +253,10 @@ class Gateway(ABC):
     def _market_of(self, listed: Any, instrument: Instrument) -> Listing:
         rules = replace(instrument_of(self.exchange, instrument.symbol_id, listed), name=instrument.name)
         largest = units(float(self._max_market_order(listed) or 0) * (listed["contractSize"] or 1))
-        return Listing(listed["id"], listed["settle"], rules, largest or None)
+        currency, coin = (listed["quote"], listed["base"]) if listed["spot"] else (listed["settle"], "")
+        return Listing(listed["id"], currency, rules, largest or None, coin=coin)
 
-
-def _trading_perpetuals(listed: list[Any]) -> dict[str, Any]:
-    if not listed:
-        raise OutcomeUnknown("the list of markets came back empty")  # ccxt reads an empty body so
-    return {m["id"]: m for m in listed if m["swap"] and m["linear"] and m["active"] is not False}
+    def _trading(self, listed: list[Any]) -> dict[str, Any]:
+        if not listed:
+            raise OutcomeUnknown("the list of markets came back empty")  # ccxt reads an empty body so
+        return {m["id"]: m for m in listed if self.capabilities.covers(m) and m["active"] is not False}

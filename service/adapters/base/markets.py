@@ -13,7 +13,7 @@ from tapewise.venue.instruments import Instrument
 
 
 async def load_market(client: Client, name: str) -> dict[str, Any]:
-    """By ccxt's symbol or the exchange's own, which means the linear market if a spot one shares it."""
+    """By ccxt's symbol or the exchange's own, which may be that of a spot market and of a linear one."""
     try:
         markets = await client.load_markets()
     except (ccxt.BaseError, LookupError, TypeError, AttributeError) as error:
@@ -30,7 +30,7 @@ async def load_market(client: Client, name: str) -> dict[str, Any]:
         market for market in markets.values() if name.upper() in (market["id"].upper(), market["symbol"])
     ]
     market: dict[str, Any] | None = markets.get(name) or max(
-        namesakes, key=lambda market: bool(market["linear"]), default=None
+        namesakes, key=lambda market: bool(market["spot" if client.is_spot else "linear"]), default=None
     )
     if market is None:
         near = difflib.get_close_matches(name.upper(), markets, n=3, cutoff=0.4) or list(markets)[:3]

@@ -25,11 +25,12 @@ from tapewise.service.adapters.binance.messages import (
     order_news,
     payments,
     relay,
+    stop_news,
 )
 from tapewise.service.persistence.lifecycle import Step
 from tapewise.service.persistence.records import Execution, OrderRecord, OrderStatusReport
 from tapewise.service.system.tasks import for_each, until_one_ends
-from tapewise.venue.messages import BUY, Reason, Tif
+from tapewise.venue.messages import BUY, OrderType, Reason, Tif
 from tapewise.venue.units import DAY_NS, MS_NS
 
 _PAGE = 1000
@@ -70,13 +71,22 @@ class BinanceGateway(Gateway):
             if row["symbol"] in markets
         }
 
+    async def set_leverage(self, market: str, leverage: float) -> None:
+        await self.rest.call("fapiPrivatePostLeverage", symbol=market, leverage=f"{leverage:g}")
+
+    async def set_margin_mode(self, market: str, is_isolated: bool) -> None:
+        kind = "ISOLATED" if is_isolated else "CROSSED"
+        await self.rest.call("fapiPrivatePostMarginType", symbol=market, marginType=kind)
+
     async def price_fees(self, currency: str) -> None:
         reply = await self.rest.call("fapiPublicGetPremiumIndex", symbol=_FEE_COIN + currency)
         self._fee_prices = {_FEE_COIN: float(reply["markPrice"])}
 
     async def place(self, order: OrderRecord) -> OrderStatusReport:
+        if order.is_stop:
+            return await self._place_stop(order)
         terms = {"type": "MARKET"}
-        if order.price:
+        if order.type == OrderType.LIMIT:
             terms = {
                 "type": "LIMIT",
                 "price": decimal_text(order.price),
@@ -96,7 +106,10 @@ class BinanceGateway(Gateway):
         )
         return _answer(reply)
 
-    async def cancel(self, order: OrderRecord) -> OrderStatusReport:
+    async def cancel(self, order: OrderRecord) -> OrderStatusReport | None:
+        if order.is_stop:  # the reply names no state
+            await self.rest.call("fapiPrivateDeleteAlgoOrder", Call.CANCEL, clientAlgoId=order.client_id)
+            return None
         which = {"symbol": order.market, "origClientOrderId": order.client_id}
         return _answer(await self.rest.call("fapiPrivateDeleteOrder", Call.CANCEL, **which))
 
@@ -104,21 +117,25 @@ class BinanceGateway(Gateway):
         self, market: str, client_id: str | None, venue_id: str | None
     ) -> OrderStatusReport | None:
         which = {"origClientOrderId": client_id} if client_id else {"orderId": venue_id}
-        try:
-            return order_news(await self.rest.call("fapiPrivateGetOrder", symbol=market, **which))
-        except Refused as refusal:
-            if refusal.reason != Reason.UNKNOWN_ORDER:
-                raise
+        row = await self._if_known("fapiPrivateGetOrder", symbol=market, **which)
+        return None if row is None else order_news(row)
+
+    async def find_stop(self, order: OrderRecord) -> OrderStatusReport | None:
+        if (row := await self._if_known("fapiPrivateGetAlgoOrder", clientAlgoId=order.client_id)) is None:
             return None
+        news = stop_news(row)
+        if not news.child_id:
+            return news
+        child = await self.find(order.market, None, news.child_id)  # the stop's own row may lack what filled
+        step, filled = (child.step, child.filled) if child else (Step.ACCEPT, 0)
+        return dataclasses.replace(news, step=step, filled=filled)
 
     async def open_orders(self, markets: Sequence[str], currency: str) -> list[OrderStatusReport]:
-        if len(markets) > _ALL_OPEN_ORDERS_WEIGHT:
-            lists = [await self._rows("fapiPrivateGetOpenOrders", _ALL_OPEN_ORDERS_WEIGHT)]
-        else:
-            lists = await for_each(
-                lambda name: self._rows("fapiPrivateGetOpenOrders", 1, symbol=name), markets
-            )
-        return [order_news(row) for rows in lists for row in rows]
+        orders = await self._open("fapiPrivateGetOpenOrders", markets)
+        return [
+            *map(order_news, orders),
+            *map(stop_news, await self._open("fapiPrivateGetOpenAlgoOrders", markets)),
+        ]
 
     async def fills(self, market: str, cursor: str | None) -> tuple[list[Execution], str | None]:
         fills: list[Execution] = []
@@ -179,6 +196,37 @@ class BinanceGateway(Gateway):
                     relay(message, listener, self._fee_prices)
 
         await until_one_ends(read(), keep_key_alive())
+
+    async def _place_stop(self, order: OrderRecord) -> OrderStatusReport:
+        reply = await self.rest.call(
+            "fapiPrivatePostAlgoOrder",
+            Call.ORDER,
+            algoType="CONDITIONAL",
+            type="STOP_MARKET",
+            symbol=order.market,
+            side="BUY" if order.side == BUY else "SELL",
+            quantity=decimal_text(order.qty),
+            triggerPrice=decimal_text(order.price),
+            workingType="CONTRACT_PRICE" if order.type == OrderType.STOP else "MARK_PRICE",
+            reduceOnly=str(bool(order.reduce_only)).lower(),
+            clientAlgoId=order.client_id,
+        )
+        news = stop_news(reply)
+        return dataclasses.replace(news, step=Step.ACKNOWLEDGE) if reply["algoStatus"] == "NEW" else news
+
+    async def _if_known(self, method: str, **params: Any) -> Any:
+        try:
+            return await self.rest.call(method, **params) or {}  # an empty body must not pass for no order
+        except Refused as refusal:
+            if refusal.reason != Reason.UNKNOWN_ORDER:
+                raise
+            return None
+
+    async def _open(self, method: str, markets: Sequence[str]) -> list[Any]:
+        if len(markets) > _ALL_OPEN_ORDERS_WEIGHT:
+            return await self._rows(method, _ALL_OPEN_ORDERS_WEIGHT)
+        lists = await for_each(lambda name: self._rows(method, 1, symbol=name), markets)
+        return [row for rows in lists for row in rows]
 
     async def _latest_income(self, after_ms: int, last_ms: int) -> list[Any]:
         """Backward in growing steps, as a busy account's whole week would take minutes of the budget."""

@@ -12,7 +12,14 @@ from tapewise.venue.messages import BUY, SELL, Reason, Tif
 from tapewise.venue.units import MS_NS
 
 # In production, a stream that names no events is said to get none.
-EVENTS = "ORDER_TRADE_UPDATE", "ACCOUNT_UPDATE", "listenKeyExpired", "MARGIN_CALL", "ACCOUNT_CONFIG_UPDATE"
+EVENTS = (
+    "ORDER_TRADE_UPDATE",
+    "ACCOUNT_UPDATE",
+    "listenKeyExpired",
+    "MARGIN_CALL",
+    "ACCOUNT_CONFIG_UPDATE",
+    "ALGO_UPDATE",
+)
 TIFS = {Tif.GTC: "GTC", Tif.IOC: "IOC", Tif.POST_ONLY: "GTX"}
 _SIDES = {"BUY": BUY, "SELL": SELL}
 _STEPS = {
@@ -22,6 +29,13 @@ _STEPS = {
     "CANCELED": Step.CANCEL,
     "EXPIRED": Step.EXPIRE,
     "EXPIRED_IN_MATCH": Step.EXPIRE,
+    "REJECTED": Step.REJECT,
+}
+# Any other state is that of a stop which waits, or whose order is under way.
+_STOP_STEPS = {
+    "FINISHED": Step.FILL,
+    "CANCELED": Step.CANCEL,
+    "EXPIRED": Step.EXPIRE,
     "REJECTED": Step.REJECT,
 }
 _FORCED_PREFIXES = "autoclose-", "adl_autoclose", "settlement_autoclose-", "delivery_autoclose-"
@@ -39,7 +53,8 @@ _BAD_PARAMETERS = -1013, -1014, -1020, *range(-1106, -1099), *range(-1118, -1113
 _OUT_OF_BOUNDS = -1112, -2010, -2020, -4001, -4002, -4013, -4015, -4016, -4024, -4060, -4061, -4131, -5021
 _SYMBOL_RESTRICTED = -1122, -1126, -4105, -4106, -4107, -4108, -4139, -4140, -4141, -5025
 _ACCOUNT_RESTRICTED = -2017, -2023, -4087, -4088, -4109, -4189, -4192, -4400, -4401, -4402, -4411
-_UNNAMED = *_BAD_PARAMETERS, *_OUT_OF_BOUNDS, *_SYMBOL_RESTRICTED, *_ACCOUNT_RESTRICTED
+_MARGIN_SETTINGS = -4028, -4046, -4047, -4048, -4067, -4161, -4168
+_UNNAMED = *_MARGIN_SETTINGS, *_BAD_PARAMETERS, *_OUT_OF_BOUNDS, *_SYMBOL_RESTRICTED, *_ACCOUNT_RESTRICTED
 _REFUSALS = dict.fromkeys(_UNNAMED, Reason.VENUE_REFUSED) | {
     -1003: Reason.RATE_LIMIT,
     -1008: Reason.OUTAGE,
@@ -49,6 +64,7 @@ _REFUSALS = dict.fromkeys(_UNNAMED, Reason.VENUE_REFUSED) | {
     -2013: Reason.UNKNOWN_ORDER,
     -2018: Reason.INSUFFICIENT_MARGIN,
     -2019: Reason.INSUFFICIENT_MARGIN,
+    -2021: Reason.WOULD_TRIGGER,
     -2022: Reason.REDUCE_ONLY,
     -2024: Reason.REDUCE_ONLY,
     -2025: Reason.TOO_MANY_ORDERS,
@@ -60,6 +76,7 @@ _REFUSALS = dict.fromkeys(_UNNAMED, Reason.VENUE_REFUSED) | {
     -4005: Reason.LOT_SIZE,
     -4014: Reason.TICK_SIZE,
     -4023: Reason.LOT_SIZE,
+    -4045: Reason.TOO_MANY_ORDERS,
     -4062: Reason.REDUCE_ONLY,
     -4118: Reason.REDUCE_ONLY,
     -4164: Reason.MIN_NOTIONAL,
@@ -86,6 +103,11 @@ def relay(message: Any, listener: Listener, prices: Mapping[str, float]) -> None
             if news.step == Step.REJECT and str(o.get("r")) in _REFUSALS_BY_TEXT:
                 news = dataclasses.replace(news, reason=_REFUSALS_BY_TEXT[str(o["r"])])
             listener.on_news(news)
+        case "ALGO_UPDATE":
+            o = message["o"]
+            listener.on_news(
+                _stop_news(o["s"], o["caid"], o["aid"], o["X"], o.get("ai"), o.get("aq"), message["T"])
+            )
         case "ACCOUNT_UPDATE" if message["a"]["m"] != "ORDER":
             # It names neither an id nor the kind of income.
             listener.on_income({balance["a"]: float(balance["wb"]) for balance in message["a"]["B"]})
@@ -111,6 +133,24 @@ def order_news(row: Any) -> OrderStatusReport:
     return dataclasses.replace(
         news, side=_SIDES[row["side"]], price=units(row["price"]), qty=units(row["origQty"])
     )
+
+
+def stop_news(row: Any) -> OrderStatusReport:
+    own = row["symbol"], row["clientAlgoId"], row["algoId"], row["algoStatus"]
+    news = _stop_news(*own, row.get("actualOrderId"), row.get("actualQty"), row["updateTime"])
+    return dataclasses.replace(
+        news, side=_SIDES[row["side"]], price=units(row["triggerPrice"]), qty=units(row["quantity"])
+    )
+
+
+def _stop_news(
+    market: str, client_id: str, stop_id: Any, status: str, child_id: Any, filled: str | None, ms: Any
+) -> OrderStatusReport:
+    """FINISHED says that its order has ended, and not that it filled."""
+    step = _STOP_STEPS.get(status, Step.ACCEPT)
+    reason = Reason.VENUE_REFUSED if step == Step.REJECT else Reason.NONE
+    facts = market, client_id, str(stop_id), step, units(filled), int(ms) * MS_NS, reason
+    return OrderStatusReport(*facts, is_of_stop=True, child_id=str(child_id) if child_id else None)
 
 
 def listed_fill(row: Any, prices: Mapping[str, float]) -> Execution:

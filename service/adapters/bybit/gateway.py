@@ -29,9 +29,10 @@ from tapewise.service.adapters.bybit.messages import (
 from tapewise.service.persistence.lifecycle import Step
 from tapewise.service.persistence.records import Execution, OrderRecord, OrderStatusReport
 from tapewise.service.system.tasks import for_each, until_one_ends
-from tapewise.venue.messages import BUY, Tif
+from tapewise.venue.messages import BUY, OrderType, Tif
 from tapewise.venue.units import DAY_NS, MS_NS
 
+_RISING, _FALLING = 1, 2
 _PING_S = 18.0
 _AUTH_LIFE_MS = 10_000
 _DAY_MS = DAY_NS // MS_NS
@@ -65,9 +66,33 @@ class BybitGateway(Gateway):
             if row["leverage"]  # portfolio margin has none
         }
 
+    async def set_leverage(self, market: str, leverage: float) -> None:
+        both = dict.fromkeys(("buyLeverage", "sellLeverage"), f"{leverage:g}")
+        await self._call("privatePostV5PositionSetLeverage", symbol=market, **both)
+
+    async def set_margin_mode(self, market: str, is_isolated: bool) -> None:
+        mode = "ISOLATED_MARGIN" if is_isolated else "REGULAR_MARGIN"
+        await self.rest.call("privatePostV5AccountSetMarginMode", setMarginMode=mode)
+
+    async def busy_markets(self) -> set[str]:
+        return {
+            row["symbol"]
+            for method in ("privateGetV5PositionList", "privateGetV5OrderRealtime")
+            for coin in ("USDT", "USDC")
+            async for page in self._pages(method, category="linear", settleCoin=coin, limit=50)
+            for row in page
+        }
+
     async def place(self, order: OrderRecord) -> OrderStatusReport:
-        terms = {"orderType": "Market"}
-        if order.price:
+        terms: dict[str, Any] = {"orderType": "Market"}
+        if order.is_stop:
+            terms |= {
+                "triggerPrice": decimal_text(order.price),
+                "triggerDirection": _RISING if order.side == BUY else _FALLING,
+                "triggerBy": "LastPrice" if order.type == OrderType.STOP else "MarkPrice",
+                "closeOnTrigger": bool(order.reduce_only),  # no lack of margin can then refuse it
+            }
+        elif order.type == OrderType.LIMIT:
             price, tif = decimal_text(order.price), TIFS[Tif(order.tif)]
             terms = {"orderType": "Limit", "price": price, "timeInForce": tif}
         result = await self._call(
@@ -81,7 +106,8 @@ class BybitGateway(Gateway):
             positionIdx=0,
             **terms,
         )
-        return OrderStatusReport(order.market, order.client_id, result["orderId"], Step.ACKNOWLEDGE)
+        ids = order.market, order.client_id, result["orderId"]
+        return OrderStatusReport(*ids, Step.ACKNOWLEDGE, is_of_stop=order.is_stop)
 
     async def cancel(self, order: OrderRecord) -> None:
         await self._call(

@@ -40,7 +40,8 @@ _SYMBOL_RESTRICTED = 10029, 30228, 110023, 110042, 110063, 110066, 110074, 11010
 _ACCOUNT_RESTRICTED = 10008, 10009, 10024, 10027, 110123, 110124, 110125, 110132
 _WRONG_ACCOUNT_KIND = 10028, 110088, 110135, 110136, 170346
 _RESTRICTED = *_SYMBOL_RESTRICTED, *_PRE_MARKET, *_ACCOUNT_RESTRICTED, *_LENDING_TERMS, *_WRONG_ACCOUNT_KIND
-_UNNAMED = *_OUT_OF_BOUNDS, *_OVER_A_LIMIT, *_RESTRICTED
+_MARGIN_SETTINGS = 110013, 110043, 3400045
+_UNNAMED = *_MARGIN_SETTINGS, *_OUT_OF_BOUNDS, *_OVER_A_LIMIT, *_RESTRICTED
 _SHORT_OF_MARGIN = 110004, 110006, 110007, 110012, 110044, 110045, 110051, 110052, 110053
 _NEAR_LIQUIDATION = 110039, 110040, 110131, 3200306
 _REFUSALS = {
@@ -50,8 +51,11 @@ _REFUSALS = {
     110001: Reason.UNKNOWN_ORDER,
     110008: Reason.UNKNOWN_ORDER,
     110010: Reason.UNKNOWN_ORDER,
+    110009: Reason.TOO_MANY_ORDERS,
     110017: Reason.REDUCE_ONLY,
     110020: Reason.TOO_MANY_ORDERS,
+    110092: Reason.WOULD_TRIGGER,
+    110093: Reason.WOULD_TRIGGER,
     110094: Reason.MIN_NOTIONAL,
 }
 CODES = Codes(
@@ -79,8 +83,9 @@ def order_news(row: Any) -> OrderStatusReport:
     elif step == Step.REJECT:
         reason = Reason.VENUE_REFUSED
     ids, ts_ns = (row["symbol"], row["orderLinkId"], row["orderId"]), int(row["updatedTime"]) * MS_NS
-    terms = SIDES[row["side"]], units(row["price"]), units(row["qty"])
-    return OrderStatusReport(*ids, step, filled, ts_ns, reason, False, *terms)
+    trigger_price = units(row.get("triggerPrice"))
+    terms = SIDES[row["side"]], trigger_price or units(row["price"]), units(row["qty"])
+    return OrderStatusReport(*ids, step, filled, ts_ns, reason, False, *terms, is_of_stop=trigger_price > 0)
 
 
 def execution(row: Any) -> Execution:

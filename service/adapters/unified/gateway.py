@@ -13,7 +13,7 @@ from tapewise.service.persistence.lifecycle import Step
 from tapewise.service.persistence.records import Execution, ExecutionKind, OrderRecord, OrderStatusReport
 from tapewise.venue.errors import InputError
 from tapewise.venue.instruments import Instrument
-from tapewise.venue.messages import BUY, SELL, SIDE_NAMES, Reason, Tif
+from tapewise.venue.messages import BUY, SELL, SIDE_NAMES, TYPE_NAMES, Reason, Tif
 from tapewise.venue.units import MS_NS, SCALE
 
 _POLL_S = 2.0
@@ -60,7 +60,7 @@ class UnifiedGateway(Gateway):
     async def place(self, order: OrderRecord) -> OrderStatusReport:
         listed, params = self._listed[order.market], {"clientOrderId": order.client_id, **_TIFS[order.tif]}
         params |= {"maxRetriesOnFailure": 0} | ({"reduceOnly": True} if order.reduce_only else {})
-        kind, contracts = "limit" if order.price else "market", order.qty / units(listed["contractSize"] or 1)
+        kind, contracts = TYPE_NAMES[order.type], order.qty / units(listed["contractSize"] or 1)
         terms = listed["symbol"], kind, SIDE_NAMES[order.side], contracts, order.price / SCALE or None, params
 
         async def send() -> Any:

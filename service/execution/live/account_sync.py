@@ -1,6 +1,7 @@
 """The chores of a live account: its stream, reconciling, payments and the clock."""
 
 import asyncio
+import math
 import random
 import time
 from collections import deque
@@ -65,6 +66,11 @@ class AccountSync:
     @property
     def recent_warnings(self) -> list[str]:
         return [text for text, at in self._warned_at.items() if time.monotonic() - at < _WARNING_LIFE_S]
+
+    def note_standing_warning(self, text: str) -> None:
+        """It raises no alarm, and is shown for as long as the run lasts."""
+        _log.warning(text)
+        self._warned_at[text] = math.inf
 
     def start(self, tasks: Tasks) -> None:
         for chore in (self._keep_stream, self._keep_reconciling, self._keep_income, self._keep_clock):

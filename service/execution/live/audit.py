@@ -5,6 +5,8 @@ from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+import structlog
+
 from tapewise.service.adapters.base.gateway import Gateway, VenuePosition
 from tapewise.service.adapters.base.rest import decimal_text
 from tapewise.service.execution.live.ledger import Ledger
@@ -22,6 +24,7 @@ _TOLERANCE, _TOLERANCE_OF_NOTIONAL = 0.01, 1e-6
 _INCOME, _INCOME_OF_NOTIONAL = 1.0, 0.03
 _NEGLIGIBLE = 1e-6
 _SUBJECT = "balances"
+_log = structlog.get_logger()
 
 
 class Reading(NamedTuple):
@@ -67,6 +70,7 @@ class Audit:
         self.marks: dict[str, int] = {}  # of the positions, as last read
         self._gateway, self._ledger, self._risk, self._timing = gateway, ledger, risk, timing
         self._portfolio, self._is_trading = portfolio, is_trading
+        self._is_spot = gateway.capabilities.is_spot
         self._announced: deque[tuple[float, float]] = deque()  # when, and by how much `unlisted` moved
         # Fills come while the venue is read, so a reading may match any state that the ledger went through.
         self._trail: list[_Own] = []
@@ -95,7 +99,7 @@ class Audit:
         ledger = self._ledger
         reading = await self._read_venue([holding.market for holding in holdings])
         for holding in holdings:
-            holding.qty, holding.entry_price, _ = reading.positions[holding.market]
+            self._take_over(holding, reading.positions[holding.market])
             if holding.qty:
                 ledger.halt(
                     f"the account holds {decimal_text(holding.qty)} {holding.market} from before the journal"
@@ -128,8 +132,10 @@ class Audit:
             return
         self._risk.doubt(_SUBJECT, "; ".join(differences))
         earlier, since, count = self._suspect
-        may_be_explained = not is_still or any(
-            o.state in (State.UNKNOWN, State.ENDING) for o in self._ledger.working.values()
+        may_be_explained = (
+            not is_still
+            or bool(self._ledger.untraced)
+            or any(o.state in (State.UNKNOWN, State.ENDING) for o in self._ledger.working.values())
         )
         if differences != earlier or may_be_explained:
             since, count = time.monotonic(), 0
@@ -143,14 +149,18 @@ class Audit:
             bool(markets) and not any(map(self._is_trading, markets))
         )
         may_be_income = (
-            not (markets or is_repeat)
+            not (markets or is_repeat or self._is_spot)
             and abs(gap) <= _INCOME + _NEGLIGIBLE + _INCOME_OF_NOTIONAL * reading.notional
         )
         patience_s = self._timing.income_s if may_be_income else self._timing.lag_s
         if (is_certain and is_still) or (count + 1 >= _READINGS_NEEDED and read_at - since >= patience_s):
-            if not is_repeat:
+            if self._is_spot and self._covers_positions(reading):
+                _log.warning(
+                    "the balances have changed with no fill: it counts as a transfer", why=differences
+                )
+            elif not is_repeat:
                 self._ledger.halt("; ".join(differences))
-            if not markets:
+            if not markets or (self._is_spot and not self.explains_wallet(reading)):
                 self._book_unexplained(gap)
             self._adopt(reading)
             self._risk.doubt(_SUBJECT, None)
@@ -186,9 +196,9 @@ class Audit:
     def _adopt(self, reading: Reading) -> None:
         ledger = self._ledger
         self.unlisted = self.unconfirmed = 0.0
-        ledger.account.wallet = reading.wallet
         for market, holding in ledger.holdings.items():
-            holding.qty, holding.entry_price, _ = reading.positions[market]
+            self._take_over(holding, reading.positions[market])
+        ledger.account.wallet = reading.cash + sum(self._own().costs) if self._is_spot else reading.wallet
         ledger.journal.save(ledger.account, *ledger.holdings.values())
         ledger.on_corrected()
 
@@ -196,7 +206,29 @@ class Audit:
         currency = self._ledger.account.currency
         positions = await self._gateway.positions(markets, currency)
         self.marks |= {market: held.mark for market, held in positions.items() if held.mark}
-        return Reading(positions, (await self._gateway.balances()).get(currency, 0.0))
+        wallet = (await self._gateway.balances()).get(currency, 0.0)
+        if not self._is_spot:
+            return Reading(positions, wallet)
+        # A spot venue tells only its balances. Our wallet is the cash, and what our coins were bought for.
+        for market, holding in self._ledger.holdings.items():
+            if market in positions:
+                positions[market] = VenuePosition(
+                    positions[market].qty - holding.reserved, holding.entry_price
+                )
+        return Reading(positions, wallet + sum(Reading(positions, 0.0).costs))
+
+    def _covers_positions(self, reading: Reading) -> bool:
+        holdings = self._ledger.holdings.items()
+        return all(reading.positions[market].qty + own.reserved >= own.qty for market, own in holdings)
+
+    def _take_over(self, holding: PositionRecord, there: VenuePosition) -> None:
+        """On spot, whatever coins this run has not bought are left alone."""
+        if self._is_spot:
+            balance = there.qty + holding.reserved
+            holding.qty = min(holding.qty, balance)
+            holding.reserved = balance - holding.qty
+        else:
+            holding.qty, holding.entry_price = there.qty, there.entry_price
 
     def _own(self) -> Reading:
         holdings = self._ledger.holdings.items()

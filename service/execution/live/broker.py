@@ -2,18 +2,19 @@
 
 import asyncio
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AsyncExitStack, closing
 from dataclasses import replace
 from typing import Any
 
-from tapewise.service.adapters.base.gateway import Gateway
+from tapewise.service.adapters.base.gateway import Gateway, MarginSetting
 from tapewise.service.adapters.base.limiter import Call
+from tapewise.service.config import Margin
 from tapewise.service.engine.blame import blamed
-from tapewise.service.engine.broker import closing_sizes
 from tapewise.service.engine.bus import EventBus
 from tapewise.service.execution.broker import CannotTrade, SyncHealth, VenueBroker
 from tapewise.service.execution.live.connection import Connection
+from tapewise.service.execution.live.margins import differences
 from tapewise.service.execution.live.opening import greet
 from tapewise.service.execution.live.rules import delisting_of
 from tapewise.service.execution.live.timing import Timing
@@ -21,11 +22,13 @@ from tapewise.service.persistence.journal import Journal
 from tapewise.service.portfolio.portfolio import Portfolio
 from tapewise.service.risk.checks import RiskChecks
 from tapewise.service.risk.limits import RiskLimits
+from tapewise.strategies.policy import settings_of
 from tapewise.strategies.strategy import Strategy, fit_to_venue
 from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.events import Events
 from tapewise.venue.instruments import Instrument, SymbolRegistry
-from tapewise.venue.messages import Reason, Report, Request, is_fill
+from tapewise.venue.messages import Reason, Report, Request, is_cancel, is_fill
+from tapewise.venue.profile import VenueProfile
 
 
 class LiveBroker(VenueBroker):
@@ -39,15 +42,20 @@ class LiveBroker(VenueBroker):
         gateway: Gateway,
         limits: RiskLimits,
         *,
+        margin: Margin | None = None,
         keeps_fills: bool = False,
         owns_client: bool = False,
     ) -> None:
         portfolio = Portfolio()
-        super().__init__(registry, bus, portfolio, RiskChecks(limits, portfolio, gateway.rest.clock))
+        risk, venue = RiskChecks(limits, portfolio, gateway.rest.clock), gateway.capabilities
+        super().__init__(registry, bus, portfolio, risk, is_spot=venue.is_spot)
+        self._margin, self._margins = margin or Margin(), dict[str, MarginSetting]()
         self.gateway, self.venue_name, self.timing = gateway, gateway.identity, Timing()
         self.fills: list[Report] = []
         self.failure: Exception | None = None  # what a strategy raised while no caller was there to hear
         self._keeps_fills, self._owns_client = keeps_fills, owns_client
+        if limits.stop_loss_pct:
+            self._check_stops()
         self._was_corrected = self._is_flush_due = self._is_open = False
         bus.strategy_added.subscribe(lambda host: self.connection.rules.use(host.instruments))
 
@@ -69,12 +77,19 @@ class LiveBroker(VenueBroker):
         if self._owns_client:
             resources.push_async_callback(gateway.exchange.close)
         resources.enter_context(gateway.rest.governing(gateway.exchange))
-        greeting = await greet(gateway, list(self.registry), journal, self.timing)
-        self.connection = Connection(gateway, greeting, journal, self.portfolio, self.risk, self.timing, self)
+        greeting = await greet(gateway, list(self.registry), journal, self.timing, self._margin)
+        self._margins |= greeting.margins
+        parts = self.portfolio, self.risk, self.stops, self.timing
+        self.connection = Connection(gateway, greeting, journal, *parts, self)
         self.liquidations_at_start = self.connection.ledger.totals.liquidations
         resources.push_async_callback(self._disconnect)
         await self.connection.start()
         self.is_connected = self._is_open = True
+        self.connection.start_protecting()
+
+    def compare_margins(self, profile: VenueProfile, is_trained: bool) -> None:
+        for text in differences(self._margins, profile, is_trained):
+            self.connection.sync.note_standing_warning(text)
 
     def check_listed(self) -> None:
         for instrument in self.registry:
@@ -91,6 +106,8 @@ class LiveBroker(VenueBroker):
         for market in markets:
             if not market.is_trading:
                 raise InputError(delisting_of(market))
+        if (settings := settings_of(strategy)) and settings.stop_loss_pct:
+            self._check_stops()
         return fit_to_venue(strategy, [market.instrument for market in markets])
 
     def share_symbol(self, symbol_id: int, rival: Strategy) -> None:
@@ -111,10 +128,9 @@ class LiveBroker(VenueBroker):
     def refuse(self, request: Request, reason: Reason) -> None:
         self._opened().refuse(request, reason)
 
-    def closing_sizes(self, symbol_id: int, qty: int) -> Iterable[int]:
-        """None in a market that has stopped trading: the venue settles that position itself."""
+    def rules_of(self, symbol_id: int) -> Instrument | None:
         market = self.connection.markets[symbol_id]
-        return closing_sizes(qty, market.instrument, market.max_market_qty) if market.is_trading else ()
+        return market.instrument if market.is_trading else None
 
     def has_room_to_close(self) -> bool:
         return self.gateway.rest.limiter.has_room(Call.CLOSE)
@@ -160,6 +176,20 @@ class LiveBroker(VenueBroker):
     def _send(self, request: Request, is_closing: bool) -> None:
         self._opened().send(request, Call.CLOSE if is_closing else Call.ORDER)
 
+    def _largest_market_order(self, symbol_id: int) -> int | None:
+        return self.connection.markets[symbol_id].max_market_qty
+
+    def _submit_protective(self, request: Request) -> None:
+        """Also while the run winds down, when nothing else may be sent."""
+        if not is_cancel(request):
+            self.portfolio.working[request.order_id] = request
+        self.connection.send(request, Call.CLOSE)
+        self.bus.orders.publish(request)
+
+    def _check_stops(self) -> None:
+        if not self.gateway.capabilities.stop_triggers:
+            raise InputError(f"stop_loss_pct needs stop orders, and tapewise has none on {self.venue_name}")
+
     async def _disconnect(self) -> None:
         self._is_open = False
         await self.connection.stop()
@@ -172,6 +202,8 @@ class LiveBroker(VenueBroker):
 
     def _flush(self) -> None:
         self._is_flush_due = False
+        if self.is_connected:
+            self.connection.protect()
         if self.failure or not self._is_open:
             return
         try:

@@ -11,16 +11,18 @@ import structlog
 from tapewise.service.adapters.base.gateway import Gateway
 from tapewise.service.adapters.base.limiter import Call
 from tapewise.service.engine.broker import refusal_of
+from tapewise.service.engine.protective_stops import ProtectiveStops
 from tapewise.service.execution.live.account_sync import AccountSync
 from tapewise.service.execution.live.audit import Audit
 from tapewise.service.execution.live.dead_mans_switch import DeadMansSwitch
-from tapewise.service.execution.live.ledger import Ledger
-from tapewise.service.execution.live.opening import Greeting, open_account
+from tapewise.service.execution.live.ledger import PROTECTIVE_MARK, Ledger
+from tapewise.service.execution.live.opening import Greeting, first_stop_id, open_account
 from tapewise.service.execution.live.order_manager import OrderManager
 from tapewise.service.execution.live.reconciler import Reconciler
 from tapewise.service.execution.live.rules import SUSPECT_REASONS, MarketRules
 from tapewise.service.execution.live.timing import Timing
 from tapewise.service.persistence.journal import Journal
+from tapewise.service.persistence.lifecycle import State
 from tapewise.service.persistence.records import Note, OrderRecord
 from tapewise.service.portfolio.portfolio import Portfolio
 from tapewise.service.portfolio.valuation import gain_at
@@ -29,7 +31,18 @@ from tapewise.service.risk.status import RiskState
 from tapewise.service.system.clock import steady_ns
 from tapewise.service.system.tasks import Tasks
 from tapewise.venue.errors import RunError
-from tapewise.venue.messages import Reason, Report, Request, Status, cancel_request, is_final
+from tapewise.venue.messages import (
+    BUY,
+    Reason,
+    Report,
+    Request,
+    Status,
+    cancel_request,
+    is_cancel,
+    is_final,
+    is_stop,
+    is_stop_loss,
+)
 from tapewise.venue.units import SCALE
 
 _POLL_S = 0.01
@@ -55,11 +68,13 @@ class Connection:
         journal: Journal,
         portfolio: Portfolio,
         risk: RiskChecks,
+        stops: ProtectiveStops,
         timing: Timing,
         listener: AccountListener,
     ) -> None:
         self.gateway, self.journal, self.risk = gateway, journal, risk
         self._portfolio, self._timing, self._listener = portfolio, timing, listener
+        self._stops, self._is_protecting = stops, False
         self._cancels_to_answer: set[int] = set()
         self._tasks, self._clock = Tasks(self._on_crash), gateway.rest.clock
         self.ledger = ledger = Ledger(
@@ -71,9 +86,11 @@ class Connection:
             on_corrected=self._correct,
             now_ns=self._clock.now_ns,
             unrealized=self._unrealized,
+            coins={market.name: market.coin for market in greeting.markets if market.coin},
         )
         # Random in part, so that not even a journal restored from a backup can repeat a client id.
         self._client_prefix = ledger.client_prefix + secrets.token_hex(4)
+        gateway.tag, stops.last_order_id = ledger.client_prefix, first_stop_id(journal)
 
         self.rules = rules = MarketRules(gateway, greeting.markets, risk.troubles, timing)
         self.markets = rules.markets
@@ -82,7 +99,9 @@ class Connection:
         self.reconciler = Reconciler(gateway, ledger, orders, audit, timing, rules.is_trading)
         # A venue refuses queries about a symbol that it has dropped, so a failure puts the rules in doubt.
         self.sync = AccountSync(gateway, ledger, orders, self.reconciler, audit, risk, timing, rules.suspect)
-        self._switch = DeadMansSwitch(gateway, ledger, self.reconciler.foreign, timing, rules.is_trading)
+        self._switch = DeadMansSwitch(
+            gateway, ledger, self.reconciler.foreign, timing, rules.is_trading, stops.is_kept_for
+        )
         self._recover(greeting)
 
     async def start(self) -> None:
@@ -100,38 +119,48 @@ class Connection:
         self._note_opening_equity()
         figures = self.figures()
         _log.info("reconciled", **{name: figures[name] for name in ("positions", "working_orders", "equity")})
+        self._stops.keep_for(self.markets)
         self._tasks.start(self._keep_watch())
         self._tasks.start(self._switch.keep())
 
+    def start_protecting(self) -> None:
+        self._is_protecting = not self._timing.stops_wait_for_trades
+        self.protect()
+
+    def protect(self, retries: bool = False) -> None:
+        if self._is_protecting:
+            self._stops.follow_all(retries=retries)
+
     async def stop(self) -> None:
-        """Nobody will watch our orders, so they are cancelled. Positions stay."""
+        """Nobody will watch our orders, so they are cancelled. Positions stay, and their stops."""
         try:
             if self.sync.has_reconciled.is_set():
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._wind_down(), self._timing.stop_s)
         finally:
+            self._is_protecting = False
             await self._tasks.stop()
             self.journal.save(self.risk.status, self.ledger.totals)
-        if self.ledger.working:
-            ids = [order.client_id for order in self.ledger.working.values()]
+        if ids := [order.client_id for order in self._unfinished()]:
             _log.error("orders may still be working: check the venue, or start again", client_ids=ids)
         else:
             await self._switch.disarm()
 
     def send(self, request: Request, call: Call = Call.ORDER) -> None:
-        if not request.side:
+        if is_cancel(request):
             self._cancel(request)
         elif reason := self._fault_of(request, call):
             self.refuse(request, reason)
         else:
-            order_id, symbol_id, side, price, qty, tif, reduce_only = request
-            names = f"{self._client_prefix}{order_id}", order_id, self.markets[symbol_id].name
-            order = OrderRecord(*names, side, price, qty, tif, reduce_only, self._clock.now_ns())
+            order_id, symbol_id, side, price, qty, tif, reduce_only, kind, is_protective = request
+            client_id = f"{self._client_prefix}{PROTECTIVE_MARK * is_protective}{abs(order_id)}"
+            terms = self.markets[symbol_id].name, side, price, qty, tif, reduce_only, self._clock.now_ns()
+            order = OrderRecord(client_id, order_id, *terms, type=kind, is_protective=is_protective)
             self.ledger.totals.orders += 1
             self.orders.place(order, is_closing=call is Call.CLOSE)
 
     def refuse(self, request: Request, reason: Reason) -> None:
-        if request.side:
+        if not is_cancel(request):
             self.ledger.totals.orders += 1
             self.ledger.totals.add_reject(reason)
         self._on_report(refusal_of(request, reason, self._clock.now_ns(), self.ledger.wallet))
@@ -177,6 +206,11 @@ class Connection:
     def _fault_of(self, request: Request, call: Call) -> Reason:
         """An amount is sent as it is, or not at all: rounding it would trade what nobody asked for."""
         tick, lot = self.markets[request.symbol_id].steps
+        if is_stop(request.type) and request.type not in self.gateway.capabilities.stop_triggers:
+            _log.warning("a stop was refused: tapewise has none of its kind on this exchange")
+            return Reason.VENUE_REFUSED
+        if self.gateway.capabilities.is_spot and request.reduce_only and request.side == BUY:
+            return Reason.REDUCE_ONLY
         if request.price % tick:
             return Reason.TICK_SIZE
         if request.qty % lot:
@@ -195,6 +229,7 @@ class Connection:
         self._portfolio.valuation.paid_elsewhere = self.ledger.totals.paid_elsewhere
         self._portfolio.add_report(report)
         self.risk.on_report(report)
+        self._stops.on_report(report)
         self._listener.on_report(report)
         if report.status == Status.REJECTED and report.reason in SUSPECT_REASONS:
             self.rules.suspect()
@@ -211,7 +246,10 @@ class Connection:
         for market, holding in ledger.holdings.items():
             portfolio.set_position(ledger.symbol_ids[market], holding.qty, holding.entry_price)
         for order_id, order in ledger.working.items():
-            portfolio.working.setdefault(order_id, order.remainder(ledger.symbol_ids[order.market]))
+            request = portfolio.working.setdefault(order_id, order.remainder(ledger.symbol_ids[order.market]))
+            if order.is_protective:
+                self._stops.adopt(request, is_accepted=order.state in (State.OPEN, State.ENDING))
+        self._stops.on_corrected()
         self._listener.on_corrected()
 
     def _on_journal_failure(self, why: str) -> None:
@@ -235,6 +273,7 @@ class Connection:
         status, totals, saved = self.risk.status, self.ledger.totals, None
         while True:
             self.withdraw()
+            self.protect(retries=True)
             self._note_opening_equity()
             marks = (
                 status.day_equity,
@@ -251,14 +290,29 @@ class Connection:
     async def _wind_down(self) -> None:
         while self.orders.placing:  # noqa: ASYNC110
             await asyncio.sleep(_POLL_S)
-        for order in list(self.ledger.working.values()):
-            if order.can_rest:
+        for order in self._unfinished():
+            if order.can_rest and not _is_stop_loss(order):
                 self.orders.cancel(order)
-        while self.ledger.working:  # noqa: ASYNC110
-            await asyncio.sleep(_POLL_S)
-        while not await self.sync.reconcile():  # noqa: ASYNC110
-            await asyncio.sleep(self._timing.retry_s)
+        while True:
+            while self._unfinished() or (self._is_protecting and self._stops.is_due):  # noqa: ASYNC110
+                await asyncio.sleep(_POLL_S)
+            if not await self.sync.reconcile():
+                await asyncio.sleep(self._timing.retry_s)
+            elif not (self._unfinished() or (self._is_protecting and self._stops.is_due)):
+                return
+
+    def _unfinished(self) -> list[OrderRecord]:
+        """All working orders but the stops that stand, and are to stay."""
+        return [
+            order
+            for order_id, order in self.ledger.working.items()
+            if not _is_stop_loss(order) or self.ledger.is_unsettled(order) or order_id in self.orders.unwanted
+        ]
 
     def _on_crash(self, error: BaseException) -> None:
         self.risk.halt(f"a fault in tapewise, which needs a restart: {type(error).__name__}")
         self.risk.doubt("crash", "part of the broker has stopped")
+
+
+def _is_stop_loss(order: OrderRecord) -> bool:
+    return is_stop_loss(order.remainder(0))

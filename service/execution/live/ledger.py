@@ -2,7 +2,9 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
+from typing import Any
 
+from tapewise.service.adapters.base.rest import units
 from tapewise.service.engine.stats import chain_fill
 from tapewise.service.persistence.journal import Journal
 from tapewise.service.persistence.lifecycle import TRANSITIONS, State, Step
@@ -20,9 +22,10 @@ from tapewise.service.risk.status import RiskStatus
 from tapewise.service.system.clock import steady_ns
 from tapewise.service.system.topics import Topic
 from tapewise.venue.engine.position import notional
-from tapewise.venue.messages import SIDE_NAMES, Reason, Report, Status, Tif
+from tapewise.venue.messages import BUY, SIDE_NAMES, OrderType, Reason, Report, Status, Tif
 from tapewise.venue.units import SCALE
 
+PROTECTIVE_MARK = "s"  # in a client id, before the number. The rest of one is hexadecimal
 # For a fee in a currency that has no price. No tested venue's base rate is higher.
 _ASSUMED_FEE_RATE = 0.00055
 _NO_PROFIT = ExecutionKind.TRANSFER, ExecutionKind.UNEXPLAINED
@@ -49,8 +52,12 @@ class Ledger:
         on_corrected: Callable[[], None] = lambda: None,
         now_ns: Callable[[], int] = steady_ns,
         unrealized: Callable[[], float] = lambda: 0.0,
+        coins: Mapping[str, str] | None = None,
     ) -> None:
-        """`on_corrected` hears that the account has changed with no report."""
+        """`on_corrected` hears that the account has changed with no report. `coins` are spot markets'."""
+        self._coins = coins or {}
+        # A venue can tell of a stop's fill before it says which order the stop has triggered.
+        self.untraced: dict[tuple[str, str], Execution] = {}
         self.journal, self.account, self.symbol_ids = journal, account, symbol_ids
         self.publish, self.halt, self.on_corrected, self.now_ns = publish, halt, on_corrected, now_ns
         self.booked: Topic[Execution] = Topic()
@@ -93,26 +100,39 @@ class Ledger:
             return None
         self._halt_for_later_run()
         self._lowest_order_id -= 1
-        terms = news.market, news.side, news.price, news.qty, Tif.GTC, False, self.now_ns()
+        is_protective = PROTECTIVE_MARK in news.client_id
+        terms = news.market, news.side, news.price, news.qty, Tif.GTC, is_protective, self.now_ns()
         filled = sum(fill.qty for fill in self.journal.select(Execution, "client_id = ?", news.client_id))
-        self.intend(
-            OrderRecord(news.client_id, self._lowest_order_id, *terms, State.OPEN, news.venue_id, filled)
-        )
+        kind = OrderType.STOP if news.is_of_stop else OrderType.LIMIT
+        ending = State.OPEN, news.venue_id, filled, kind, is_protective
+        self.intend(OrderRecord(news.client_id, self._lowest_order_id, *terms, *ending))
         self.on_corrected()
         return self.hear(news)
 
     def order_of(self, market: str, client_id: str | None, venue_id: str | None) -> OrderRecord | None:
         """None if the journal does not have it."""
         find = self.journal.find_if_readable
-        if client_id:
-            return self._by_client_id.get(client_id) or find(OrderRecord, client_id=client_id)
-        order = find(OrderRecord, market=market, venue_id=venue_id) if venue_id else None
+        if client_id and (
+            order := self._by_client_id.get(client_id) or find(OrderRecord, client_id=client_id)
+        ):
+            return order
+        order = None if client_id or not venue_id else find(OrderRecord, market=market, venue_id=venue_id)
+        order = order or (find(OrderRecord, market=market, child_id=venue_id) if venue_id else None)
         return order and self._by_client_id.get(order.client_id, order)
+
+    def stops_that_may_own(self, fill: Execution) -> list[OrderRecord]:
+        """For a fill whose order is not known."""
+        return [
+            order
+            for order in (self.working.values() if fill.kind == ExecutionKind.FILL else ())
+            if order.is_stop and (order.market, order.side, order.child_id) == (fill.market, fill.side, None)
+        ]
 
     def is_unsettled(self, order: OrderRecord) -> bool:
         """Whether more news is due, even if the market stands still."""
         lacks_fills = self._fills_heard_of.get(order.order_id, 0) > order.filled
-        return order.state != State.OPEN or not order.can_rest or lacks_fills
+        has_fired = order.is_stop and (order.child_id or any(m == order.market for m, _ in self.untraced))
+        return bool(order.state != State.OPEN or not order.can_rest or lacks_fills or has_fired)
 
     def take(self, order: OrderRecord, step: Step, reason: Reason = Reason.NONE, ts_ns: int = 0) -> None:
         state = TRANSITIONS[State(order.state)].get(step)
@@ -133,7 +153,11 @@ class Ledger:
             if news.filled or news.step not in (Step.REJECT, Step.EXPIRE):
                 self._check_revenant(order, news.venue_id)
             return order
-        order.venue_id = news.venue_id
+        if news.is_of_stop or not order.is_stop:
+            order.venue_id = news.venue_id
+        self._note_child(order, news.child_id if news.is_of_stop else news.venue_id)
+        if not order.is_working:  # the fills that waited for this news have ended it
+            return order
         self._fills_heard_of[order.order_id] = max(news.filled, self._fills_heard_of.get(order.order_id, 0))
         if news.step == Step.REJECT and (news.filled or order.filled):  # only its rest was refused
             news = dataclasses.replace(news, step=Step.CANCEL)
@@ -160,12 +184,18 @@ class Ledger:
         # With no journal to ask, the time must tell. What that misses or repeats, the audit finds.
         return not self.journal.is_unreadable or entry.ts_ns >= self._booked_until_ns
 
-    def book(self, entry: Execution) -> None:
+    def book(self, entry: Execution, *, is_traced: bool = False) -> None:
+        """A fill that may be a stop's waits, unless the venue has been asked whose it is."""
+        self.untraced.pop(key := (entry.market, entry.entry_id), None)
         if not self.is_new(entry):
+            return
+        is_known = is_traced or not entry.qty or self.order_of(entry.market, entry.client_id, entry.venue_id)
+        if not is_known and self.stops_that_may_own(entry):
+            self.untraced[key] = entry
             return
         entry = dataclasses.replace(entry, value=self._value_of(entry))
         if entry.qty:
-            self._book_fill(entry)
+            self._book_fill(self._net_of_coin_fee(entry), entry.qty)
         else:
             self.book_payment(entry)
         self._booked_until_ns = max(self._booked_until_ns, entry.ts_ns)
@@ -187,10 +217,27 @@ class Ledger:
         """A fee in another currency leaves this wallet alone."""
         return entry.paid if entry.currency == self.account.currency else 0.0
 
+    def _note_child(self, order: OrderRecord, child_id: str | None) -> None:
+        if order.is_stop and child_id and not order.child_id:
+            order.child_id = child_id
+            self.journal.save(order)
+            for fill in [fill for fill in self.untraced.values() if fill.venue_id == child_id]:
+                self.book(fill)
+
+    def _net_of_coin_fee(self, fill: Execution) -> Execution:
+        """A purchase whose fee comes out of the coin is one of fewer coins, with a fee of what those cost."""
+        if fill.side != BUY or fill.currency != self._coins.get(fill.market):
+            return fill
+        value, label = notional(fill.price, fee := units(fill.paid)), f"{fill.paid:.8f} {fill.currency}"
+        terms: dict[str, Any] = {"paid": value, "value": value, "currency": self.account.currency}
+        return dataclasses.replace(fill, qty=fill.qty - fee, label=label, **terms)
+
     def _is_of_this_start(self, entry: Execution) -> bool:
         """Then it is not older than the journal, even if the venue's clock has gone back."""
         order = self.order_of(entry.market, entry.client_id, entry.venue_id)
-        return order is not None and order.order_id >= self.account.first_order_id
+        return order is not None and (
+            order.order_id >= self.account.first_order_id or bool(order.is_protective)
+        )
 
     def _value_of(self, entry: Execution) -> float:
         if entry.currency == self.account.currency:
@@ -209,7 +256,7 @@ class Ledger:
         reason = Reason.LIQUIDATION if entry.kind == ExecutionKind.LIQUIDATION else Reason.NONE
         return Report(status, entry.ts_ns, order_id, *deal, reason, entry.value or 0.0, self.wallet)
 
-    def _book_fill(self, entry: Execution) -> None:
+    def _book_fill(self, entry: Execution, traded: int) -> None:
         holding, order = (
             self.holdings[entry.market],
             self.order_of(entry.market, entry.client_id, entry.venue_id),
@@ -227,7 +274,10 @@ class Ledger:
                 f"the venue forced a {deed}" if is_forced else f"a {deed} came from someone else's order"
             )
         elif is_awaited:
-            order.venue_id = entry.venue_id
+            if order.is_stop:
+                order.child_id = entry.venue_id
+            else:
+                order.venue_id = entry.venue_id
             self.take(order, Step.ACCEPT, ts_ns=entry.ts_ns)
         else:
             self._check_revenant(order, entry.venue_id)
@@ -240,7 +290,7 @@ class Ledger:
         if order is None:
             self.journal.save(entry, holding, self.account, totals)
         else:
-            order.filled += entry.qty
+            order.filled += traded
             if order.filled >= order.qty:
                 order.state = TRANSITIONS[State(order.state)].get(Step.FILL, order.state)
             entry = dataclasses.replace(entry, client_id=order.client_id)
@@ -252,7 +302,7 @@ class Ledger:
                 self._report_of_entry(entry, Status.FILL, order.order_id, max(order.qty - order.filled, 0))
             )
             self._conclude(order)
-            if order.order_id < 0:  # no strategy may own it
+            if order.order_id < 0 and not order.is_protective:  # no strategy may own it
                 self.on_corrected()
         else:
             # To a strategy a liquidation means flat, so a partial one is a fill of no order.

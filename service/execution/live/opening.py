@@ -2,13 +2,15 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import structlog
 
-from tapewise.service.adapters.base.gateway import Gateway, Listing
+from tapewise.service.adapters.base.gateway import Gateway, Listing, MarginSetting
 from tapewise.service.adapters.base.rest import CountryBlocked, KeyRefused
+from tapewise.service.config import Margin
+from tapewise.service.execution.live.margins import settle_margins
 from tapewise.service.execution.live.timing import Timing
 from tapewise.service.persistence.journal import Journal
 from tapewise.service.persistence.records import Account, PositionRecord, RunRecord
@@ -18,22 +20,24 @@ from tapewise.venue.messages import MAX_SYMBOL_ID
 
 # Each start opens a new block of ids, because those that the risk checks refused are not in the journal.
 _ID_BLOCK = 1_000_000
+_ADOPTED_IDS = 100_000
 _log = structlog.get_logger()
 
 
 class Greeting(NamedTuple):
     markets: list[Listing]
     unsupported: str | None  # what is wrong with the kind of account, and the remedy
+    margins: Mapping[str, MarginSetting]
 
 
 async def greet(
-    gateway: Gateway, instruments: Sequence[Instrument], journal: Journal, timing: Timing
+    gateway: Gateway, instruments: Sequence[Instrument], journal: Journal, timing: Timing, margin: Margin
 ) -> Greeting:
     """Set the clock, load the rules and check the account. A passing failure is tried again."""
     deadline = time.monotonic() + timing.start_s
     while True:
         try:
-            greeting = await _greet_once(gateway, instruments, journal)
+            greeting = await _greet_once(gateway, instruments, journal, margin)
             break
         except InputError:
             raise
@@ -62,7 +66,7 @@ def refusal_and_remedy(gateway: Gateway, refusal: KeyRefused | CountryBlocked) -
     if isinstance(refusal, CountryBlocked):
         remedy = "Run from a country that it serves. For an account at a regional site, set exchange.hostname"
         return f"{gateway.identity} refuses this machine: {refusal}", remedy
-    remedy = "Check it, its secret, its futures permission and its allowed addresses"
+    remedy = "Check it, its secret, its permission to trade and its allowed addresses"
     return f"{gateway.identity} refuses the API key ({refusal})", remedy
 
 
@@ -89,6 +93,11 @@ def check_journal(journal: Journal, venue: str, markets: Sequence[Listing]) -> A
             f"{journal.name} has a position or orders in {min(left_out)}, so this run must list it too"
         )
     return account
+
+
+def first_stop_id(journal: Journal) -> int:
+    """Protective orders count down from it. Those that are adopted count down from the journal's lowest."""
+    return journal.order_id_range()[0] - _ADOPTED_IDS
 
 
 def open_account(journal: Journal, venue: str, markets: Sequence[Listing]) -> Account:
@@ -118,15 +127,18 @@ async def markets_of(gateway: Gateway, instruments: Sequence[Instrument], journa
     return markets
 
 
-async def _greet_once(gateway: Gateway, instruments: Sequence[Instrument], journal: Journal) -> Greeting:
+async def _greet_once(
+    gateway: Gateway, instruments: Sequence[Instrument], journal: Journal, margin: Margin
+) -> Greeting:
     await gateway.set_clock()
     markets = await markets_of(gateway, instruments, journal)
-    modes = await gateway.account_modes([market.name for market in markets if market.is_trading])
+    modes = await gateway.account_modes(names := [market.name for market in markets if market.is_trading])
     if modes.is_hedged:
         raise InputError(f"the account on {gateway.identity} is in hedge mode: switch it to one-way mode")
-    return Greeting(
-        markets, gateway.unsupported_account(modes, await gateway.balances(), currency_of(markets))
-    )
+    unsupported = gateway.unsupported_account(modes, await gateway.balances(), currency_of(markets))
+    check_journal(journal, gateway.identity, markets)  # before anything is changed at the venue
+    margins, unmet = await settle_margins(gateway, names, Margin() if unsupported else margin)
+    return Greeting(markets, unsupported or unmet, margins)
 
 
 def _markets_at_stake(journal: Journal) -> set[str]:

@@ -55,6 +55,7 @@ class Reconciler:
         self._gateway, self._ledger, self._orders, self._audit = gateway, ledger, orders, audit
         self._timing, self._is_trading = timing, is_trading
         self._searches: dict[int, _Search] = {}
+        self._untraced_since: dict[str, float] = {}
         self._turns = deque(ledger.symbol_ids)
         self._unread = set(ledger.holdings)  # since the last run
         self._income_read_at = 0.0
@@ -68,7 +69,7 @@ class Reconciler:
         self._turns.rotate(_MARKETS_IN_TURN)
         markets = {*islice(self._turns, _MARKETS_IN_TURN), *self._unread, *audit.differing_positions(reading)}
         markets |= {order.market for order in ledger.working.values() if ledger.is_unsettled(order)}
-        await for_each(self._read_fills, markets)
+        await for_each(self._read_fills, markets | {market for market, _ in ledger.untraced})
         is_income_old = began - self._income_read_at >= self._timing.reconcile_s
         if self.is_income_due or is_income_old or not audit.explains_wallet(reading):
             await self.read_income()
@@ -132,7 +133,11 @@ class Reconciler:
         """Return the order if it is missing."""
         if not order.is_working:
             return None
-        if found := await self._find(order.market, order.client_id, order.venue_id):
+        found = None
+        with self._unless_delisted(order.market):
+            gateway, ids = self._gateway, (order.market, order.client_id, order.venue_id)
+            found = await (gateway.find_stop(order) if order.is_stop else gateway.find(*ids))
+        if found:
             self._ledger.hear(found)
         if found and order.state != State.ENDING:
             self._searches.pop(order.order_id, None)
@@ -160,7 +165,7 @@ class Reconciler:
             if (fill := await self._traced(listed)) is None:
                 return  # the cursor stays, so the next pass meets it again
             self.fills_found += ledger.is_new(fill)
-            ledger.book(fill)
+            ledger.book(fill, is_traced=True)
         self._unread.discard(market)
         if cursor != holding.cursor:
             holding.cursor = cursor
@@ -169,6 +174,8 @@ class Reconciler:
     async def _traced(self, fill: Execution) -> Execution | None:
         """A listed fill may name only the venue's id of its order. None if it cannot be told whose it is."""
         ledger, market = self._ledger, fill.market
+        if not ledger.order_of(market, fill.client_id, fill.venue_id) and await self._may_be_a_stops(fill):
+            return None
         if (
             fill.client_id is not None
             or fill.venue_id is None
@@ -178,8 +185,24 @@ class Reconciler:
         if news := await self._find(market, None, fill.venue_id):
             kind = ExecutionKind.LIQUIDATION if news.is_forced else fill.kind
             return dataclasses.replace(fill, client_id=news.client_id, kind=kind)
-        may_be_ours = any(o.market == market and o.venue_id is None for o in ledger.working.values())
+        may_be_ours = any(
+            o.market == market and not (o.venue_id or o.is_stop) for o in ledger.working.values()
+        )
         return None if may_be_ours else fill
+
+    async def _may_be_a_stops(self, fill: Execution) -> bool:
+        """A venue's list of stops can lag behind its fills, so it gets a while to link the two."""
+        ledger = self._ledger
+        await for_each(self._look_up, ledger.stops_that_may_own(fill))
+        since = self._untraced_since.setdefault(fill.entry_id, time.monotonic())
+        is_open = not ledger.order_of(
+            fill.market, fill.client_id, fill.venue_id
+        ) and ledger.stops_that_may_own(fill)
+        if is_open and time.monotonic() - since < self._timing.lag_s:
+            ledger.untraced.setdefault((fill.market, fill.entry_id), fill)
+            return True
+        del self._untraced_since[fill.entry_id]
+        return False
 
     def _give_up_on(self, missing: list[OrderRecord], asked_at: float) -> None:
         """A miss counts only once the request is too old to be accepted, and only when repeated."""

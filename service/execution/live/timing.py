@@ -16,3 +16,4 @@ class Timing:
     start_s: float = 60.0  # to reach the venue, and then to reconcile each ten symbols
     stop_s: float = 20.0
     max_backoff_s: float = 30.0
+    stops_wait_for_trades: bool = False  # as in the simulator, which has no moment between two events

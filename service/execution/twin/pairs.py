@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from tapewise.service.persistence.records import Comparison
-from tapewise.venue.messages import MARKET_PRICE, Reason, Report, Request, Status, Tif, is_fill, is_final
+from tapewise.venue.messages import Reason, Report, Request, Status, can_rest, is_fill, is_final
 from tapewise.venue.units import MS_NS, SCALE
 
 
@@ -44,7 +44,7 @@ class Pair:
 
     @property
     def takes(self) -> bool:
-        return self.request.price == MARKET_PRICE or self.request.tif == Tif.IOC
+        return not can_rest(self.request.type, self.request.tif)
 
     @property
     def awaits_adjusted(self) -> bool:

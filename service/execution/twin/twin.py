@@ -16,7 +16,7 @@ from tapewise.service.system.topics import Topic
 from tapewise.venue.blueprint import Blueprint
 from tapewise.venue.events import Events
 from tapewise.venue.instruments import Instrument
-from tapewise.venue.messages import Report, Request, Status, cancel_request
+from tapewise.venue.messages import Report, Request, Status, cancel_request, is_cancel
 from tapewise.venue.profile import VenueProfile
 from tapewise.venue.simulator import Simulator
 from tapewise.venue.units import SCALE, SECOND_NS
@@ -95,7 +95,7 @@ class Twin:
 
     def _send(self, request: Request, position: int) -> None:
         """`position` is the real one, which decides how much a reduce-only order can trade."""
-        if request.side:
+        if not is_cancel(request):
             qty = min(request.qty, -request.side * position) if request.reduce_only else request.qty
             if qty <= 0:
                 return

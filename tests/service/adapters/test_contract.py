@@ -132,3 +132,38 @@ async def test_each_refusal_has_its_reason_and_leaves_nothing_behind(rig, reques
         why: [f"rejected: {why if why in named else 'venue_refused'}"] for why in orders
     }
     assert (hand.open_orders(), rig.inner.portfolio.working, rig.position()) == ([], {}, 0)
+
+
+@pytest.mark.parametrize("trigger", ["last", "mark"])
+async def test_a_stop_waits_for_its_price_and_fills_past_it(rig, trigger):
+    skip_unless_it_has_stops(rig)
+    hand = rig.hand
+    stop = hand.emit_stop_buy(1, PRICE + 100, 0.01, trigger=trigger)
+    await rig.trade(PRICE + 99.9)
+    [waiting] = hand.open_orders()
+    assert (waiting.order_type, waiting.trigger, waiting.trigger_price) == ("stop", trigger, PRICE + 100)
+    await rig.trade(PRICE + 150)
+    assert (hand.story(stop), hand.events[-1].fill_price) == (["accepted", "filled"], PRICE + 150)
+    assert (hand.open_orders(), rig.position(), rig.broker.risk_reason) == ([], 0.01, None)
+
+
+async def test_a_stop_can_be_cancelled_refused_or_find_nothing_to_reduce(rig):
+    skip_unless_it_has_stops(rig)
+    hand = rig.hand
+    unwanted, late = hand.emit_stop_sell(1, PRICE - 50, 0.01), hand.emit_stop_sell(1, PRICE + 50, 0.01)
+    needless = hand.emit_stop_sell(1, PRICE - 50, 0.01, reduce_only=True)
+    await rig.trade()
+    hand.emit_cancel(unwanted)
+    await rig.trade()
+    await rig.trade(PRICE - 100)
+    assert [hand.story(order) for order in (unwanted, late, needless)] == [
+        ["accepted", "canceled"],
+        ["rejected: would_trigger"],
+        ["accepted", "expired: reduce_only"],
+    ]
+    assert (hand.open_orders(), rig.position()) == ([], 0)
+
+
+def skip_unless_it_has_stops(rig):
+    if (gateway := getattr(rig.inner, "gateway", None)) and not gateway.capabilities.stop_triggers:
+        pytest.skip("the fallback has no stops, and tests/service/live/test_stops.py sees that it says so")

@@ -16,7 +16,7 @@ from support.exchange import VENUES
 from support.live import stage_of
 
 SERVICE = Path(registry.__file__).resolve().parents[1]
-OWN_METHODS = {"hang_up", "load_key", "parse"}
+OWN_METHODS = {"choose_spot", "use_demo", "hang_up", "load_key", "parse"}
 
 
 def test_no_other_part_of_the_service_names_a_venue():

@@ -1,14 +1,14 @@
-"""Market orders on the spot venue. They fill at a printed price, with no spread and no impact."""
+"""Market orders for shares. They fill at a printed price, with no spread and no impact."""
 
 from tapewise.venue.compiler import called_kernel, kernel
-from tapewise.venue.engine.matching import fill, is_spot_market_order, rest_or_expire, slipped, sweep_orders
+from tapewise.venue.engine.matching import fill, is_share_market_order, rest_or_expire, slipped, sweep_orders
 from tapewise.venue.engine.spot import covered
 from tapewise.venue.engine.state import Market, Order, Venue, market_index
 from tapewise.venue.messages import SELL
 
 
 @kernel
-def place_spot_order(venue: Venue, market: Market, order: Order) -> None:
+def place_share_order(venue: Venue, market: Market, order: Order) -> None:
     order.is_taking = True
     if venue.model.fills_at_close and market.data.prints.last_price:
         _fill_at_last_price(venue, market, order)
@@ -20,7 +20,7 @@ def fill_waiting_orders(venue: Venue, symbol_id: int) -> None:
     awaits_cash = False
     for index in range(venue.order_count):
         order = venue.orders[index]
-        if not is_spot_market_order(venue, order):
+        if not is_share_market_order(venue, order):
             continue
         market = venue.markets[market_index(venue, order.symbol_id)]
         prints, price = market.data.prints, _price_for(venue, market, order)
