@@ -82,8 +82,8 @@ class SymbolRegistry:
 
 
 def plain_name(name: str | None) -> str:
-    """BTC/USDT:USDT, btc-usdt and BTCUSDT are one symbol."""
-    return re.sub(r"[^A-Z0-9]", "", (name or "").partition(":")[0].upper())
+    """BTC/USDT:USDT, btc-usdt, BTC-USDT-SWAP and BTCUSDT are one symbol."""
+    return re.sub(r"-SWAP$|[^A-Z0-9]", "", (name or "").partition(":")[0].upper())
 
 
 def in_whole_shares(instrument: Instrument, is_share: bool) -> Instrument:

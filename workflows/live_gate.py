@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tapewise.replay.exchange.core import served_profile
 from tapewise.replay.exchange.server import LocalExchange
 from tapewise.replay.rules import instruments_of
 from tapewise.replay.source import Progress, no_progress
@@ -17,7 +18,7 @@ from tapewise.service.adapters.base.limiter import Budget, RateLimiter
 from tapewise.service.adapters.clients import gateway_for, new_client
 from tapewise.service.adapters.registry import tested_venues
 from tapewise.service.assembly.run import Run, register
-from tapewise.service.config import default_config
+from tapewise.service.config import Margin, default_config
 from tapewise.service.data.feed import Feed
 from tapewise.service.data.feed_source import FeedSource
 from tapewise.service.data.tape import TapeSource
@@ -61,7 +62,9 @@ def run_live_gate(
 
     def new_plain_stack() -> VenueStack:
         stack = new_stack()
-        return VenueStack(stack.profile.model_copy(update=_PLAIN_WIRE), 1, stack.account().equity())
+        return VenueStack(
+            served_profile(stack.profile).model_copy(update=_PLAIN_WIRE), 1, stack.account().equity()
+        )
 
     tape = _in_milliseconds(tape or gate_tape(bundle, _SYNTHETIC_TRADES))
     trials = list(gate_trials(tape, new_plain_stack, bundle))
@@ -104,12 +107,13 @@ async def _trade(env: StreamedEnv, model: Model, tape: Tape, stack: VenueStack, 
         exchange = LocalExchange(tape, stack, instruments=listed, rate_limits=False)
         await resources.enter_async_context(exchange)
         client = await resources.enter_async_context(
-            _client_of(exchange, venue, apiKey="gate", secret="gate")
+            _client_of(exchange, venue, apiKey="gate", secret="gate", password="gate")
         )
         gateway = gateway_for(client, allow_untested=False, limiter=RateLimiter(Budget(10**9, 1)))
         gateway.rest.send_in_order()
         registry = register(SymbolRegistry(), instruments, venue)
-        broker = LiveBroker(registry, EventBus(), gateway, RiskLimits(), keeps_fills=True)
+        margin = Margin() if gateway.capabilities.is_spot else Margin(margin_mode=stack.profile.margin_mode)
+        broker = LiveBroker(registry, EventBus(), gateway, RiskLimits(), margin=margin, keeps_fills=True)
         broker.timing = _NO_CHORES
 
         listener = await resources.enter_async_context(_client_of(exchange, venue))

@@ -32,13 +32,20 @@ def serve(
     loop: Annotated[bool, typer.Option("--loop", help="Start again at the end, with later times.")] = False,
     paused: Annotated[bool, typer.Option("--paused", help="Wait for POST /tapewise/play.")] = False,
     venue: Annotated[
-        str, typer.Option(help="A preset or a TOML profile: the fees, margin and latency.")
+        str,
+        typer.Option(
+            help="A preset or a TOML profile: the fees, margin and latency. A spot one serves spot."
+        ),
     ] = "binance_um_futures",
     equity: Annotated[float, typer.Option(help="The opening balance, in USDT.")] = 10_000.0,
     api_key: Annotated[
         str | None, typer.Option(help="A made-up key that clients must send.", show_default="any")
     ] = None,
     api_secret: Annotated[str | None, typer.Option(help="Its made-up secret.", show_default="any")] = None,
+    api_password: Annotated[
+        str | None,
+        typer.Option(help="A made-up passphrase that OKX's clients must send.", show_default="any"),
+    ] = None,
     faults: Annotated[
         int | None,
         typer.Option(metavar="SEED", help="Misbehave as real venues do, in an order set by the seed."),
@@ -46,7 +53,7 @@ def serve(
     fault_every: Annotated[str, typer.Option(metavar="SPAN", help="The mean time between faults.")] = "2s",
     as_json: JsonFlag = False,
 ) -> None:
-    """Replay a tape as an exchange that speaks the protocols of Binance USD-M and Bybit linear."""
+    """Replay a tape as an exchange that speaks as Binance USD-M, Bybit and OKX do, or as Binance spot."""
     import structlog
     import uvloop
 
@@ -84,6 +91,7 @@ def serve(
         port=port,
         api_key=api_key,
         api_secret=api_secret,
+        api_password=api_password,
         shift_ns=shift_ns,
         start_ns=start_ns,
         history_ns=history_ns,
@@ -123,5 +131,7 @@ def serve(
         return
     counts = [(name, f"{status[name]:,}") for name in ("rows", "orders", "fills", "faults")]
     held = ", ".join(f"{qty:+g} of {name}" for name, qty in status["positions"].items() if qty)
-    wallet = ", ".join(f"{amount:,.2f} {asset}" for asset, amount in status["balances"].items())
+    wallet = ", ".join(
+        f"{amount:,.{2 if asset == 'USDT' else 8}f} {asset}" for asset, amount in status["balances"].items()
+    )
     print_facts(f"Served {tape}", [*counts, ("positions", held or "flat"), ("wallet", wallet)])

@@ -1,1 +1,1 @@
-"""The local exchange: a tape and the simulated venue, behind the wire protocols of Binance and Bybit."""
+"""The local exchange: a tape and the simulated venue, behind the wire protocols of real venues."""

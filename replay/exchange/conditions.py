@@ -20,6 +20,7 @@ CONDITIONS: dict[str, dict[str, Any]] = {
     "account_kind": {"kind": "multi_assets"},
     "key_rights": {"trade": True, "withdraw": False},
     "fee_tax": {"percent": 18},
+    "coins": {"symbol": None, "qty": 1},
 }
 
 
@@ -30,6 +31,7 @@ class Condition(Settings):
     lot_size: float | None = Field(default=None, ge=1 / SCALE, le=MAX_AMOUNT)
     min_notional: float | None = Field(default=None, ge=0, le=MAX_AMOUNT)
     max_market_qty: float | None = Field(default=None, ge=1 / SCALE, le=MAX_AMOUNT)
+    qty: float = Field(default=0, ge=-MAX_AMOUNT, le=MAX_AMOUNT)
     forgotten: bool = False
     hours: int = Field(default=8, ge=1, le=24)
     seconds: float = Field(default=0, ge=0, le=86_400)
@@ -69,3 +71,7 @@ def bring_about(condition: Condition, site: Site) -> None:
             site.key_can_trade, site.key_can_withdraw = condition.trade, condition.withdraw
         case "fee_tax":
             core.ledger.tax_rate = condition.percent / 100
+        case "coins":
+            core.ledger.add_coins(
+                core.listing(condition.symbol), round(condition.qty * SCALE), core.venue.now_ns
+            )

@@ -1,5 +1,6 @@
 """Tape rows and requests go into the simulated venue, and listeners hear what comes out."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -18,7 +19,7 @@ from tapewise.venue.errors import InputError
 from tapewise.venue.events import Kind
 from tapewise.venue.instruments import Instrument
 from tapewise.venue.messages import Event, Request, cancel_request
-from tapewise.venue.profile import MarginBracket
+from tapewise.venue.profile import MarginBracket, VenueProfile
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.units import MS_NS, NEVER_NS, SCALE, SECOND_NS
 
@@ -29,22 +30,27 @@ class MarketListener(Protocol):
     def on_mark(self, listing: Listing) -> None: ...
 
 
+def served_profile(profile: VenueProfile) -> VenueProfile:
+    """An exchange's spot account holds coins, and not shares."""
+    is_of_shares = profile.market == "spot" and profile.spot_asset == "shares"
+    return profile.model_copy(
+        update={"spot_asset": "coins", "fee_currency": "received"} if is_of_shares else {}
+    )
+
+
 class ExchangeCore:
     def __init__(
         self, tape: Tape, stack: VenueStack, instruments: Iterable[Instrument], shift_ns: int = 0
     ) -> None:
-        if stack.profile.market == "spot":
-            raise InputError(
-                "the local exchange speaks the APIs of perpetuals, and cannot serve a spot venue"
-            )
         instruments = list(instruments)
         self.cursor, self.listings = Cursor(tape, shift_ns), list_symbols(instruments)
         funding = tape.funding.copy()
         funding["ts_ns"] += self.cursor.shift_ns
-        self.profile = stack.profile
+        self.profile = served_profile(stack.profile)
+        self.is_spot = self.profile.market == "spot"
         self._simulator = stack._simulator
         self._simulator.list_instruments(instruments)
-        self._simulator.revise(has_book=True)
+        self._simulator.revise(has_book=True, profile=self.profile)
         self._simulator.adopt_funding(funding)
         self._simulator.reset()
         self.ledger = ExchangeLedger(self._simulator, self.listings.values())
@@ -68,7 +74,10 @@ class ExchangeCore:
 
     def balances(self) -> dict[str, float]:
         others = {FEE_ASSET: self.ledger.fee_asset_balance} if self.ledger.fee_asset_balance else {}
-        return {MARGIN_ASSET: self.venue.account.wallet} | others
+        if not self.is_spot:
+            return {MARGIN_ASSET: self.venue.account.wallet} | others
+        coins = {self.listings[name].base: qty for name, qty in self.positions().items() if qty}
+        return dict(Counter({MARGIN_ASSET: self.venue.account.cash}) + Counter(coins) + Counter(others))
 
     def listing(self, symbol: str | None) -> Listing:
         """With no name, the first."""
@@ -102,7 +111,8 @@ class ExchangeCore:
     def delist(self, listing: Listing) -> None:
         self.cancel_all(listing.name)
         self._advance(self.venue.inbound.last_due_ns)
-        self.ledger.settle(listing, self.venue.now_ns)
+        if not self.is_spot:  # coins stay in the account
+            self.ledger.settle(listing, self.venue.now_ns)
         listing.is_delisted = True
 
     def release(self) -> list[Event]:

@@ -56,6 +56,8 @@ FAULTS: dict[str, dict[str, Any]] = {
     "hedge_mode": {"enabled": True},
     "foreign_order": {"symbol": None, "side": "buy", "price": None, "qty": None},
 }
+_ONLY_ON_PERPETUALS = {"liquidation", "margin_call", "funding", "hedge_mode"}
+_ONLY_ON_PERPETUALS |= {"funding_interval", "named_events_only", "account_kind", "fee_tax"}
 _RARE = {"liquidation": 0.1, "hedge_mode": 0.1, "foreign_order": 0.5, "stream_stall": 0.3, "margin_call": 0.3}
 
 
@@ -89,6 +91,9 @@ class Faults:
         defaults = FAULTS.get(name, CONDITIONS.get(name))
         if defaults is None:
             raise InputError(f"unknown fault {name!r}: choose from {', '.join([*FAULTS, *CONDITIONS])}")
+        if not self._applies(name):
+            kind = "a spot account" if self._site.core.is_spot else "an account of perpetuals"
+            raise InputError(f"fault {name} cannot happen to {kind}")
         if unknown := options.keys() - defaults.keys():
             known = ", ".join(defaults) or "none"
             raise InputError(f"fault {name} has no option {min(unknown)!r}; its options: {known}")
@@ -121,7 +126,8 @@ class Faults:
     def start_random(self, seed: int, every_s: float = 0.5, names: Iterable[str] | None = None) -> None:
         """The seed fixes the faults, their options and their times; not which request each one meets."""
         self.stop_random()
-        self._drawing = asyncio.create_task(self._draw(random.Random(seed), every_s, list(names or FAULTS)))
+        names = list(filter(self._applies, names or FAULTS))
+        self._drawing = asyncio.create_task(self._draw(random.Random(seed), every_s, names))
 
     def stop_random(self) -> None:
         if self._drawing:
@@ -164,6 +170,9 @@ class Faults:
                 self._site.set_timer(name, 2.0, lambda: setattr(self._site, "is_hedged", False))
             self.inject(name, **options)
             self._keep_armed(_MAX_DRAWN)  # else after an idle hour, no request would get through
+
+    def _applies(self, name: str) -> bool:
+        return name not in _ONLY_ON_PERPETUALS if self._site.core.is_spot else name != "coins"
 
     def _keep_armed(self, most: int) -> None:
         for key in list(self._armed)[:-most]:

@@ -10,10 +10,11 @@ from typing import Any, Literal
 from tapewise.replay.exchange.listing import MARGIN_ASSET, Listing
 from tapewise.replay.exchange.records import ExchangeOrder, ExchangePosition, Fill, Income, IncomeKind, State
 from tapewise.venue.engine.fees import round_money
-from tapewise.venue.engine.position import apply_fill
+from tapewise.venue.engine.position import apply_fill, notional
+from tapewise.venue.errors import InputError
 from tapewise.venue.messages import BUY, SELL, Reason, Report, Status, Tif
 from tapewise.venue.simulator import Simulator
-from tapewise.venue.units import MS_NS
+from tapewise.venue.units import MS_NS, SCALE
 
 MAX_RECORDS = 200_000
 FEE_ASSET, FEE_ASSET_PRICE = "BNB", 600.0
@@ -38,7 +39,8 @@ class ExchangeLedger:
         self.fills_to_pay_in_fee_asset = 0
         self.tax_rate = 0.0  # of each fee
         self._simulator = simulator
-        self._names = {listing.symbol_id: listing.name for listing in listings}
+        self._listings = {listing.name: listing for listing in listings}
+        self._names = {listing.symbol_id: name for name, listing in self._listings.items()}
         self.holdings = dict.fromkeys(self._names.values(), ExchangePosition())
         self._by_client_id: dict[str, ExchangeOrder] = {}
         self._ended: deque[ExchangeOrder] = deque()
@@ -72,14 +74,16 @@ class ExchangeLedger:
         return list(islice(reversed(self._ended), most))
 
     def add_income(self, kind: IncomeKind, symbol: str, amount: float, ts_ns: int, late_s: float) -> None:
-        account = self._simulator.venue.account
-        account.wallet += amount
-        # Each has a time of its own, even while the tape stands still.
-        ts_ns = max([ts_ns, *(rows[-1].ts_ns for rows in (self.incomes, self.fills) if rows)]) + MS_NS
-        facts = kind, symbol, ts_ns, amount, account.wallet, time.monotonic() + late_s
-        self.incomes.append(Income(next(self._fill_ids), *facts))
-        for listener in self.income_listeners:
-            listener(self.incomes[-1])
+        self._pay_in(amount)
+        self._note_income(kind, symbol, amount, ts_ns, late_s)
+
+    def add_coins(self, listing: Listing, qty: int, ts_ns: int) -> None:
+        """On spot. Below zero, they are withdrawn."""
+        market = self._simulator.market(listing.symbol_id)
+        if market.position.qty + qty < 0:
+            raise InputError(f"the account has not so many {listing.base} to withdraw")
+        self._move_coins(listing.name, qty, market.mark)
+        self._note_income("transfer", "", qty / SCALE, ts_ns, 0.0, listing.base)
 
     def listed_money(self) -> tuple[list[Fill], list[Income]]:
         """The fills and the incomes that a query of the wallet's history finds."""
@@ -109,6 +113,32 @@ class ExchangeLedger:
             elif report.symbol_id in self._names and report.qty:
                 self._on_account_report(report)
 
+    def _note_income(
+        self,
+        kind: IncomeKind,
+        symbol: str,
+        amount: float,
+        ts_ns: int,
+        late_s: float,
+        asset: str = MARGIN_ASSET,
+    ) -> None:
+        # Each has a time of its own, even while the tape stands still.
+        ts_ns = max([ts_ns, *(rows[-1].ts_ns for rows in (self.incomes, self.fills) if rows)]) + MS_NS
+        facts = kind, symbol, ts_ns, amount, self._simulator.venue.account.wallet, time.monotonic() + late_s
+        self.incomes.append(Income(next(self._fill_ids), *facts, asset))
+        for listener in self.income_listeners:
+            listener(self.incomes[-1])
+
+    def _pay_in(self, amount: float) -> None:
+        venue = self._simulator.venue
+        venue.account.wallet += amount
+        venue.account.cash += amount * venue.model.is_spot
+
+    def _move_coins(self, symbol: str, qty: int, price: int) -> None:
+        position = self._simulator.market(self._listings[symbol].symbol_id).position
+        gain = apply_fill(position, BUY if qty > 0 else SELL, price, abs(qty)) if qty else 0.0
+        self._simulator.venue.account.wallet += gain + notional(price, qty)
+
     def _on_order_report(self, order: ExchangeOrder | None, report: Report) -> None:
         if order is None:
             return
@@ -137,11 +167,16 @@ class ExchangeLedger:
         self._publish(order, self._fill("liquidation", order, report))
 
     def _fill(self, kind: Literal["trade", "liquidation"], order: ExchangeOrder, report: Report) -> Fill:
-        fee, asset = report.paid, MARGIN_ASSET
+        fee, asset, coins = report.paid, MARGIN_ASSET, 0
+        if self._simulator.venue.model.is_spot:  # a report counts the coins that came in, after the fee
+            coins = order.leaves - report.leaves - report.qty
+            report = report._replace(qty=report.qty + coins)
         if kind == "trade" and self.fills_to_pay_in_fee_asset:
-            fee, asset = self._pay_in_fee_asset(fee), FEE_ASSET
+            fee, asset = self._pay_in_fee_asset(report, coins), FEE_ASSET
+        elif coins:
+            fee, asset = coins / SCALE, self._listings[order.symbol].base
         tax = round_money(report.paid * self.tax_rate)
-        self._simulator.venue.account.wallet -= tax
+        self._pay_in(-tax)
         self._refunded -= tax
         fill = self._record(kind, order, report, fee, asset, tax)
         order.filled += fill.qty
@@ -150,11 +185,15 @@ class ExchangeLedger:
         order.state, order.updated_ns = "open" if report.leaves else "filled", report.ts_ns
         return fill
 
-    def _pay_in_fee_asset(self, fee: float) -> float:
+    def _pay_in_fee_asset(self, report: Report, coins: int) -> float:
+        """What the simulated venue took for it is given back."""
         self.fills_to_pay_in_fee_asset -= 1
-        self._simulator.venue.account.wallet += fee
-        self._refunded += fee  # the reports already collected do not know
-        paid = round_money(fee / FEE_ASSET_PRICE)
+        if coins:
+            self._move_coins(self._names[report.symbol_id], coins, report.price)
+        else:
+            self._pay_in(report.paid)
+        self._refunded += report.paid  # the reports already collected do not know
+        paid = round_money(report.paid / FEE_ASSET_PRICE)
         self.fee_asset_balance -= paid
         return paid
 

@@ -23,6 +23,7 @@ class ExchangeOrder:
     stop_type: OrderType | None = None  # a stop's price is its trigger
     has_triggered: bool = False
     tag: str = ""
+    is_isolated: bool = False  # where each order names its margin mode
     is_foreign: bool = False
     order_id: int = 0
     state: State = "in_transit"
@@ -36,7 +37,7 @@ class ExchangeOrder:
     cancel_refusal: Reason | None = None
     was_acknowledged: bool = False  # its sender has been told that it was placed
     is_settlement: bool = False  # the venue made it, to close a position in a symbol that it delists
-    is_canceled_if_crossing: bool = False  # how Bybit refuses a post-only order
+    is_canceled_if_crossing: bool = False  # how Bybit and OKX refuse a post-only order
     hidden_until: float = 0.0  # on the monotonic clock: no query finds it before then
 
     @property
@@ -138,3 +139,4 @@ class Income:
     amount: float
     wallet: float  # after it
     hidden_until: float  # on the monotonic clock: no query lists it before then
+    asset: str = MARGIN_ASSET

@@ -10,11 +10,13 @@ import numpy as np
 from aiohttp import web
 
 from tapewise.replay.exchange.binance.mount import mount_binance
+from tapewise.replay.exchange.binance.spot.mount import mount_binance_spot
 from tapewise.replay.exchange.bybit.mount import mount_bybit
 from tapewise.replay.exchange.control import Control
 from tapewise.replay.exchange.core import ExchangeCore
 from tapewise.replay.exchange.faults import Faults
 from tapewise.replay.exchange.history import load_history
+from tapewise.replay.exchange.okx.mount import mount_okx
 from tapewise.replay.exchange.player import Player
 from tapewise.replay.exchange.records import ExchangeOrder, Fill
 from tapewise.replay.exchange.site import Site
@@ -44,6 +46,7 @@ class LocalExchange:
         port: int = 0,
         api_key: str | None = None,
         api_secret: str | None = None,
+        api_password: str | None = None,
         rate_limits: bool = True,
         listen_key_ttl_s: float = 3_600.0,
         shift_ns: int = 0,
@@ -61,13 +64,14 @@ class LocalExchange:
         self._core = ExchangeCore(tape, self.stack, instruments, shift_ns)
         self._player = Player(self._core)
         self._begin(tape, start_ns, whole_number(history_ns, "history_ns", 0, MAX_TIME_NS))
-        self._site = Site(self._core, self._player, Hub(), api_key, api_secret, rate_limits)
+        self._site = Site(self._core, self._player, Hub(), api_key, api_secret, rate_limits, api_password)
         self.faults = Faults(self._site)
         app = web.Application(client_max_size=_MAX_REQUEST_BYTES)
-        self._gateways = (
-            mount_binance(app, self._site, self.faults, listen_key_ttl_s),
-            mount_bybit(app, self._site, self.faults),
-        )
+        parts = app, self._site, self.faults
+        if self._core.is_spot:
+            self._gateways = [mount_binance_spot(*parts)]
+        else:  # OKX first, as Binance's streams take any path under /ws
+            self._gateways = [mount_okx(*parts), mount_binance(*parts, listen_key_ttl_s), mount_bybit(*parts)]
         self._control = Control(self._site, self.faults, tape)
         self._control.mount(app)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.05, auto_decompress=False)

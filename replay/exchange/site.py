@@ -1,8 +1,7 @@
-"""What the two protocols and the faults share."""
+"""What the protocols and the faults share."""
 
 import asyncio
 import base64
-import hashlib
 import hmac
 import time
 from collections import deque
@@ -25,6 +24,7 @@ class Site:
     api_key: str | None = field(repr=False)
     api_secret: str | None = field(repr=False)
     has_rate_limits: bool
+    api_password: str | None = field(default=None, repr=False)
     clock_offset_s: float = 0.0
     is_hedged: bool = False
     account_kind: AccountKind = "single_asset"
@@ -46,14 +46,18 @@ class Site:
         """Without keys of its own, the server takes any."""
         return bool(key) and (self.api_key is None or _same(key, self.api_key))
 
-    def signed(self, payload: bytes, signature: str) -> bool:
+    def knows_password(self, password: str) -> bool:
+        return self.api_password is None or _same(password, self.api_password)
+
+    def signed(self, payload: bytes, signature: str, *, in_base64: bool = False) -> bool:
         if self.api_secret is None:
             return bool(signature)
         if "PUBLIC KEY" in self.api_secret:
             return _is_signed_by_rsa(self.api_secret, payload, signature)
-        return _same(
-            signature.lower(), hmac.new(self.api_secret.encode(), payload, hashlib.sha256).hexdigest()
-        )
+        digest = hmac.digest(self.api_secret.encode(), payload, "sha256")
+        if in_base64:
+            return _same(signature, base64.b64encode(digest).decode())
+        return _same(signature.lower(), digest.hex())
 
     def is_in_window(self, sent_ms: int, window_ms: int) -> bool:
         """A request may be under a second ahead of the server, or up to its window behind."""

@@ -1,4 +1,4 @@
-"""Numbers and refusals, as both venues' protocols need them."""
+"""Numbers and refusals, as the venues' protocols need them."""
 
 import json
 import re
@@ -25,6 +25,7 @@ class Refusal(Exception):
     ) -> None:
         super().__init__(message)
         self.code, self.message, self.status, self.headers = code, message, status, dict(headers or {})
+        self.data: Any = None  # what a venue sends beside them
 
 
 class BadParameter(Exception):

@@ -28,11 +28,11 @@ def new_client(
     demo: bool = False,
     hostname: str | None = None,
     config: Mapping[str, Any] | None = None,
-    is_spot: bool = True,
+    is_spot: bool | None = None,
 ) -> Client:
     """`config` is ccxt's own. `url` replaces the exchange's hosts, with that of `tapewise serve`, say.
 
-    `is_spot` matters only for an exchange whose adapter is for spot.
+    Without `is_spot`, its markets are of the kind that the exchange's adapter is for.
     """
     if exchange not in ccxt.pro.exchanges:
         near = difflib.get_close_matches(exchange.lower(), ccxt.pro.exchanges, n=1)
@@ -87,7 +87,10 @@ def with_markets_of(exchange: Any, symbols: Iterable[str | None]) -> Any:
 def gateway_for(exchange: Any, allow_untested: bool, limiter: RateLimiter | None = None) -> Gateway:
     gateway = keyless_gateway_for(exchange, allow_untested, limiter)
     if not exchange.check_required_credentials(False):
-        raise InputError(f"the {exchange.id} object lacks its API key, secret or password")
+        raise InputError(
+            f"the {exchange.id} object lacks its API key, secret or password. "
+            "A command reads the password, or passphrase, from TAPEWISE_API_PASSWORD"
+        )
     return gateway
 
 
@@ -99,9 +102,10 @@ def keyless_gateway_for(exchange: Any, allow_untested: bool, limiter: RateLimite
     client = adopt(exchange)
     adapter = adapter_for(client.id, client.is_spot)
     if not (adapter.capabilities.is_tested or allow_untested):
+        kind = "spot" if client.is_spot else "perpetuals"
         raise InputError(
-            f"trading perpetuals on {client.id} is untested; {', '.join(tested_venues(False))} are tested, "
-            f"and spot on {', '.join(tested_venues(True))}. "
+            f"trading {kind} on {client.id} is untested; perpetuals, named as BTC/USDT:USDT, are tested on "
+            f"{', '.join(tested_venues(False))}, and spot on {', '.join(tested_venues(True))}. "
             "To trade there all the same, set allow_untested"
         )
     return adapter.gateway(client, adapter.capabilities, limiter or new_limiter(client))

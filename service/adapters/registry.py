@@ -2,22 +2,26 @@
 
 from collections.abc import Iterable
 
-from tapewise.service.adapters import binance, bybit, unified
+from tapewise.service.adapters import binance, bybit, okx, unified
 from tapewise.service.adapters.base.adapter import Adapter
+from tapewise.service.adapters.binance import spot as binance_spot
 
 ADAPTERS: dict[str, Adapter] = {
     "binanceusdm": binance.ADAPTER,
     "bybit": bybit.ADAPTER,
-    "okx": unified.adapter("okx_swap"),
+    "okx": okx.ADAPTER,
+    "binance": binance_spot.ADAPTER,
     "deribit": unified.adapter("deribit"),
 }
 FALLBACK = unified.adapter()
 
 
-def adapter_for(exchange: str, is_spot: bool = True) -> Adapter:
-    """The perpetuals of an exchange whose adapter is for spot go through the fallback."""
+def adapter_for(exchange: str, is_spot: bool | None = None) -> Adapter:
+    """Markets of another kind than its own adapter's go through the fallback."""
     adapter = ADAPTERS.get(exchange, FALLBACK)
-    return adapter if is_spot or not adapter.capabilities.is_spot else FALLBACK
+    if is_spot is None or is_spot == adapter.capabilities.is_spot:
+        return adapter
+    return unified.adapter(adapter.capabilities.preset, is_spot=True) if is_spot else FALLBACK
 
 
 def tested_venues(is_spot: bool | None = None) -> list[str]:  # noqa: PT028
@@ -27,5 +31,6 @@ def tested_venues(is_spot: bool | None = None) -> list[str]:  # noqa: PT028
 
 def means_spot(exchange: str, symbols: Iterable[str | None], is_spot_venue: bool = False) -> bool:
     """BTC/USDT is a spot market, and BTC/USDT:USDT is not. BTCUSDT is one only for a spot venue."""
-    are_spot = (":" not in str(name) and ("/" in str(name) or is_spot_venue) for name in symbols)
-    return adapter_for(exchange).capabilities.is_spot and all(are_spot)
+    are_bare_spot = is_spot_venue and adapter_for(exchange).capabilities.is_spot
+    are_spot = [":" not in str(name) and ("/" in str(name) or are_bare_spot) for name in symbols]
+    return all(are_spot) and (bool(are_spot) or are_bare_spot)

@@ -83,7 +83,7 @@ def _limit_passed(run: Subject, market: Listing, order: OrderRecord) -> str | No
 async def _cancel(gateway: Gateway, order: OrderRecord) -> OrderStatusReport | None:
     """Return how it ended, or None if that is not known."""
     with suppress(TimeoutError):
-        async with asyncio.timeout(gateway.receive_window_s + PATIENCE_S):
+        async with asyncio.timeout(gateway.receive_window_s(order) + PATIENCE_S):
             while True:
                 with suppress(Exception):  # whatever the answer, only news of the order ends it
                     await gateway.cancel(order)

@@ -13,10 +13,20 @@ from tapewise.venue.stack import VenueStack
 
 from support.markets import trades
 
-KEY, SECRET = "test-key", "test-secret"
+KEY, SECRET, PASSWORD = "test-key", "test-secret", "test-password"
 VENUES = tuple(tested_venues(is_spot=False))
-PRESETS = {venue: adapter_for(venue).capabilities.preset for venue in VENUES}
+SPOT, ALL_VENUES = "binance", tuple(tested_venues())
+PRESETS = {venue: adapter_for(venue).capabilities.preset for venue in ALL_VENUES}
 BTC = "BTC/USDT:USDT"
+
+
+def btc_on(venue):
+    return "BTC/USDT" if venue == SPOT else BTC
+
+
+def market_on(venue):
+    """The venue's own name for it."""
+    return "BTC-USDT-SWAP" if venue == "okx" else "BTCUSDT"
 
 
 def btc_tape(prices=(50_000,) * 100, **options):
@@ -27,7 +37,13 @@ def btc_tape(prices=(50_000,) * 100, **options):
 
 @asynccontextmanager
 async def client_of(exchange, venue="binanceusdm", **config):
-    settings = {"apiKey": KEY, "secret": SECRET, "enableRateLimit": False, "timeout_on_exit": 0}
+    settings = {
+        "apiKey": KEY,
+        "secret": SECRET,
+        "password": PASSWORD,
+        "enableRateLimit": False,
+        "timeout_on_exit": 0,
+    }
     client = new_client(venue, url=exchange.url, config=settings | config)
     try:
         yield client

@@ -10,7 +10,7 @@ from tapewise.replay.exchange.server import LocalExchange
 from tapewise.service.execution.live.timing import Timing
 from tapewise.service.persistence.journal import FILE_NAME
 
-from support.exchange import BTC, KEY, PRESETS, SECRET, btc_tape, client_of, until
+from support.exchange import KEY, PRESETS, SECRET, btc_on, btc_tape, client_of, until
 from support.markets import SECOND, T0
 
 PRICE = 50_000.0
@@ -38,9 +38,9 @@ class Hand(tw.Strategy):
         ]
 
 
-def btc_registry():
+def btc_registry(venue=None):
     registry = tw.SymbolRegistry()
-    registry.add_symbol("test", BTC, 0.1, 0.001, 50)
+    registry.add_symbol("test", btc_on(venue), 0.1, 0.001, 50)
     return registry
 
 
@@ -110,7 +110,12 @@ class LiveRig(Rig):
     async def assert_in_sync(self):
         await until(lambda: self.broker.risk_reason is None)
         assert self.hand.ctx.position == self.position()
-        assert abs(self.connection.ledger.wallet - self.exchange.balances()["USDT"]) < 1e-6
+        ledger = self.connection.ledger
+        in_coins = (
+            sum(h.qty / 1e8 * h.entry_price for h in ledger.holdings.values())
+            * self.inner.gateway.capabilities.is_spot
+        )
+        assert abs(ledger.wallet - in_coins - self.exchange.balances()["USDT"]) < 1e-6
 
 
 class Stage:
@@ -123,7 +128,7 @@ class Stage:
     async def rig(self, strategy=None, *, client=None, timing=None, **options):
         async with AsyncExitStack() as resources:
             client = await resources.enter_async_context(client_of(self.exchange, self.venue, **client or {}))
-            broker = tw.CcxtBroker(client, btc_registry(), **{"state": self.folder} | options)
+            broker = tw.CcxtBroker(client, btc_registry(self.venue), **{"state": self.folder} | options)
             broker._broker.timing = replace(PATIENT, **timing or {})
             rig = LiveRig(await resources.enter_async_context(broker), self.exchange, strategy)
             rig.client = client

@@ -19,9 +19,6 @@ class Account(Endpoints):
             Route("GET", "/fapi/{version:v[23]}/balance", lambda call: self._assets(), "signed", weight=5),
             Route("GET", "/fapi/{version:v[23]}/positionRisk", self._positions, "signed", weight=5),
             Route("GET", "/fapi/v1/income", self._income, "signed", weight=30),
-            # With keys, ccxt asks the spot API for these before it loads any market.
-            Route("GET", "/sapi/v1/capital/config/getall", lambda call: [], "signed", weight=0),
-            Route("GET", "/sapi/v1/margin/{pairs:(isolated/)?allPairs}", lambda call: [], "key", weight=0),
         ]
 
     def _account(self, call: ApiCall) -> Json:

@@ -11,17 +11,17 @@ from tapewise.replay.exchange.gateway import ApiCall, Cause, Meter, RestApi, Rou
 from tapewise.replay.exchange.site import Site
 from tapewise.replay.exchange.wire import Parameters, Refusal
 
-WEIGHT_PER_MINUTE = 2_400
 _CALLS_BEFORE_BAN, _BAN_S = 50, 120
 _SIGNATURE = re.compile(rb"&?signature=[^&]*")
 
 
 class BinanceGateway(RestApi):
     country_block = 451, '{"code":0,"msg":"Service unavailable from a restricted location."}'
+    weight_per_minute = 2_400
 
     def __init__(self, site: Site, faults: Faults) -> None:
         super().__init__(site, faults)
-        self._weight = Meter(WEIGHT_PER_MINUTE, 60)
+        self._weight = Meter(self.weight_per_minute, 60)
         self._calls_over_limit, self._banned_until = 0, 0.0
 
     def parse(self, call: ApiCall) -> Parameters:
@@ -61,7 +61,8 @@ class BinanceGateway(RestApi):
 
     def envelope(self, outcome: Any) -> tuple[int, Any]:
         if isinstance(outcome, Refusal):
-            return outcome.status or 400, {"code": outcome.code, "msg": outcome.message}
+            data = {"data": outcome.data} if outcome.data else {}
+            return outcome.status or 400, {"code": outcome.code, "msg": outcome.message, **data}
         return 200, outcome
 
     def refusal(self, cause: Cause, detail: str) -> Refusal:

@@ -17,10 +17,11 @@ _DEPTH_WEIGHTS = {"5": 2, "10": 2, "20": 2, "50": 2, "100": 5, "500": 10, "1000"
 _INTERVALS = ("1m", "3m", "5m", "15m", "30m", "1h", "2h", "4h", "6h", "8h", "12h", "1d", "3d", "1w")
 _HOUR_MS = DAY_MS // 24
 _UNIT_MS = {"m": MINUTE_MS, "h": _HOUR_MS, "d": DAY_MS, "w": 7 * DAY_MS}
-_TRADES_REACH_MS = 2 * DAY_MS
 
 
 class MarketData(Endpoints):
+    _trades_reach_ms = 2 * DAY_MS
+
     def routes(self) -> list[Route]:
         return [
             Route("GET", "/fapi/v1/ping", lambda call: {}),
@@ -59,7 +60,7 @@ class MarketData(Endpoints):
         times_ms = [given.integer(name) for name in ("startTime", "endTime") if given.get(name)]
         if "fromId" in given and trades:
             times_ms.append(ms(trades[0].ts_ns))
-        if times_ms and min(times_ms) < ms(self._core.now_ns) - _TRADES_REACH_MS:
+        if times_ms and min(times_ms) < ms(self._core.now_ns) - self._trades_reach_ms:
             raise Refusal(-4166, "Search window is restricted to recent 2 days only.")
         return [aggregate_trade(listing, trade) for trade in trades]
 

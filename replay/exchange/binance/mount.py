@@ -10,6 +10,7 @@ from tapewise.replay.exchange.binance.stops import Stops
 from tapewise.replay.exchange.binance.streams import MarketStreams
 from tapewise.replay.exchange.binance.trading import Trading
 from tapewise.replay.exchange.binance.user_stream import UserStream
+from tapewise.replay.exchange.binance.wallet import Wallet
 from tapewise.replay.exchange.faults import Faults
 from tapewise.replay.exchange.gateway import RestApi
 from tapewise.replay.exchange.site import Site
@@ -24,6 +25,7 @@ def mount_binance(app: web.Application, site: Site, faults: Faults, listen_key_t
         Stops(gateway),
         Account(gateway),
         Settings(gateway),
+        Wallet(gateway),
         user,
     ):
         gateway.mount(app, part.routes())

@@ -1,6 +1,6 @@
 """Binance's `exchangeInfo`: the request limits, and each symbol's rules."""
 
-from tapewise.replay.exchange.binance.gateway import WEIGHT_PER_MINUTE
+from tapewise.replay.exchange.binance.gateway import BinanceGateway
 from tapewise.replay.exchange.binance.trading import MAX_OPEN_ORDERS
 from tapewise.replay.exchange.core import ExchangeCore
 from tapewise.replay.exchange.figures import margin_tiers
@@ -12,9 +12,16 @@ from tapewise.venue.units import MAX_AMOUNT
 
 def exchange_info(site: Site) -> Json:
     core = site.core
-    limits = [("REQUEST_WEIGHT", 60, WEIGHT_PER_MINUTE)] + [
+    return request_limits(site, BinanceGateway.weight_per_minute) | {
+        "assets": [{"asset": MARGIN_ASSET, "marginAvailable": True, "autoAssetExchange": "0"}],
+        "symbols": [_rules(core, each) for each in core.listings.values() if not each.is_forgotten],
+    }
+
+
+def request_limits(site: Site, weight_per_minute: int) -> Json:
+    limits = [("REQUEST_WEIGHT", 60, weight_per_minute)] + [
         ("ORDERS", int(limit.per_seconds), limit.requests)
-        for limit in core.profile.rate_limits
+        for limit in site.core.profile.rate_limits
         if limit.applies_to == "orders"
     ]
     return {
@@ -30,8 +37,6 @@ def exchange_info(site: Site) -> Json:
             for kind, seconds, limit in limits
         ],
         "exchangeFilters": [],
-        "assets": [{"asset": MARGIN_ASSET, "marginAvailable": True, "autoAssetExchange": "0"}],
-        "symbols": [_rules(core, each) for each in core.listings.values() if not each.is_forgotten],
     }
 
 

@@ -18,7 +18,6 @@ class Settings(Endpoints):
     def routes(self) -> list[Route]:
         return [
             Route("GET", "/fapi/v1/accountConfig", self._settings, "signed", weight=5),
-            Route("GET", "/sapi/v1/account/apiRestrictions", self._key_rights, "signed", weight=0),
             Route("GET", "/fapi/v1/symbolConfig", self._symbol_settings, "signed", weight=5),
             Route("GET", "/fapi/v1/leverageBracket", self._brackets, "signed"),
             Route("GET", "/fapi/v1/commissionRate", self._fee_rates, "signed", weight=20),
@@ -30,10 +29,6 @@ class Settings(Endpoints):
 
     def _settings(self, call: ApiCall) -> Json:
         return account_settings(self._site) | self._mode(call)
-
-    def _key_rights(self, call: ApiCall) -> Json:
-        rights = {"enableFutures": self._site.key_can_trade, "enableWithdrawals": self._site.key_can_withdraw}
-        return {"ipRestrict": True, "enableReading": True} | rights
 
     def _symbol_settings(self, call: ApiCall) -> list[Json]:
         return [

@@ -1,7 +1,7 @@
 """What a venue can do, as data."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from tapewise.replay.source import Prints
@@ -17,6 +17,8 @@ class RequestBudget:
     order_weight: int = 1
     queries_per_second: int | None = None
     used_weight_header: str | None = None  # in lower case: where a reply says how much is spent
+    # By ccxt's name of an endpoint: so many calls in so many seconds.
+    endpoints: Mapping[str, tuple[int, float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from tapewise.service.adapters.base.client import Client
 from tapewise.service.adapters.base.limiter import RateLimiter
 from tapewise.service.adapters.base.markets import instrument_of, load_market
 from tapewise.service.adapters.base.rest import Codes, OutcomeUnknown, Refused, RestClient, units
+from tapewise.service.persistence.lifecycle import Step
 from tapewise.service.persistence.records import Execution, OrderRecord, OrderStatusReport
 from tapewise.service.system.clock import steady_ns
 from tapewise.venue.errors import InputError
@@ -75,6 +76,10 @@ class Listener(Protocol):
         """Anything may have happened."""
 
 
+def margin_call_on(symbols: str) -> str:
+    return f"the venue has called for margin on {symbols}. Add margin or flatten, or it may liquidate"
+
+
 class Gateway(ABC):
     """Each call raises `Refused` or `OutcomeUnknown`. A reply of the wrong shape raises what it will."""
 
@@ -91,9 +96,8 @@ class Gateway(ABC):
         """It tells a demo host from the real one."""
         return f"{self.exchange.id} at {urlsplit(self.exchange.implode_hostname(self._rest_url())).hostname}"
 
-    @property
-    def receive_window_s(self) -> float:
-        """For how long after it was signed the venue may still act on a request."""
+    def receive_window_s(self, order: OrderRecord) -> float:
+        """For how long after it was signed the venue may still act on it."""
         return float(self.exchange.options.get("recvWindow", _DEFAULT_RECEIVE_WINDOW_MS)) / 1000
 
     def symbol_of(self, market: Listing) -> str:
@@ -181,7 +185,7 @@ class Gateway(ABC):
                 "the account is in multi-assets mode, which tapewise cannot trade. "
                 "Switch it to single-asset mode"
             )
-        if balances.get(currency, 0.0) <= 0 and others:
+        if balances.get(currency, 0.0) <= 0 and others and not self.capabilities.is_spot:
             return (
                 f"the account holds {others} but no {currency}, and only {currency} counts as equity. "
                 "Pay some in"
@@ -232,6 +236,14 @@ class Gateway(ABC):
 
     @abstractmethod
     def _rest_url(self) -> str: ...
+
+    async def _with_its_order(self, stop: OrderStatusReport) -> OrderStatusReport:
+        """Where a stop triggers an order of another id. Its own row may lack what filled."""
+        if not stop.child_id:
+            return stop
+        child = await self.find(stop.market, None, stop.child_id)
+        step, filled = (child.step, child.filled) if child else (Step.ACCEPT, 0)
+        return replace(stop, step=step, filled=filled)
 
     def _max_market_order(self, listed: Any) -> Any:
         """In contracts."""

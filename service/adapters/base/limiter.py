@@ -67,7 +67,9 @@ class RateLimiter:
         queries: Sequence[RateLimit] = (),
         order_weight: int = 1,
         used_weight_header: str | None = None,
+        endpoints: Mapping[str, RateLimit] | None = None,
     ) -> None:
+        self._endpoints = endpoints or {}
         self._shared, self._order_weight, self._used_weight_header = shared, order_weight, used_weight_header
         self._own = {Call.ORDER: orders, Call.CLOSE: orders, Call.CANCEL: cancels, Call.QUERY: queries}
         self._paused_until = 0.0
@@ -119,6 +121,13 @@ class RateLimiter:
         while not self.try_take(call, weight):  # noqa: ASYNC110
             await asyncio.sleep(_POLL_S)
 
+    async def take_turn(self, endpoint: str) -> None:
+        """Where it has a limit of its own."""
+        if rule := self._endpoints.get(endpoint):
+            while not has_room(rule, time.monotonic_ns() - _JITTER_NS):  # noqa: ASYNC110
+                await asyncio.sleep(_POLL_S)
+            count_request(rule, time.monotonic_ns())
+
 
 def limiter_for(venue: Capabilities, ccxt_interval_ms: float) -> RateLimiter:
     """Orders and cancels have the limits of the venue's preset, as in training."""
@@ -127,7 +136,9 @@ def limiter_for(venue: Capabilities, ccxt_interval_ms: float) -> RateLimiter:
     budget, (orders, cancels) = venue.budget, _rules_of(venue.preset)
     queries = [_rule(budget.queries_per_second, 1)] if budget.queries_per_second else []
     shared = Budget(budget.weight, budget.seconds)
-    return RateLimiter(shared, orders, cancels, queries, budget.order_weight, budget.used_weight_header)
+    endpoints = {name: _rule(requests, seconds) for name, (requests, seconds) in budget.endpoints.items()}
+    own = budget.order_weight, budget.used_weight_header, endpoints
+    return RateLimiter(shared, orders, cancels, queries, *own)
 
 
 def _rules_of(preset: str) -> tuple[list[RateLimit], list[RateLimit]]:

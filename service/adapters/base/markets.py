@@ -9,7 +9,7 @@ import ccxt
 from tapewise.service.adapters.base.client import Client
 from tapewise.service.adapters.base.rest import BLOCKED_WORDS
 from tapewise.venue.errors import InputError, RunError
-from tapewise.venue.instruments import Instrument
+from tapewise.venue.instruments import Instrument, plain_name
 
 
 async def load_market(client: Client, name: str) -> dict[str, Any]:
@@ -29,6 +29,9 @@ async def load_market(client: Client, name: str) -> dict[str, Any]:
     namesakes = [
         market for market in markets.values() if name.upper() in (market["id"].upper(), market["symbol"])
     ]
+    if not namesakes and name.isalnum():  # as tapes and bundles of other exchanges spell it
+        lasting = (market for market in markets.values() if market["spot"] or market["swap"])
+        namesakes = [market for market in lasting if plain_name(market["id"]) == name.upper()]
     market: dict[str, Any] | None = markets.get(name) or max(
         namesakes, key=lambda market: bool(market["spot" if client.is_spot else "linear"]), default=None
     )

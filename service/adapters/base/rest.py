@@ -54,7 +54,7 @@ class OutcomeUnknown(VenueError):
 class Codes:
     """How one venue spells its errors. A code that is not here proves nothing."""
 
-    key: str
+    code_of: Callable[[Mapping[str, Any]], object]  # in a reply's body
     refusals: Mapping[int, Reason]
     bad_key: tuple[int, ...]
     bad_clock: tuple[int, ...]
@@ -113,6 +113,7 @@ class RestClient:
     async def call(self, method: str, call: Call = Call.QUERY, weight: int = 1, /, **params: Any) -> Any:
         """One of ccxt's raw endpoints. ccxt may not retry it: it would resend an order."""
         endpoint = getattr(self.exchange, method)
+        await self.limiter.take_turn(method)
         return await self.attempt(lambda: endpoint(params | {"maxRetriesOnFailure": 0}), call, weight)
 
     async def attempt(
@@ -132,6 +133,17 @@ class RestClient:
             _reply.reset(token)
         raise failure  # out here it has no context, whose text could hold a key
 
+    async def call_if_known(self, method: str, weight: int = 1, /, **params: Any) -> Any:
+        """A query of one order. None if the venue says that there is none."""
+        try:
+            return (
+                await self.call(method, Call.QUERY, weight, **params) or {}
+            )  # an empty body is no such word
+        except Refused as refusal:
+            if refusal.reason != Reason.UNKNOWN_ORDER:
+                raise
+            return None
+
     @asynccontextmanager
     async def socket(self, url: str) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
         """On ccxt's session, but not through `watch_*`, which holds fills back and hides reconnects."""
@@ -149,7 +161,7 @@ class RestClient:
 
     async def messages(self, socket: aiohttp.ClientWebSocketResponse) -> AsyncIterator[Any]:
         async for frame in socket:
-            if frame.type is aiohttp.WSMsgType.TEXT:
+            if frame.type is aiohttp.WSMsgType.TEXT and frame.data != "pong":
                 message = json.loads(frame.data)
                 self.on_reply("account stream", 101, message)
                 yield message
@@ -174,7 +186,7 @@ class RestClient:
         reply = _reply.get(_Reply())
         reply.is_blocked = status == _BLOCKED_STATUS or (status == 403 and bool(BLOCKED_WORDS.search(text)))
         self.limiter.hear_of_use(headers)
-        code = str(body.get(self._codes.key)) if isinstance(body, dict) else ""
+        code = str(self._codes.code_of(body)) if isinstance(body, dict) else ""
         reply.status, reply.code = status, int(code) if code.removeprefix("-").isdecimal() else None
         pauses = self._codes.pauses_s
         if not reply.is_blocked and (seconds := pauses.get(status) or pauses.get(reply.code or 0)):
@@ -192,11 +204,11 @@ class RestClient:
             )
         if reply.status in codes.pauses_s or reply.code in codes.pauses_s:
             return Refused(detail, Reason.RATE_LIMIT)
-        if reply.code in codes.bad_key or reply.status == 401:
-            return KeyRefused(detail)
         if reply.code in codes.bad_clock:
             self.clock_was_refused.set()
             return Refused(detail)
+        if reply.code in codes.bad_key or reply.status == 401:
+            return KeyRefused(detail)
         if reason := codes.refusals.get(reply.code or 0):
             return Refused(detail, reason)
         return OutcomeUnknown(detail)

@@ -10,7 +10,7 @@ from tapewise.venue.units import NEVER_NS
 
 # From an id on, or with None the latest; oldest first. Returns None if the exchange will not say.
 Fetch: TypeAlias = Callable[[int | None], Awaitable[list[Print] | None]]
-_MAX_PAGES, _PAGE_ROWS = 25, 1_000
+_MAX_PAGES, PAGE_ROWS = 25, 1_000
 _MAX_FALSE_ALARMS = 3
 _REMEMBERED_IDS = 50_000
 
@@ -98,7 +98,7 @@ class NumberedSequencer(TradeSequencer):
                 if not self.held or trade.trade_id < self.held[0].trade_id:
                     self._channel.counts["refilled"] += 1
                     self._accept(trade)
-            if not page or len(page) < _PAGE_ROWS or (self.held and page[-1][0] + 1 >= self.held[0][0]):
+            if not page or len(page) < PAGE_ROWS or (self.held and page[-1][0] + 1 >= self.held[0][0]):
                 return
 
 
@@ -139,7 +139,7 @@ class NamedSequencer(TradeSequencer):
         live_ns = next((trade.ts_ns for trade in live if trade.price), NEVER_NS)
         if self.last_id in ids and not self.has_seen(self.last_id):  # it is from an earlier run
             self._seen.update(ids[: ids.index(self.last_id) + 1])
-        elif page and self.last_id not in ids and (self.last_id or len(page) == _PAGE_ROWS):
+        elif page and self.last_id not in ids and (self.last_id or len(page) == PAGE_ROWS):
             self._channel.report_gap(self.last_ns, min(page[0].ts_ns, live_ns), None)
         live_ids, has_overlapped = {trade.trade_id for trade in live}, False
         for trade in page:

@@ -3,14 +3,11 @@
 import asyncio
 import dataclasses
 from collections.abc import Collection, Mapping, Sequence
-from types import MappingProxyType
 from typing import Any
 
 from tapewise.service.adapters.base.gateway import (
     INCOME_OVERLAP_NS,
     AccountModes,
-    Gateway,
-    KeyRights,
     Listener,
     MarginSetting,
     VenuePosition,
@@ -21,27 +18,27 @@ from tapewise.service.adapters.binance.messages import (
     CODES,
     EVENTS,
     TIFS,
-    listed_fill,
     order_news,
     payments,
     relay,
     stop_news,
 )
+from tapewise.service.adapters.binance.shared_gateway import FEE_COIN, PAGE, SharedGateway
 from tapewise.service.persistence.lifecycle import Step
 from tapewise.service.persistence.records import Execution, OrderRecord, OrderStatusReport
-from tapewise.service.system.tasks import for_each, until_one_ends
-from tapewise.venue.messages import BUY, OrderType, Reason, Tif
+from tapewise.service.system.tasks import until_one_ends
+from tapewise.venue.messages import BUY, OrderType, Tif
 from tapewise.venue.units import DAY_NS, MS_NS
 
-_PAGE = 1000
-_ALL_OPEN_ORDERS_WEIGHT = 40
 _WEEK_MS = 7 * DAY_NS // MS_NS
-_FEE_COIN, _CREDITS = "BNB", "BNFCR"
+_CREDITS = "BNFCR"
 
 
-class BinanceGateway(Gateway):
+class BinanceGateway(SharedGateway):
     codes = CODES
-    _fee_prices: Mapping[str, float] = MappingProxyType({})
+    _trading_right = "enableFutures"
+    _fills_endpoint = "fapiPrivateGetUserTrades", 5
+    _open_orders_weights = 1, 40
 
     def unsupported_account(
         self, modes: AccountModes, balances: Mapping[str, float], currency: str
@@ -58,12 +55,6 @@ class BinanceGateway(Gateway):
         flags = (str(reply[name]).lower() == "true" for name in ("dualSidePosition", "multiAssetsMargin"))
         return AccountModes(*flags)
 
-    async def key_rights(self) -> KeyRights | None:
-        if "sapi" not in self.exchange.urls["api"]:  # a demo host has no spot side
-            return None
-        reply = await self.rest.call("sapiGetAccountApiRestrictions")
-        return KeyRights(reply["enableFutures"], reply["enableWithdrawals"], reply["ipRestrict"])
-
     async def margin_settings(self, markets: Sequence[str]) -> dict[str, MarginSetting]:
         return {
             row["symbol"]: MarginSetting(float(row["leverage"]), row["marginType"].upper() == "ISOLATED")
@@ -79,8 +70,8 @@ class BinanceGateway(Gateway):
         await self.rest.call("fapiPrivatePostMarginType", symbol=market, marginType=kind)
 
     async def price_fees(self, currency: str) -> None:
-        reply = await self.rest.call("fapiPublicGetPremiumIndex", symbol=_FEE_COIN + currency)
-        self._fee_prices = {_FEE_COIN: float(reply["markPrice"])}
+        reply = await self.rest.call("fapiPublicGetPremiumIndex", symbol=FEE_COIN + currency)
+        self._fee_prices = {FEE_COIN: float(reply["markPrice"])}
 
     async def place(self, order: OrderRecord) -> OrderStatusReport:
         if order.is_stop:
@@ -117,18 +108,12 @@ class BinanceGateway(Gateway):
         self, market: str, client_id: str | None, venue_id: str | None
     ) -> OrderStatusReport | None:
         which = {"origClientOrderId": client_id} if client_id else {"orderId": venue_id}
-        row = await self._if_known("fapiPrivateGetOrder", symbol=market, **which)
+        row = await self.rest.call_if_known("fapiPrivateGetOrder", symbol=market, **which)
         return None if row is None else order_news(row)
 
     async def find_stop(self, order: OrderRecord) -> OrderStatusReport | None:
-        if (row := await self._if_known("fapiPrivateGetAlgoOrder", clientAlgoId=order.client_id)) is None:
-            return None
-        news = stop_news(row)
-        if not news.child_id:
-            return news
-        child = await self.find(order.market, None, news.child_id)  # the stop's own row may lack what filled
-        step, filled = (child.step, child.filled) if child else (Step.ACCEPT, 0)
-        return dataclasses.replace(news, step=step, filled=filled)
+        row = await self.rest.call_if_known("fapiPrivateGetAlgoOrder", clientAlgoId=order.client_id)
+        return None if row is None else await self._with_its_order(stop_news(row))
 
     async def open_orders(self, markets: Sequence[str], currency: str) -> list[OrderStatusReport]:
         orders = await self._open("fapiPrivateGetOpenOrders", markets)
@@ -137,20 +122,9 @@ class BinanceGateway(Gateway):
             *map(stop_news, await self._open("fapiPrivateGetOpenAlgoOrders", markets)),
         ]
 
-    async def fills(self, market: str, cursor: str | None) -> tuple[list[Execution], str | None]:
-        fills: list[Execution] = []
-        while True:
-            start = {"fromId": cursor} if cursor else {}
-            rows = await self._rows("fapiPrivateGetUserTrades", 5, symbol=market, limit=_PAGE, **start)
-            rows.sort(key=lambda row: int(row["id"]))
-            fills += (listed_fill(row, self._fee_prices) for row in rows)
-            cursor = str(int(rows[-1]["id"]) + 1) if rows else cursor
-            if len(rows) < _PAGE:
-                return fills, cursor
-
     async def income(self, markets: Collection[str], read_ns: int | None) -> tuple[list[Execution], int]:
-        rows = await self._rows("fapiPrivateGetIncome", 30, limit=_PAGE)  # of the last 7 days
-        if len(rows) == _PAGE:
+        rows = await self._rows("fapiPrivateGetIncome", 30, limit=PAGE)  # of the last 7 days
+        if len(rows) == PAGE:
             newest_ms = max(int(row["time"]) for row in rows)
             last_ms = min(self.rest.clock.now_ms() + 1000, newest_ms + _WEEK_MS)
             if read_ns is None:
@@ -214,20 +188,6 @@ class BinanceGateway(Gateway):
         news = stop_news(reply)
         return dataclasses.replace(news, step=Step.ACKNOWLEDGE) if reply["algoStatus"] == "NEW" else news
 
-    async def _if_known(self, method: str, **params: Any) -> Any:
-        try:
-            return await self.rest.call(method, **params) or {}  # an empty body must not pass for no order
-        except Refused as refusal:
-            if refusal.reason != Reason.UNKNOWN_ORDER:
-                raise
-            return None
-
-    async def _open(self, method: str, markets: Sequence[str]) -> list[Any]:
-        if len(markets) > _ALL_OPEN_ORDERS_WEIGHT:
-            return await self._rows(method, _ALL_OPEN_ORDERS_WEIGHT)
-        lists = await for_each(lambda name: self._rows(method, 1, symbol=name), markets)
-        return [row for rows in lists for row in rows]
-
     async def _latest_income(self, after_ms: int, last_ms: int) -> list[Any]:
         """Backward in growing steps, as a busy account's whole week would take minutes of the budget."""
         rows: list[Any] = []
@@ -239,19 +199,12 @@ class BinanceGateway(Gateway):
 
     async def _income_between(self, first_ms: int, last_ms: int) -> list[Any]:
         """By halves, as the list has no pages, and does not say which rows a full answer leaves out."""
-        rows = await self._rows("fapiPrivateGetIncome", 30, startTime=first_ms, endTime=last_ms, limit=_PAGE)
-        if len(rows) < _PAGE or first_ms == last_ms:
+        rows = await self._rows("fapiPrivateGetIncome", 30, startTime=first_ms, endTime=last_ms, limit=PAGE)
+        if len(rows) < PAGE or first_ms == last_ms:
             return rows
-        middle_ms = min(sorted(int(row["time"]) for row in rows)[_PAGE // 2], last_ms - 1)
+        middle_ms = min(sorted(int(row["time"]) for row in rows)[PAGE // 2], last_ms - 1)
         earlier = await self._income_between(first_ms, middle_ms)
         return earlier + await self._income_between(middle_ms + 1, last_ms)
-
-    async def _rows(self, method: str, weight: int, **params: Any) -> list[Any]:
-        """An empty body must not pass for an empty list."""
-        rows = await self.rest.call(method, Call.QUERY, weight, **params)
-        if not isinstance(rows, list):
-            raise TypeError(f"{method} gave no list")
-        return rows
 
     def _stream_url(self) -> str:
         kind = "linear" if "linear" in self.exchange.urls["api"]["ws"] else "future"  # ccxt renamed it

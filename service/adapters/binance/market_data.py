@@ -13,7 +13,6 @@ from tapewise.service.adapters.base.reader import StreamBroken, TappingReader
 from tapewise.service.adapters.base.sequencer import NumberedSequencer
 
 _MAX_EARLY_UPDATES = 10_000
-_SNAPSHOT_WEIGHT, _RAW_TRADES_WEIGHT = 20, 5
 _PAGE_ROWS = 1_000
 _TOO_OLD = "-4166"  # the list reaches back two days
 _ON_THE_MARKET = "MARKET", "RPI"  # the latter is a retail order's trade with a quote that the book hides
@@ -22,6 +21,8 @@ _ON_THE_MARKET = "MARKET", "RPI"  # the latter is a retail order's trade with a 
 class BinanceReader(TappingReader):
     sequencer_type = NumberedSequencer
     trades_weight, candles_weight = 20, 5
+    _snapshot_weight, _raw_trades_weight = 20, 5
+    _endpoints = "fapiPublicGet"  # how ccxt's names for them begin
     candle_intervals = intervals_named(
         ["1m", "3m", "5m", "15m", "30m", "1h", "2h", "4h", "6h", "8h", "12h", "1d"]
     )
@@ -69,8 +70,8 @@ class BinanceReader(TappingReader):
             del early[:-_MAX_EARLY_UPDATES]
         elif update["u"] <= version:
             pass
-        elif update["pu"] == version or update["U"] <= version:  # the first may straddle the snapshot
-            channel.add_book(update["T"], int(update["u"]), update["b"], update["a"])
+        elif self._follows(update, version):
+            channel.add_book(self._time_of(channel, update), int(update["u"]), update["b"], update["a"])
             self._versions[channel.market_id] = update["u"]
         else:
             self.counts["book_gaps"] += 1
@@ -79,16 +80,27 @@ class BinanceReader(TappingReader):
             self._early[channel.market_id] = [update]
             self.spawn(self._load_book(channel, pause_s=1.0))
 
+    def _follows(self, update: dict[str, Any], version: int) -> bool:
+        return bool(update["pu"] == version or update["U"] <= version)  # the first may straddle the snapshot
+
+    def _time_of(self, channel: Channel, book: dict[str, Any]) -> Any:
+        return book["T"]
+
+    async def _get(self, endpoint: str, query: dict[str, Any]) -> Any:
+        return await getattr(self.client, self._endpoints + endpoint)(query)
+
     async def _load_book(self, channel: Channel, pause_s: float = 0.0) -> None:
         async def load() -> int:
-            book = await self.client.fapiPublicGetDepth({"symbol": channel.market_id, "limit": 1_000})
+            book = await self._get("Depth", {"symbol": channel.market_id, "limit": 1_000})
             version = int(book["lastUpdateId"])
-            channel.add_book(book["T"], version, book["bids"], book["asks"], is_snapshot=True)
+            channel.add_book(
+                self._time_of(channel, book), version, book["bids"], book["asks"], is_snapshot=True
+            )
             return version
 
         # A snapshot is dear, so gap after gap must not ask for one after another.
         await asyncio.sleep(pause_s)
-        version = await self.ask(load, _SNAPSHOT_WEIGHT)
+        version = await self.ask(load, self._snapshot_weight)
         if version is None:
             raise StreamBroken(f"no snapshot of the book of {channel.symbol}")
         self._versions[channel.market_id] = version
@@ -101,7 +113,7 @@ class BinanceReader(TappingReader):
 
     async def past_trades(self, channel: Channel, last_id: int | None) -> AsyncGenerator[list[Print], None]:
         if self.prints == "raw":  # older ones than the latest page take a key
-            if latest := await self.ask(partial(self._fetch_raw_trades, channel), _RAW_TRADES_WEIGHT):
+            if latest := await self.ask(partial(self._fetch_raw_trades, channel), self._raw_trades_weight):
                 yield latest
             return
         count, is_near_oldest = _PAGE_ROWS, False
@@ -131,7 +143,7 @@ class BinanceReader(TappingReader):
         return [trade for trade in page if trade.trade_id <= last_id]
 
     async def _fetch_raw_trades(self, channel: Channel) -> list[Print]:
-        rows = await self.client.fapiPublicGetTrades({"symbol": channel.market_id, "limit": _PAGE_ROWS})
+        rows = await self._get("Trades", {"symbol": channel.market_id, "limit": _PAGE_ROWS})
         return [
             checked_print(int(row["id"]), row["time"], row["price"], row["qty"], row["isBuyerMaker"] is True)
             for row in rows
@@ -141,7 +153,7 @@ class BinanceReader(TappingReader):
         query = {"symbol": channel.market_id, "interval": self.candle_intervals[width_ns], "limit": count}
         if first_ms is not None:
             query["startTime"] = first_ms
-        return await self.client.fapiPublicGetKlines(query)
+        return await self._get("Klines", query)
 
     async def _fetch_patiently(self, channel: Channel, first_id: int | None) -> list[Print] | None:
         """The ids of raw prints are another series than the list's."""
@@ -152,7 +164,7 @@ class BinanceReader(TappingReader):
         return await self._list_trades(channel, **query)
 
     async def _list_trades(self, channel: Channel, **query: int) -> list[Print]:
-        rows = await self.client.fapiPublicGetAggTrades({"symbol": channel.market_id} | query)
+        rows = await self._get("AggTrades", {"symbol": channel.market_id} | query)
         if not isinstance(rows, list):
             raise ValueError("the reply is empty")
         return [_trade(row) for row in rows]

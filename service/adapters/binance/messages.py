@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
-from tapewise.service.adapters.base.gateway import Listener
+from tapewise.service.adapters.base.gateway import Listener, margin_call_on
 from tapewise.service.adapters.base.rest import Codes, units
 from tapewise.service.persistence.lifecycle import Step
 from tapewise.service.persistence.records import Execution, ExecutionKind, OrderStatusReport
@@ -21,7 +21,7 @@ EVENTS = (
     "ALGO_UPDATE",
 )
 TIFS = {Tif.GTC: "GTC", Tif.IOC: "IOC", Tif.POST_ONLY: "GTX"}
-_SIDES = {"BUY": BUY, "SELL": SELL}
+SIDES = {"BUY": BUY, "SELL": SELL}
 _STEPS = {
     "NEW": Step.ACCEPT,
     "PARTIALLY_FILLED": Step.ACCEPT,
@@ -49,12 +49,12 @@ _INCOME_KINDS = {
 }
 _PART_OF_A_FILL = "COMMISSION", "REALIZED_PNL", "DELIVERED_SETTELMENT"  # Binance's spelling
 
-_BAD_PARAMETERS = -1013, -1014, -1020, *range(-1106, -1099), *range(-1118, -1113), -1121, -1128, -1130, -1136
+BAD_PARAMETERS = -1013, -1014, -1020, *range(-1106, -1099), *range(-1118, -1113), -1121, -1128, -1130, -1136
 _OUT_OF_BOUNDS = -1112, -2010, -2020, -4001, -4002, -4013, -4015, -4016, -4024, -4060, -4061, -4131, -5021
 _SYMBOL_RESTRICTED = -1122, -1126, -4105, -4106, -4107, -4108, -4139, -4140, -4141, -5025
 _ACCOUNT_RESTRICTED = -2017, -2023, -4087, -4088, -4109, -4189, -4192, -4400, -4401, -4402, -4411
 _MARGIN_SETTINGS = -4028, -4046, -4047, -4048, -4067, -4161, -4168
-_UNNAMED = *_MARGIN_SETTINGS, *_BAD_PARAMETERS, *_OUT_OF_BOUNDS, *_SYMBOL_RESTRICTED, *_ACCOUNT_RESTRICTED
+_UNNAMED = *_MARGIN_SETTINGS, *BAD_PARAMETERS, *_OUT_OF_BOUNDS, *_SYMBOL_RESTRICTED, *_ACCOUNT_RESTRICTED
 _REFUSALS = dict.fromkeys(_UNNAMED, Reason.VENUE_REFUSED) | {
     -1003: Reason.RATE_LIMIT,
     -1008: Reason.OUTAGE,
@@ -84,7 +84,7 @@ _REFUSALS = dict.fromkeys(_UNNAMED, Reason.VENUE_REFUSED) | {
 }
 _REFUSALS_BY_TEXT = {str(code): reason for code, reason in _REFUSALS.items()}
 CODES = Codes(
-    "code",
+    lambda body: body.get("code"),
     _REFUSALS,
     bad_key=(-1022, -2014, -2015),
     bad_clock=(-1021, -5028),
@@ -98,8 +98,8 @@ def relay(message: Any, listener: Listener, prices: Mapping[str, float]) -> None
         case "ORDER_TRADE_UPDATE":
             o = message["o"]
             if units(o["l"]):
-                listener.on_news(_valued(_streamed_fill(o), prices))
-            news = _news(o["s"], o["c"], o["i"], o["X"], o["z"], o["T"])
+                listener.on_news(valued(streamed_fill(o), prices))
+            news = plain_news(o["s"], o["c"], o["i"], o["X"], o["z"], o["T"])
             if news.step == Step.REJECT and str(o.get("r")) in _REFUSALS_BY_TEXT:
                 news = dataclasses.replace(news, reason=_REFUSALS_BY_TEXT[str(o["r"])])
             listener.on_news(news)
@@ -113,8 +113,7 @@ def relay(message: Any, listener: Listener, prices: Mapping[str, float]) -> None
             listener.on_income({balance["a"]: float(balance["wb"]) for balance in message["a"]["B"]})
         case "MARGIN_CALL":
             symbols = ", ".join(position["s"] for position in message["p"]) or "the account"
-            text = f"the venue has called for margin on {symbols}. Add margin or flatten, or it may liquidate"
-            listener.on_warning("margin_call", text)
+            listener.on_warning("margin_call", margin_call_on(symbols))
         case "ACCOUNT_CONFIG_UPDATE" if "ac" in message:
             text = f"the leverage of {message['ac']['s']} was changed to {message['ac']['l']}"
             listener.on_warning(
@@ -129,9 +128,9 @@ def relay(message: Any, listener: Listener, prices: Mapping[str, float]) -> None
 
 def order_news(row: Any) -> OrderStatusReport:
     keys = "symbol", "clientOrderId", "orderId", "status", "executedQty", "updateTime"
-    news = _news(*(row[key] for key in keys))
+    news = plain_news(*(row[key] for key in keys))
     return dataclasses.replace(
-        news, side=_SIDES[row["side"]], price=units(row["price"]), qty=units(row["origQty"])
+        news, side=SIDES[row["side"]], price=units(row["price"]), qty=units(row["origQty"])
     )
 
 
@@ -139,7 +138,7 @@ def stop_news(row: Any) -> OrderStatusReport:
     own = row["symbol"], row["clientAlgoId"], row["algoId"], row["algoStatus"]
     news = _stop_news(*own, row.get("actualOrderId"), row.get("actualQty"), row["updateTime"])
     return dataclasses.replace(
-        news, side=_SIDES[row["side"]], price=units(row["triggerPrice"]), qty=units(row["quantity"])
+        news, side=SIDES[row["side"]], price=units(row["triggerPrice"]), qty=units(row["quantity"])
     )
 
 
@@ -154,6 +153,10 @@ def _stop_news(
 
 
 def listed_fill(row: Any, prices: Mapping[str, float]) -> Execution:
+    """Of futures or of spot."""
+    is_buy, is_maker = (
+        (row["side"] == "BUY", row["maker"]) if "side" in row else (row["isBuyer"], row["isMaker"])
+    )
     fill = Execution(
         row["symbol"],
         str(row["id"]),
@@ -161,13 +164,13 @@ def listed_fill(row: Any, prices: Mapping[str, float]) -> Execution:
         int(row["time"]) * MS_NS,
         float(row["commission"]),
         row["commissionAsset"],
-        _SIDES[row["side"]],
+        BUY if is_buy else SELL,
         units(row["price"]),
         units(row["qty"]),
-        row["maker"],
+        is_maker,
         str(row["orderId"]),
     )
-    return _valued(fill, prices)
+    return valued(fill, prices)
 
 
 def payments(
@@ -184,15 +187,17 @@ def payments(
         number, asset = row["tranId"], row["asset"]
         entry_id = f"funding-{number}" if label == "FUNDING_FEE" else f"{label}-{asset}-{number}-{ms}"
         payment = Execution(market, entry_id, kind, ms * MS_NS, -float(row["income"]), asset, label=label)
-        yield _valued(payment, prices)
+        yield valued(payment, prices)
 
 
-def _valued(entry: Execution, prices: Mapping[str, float]) -> Execution:
+def valued(entry: Execution, prices: Mapping[str, float]) -> Execution:
     price = prices.get(entry.currency)
     return dataclasses.replace(entry, value=entry.paid * price) if price else entry
 
 
-def _news(market: str, client_id: str, order_id: Any, status: str, filled: str, ms: Any) -> OrderStatusReport:
+def plain_news(
+    market: str, client_id: str, order_id: Any, status: str, filled: str, ms: Any
+) -> OrderStatusReport:
     step = _STEPS.get(status, Step.ACCEPT)
     reason = Reason.VENUE_REFUSED if step == Step.REJECT else Reason.NONE
     is_forced = client_id.startswith(_FORCED_PREFIXES)
@@ -201,7 +206,7 @@ def _news(market: str, client_id: str, order_id: Any, status: str, filled: str, 
     )
 
 
-def _streamed_fill(o: Any) -> Execution:
+def streamed_fill(o: Any) -> Execution:
     kind = ExecutionKind.LIQUIDATION if o["c"].startswith(_FORCED_PREFIXES) else ExecutionKind.FILL
-    fee, deal = (float(o.get("n") or 0), o.get("N") or ""), (_SIDES[o["S"]], units(o["L"]), units(o["l"]))
+    fee, deal = (float(o.get("n") or 0), o.get("N") or ""), (SIDES[o["S"]], units(o["L"]), units(o["l"]))
     return Execution(o["s"], str(o["t"]), kind, int(o["T"]) * MS_NS, *fee, *deal, o["m"], str(o["i"]), o["c"])

@@ -59,7 +59,7 @@ _REFUSALS = {
     110094: Reason.MIN_NOTIONAL,
 }
 CODES = Codes(
-    "retCode",
+    lambda body: body.get("retCode"),
     _REFUSALS,
     bad_key=(10003, 10004, 10005, 10010, 33004),
     bad_clock=(10002,),

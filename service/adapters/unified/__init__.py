@@ -7,5 +7,5 @@ from tapewise.service.adapters.unified.gateway import UnifiedGateway
 from tapewise.service.adapters.unified.market_data import UnifiedReader
 
 
-def adapter(preset: str | None = None) -> Adapter:
-    return Adapter(Capabilities(preset), Client, UnifiedGateway, UnifiedReader)
+def adapter(preset: str | None = None, is_spot: bool = False) -> Adapter:
+    return Adapter(Capabilities(preset, is_spot=is_spot), Client, UnifiedGateway, UnifiedReader)

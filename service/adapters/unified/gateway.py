@@ -17,7 +17,7 @@ from tapewise.venue.messages import BUY, SELL, SIDE_NAMES, TYPE_NAMES, Reason, T
 from tapewise.venue.units import MS_NS, SCALE
 
 _POLL_S = 2.0
-_NEEDS = "fetchOpenOrders", "fetchMyTrades", "fetchPositions", "fetchBalance"
+_NEEDS = "fetchOpenOrders", "fetchMyTrades", "fetchBalance"
 _STEPS = {
     "open": Step.ACCEPT,
     "closed": Step.FILL,
@@ -33,18 +33,22 @@ _TIFS: dict[int, dict[str, Any]] = {
 
 
 class UnifiedGateway(Gateway):
-    codes = Codes("code", {}, bad_key=(), bad_clock=(), pauses_s={429: 10.0, 418: 120.0})
+    codes = Codes(lambda body: None, {}, bad_key=(), bad_clock=(), pauses_s={429: 10.0, 418: 120.0})
 
     async def load_markets(self, instruments: Sequence[Instrument]) -> list[Listing]:
-        exchange = self.exchange
-        lacking = [need for need in _NEEDS if not exchange.has.get(need)]
+        exchange, venue = self.exchange, self.capabilities
+        lacking = [
+            need
+            for need in (*_NEEDS, *["fetchPositions"] * (not venue.is_spot))
+            if not exchange.has.get(need)
+        ]
         if lacking or exchange.precisionMode != ccxt.TICK_SIZE:
             raise InputError(
                 f"{exchange.id} cannot be traded: ccxt has no {(lacking or ['tick size'])[0]} for it"
             )
         markets = await super().load_markets(instruments)
         names = {market.name for market in markets}
-        self._listed = {m["id"]: m for m in exchange.markets.values() if m["swap"] and m["id"] in names}
+        self._listed = {m["id"]: m for m in exchange.markets.values() if venue.covers(m) and m["id"] in names}
         return markets
 
     async def set_clock(self) -> None:
@@ -53,13 +57,17 @@ class UnifiedGateway(Gateway):
             self.exchange.options["timeDifference"] = self.exchange.milliseconds() - self.rest.clock.now_ms()
 
     async def account_modes(self, markets: Sequence[str]) -> AccountModes:
+        if self.capabilities.is_spot:
+            return AccountModes(is_hedged=False)
         if markets and self.exchange.has.get("fetchPositionMode"):
             return AccountModes(bool((await self._ask("fetch_position_mode", markets[0]))["hedged"]))
         return AccountModes(any(row["hedged"] for row in await self._position_rows()))
 
     async def place(self, order: OrderRecord) -> OrderStatusReport:
         listed, params = self._listed[order.market], {"clientOrderId": order.client_id, **_TIFS[order.tif]}
-        params |= {"maxRetriesOnFailure": 0} | ({"reduceOnly": True} if order.reduce_only else {})
+        params["maxRetriesOnFailure"] = 0
+        if order.reduce_only and not self.capabilities.is_spot:
+            params["reduceOnly"] = True
         kind, contracts = TYPE_NAMES[order.type], order.qty / units(listed["contractSize"] or 1)
         terms = listed["symbol"], kind, SIDE_NAMES[order.side], contracts, order.price / SCALE or None, params
 
@@ -118,15 +126,19 @@ class UnifiedGateway(Gateway):
 
     async def income(self, markets: Collection[str], read_ns: int | None) -> tuple[list[Execution], int]:
         """Only funding."""
+        has_funding = self.exchange.has.get("fetchFundingHistory") and not self.capabilities.is_spot
         payments = [
             Execution(market, f"funding-{ms}", ExecutionKind.FUNDING, ms * MS_NS, -row["amount"], row["code"])
-            for market in (self._listed if self.exchange.has.get("fetchFundingHistory") else ())
+            for market in (self._listed if has_funding else ())
             for row in await self._ask("fetch_funding_history", market)
             if (ms := row["timestamp"])
         ]
         return payments, max((payment.ts_ns for payment in payments), default=0)
 
     async def positions(self, markets: Sequence[str], currency: str) -> dict[str, VenuePosition]:
+        if self.capabilities.is_spot:
+            totals, listed = await self.balances(), self._listed
+            return {name: VenuePosition(units(totals.get(listed[name]["base"]))) for name in markets}
         held = dict.fromkeys(markets, VenuePosition())
         for row in await self._position_rows():
             market = self.exchange.market(row["symbol"])["id"]

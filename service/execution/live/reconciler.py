@@ -213,10 +213,9 @@ class Reconciler:
             if order.state == State.OPEN and not self._is_trading(order.market):
                 ledger.take(order, Step.EXPIRE, Reason.UNKNOWN_SYMBOL)  # it went with its market
                 continue
-            if (
-                is_unknown
-                and asked_at < self._orders.signed_by[order.order_id] + self._gateway.receive_window_s
-            ):
+            if is_unknown and asked_at < self._orders.signed_by[
+                order.order_id
+            ] + self._gateway.receive_window_s(order):
                 continue
             search = self._searches.setdefault(order.order_id, _Search(time.monotonic()))
             search.misses += 1

@@ -1,32 +1,20 @@
-"""What every broker must do alike: on paper, and through each adapter of the registry."""
+"""What every broker must do alike: on paper, and through each adapter of the registry.
+
+The fallback is run on every protocol too. test_spot_contract.py has what holds on spot alone.
+"""
 
 import pytest
 
-import tapewise as tw
+from support.contract import PERPETUAL_RIGS, SPOT_RIGS, is_fallback, rig_of, skip_unless_it_has_stops
+from support.live import PRICE
 
-from support.exchange import VENUES
-from support.live import PRICE, PaperRig, btc_registry, stage_of, venue_stack
-
-LIMITS = {"max_position": 10}
-# The local exchange's Binance under a name that the registry lacks, so that the fallback serves it.
-# The fallback polls after each trade, and would spend minutes waiting for ccxt's usual rate.
-UNIFIED = {"client": {"id": "elsewhere", "rateLimit": 1}, "allow_untested": True}
+on_spot_too = pytest.mark.parametrize("rig", [*PERPETUAL_RIGS, *SPOT_RIGS], indirect=True)
 
 
-@pytest.fixture(params=["paper", *VENUES, "unified"])
+@pytest.fixture(params=PERPETUAL_RIGS)
 async def rig(request, tmp_path):
-    if request.param == "paper":
-        rig = PaperRig(tw.PaperBroker(btc_registry(), venue_stack(), limits=LIMITS))
-        for _ in range(2):
-            await rig.trade()
+    async with rig_of(*request.param.split(), folder=tmp_path) as rig:
         yield rig
-    else:
-        venue, options = (VENUES[0], UNIFIED) if request.param == "unified" else (request.param, {})
-        async with stage_of(venue, tmp_path) as stage, stage.rig(limits=LIMITS, **options) as rig:
-            await rig.trade()
-            yield rig
-            await rig.reconcile()
-            await rig.assert_in_sync()
 
 
 async def test_a_market_order_fills_as_a_taker_and_a_flip_moves_the_entry_price(rig):
@@ -74,6 +62,7 @@ async def test_a_cancel_ends_the_rest_of_a_partly_filled_order(rig):
     assert rig.hand.ctx.position == rig.position()
 
 
+@on_spot_too
 async def test_a_cancel_sent_with_its_order_ends_it(rig):
     order = rig.hand.emit_limit_buy(1, PRICE - 100, 0.01)
     rig.hand.emit_cancel(order)
@@ -81,6 +70,7 @@ async def test_a_cancel_sent_with_its_order_ends_it(rig):
     assert rig.hand.story(order) == ["accepted", "canceled"]
 
 
+@on_spot_too
 async def test_an_ioc_takes_what_it_can_and_never_rests(rig):
     misses, hits = (rig.hand.emit_limit_buy(1, PRICE + reach, 0.01, "ioc") for reach in (-100, 100))
     await rig.trade()
@@ -113,7 +103,7 @@ async def test_a_resting_reduce_only_order_expires_with_nothing_left_to_reduce(r
     ]
 
 
-async def test_each_refusal_has_its_reason_and_leaves_nothing_behind(rig, request):
+async def test_each_refusal_has_its_reason_and_leaves_nothing_behind(rig):
     hand = rig.hand
     orders = {
         "post_only_would_cross": hand.emit_limit_buy(1, PRICE + 100, 0.01, "post_only"),
@@ -126,8 +116,7 @@ async def test_each_refusal_has_its_reason_and_leaves_nothing_behind(rig, reques
     }
     await rig.trade()
     # The fallback knows no venue's error codes, so it names only what is refused on our side.
-    is_fallback = request.node.callspec.params["rig"] == "unified"
-    named = ("tick_size", "lot_size", "max_position") if is_fallback else orders
+    named = ("tick_size", "lot_size", "max_position") if is_fallback(rig) else orders
     assert {why: hand.story(order) for why, order in orders.items()} == {
         why: [f"rejected: {why if why in named else 'venue_refused'}"] for why in orders
     }
@@ -162,8 +151,3 @@ async def test_a_stop_can_be_cancelled_refused_or_find_nothing_to_reduce(rig):
         ["accepted", "expired: reduce_only"],
     ]
     assert (hand.open_orders(), rig.position()) == ([], 0)
-
-
-def skip_unless_it_has_stops(rig):
-    if (gateway := getattr(rig.inner, "gateway", None)) and not gateway.capabilities.stop_triggers:
-        pytest.skip("the fallback has no stops, and tests/service/live/test_stops.py sees that it says so")

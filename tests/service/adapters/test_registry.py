@@ -24,7 +24,7 @@ def test_no_other_part_of_the_service_names_a_venue():
         str(path.relative_to(SERVICE))
         for path in SERVICE.rglob("*.py")
         for venue in re.findall("binance|bybit|okx|deribit", path.read_text().lower())
-        if path.parent.name != venue
+        if venue not in path.relative_to(SERVICE).parts
     }
     assert naming == {"adapters/registry.py", "config.py"}  # the config has a default preset
 

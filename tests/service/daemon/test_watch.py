@@ -193,7 +193,7 @@ async def test_a_halted_live_run_flattens_past_a_webhook_that_hangs(tmp_path, mo
         await until(lambda: heard)
         exchange.inject("request_lost")  # so the first try comes to nothing
         node.broker.connection.reconciler._timing = type(node.broker.timing)(lag_s=0.0)
-        monkeypatch.setattr(type(node.broker.gateway), "receive_window_s", 0.0)
+        monkeypatch.setattr(type(node.broker.gateway), "receive_window_s", lambda gateway, order: 0.0)
         node.controller.flatten()
         await until(lambda: len(exchange.orders) == 3)
         exchange.step()

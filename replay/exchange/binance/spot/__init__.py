@@ -1,0 +1,1 @@
+"""The protocol of Binance spot."""
