@@ -26,7 +26,7 @@ test: lint engine
 	$(BIN)/tapewise gate --live
 
 campaign: setup
-	PYTHONPATH=tests $(BIN)/python -m campaign --seeds 200
+	PYTHONPATH=tests $(BIN)/python -m campaign --seeds 1000
 
 # Others' clients against `serve`, in a network namespace that has only loopback.
 clients: $(VENV)/.base-$(INPUTS) build/clients/.ready

@@ -70,8 +70,9 @@ class LocalExchange:
         parts = app, self._site, self.faults
         if self._core.is_spot:
             self._gateways = [mount_binance_spot(*parts)]
-        else:  # OKX first, as Binance's streams take any path under /ws
-            self._gateways = [mount_okx(*parts), mount_binance(*parts, listen_key_ttl_s), mount_bybit(*parts)]
+        else:
+            okx = mount_okx(*parts)  # first, as Binance's streams take any path under /ws
+            self._gateways = [mount_binance(*parts, listen_key_ttl_s), mount_bybit(*parts), okx]
         self._control = Control(self._site, self.faults, tape)
         self._control.mount(app)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.05, auto_decompress=False)

@@ -40,7 +40,7 @@ def new_client(
         hint = f"did you mean {near[0]!r}?" if near else f"use a ccxt.pro id, such as {examples}"
         raise InputError(f"unknown exchange {exchange!r}: {hint}")
     client = _subclass(getattr(ccxt.pro, exchange), exchange)(_DEFAULTS | dict(config or {}))
-    if adapter_for(exchange, is_spot).capabilities.is_spot:
+    if client.has.get("spot") and adapter_for(exchange, is_spot).capabilities.is_spot:
         client.choose_spot()
     if hostname:
         if "{hostname}" not in str(client.urls["api"]):
@@ -79,7 +79,8 @@ def point_at(client: Any, url: str) -> Any:
 
 def with_markets_of(exchange: Any, symbols: Iterable[str | None]) -> Any:
     """A caller's own object, told whether these names are of spot markets."""
-    if isinstance(exchange, ccxt.async_support.Exchange) and means_spot(exchange.id, symbols):
+    is_client = isinstance(exchange, ccxt.async_support.Exchange)
+    if is_client and exchange.has.get("spot") and means_spot(exchange.id, symbols):
         adopt(exchange).choose_spot()
     return exchange
 
@@ -87,10 +88,7 @@ def with_markets_of(exchange: Any, symbols: Iterable[str | None]) -> Any:
 def gateway_for(exchange: Any, allow_untested: bool, limiter: RateLimiter | None = None) -> Gateway:
     gateway = keyless_gateway_for(exchange, allow_untested, limiter)
     if not exchange.check_required_credentials(False):
-        raise InputError(
-            f"the {exchange.id} object lacks its API key, secret or password. "
-            "A command reads the password, or passphrase, from TAPEWISE_API_PASSWORD"
-        )
+        raise InputError(f"the {exchange.id} object lacks its API key, secret or password")
     return gateway
 
 
@@ -102,9 +100,9 @@ def keyless_gateway_for(exchange: Any, allow_untested: bool, limiter: RateLimite
     client = adopt(exchange)
     adapter = adapter_for(client.id, client.is_spot)
     if not (adapter.capabilities.is_tested or allow_untested):
-        kind = "spot" if client.is_spot else "perpetuals"
+        kind = "spot " if client.is_spot else "perpetuals " * (client.id in tested_venues())
         raise InputError(
-            f"trading {kind} on {client.id} is untested; perpetuals, named as BTC/USDT:USDT, are tested on "
+            f"trading {kind}on {client.id} is untested; perpetuals, named as BTC/USDT:USDT, are tested on "
             f"{', '.join(tested_venues(False))}, and spot on {', '.join(tested_venues(True))}. "
             "To trade there all the same, set allow_untested"
         )

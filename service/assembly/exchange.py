@@ -39,7 +39,7 @@ def live_run(config: RunConfig, bundle: Bundle | None) -> Run:
     check_live_limits(config.limits)
     setup, bus = ExchangeSetup(config, bundle), EventBus(config.max_queue_events)
     client, stack = setup.new_client(), setup.new_stack()
-    gateway = gateway_for(setup.new_client(**read_keys()), setup.exchange.allow_untested)
+    gateway = gateway_for(setup.new_client(**read_keys(client.needs_password)), setup.exchange.allow_untested)
     # The venue counts by address, so its budget and its pauses are for the feed's calls too.
     feed = setup.new_feed(client, gateway.rest.limiter)
     registry = register(SymbolRegistry(), setup.named_instruments, setup.exchange.name)

@@ -101,12 +101,12 @@ def _subject_of(config: RunConfig, is_live: bool, accept: int | None) -> Subject
     if bundle:
         manifest_of(bundle).check_live()
     setup, keys, no_keys = ExchangeSetup(config, bundle), {}, None
+    feed_client = setup.new_client()
     try:
-        keys = read_keys()
+        keys = read_keys(feed_client.needs_password)
     except InputError as error:
         no_keys = str(error)
     gateway = keyless_gateway_for(setup.new_client(**keys), setup.exchange.allow_untested)
-    feed_client = setup.new_client()
     feed = setup.new_feed(feed_client, gateway.rest.limiter)
     return Subject(setup, gateway, feed_client, feed, is_live, accept, no_keys)
 

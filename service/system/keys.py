@@ -12,7 +12,7 @@ _VARIABLES = {
 }
 
 
-def read_keys() -> dict[str, str]:
+def read_keys(needs_password: bool = False) -> dict[str, str]:
     """Under ccxt's names. No message repeats a value, since a misplaced one may be a secret."""
     keys = {name: value for name, variable in _VARIABLES.items() if (value := read_secret(variable))}
     if not {"apiKey", "secret"} <= keys.keys():
@@ -20,6 +20,8 @@ def read_keys() -> dict[str, str]:
             "live trading needs keys: set TAPEWISE_API_KEY and TAPEWISE_API_SECRET, "
             "or name their files in TAPEWISE_API_KEY_FILE and TAPEWISE_API_SECRET_FILE"
         )
+    if needs_password and "password" not in keys:
+        raise InputError("this exchange's keys have a passphrase: set TAPEWISE_API_PASSWORD")
     if not (keys["apiKey"].isascii() and keys["apiKey"].isprintable()):
         raise InputError("the API key must be one line of plain text")
     return keys

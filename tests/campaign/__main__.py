@@ -1,4 +1,4 @@
-"""PYTHONPATH=tests python -m campaign --seeds 200"""
+"""PYTHONPATH=tests python -m campaign --seeds 1000"""
 
 import argparse
 import asyncio
@@ -30,7 +30,7 @@ async def run_all(seeds, at_once, folder):
 
 def main():
     parser = argparse.ArgumentParser(description="Seeded faults and SIGKILLs against a live run.")
-    parser.add_argument("--seeds", type=int, default=200)
+    parser.add_argument("--seeds", type=int, default=1_000)
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--at-once", type=int, default=10)
     options = parser.parse_args()

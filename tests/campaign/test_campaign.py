@@ -11,6 +11,7 @@ async def test_journal_and_venue_agree_after_faults_and_kills(tmp_path):
     counts = sum((outcome.counts for outcome in outcomes), Counter())
     assert counts["orders"] >= 4
     assert counts["faults"] > 0
+    assert counts["stops"] > 0
 
 
 async def test_a_kill_at_each_point_between_intent_and_commit_loses_nothing(tmp_path):

@@ -12,7 +12,8 @@ import numpy as np
 from tapewise.rl_env import ActionDecoder, ObservationBuilder, make_rl_policy
 from tapewise.service.adapters.base.rest import OutcomeUnknown
 from tapewise.service.adapters.binance.gateway import BinanceGateway
-from tapewise.service.adapters.bybit.gateway import BybitGateway
+from tapewise.service.adapters.okx import gateway as okx
+from tapewise.service.adapters.registry import adapter_for
 from tapewise.service.assembly.modes import plan_run
 from tapewise.service.config import RunConfig
 from tapewise.service.daemon import run_daemon
@@ -20,21 +21,28 @@ from tapewise.service.execution.live.timing import Timing
 from tapewise.service.persistence.journal import Journal
 from tapewise.service.persistence.records import Execution, OrderRecord
 
-from support.exchange import KEY, SECRET
+from support.exchange import KEY, PASSWORD, SECRET, SPOT
 
 # The policy would go to 0.03 BTC and 0.6 ETH, so the limits are what holds it back.
 LIMITS = {
-    "max_position": {"BTC/USDT:USDT": 0.02, "ETH/USDT:USDT": 0.4},
+    "max_position": {"BTC": 0.02, "ETH": 0.4},
     "max_order_notional": 1_800,
     "max_orders_per_minute": 60,
     "max_daily_loss": 5_000,
     "max_data_age_seconds": 2,
 }
+STOP_LOSS_PCT = 0.02  # so close that many stops fire
 _POLICY_POSITIONS = {1: 0.03, 2: 0.6}
 # The local exchange hides an order for a second, and a request may arrive at the end of its window.
 TIMING = Timing(reconcile_s=0.5, retry_s=0.1, lag_s=1.2, upkeep_s=1, max_backoff_s=0.3, stop_s=120)
 RECEIVE_WINDOW_MS, TIMEOUT_MS = 1_000, 1_500
 KILL_POINTS = ("after intent", "before reply", "before fill commit", "after fill commit")
+
+
+def limits_on(venue, has_stops):
+    quote = "/USDT" if venue == SPOT else "/USDT:USDT"
+    positions = {coin + quote: most for coin, most in LIMITS["max_position"].items()}
+    return LIMITS | {"max_position": positions} | ({"stop_loss_pct": STOP_LOSS_PCT} if has_stops else {})
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,7 @@ class Life:
     url: str
     folder: str
     rules: dict
+    limits: dict
     kill_point: str | None = None
     kill_at: int = 1
     resends_blindly: bool = False
@@ -83,13 +92,13 @@ def scrambler(symbols, seed, rules):
 def live(life):
     with open(os.path.join(life.folder, "log"), "a") as log:
         os.dup2(log.fileno(), sys.stderr.fileno())
-    os.environ.update(TAPEWISE_API_KEY=KEY, TAPEWISE_API_SECRET=SECRET)
+    os.environ.update(TAPEWISE_API_KEY=KEY, TAPEWISE_API_SECRET=SECRET, TAPEWISE_API_PASSWORD=PASSWORD)
     config = RunConfig(
-        exchange={"name": life.venue, "url": life.url, "symbols": list(LIMITS["max_position"])},
+        exchange={"name": life.venue, "url": life.url, "symbols": list(life.limits["max_position"])},
         strategy=f"{__name__}:scrambler",
         params={"seed": life.seed, "rules": life.rules},
         state=os.path.join(life.folder, "state"),
-        limits=LIMITS,
+        limits=life.limits,
     )
     run = plan_run(config, is_live=True)
     run.broker.timing = replace(TIMING, dead_man_s=life.dead_man_s)
@@ -104,6 +113,7 @@ def live(life):
 def hasten(client):
     client.options["recvWindow"], client.timeout, client.timeout_on_exit = RECEIVE_WINDOW_MS, TIMEOUT_MS, 0
     client.verify = False  # there is no TLS on loopback, and loading certificates is slow
+    okx._STOP_WINDOW_S = TIMEOUT_MS / 1_000  # no request is later than that here
 
 
 def _arm_kill(life):
@@ -124,17 +134,17 @@ def _arm_kill(life):
         return was_saved
 
     def deadly(place):
-        async def place_then_die(gateway, order):
+        async def place_then_die(gateway, *orders):
             try:
-                return await place(gateway, order)
+                return await place(gateway, *orders)
             finally:
                 reach("before reply")
 
         return place_then_die
 
     Journal.save = deadly_save
-    for gateway in (BinanceGateway, BybitGateway):
-        gateway.place = deadly(gateway.place)
+    gateway = adapter_for(life.venue).gateway
+    gateway.place, gateway.replace = deadly(gateway.place), deadly(gateway.replace)
 
 
 def _plant_blind_resend():

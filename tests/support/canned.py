@@ -46,10 +46,14 @@ class Heard:
 
     def __init__(self):
         self.is_connected, self.news, self.wallets, self.warnings = False, [], [], []
+        self.unread = 0
         self.on_news, self.on_income = self.news.append, self.wallets.append
 
     def on_connected(self):
         self.is_connected = True
+
+    def on_unread_news(self):
+        self.unread += 1
 
     def on_warning(self, event, text):
         self.warnings.append((event, text))
@@ -71,14 +75,17 @@ class CannedVenue:
         return heard
 
     @asynccontextmanager
-    async def feed(self, *market_ids):
+    async def feed(self, *market_ids, contract_size=1):
         """A feed's reader, subscribed to nothing."""
         self.announced, client = [], self.gateway.exchange
         self.intake = FeedIntake()
         self.intake.funding_announced.subscribe(
             lambda _, ts_ns, rate: self.announced.append((ts_ns // MS_NS, rate))
         )
-        channels = [Channel(self.intake, 1, {"symbol": name, "id": name}) for name in market_ids]
+        channels = [
+            Channel(self.intake, 1, {"symbol": name, "id": name, "contractSize": contract_size})
+            for name in market_ids
+        ]
         reader = adapter_for(client.id).reader(client, channels, [], None, new_limiter(client))
         async with asyncio.TaskGroup() as reader._tasks:
             await reader._subscribe()

@@ -13,12 +13,12 @@ from tapewise.service.config import RunConfig
 from tapewise.service.node import Node
 
 from support.cli import json_of
-from support.exchange import KEY, SECRET, until
+from support.exchange import KEY, PASSWORD, SECRET, until
 from support.forks import running
 from support.live import PATIENT
 
 TOKEN = "a-made-up-token"
-KEYS = {"TAPEWISE_API_KEY": KEY, "TAPEWISE_API_SECRET": SECRET}
+KEYS = {"TAPEWISE_API_KEY": KEY, "TAPEWISE_API_SECRET": SECRET, "TAPEWISE_API_PASSWORD": PASSWORD}
 
 
 def eventually(find, patience_s=120):

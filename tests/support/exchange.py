@@ -15,6 +15,7 @@ from support.markets import trades
 
 KEY, SECRET, PASSWORD = "test-key", "test-secret", "test-password"
 VENUES = tuple(tested_venues(is_spot=False))
+COIN_VENUES = "binanceusdm", "bybit"  # their sizes are in coins, and they take RSA keys
 SPOT, ALL_VENUES = "binance", tuple(tested_venues())
 PRESETS = {venue: adapter_for(venue).capabilities.preset for venue in ALL_VENUES}
 BTC = "BTC/USDT:USDT"
@@ -22,6 +23,11 @@ BTC = "BTC/USDT:USDT"
 
 def btc_on(venue):
     return "BTC/USDT" if venue == SPOT else BTC
+
+
+def stack_for(venue):
+    """One that the local exchange serves in that venue's protocol. None is its default."""
+    return VenueStack.binance_spot() if venue == SPOT else None
 
 
 def market_on(venue):

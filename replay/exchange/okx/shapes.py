@@ -42,7 +42,7 @@ def refusal_for(reason: Reason, order: ExchangeOrder | None = None) -> Refusal:
         return order_refusal(
             code, f"SL trigger price cannot be {'lower' if order.side == BUY else 'higher'}."
         )
-    return order_refusal(*_REFUSALS[reason])
+    return order_refusal(*_REFUSALS.get(reason, (51006, "The order could not be placed.")))
 
 
 def is_order(order: ExchangeOrder) -> bool:
@@ -103,6 +103,7 @@ def stop_row(order: ExchangeOrder, swap: Swap) -> Json:
         "ordId": "".join(child_ids),
         "ordIdList": child_ids,
         "actualSz": swap.size(order.filled),
+        "failCode": str(refusal_for(order.reason, order).code) if stop_state(order) == "order_failed" else "",
     }
 
 

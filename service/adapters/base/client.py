@@ -41,6 +41,10 @@ class Client(_Exchange):  # type: ignore[misc]
     tap: Callable[[Any, Any], None] | None = None  # gets each socket and message, in place of `parse`
     on_dialled: Callable[[str], None] | None = None
 
+    @property
+    def needs_password(self) -> bool:
+        return bool(self.requiredCredentials.get("password"))
+
     def load_key(self) -> None:
         """Before the first signed request."""
 

@@ -116,7 +116,7 @@ class Reader(ABC):
                 asked = str((self.client.last_response_headers or {}).get("Retry-After", ""))
                 pause_s = min(float(asked) if asked.isdecimal() else _RETRY_S * 2**attempt, _MAX_PAUSE_S)
                 self._paused_until = time.monotonic() + pause_s
-                if asked.isdecimal() and isinstance(error, ccxt.DDoSProtection | ccxt.RateLimitExceeded):
+                if isinstance(error, ccxt.DDoSProtection | ccxt.RateLimitExceeded):
                     self.limiter.pause(pause_s)  # for the calls that wait there, which would earn a ban
         return None
 

@@ -23,7 +23,7 @@ from tapewise.service.adapters.binance.messages import (
     relay,
     stop_news,
 )
-from tapewise.service.adapters.binance.shared_gateway import FEE_COIN, PAGE, SharedGateway
+from tapewise.service.adapters.binance.shared_gateway import FEE_COIN, PAGE, SharedGateway, answer
 from tapewise.service.persistence.lifecycle import Step
 from tapewise.service.persistence.records import Execution, OrderRecord, OrderStatusReport
 from tapewise.service.system.tasks import until_one_ends
@@ -95,14 +95,14 @@ class BinanceGateway(SharedGateway):
             newOrderRespType="RESULT",
             **terms,
         )
-        return _answer(reply)
+        return answer(reply, order_news)
 
     async def cancel(self, order: OrderRecord) -> OrderStatusReport | None:
         if order.is_stop:  # the reply names no state
             await self.rest.call("fapiPrivateDeleteAlgoOrder", Call.CANCEL, clientAlgoId=order.client_id)
             return None
         which = {"symbol": order.market, "origClientOrderId": order.client_id}
-        return _answer(await self.rest.call("fapiPrivateDeleteOrder", Call.CANCEL, **which))
+        return answer(await self.rest.call("fapiPrivateDeleteOrder", Call.CANCEL, **which), order_news)
 
     async def find(
         self, market: str, client_id: str | None, venue_id: str | None
@@ -212,9 +212,3 @@ class BinanceGateway(SharedGateway):
 
     def _rest_url(self) -> str:
         return str(self.exchange.urls["api"]["fapiPrivate"])
-
-
-def _answer(reply: Any) -> OrderStatusReport:
-    """A NEW in a reply can still end in a rejection, so the stream says when an order is accepted."""
-    news = order_news(reply)
-    return dataclasses.replace(news, step=Step.ACKNOWLEDGE) if reply["status"] == "NEW" else news

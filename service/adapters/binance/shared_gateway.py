@@ -1,13 +1,15 @@
 """What Binance's futures and spot gateways do alike."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from types import MappingProxyType
 from typing import Any, ClassVar
 
 from tapewise.service.adapters.base.gateway import Gateway, KeyRights
 from tapewise.service.adapters.base.limiter import Call
 from tapewise.service.adapters.binance.messages import listed_fill
-from tapewise.service.persistence.records import Execution
+from tapewise.service.persistence.lifecycle import Step
+from tapewise.service.persistence.records import Execution, OrderStatusReport
 from tapewise.service.system.tasks import for_each
 
 PAGE = 1000
@@ -50,3 +52,9 @@ class SharedGateway(Gateway):
         if not isinstance(rows, list):
             raise TypeError(f"{method} gave no list")
         return rows
+
+
+def answer(reply: Any, read: Callable[[Any], OrderStatusReport]) -> OrderStatusReport:
+    """A NEW in a reply can still end in a rejection, so the stream says when an order is accepted."""
+    news = read(reply)
+    return replace(news, step=Step.ACKNOWLEDGE) if reply["status"] == "NEW" else news

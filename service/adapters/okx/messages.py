@@ -20,7 +20,7 @@ _BY_CANCEL_SOURCE = {
     "31": (Step.REJECT, Reason.POST_ONLY_WOULD_CROSS),
 }
 # Any other state is that of a stop which waits, or whose order is under way.
-_STOP_STEPS = {"canceled": Step.CANCEL, "order_failed": Step.EXPIRE}
+_STOP_STEPS = {"canceled": Step.CANCEL, "order_failed": Step.REJECT}
 _FORCED_CATEGORIES = "full_liquidation", "partial_liquidation", "adl", "delivery"
 _FORCED_SUBTYPES = {str(number) for number in (*range(100, 108), 112, 113, *range(125, 129))}
 # By a bill's type. Any other is money that trading did not make: a transfer, a conversion.
@@ -28,7 +28,7 @@ _INCOME_KINDS = {"7": ExecutionKind.CHARGE, "8": ExecutionKind.FUNDING, "10": Ex
 _PART_OF_A_FILL = "2", "3", "5", "9"
 _FILL_EVENTS = "snapshot", "filled"
 
-_BAD_PARAMETERS = 50000, 50002, 50006, 50014, 50015, 50016, 50024, 50036, 50037, 51000, 51003
+_BAD_PARAMETERS = 50000, 50002, 50006, 50014, 50015, 50016, 50024, 51000, 51003
 _OUT_OF_BOUNDS = *range(51004, 51007), *range(51101, 51109), 51116, 51122, 51137, 51138, *range(51201, 51204)
 _SYMBOL_RESTRICTED = 51001, 51002, 51021, 51022, *range(51027, 51031), 51155
 _ACCOUNT_RESTRICTED = 50007, 50009, 50012, *range(50017, 50024), 50027, 51009, 51010, 51024
@@ -59,7 +59,7 @@ CODES = Codes(
     _code_of,
     _REFUSALS,
     bad_key=(50030, 50101, 50105, 50110, 50111, 50113, 50119, 50120, 50123),
-    bad_clock=(50102, 50112),
+    bad_clock=(50036, 50037, 50102, 50112),
     pauses_s={429: 2.0, 50011: 2.0, 50040: 2.0, 50061: 2.0},
 )
 
@@ -101,10 +101,14 @@ def order_news(row: Any, sizes: ContractSizes) -> OrderStatusReport:
 def stop_news(row: Any, sizes: ContractSizes) -> OrderStatusReport:
     market, ts_ns = row["instId"], int(row.get("uTime") or row["cTime"]) * MS_NS
     ids, step = (market, row["algoClOrdId"], row["algoId"]), _STOP_STEPS.get(row["state"], Step.ACCEPT)
+    reason = Reason.NONE
+    if step == Step.REJECT:
+        reason = _REFUSALS.get(int(row.get("failCode") or 0), Reason.VENUE_REFUSED)
+        step = Step.EXPIRE if reason == Reason.REDUCE_ONLY else step  # its position had gone
     terms = _SIDES[row["side"]], units(row["slTriggerPx"]), coins(row["sz"], market, sizes)
     child_id = next(iter(row.get("ordIdList") or ()), row.get("ordId"))
     child_id = None if child_id in ("", "0") else child_id
-    return OrderStatusReport(*ids, step, 0, ts_ns, Reason.NONE, False, *terms, True, child_id)
+    return OrderStatusReport(*ids, step, 0, ts_ns, reason, False, *terms, True, child_id)
 
 
 def listed_fill(row: Any, sizes: ContractSizes) -> Execution:

@@ -1,7 +1,10 @@
 """Any other exchange, through ccxt's unified API. No error code is known here, and nothing is streamed."""
 
 import asyncio
+from collections import deque
 from collections.abc import Collection, Sequence
+from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import ccxt
@@ -74,7 +77,7 @@ class UnifiedGateway(Gateway):
         async def send() -> Any:
             try:
                 return await self.exchange.create_order(*terms)
-            except (ccxt.InsufficientFunds, ccxt.InvalidOrder) as error:
+            except (ccxt.InsufficientFunds, ccxt.InvalidOrder, ccxt.BadRequest) as error:
                 return error
 
         reply = await self.rest.attempt(send, Call.ORDER)
@@ -88,17 +91,15 @@ class UnifiedGateway(Gateway):
         if order.venue_id is None:
             raise Refused("the order has no id yet", Reason.UNKNOWN_ORDER)
         symbol = self._listed[order.market]["symbol"]
+        self._canceled.append(order.venue_id)
         await self.rest.attempt(lambda: self.exchange.cancel_order(order.venue_id, symbol), Call.CANCEL)
 
     async def find(
         self, market: str, client_id: str | None, venue_id: str | None
     ) -> OrderStatusReport | None:
         has, methods = self.exchange.has, ["fetchOpenOrders", "fetchClosedOrders", "fetchCanceledOrders"]
-        if venue_id and has.get("fetchOrder") and market in self._listed:
-            symbol = self._listed[market]["symbol"]
-            return self._news(
-                market, await self.rest.attempt(lambda: self.exchange.fetch_order(venue_id, symbol))
-            )
+        if venue_id and has.get("fetchOrder") and (row := await self._order_by_id(market, venue_id)):
+            return self._news(market, row)
         for method in filter(has.get, ["fetchOrders"] if has.get("fetchOrders") else methods):
             for row in await self._ask(method, market):
                 if row["id"] == venue_id or (client_id and row["clientOrderId"] == client_id):
@@ -158,6 +159,20 @@ class UnifiedGateway(Gateway):
             await asyncio.sleep(min(_POLL_S, upkeep_s))
             listener.on_unread_news()
 
+    @cached_property
+    def _canceled(self) -> deque[str]:
+        """The latest orders that we have asked to cancel."""
+        return deque(maxlen=1_000)
+
+    async def _order_by_id(self, market: str, venue_id: str) -> Any:
+        """None if it is not found so, or if ccxt wants more than an id on this exchange."""
+
+        async def fetch() -> Any:
+            with suppress(ccxt.OrderNotFound, ccxt.ArgumentsRequired, ccxt.NotSupported):
+                return await self.exchange.fetch_order(venue_id, self._listed[market]["symbol"])
+
+        return await self.rest.attempt(fetch) if market in self._listed else None
+
     async def _ask(self, method: str, market: str) -> Any:
         if market not in self._listed:
             raise Refused(f"{market} is not listed")
@@ -172,6 +187,8 @@ class UnifiedGateway(Gateway):
 
     def _news(self, market: str, row: Any) -> OrderStatusReport:
         step, filled = _STEPS.get(row["status"], Step.ACKNOWLEDGE), self._qty(market, row["filled"])
+        if step == Step.CANCEL and row["id"] not in self._canceled:  # how some venues end what cannot stand
+            step = Step.EXPIRE if row["reduceOnly"] else Step.REJECT if row["postOnly"] else step
         reason = Reason.VENUE_REFUSED if step == Step.REJECT else Reason.NONE
         terms = BUY if row["side"] == "buy" else SELL, units(row["price"]), self._qty(market, row["amount"])
         return OrderStatusReport(

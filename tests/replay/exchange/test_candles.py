@@ -11,7 +11,7 @@ from tapewise.replay.exchange.server import LocalExchange
 from tapewise.venue.errors import InputError
 
 from support.candles import DAY, HOUR, MINUTE, MS, START, bars_of, random_tape
-from support.exchange import BTC, VENUES, btc_tape, local_exchange
+from support.exchange import BTC, COIN_VENUES, btc_tape, local_exchange
 from support.markets import SECOND, T0
 
 TAPE = random_tape((20 * DAY, 4_000), (DAY, 0), (HOUR, 6_000))
@@ -23,7 +23,7 @@ def in_units(rows):
     return [[row[0] * MS, *(round(each * 1e8) for each in row[1:])] for row in rows]
 
 
-@pytest.mark.parametrize("venue", VENUES)
+@pytest.mark.parametrize("venue", COIN_VENUES)
 async def test_every_interval_equals_the_resampled_history_and_played_rows(venue):
     async with local_exchange(TAPE, venue, history_ns=15 * DAY) as (exchange, client):
         last_ns = exchange.step(5_500)["ts_ns"][-1]
@@ -33,7 +33,7 @@ async def test_every_interval_equals_the_resampled_history_and_played_rows(venue
             assert in_units(await client.fetch_ohlcv(BTC, name, limit=1_000)) == expected[-1_000:], name
 
 
-@pytest.mark.parametrize("venue", VENUES)
+@pytest.mark.parametrize("venue", COIN_VENUES)
 async def test_a_start_an_end_and_a_limit(venue):
     async with local_exchange(TAPE, venue, history_ns=21 * DAY) as (_, client):
         hours = bars_of(TAPE.trades, HOUR).tolist()

@@ -11,13 +11,13 @@ import pytest
 
 from tapewise.replay.exchange import sockets
 
-from support.exchange import BTC, VENUES, btc_tape, client_of, local_exchange, until, watching
+from support.exchange import BTC, COIN_VENUES, btc_tape, client_of, local_exchange, until, watching
 from support.markets import SECOND
 
 HOUR = 3_600 * SECOND
 
 
-@pytest.fixture(params=VENUES)
+@pytest.fixture(params=COIN_VENUES)
 async def served(request):
     async with local_exchange(venue=request.param) as (exchange, client):
         exchange.step()
@@ -76,7 +76,7 @@ async def test_a_delisting_settles_at_the_mark_and_may_forget_the_name(served):
         await client.fetch_open_orders(BTC)
 
 
-@pytest.mark.parametrize("venue", VENUES)
+@pytest.mark.parametrize("venue", COIN_VENUES)
 async def test_a_shorter_funding_interval_is_stated_and_paid(venue):
     async with local_exchange(btc_tape(gap=HOUR // 4), venue) as (exchange, client):
         exchange.step()

@@ -8,10 +8,10 @@ import pytest
 from tapewise.replay.exchange.faults import FAULTS
 from tapewise.venue.errors import InputError
 
-from support.exchange import BTC, VENUES, local_exchange, until, watching
+from support.exchange import BTC, COIN_VENUES, local_exchange, until, watching
 
 
-@pytest.fixture(params=VENUES)
+@pytest.fixture(params=COIN_VENUES)
 async def served(request):
     async with local_exchange(venue=request.param) as (exchange, client):
         exchange.step()

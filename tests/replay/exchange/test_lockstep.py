@@ -9,7 +9,7 @@ import tapewise as tw
 from tapewise.venue.engine.calls import dispatch_event
 from tapewise.venue.messages import Event
 
-from support.exchange import BTC, VENUES, btc_tape, local_exchange, watching
+from support.exchange import BTC, COIN_VENUES, btc_tape, local_exchange, watching
 from support.markets import stack
 
 
@@ -57,7 +57,7 @@ async def test_random_orders_get_the_fills_of_the_venue_driven_by_hand(venue, bo
     assert exchange.balances()["USDT"] == by_hand.account().equity()
 
 
-@pytest.mark.parametrize("venue", VENUES)
+@pytest.mark.parametrize("venue", COIN_VENUES)
 async def test_an_order_whose_fate_hangs_on_unreleased_rows_is_acknowledged_then_refused_on_the_stream(venue):
     tape = btc_tape([50_000, 49_000, 49_000, 49_000], gap=3_000_000)
     async with local_exchange(tape, venue) as (exchange, client):

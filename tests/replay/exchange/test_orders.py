@@ -1,14 +1,14 @@
-"""Unmodified ccxt clients trade on both protocols."""
+"""Unmodified ccxt clients trade on the protocols of Binance USD-M and Bybit."""
 
 import asyncio
 
 import ccxt
 import pytest
 
-from support.exchange import BTC, VENUES, btc_tape, local_exchange, until, watching
+from support.exchange import BTC, COIN_VENUES, btc_tape, local_exchange, until, watching
 from support.markets import stack
 
-pytestmark = pytest.mark.parametrize("venue", VENUES)
+pytestmark = pytest.mark.parametrize("venue", COIN_VENUES)
 WEEK_MS = 7 * 86_400_000
 
 
@@ -88,7 +88,7 @@ async def test_refusals_carry_the_venues_codes_and_leave_no_order(venue):
         ):
             with pytest.raises(error, match=code(venue, *codes)):
                 await client.create_order(BTC, "limit", "buy", qty, price, params)
-        with pytest.raises(ccxt.ExchangeError, match="triggerPrice"):
+        with pytest.raises(ccxt.ExchangeError, match=r"(?i)only stop.market"):
             await client.create_order(BTC, "limit", "buy", 0.01, 49_000, {"stopLossPrice": 51_000})
         assert await client.fetch_open_orders(BTC) == await client.fetch_closed_orders(BTC) == []
         assert [order.state for order in exchange.orders] == ["rejected"] * 3

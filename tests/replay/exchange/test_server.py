@@ -19,7 +19,17 @@ from tapewise.replay.exchange.server import LocalExchange
 from tapewise.service.adapters.clients import new_client
 from tapewise.venue.errors import InputError, RunError
 
-from support.exchange import BTC, KEY, VENUES, btc_tape, client_of, local_exchange, until, watching
+from support.exchange import (
+    ALL_VENUES,
+    BTC,
+    COIN_VENUES,
+    KEY,
+    btc_tape,
+    client_of,
+    local_exchange,
+    until,
+    watching,
+)
 from support.markets import SECOND, T0, trades
 
 
@@ -29,7 +39,7 @@ async def http():
         yield session
 
 
-@pytest.mark.parametrize("venue", VENUES)
+@pytest.mark.parametrize("venue", COIN_VENUES)
 @pytest.mark.parametrize("wrong", ["apiKey", "secret"])
 async def test_a_wrong_key_or_secret_places_nothing(venue, wrong):
     async with local_exchange(venue=venue) as (exchange, client):
@@ -50,7 +60,7 @@ def rsa_pair():
     return private.decode(), public.decode()
 
 
-@pytest.mark.parametrize("venue", VENUES)
+@pytest.mark.parametrize("venue", COIN_VENUES)
 async def test_a_public_key_admits_only_its_own_rsa_signatures(venue):
     (private, public), (other, _) = rsa_pair(), rsa_pair()
     async with (
@@ -65,7 +75,7 @@ async def test_a_public_key_admits_only_its_own_rsa_signatures(venue):
         assert len(exchange.orders) == 1
 
 
-@pytest.mark.parametrize("venue", VENUES)
+@pytest.mark.parametrize("venue", COIN_VENUES)
 async def test_a_restarted_server_repeats_no_order_or_fill_id(venue):
     trades = []
     for _ in range(2):
@@ -91,9 +101,9 @@ async def test_both_protocols_trade_one_account_and_a_lone_symbol_is_btc():
         assert (position["side"], position["contracts"]) == ("short", 0.5)
 
 
-@pytest.mark.parametrize("exchange_id", [*VENUES, "okx"])
+@pytest.mark.parametrize("exchange_id", [*ALL_VENUES, "kraken"])
 async def test_a_pointed_client_keeps_no_other_address(exchange_id):
-    client = new_client(exchange_id, url="http://127.0.0.1:1", demo=exchange_id != "okx")
+    client = new_client(exchange_id, url="http://127.0.0.1:1", demo=exchange_id != "kraken")
     addresses = [part.split("/")[0] for part in json.dumps(client.urls).split("://")[1:]]
     assert {address.split('"')[0] for address in addresses} == {"127.0.0.1:1"}
     async with local_exchange() as (other, _):
@@ -147,7 +157,7 @@ async def test_a_stream_on_binances_wrong_path_is_acknowledged_and_silent(http):
         assert [(await socket.receive_json())["e"] for _ in range(2)] == ["trade", "trade"]
 
 
-@pytest.mark.parametrize("venue", VENUES)
+@pytest.mark.parametrize("venue", COIN_VENUES)
 async def test_ccxts_own_book_follows_the_tape(venue):
     async with local_exchange(tw.synthesize(trades=200, seed=1, book=True), venue) as (exchange, client):
         exchange.step(20)

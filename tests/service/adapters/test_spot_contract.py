@@ -44,10 +44,10 @@ async def test_a_resting_order_fills_as_a_maker_at_its_own_price(rig, tif):
 
 async def test_a_cancel_ends_the_rest_of_a_partly_filled_order(rig):
     await rig.trade(qty=0.001)
-    order = rig.hand.emit_limit_buy(1, PRICE - 10, 0.15)
+    order = rig.hand.emit_limit_buy(1, PRICE - 10, 3)
     await rig.trade(qty=0.001)
     while not rig.hand.ctx.position:  # until the queue ahead is gone
-        await rig.trade(PRICE - 10, 0.1, is_buy=False)
+        await rig.trade(PRICE - 10, 2.5, is_buy=False)
     rig.hand.emit_cancel_all()
     await rig.trade()
     assert rig.hand.story(order) == ["accepted", "partially_filled", "canceled"]
@@ -80,7 +80,7 @@ async def test_a_stop_waits_for_its_price_and_ties_up_its_coins(rig):
     await rig.trade()
     stop, second = hand.emit_stop_sell(1, PRICE - 100, 0.01), hand.emit_market_sell(1, 0.01)
     await rig.trade(PRICE - 99.9)
-    await rig.trade(PRICE - 150)
+    await rig.trade(PRICE - 150, is_buy=False)
     assert [hand.story(order) for order in (late, stop, second)] == [
         ["rejected: would_trigger"],
         ["accepted", "filled"],

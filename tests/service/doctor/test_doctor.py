@@ -14,7 +14,19 @@ from tapewise.service.doctor import examination, streams, trial_order
 from support import forks
 from support.bundles import flow_follower
 from support.daemon import KEYS
-from support.exchange import BTC, KEY, SECRET, VENUES, btc_tape, client_of, until
+from support.exchange import (
+    BTC,
+    KEY,
+    PASSWORD,
+    SECRET,
+    SPOT,
+    VENUES,
+    btc_on,
+    btc_tape,
+    client_of,
+    market_on,
+    until,
+)
 from support.live import Stage, venue_stack
 
 GOOD = "--state", "state", "--port", "0", "--limit", "max_position=0.05", "--limit", "max_daily_loss=50"
@@ -22,7 +34,17 @@ GOOD = "--state", "state", "--port", "0", "--limit", "max_position=0.05", "--lim
 
 class Clinic(Stage):
     def flags(self, *flags, base=("--strategy", "hold", *GOOD)):
-        return "doctor", "--exchange", self.venue, "--url", self.exchange.url, "--symbol", BTC, *base, *flags
+        return (
+            "doctor",
+            "--exchange",
+            self.venue,
+            "--url",
+            self.exchange.url,
+            "--symbol",
+            btc_on(self.venue),
+            *base,
+            *flags,
+        )
 
     async def run(self, *flags, env=KEYS, **options):
         flags = self.flags(*flags, **options)
@@ -47,15 +69,18 @@ class Clinic(Stage):
 @pytest.fixture(params=VENUES)
 async def clinic(request, tmp_path):
     keys, tape = {"api_key": KEY, "api_secret": SECRET}, btc_tape([50_000] * 10_000)
-    async with LocalExchange(tape, venue_stack(request.param), **keys) as exchange:
+    rules = {"min_notional": {}} if request.param == "okx" else {}  # it has none
+    async with LocalExchange(tape, venue_stack(request.param, **rules), **keys) as exchange:
         exchange.step()
         exchange.play(speed=20)
         yield Clinic(exchange, request.param, tmp_path / "state")
 
 
 on_binance = pytest.mark.parametrize("clinic", ["binanceusdm"], indirect=True)
+on_spot_too = pytest.mark.parametrize("clinic", [*VENUES, SPOT], indirect=True)
 
 
+@on_spot_too
 async def test_a_good_day_passes_and_changes_nothing(clinic):
     assert await clinic.wrong("--live") == {}
     assert list(clinic.checks) == [
@@ -65,19 +90,23 @@ async def test_a_good_day_passes_and_changes_nothing(clinic):
     assert (clinic.exchange.orders, list(clinic.folder.parent.iterdir())) == ([], [])
 
 
+@on_spot_too
 async def test_the_test_order_is_one_order_that_is_cancelled_and_the_capture_has_no_secret(clinic):
     assert await clinic.wrong("--test-order", "--capture", "replies.json") == {}
-    assert "a bid for 0.002 BTCUSDT at 45000" in clinic.checks["test_order"]["detail"]
+    assert (
+        f"a bid for {0.001 if clinic.venue == 'okx' else 0.002} {market_on(clinic.venue)} at 45000"
+        in clinic.checks["test_order"]["detail"]
+    )
     status = clinic.exchange.status()
     assert (status["orders"], status["open_orders"], status["fills"]) == (1, 0, 0)
     text = (clinic.folder.parent / "replies.json").read_text()
     replies = json.loads(text)["replies"]
     assert sum(reply["request"] == "account stream" for reply in replies) >= 2
-    assert not any(word in text for word in (KEY, SECRET, "signature=", "127.0.0.1"))
-    private = {"binanceusdm": ["listenKey"], "bybit": ["id", "userID", "apiKey", "ips"]}[clinic.venue]
-    bodies = [
-        reply["body"].get("result", reply["body"]) for reply in replies if isinstance(reply["body"], dict)
-    ]
+    assert not any(word in text for word in (KEY, SECRET, PASSWORD, "signature=", "127.0.0.1"))
+    private = {"binanceusdm": ["listenKey"], "bybit": ["id", "userID", "apiKey", "ips"], "okx": ["uid", "ip"]}
+    private = private.get(clinic.venue, ["uid"])
+    bodies = [reply["body"] for reply in replies if isinstance(reply["body"], dict)]
+    bodies = [inner for body in bodies for inner in body.get("data") or [body.get("result", body)]]
     holder = next(body for body in bodies if private[-1] in body)
     assert {holder[name] for name in private} == {"<removed>"}
 
@@ -86,13 +115,18 @@ async def test_the_test_order_is_one_order_that_is_cancelled_and_the_capture_has
     ("condition", "options", "check", "words"),
     [
         ("blocked_country", {}, "address", "failed: .* does not serve the country"),
-        ("clock_drift", {"seconds": 30}, "clock", r"warning: this machine is (29|30)\.\d+ s behind"),
+        ("clock_drift", {"seconds": 40}, "clock", r"warning: this machine is (39|40)\.\d+ s behind"),
         ("delisting", {}, "symbols", "failed: .*(not trading|lists no|came back empty)"),
         ("key_rights", {"trade": False}, "key_rights", "failed: the key may not trade"),
         ("key_rights", {"withdraw": True}, "key_rights", "warning: the key may withdraw"),
         ("hedge_mode", {}, "account", "failed: .* hedge mode"),
-        ("account_kind", {"kind": "credits"}, "account", "failed: .*(BNFCR|holds USDC but no USDT)"),
-        ("foreign_order", {}, "account", "warning: there are open orders in BTCUSDT"),
+        (
+            "account_kind",
+            {"kind": "credits"},
+            "account",
+            "failed: .*(BNFCR|holds USDC but no USDT|futures mode)",
+        ),
+        ("foreign_order", {}, "account", "warning: there are open orders in BTC-?USDT"),
         ("private_down", {"seconds": 600}, "account_stream", "failed: .* websockets"),
     ],
 )
@@ -103,6 +137,7 @@ async def test_each_fault_shows_in_its_own_check_alone(clinic, condition, option
     assert re.match(words, wrong[check]), wrong
 
 
+@on_spot_too
 async def test_a_wrong_or_missing_key_leaves_the_public_checks(clinic):
     wrong = await clinic.wrong("--test-order", env=KEYS | {"TAPEWISE_API_SECRET": "another-secret"})
     assert list(wrong) == ["key"]
@@ -110,6 +145,9 @@ async def test_a_wrong_or_missing_key_leaves_the_public_checks(clinic):
     assert (clinic.checks["market_stream"]["status"], clinic.exchange.orders) == ("ok", [])
     assert clinic.checks["test_order"]["remedy"] == "Fix the key first"
     assert "Set TAPEWISE_API_KEY" in (await clinic.wrong(env={}))["key"]
+    if clinic.venue == "okx":
+        wrong = await clinic.wrong(env=KEYS | {"TAPEWISE_API_PASSWORD": ""})
+        assert "Set TAPEWISE_API_PASSWORD" in wrong["key"]
 
 
 @on_binance
@@ -121,7 +159,7 @@ async def test_a_bundle_is_held_against_the_rules_the_leverage_and_the_limits(cl
     async with client_of(clinic.exchange) as client:
         await client.set_leverage(5, BTC)
     wrong = await clinic.wrong("--limit", "max_position=0.002", base=base)
-    assert "BTCUSDT has 5x, but the bundle was trained with 20x" in wrong["leverage"]
+    assert "5x on cross margin for BTCUSDT, but the bundle was trained with 20x" in wrong["leverage"]
     assert "warning: max_position is below the policy's largest position" in wrong["limits"]
     clinic.exchange.inject("rules", tick_size=0.5)
     assert "failed: the bundle does not fit: tick size 0.5" in (await clinic.wrong(base=base))["rules"]
@@ -206,6 +244,6 @@ async def test_silent_streams_fail(clinic, monkeypatch):
     run, found = examination._subject_of(config, False, None), {}
     await examination._run_checks(run, (*examination._CHECKS, examination._TEST_ORDER), found.__setitem__)
     assert [name for name in found if found[name].status == "failed"] == ["market_stream", "test_order"]
-    assert "no price of BTCUSDT came" in found["market_stream"].detail
+    assert f"no price of {market_on(clinic.venue)} came" in found["market_stream"].detail
     assert "the account's stream did not say so" in found["test_order"].detail
     assert clinic.exchange.status()["open_orders"] == 0

@@ -19,23 +19,23 @@ from tapewise.service.engine.bus import Batch, EventQueue
 from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.events import FUNDING, Kind
 
-from support.exchange import BTC, VENUES, btc_tape, client_of, until
+from support.exchange import ALL_VENUES, BTC, VENUES, btc_on, btc_tape, client_of, stack_for, until
 from support.markets import SECOND, T0
 
 # "other" is Bybit's client under another name, which makes the feed use ccxt's unified API.
-EVERY_READER = (*VENUES, "other")
+EVERY_READER = (*ALL_VENUES, "other")
 FIELDS = ["ts_ns", "symbol_id", "price", "qty", "side"]
 
 
 @asynccontextmanager
-async def fed(venue, tape=None, symbols=(BTC,), before=lambda exchange: None, announced=None, **options):
+async def fed(venue, tape=None, symbols=None, before=lambda exchange: None, announced=None, **options):
     tape = tape or tw.synthesize(trades=3_000, seed=1)
     async with (
-        LocalExchange(tape) as exchange,
+        LocalExchange(tape, stack_for(venue)) as exchange,
         client_of(exchange, venue.replace("other", "bybit"), id=venue) as client,
     ):
         before(exchange)
-        feed = Feed(client, dict(enumerate(symbols, 1)), **{"mark": False} | options)
+        feed = Feed(client, dict(enumerate(symbols or [btc_on(venue)], 1)), **{"mark": False} | options)
         if announced is not None:
             feed.funding_announced.subscribe(lambda *row: announced.append(row))
         async with feed:
@@ -191,7 +191,7 @@ async def test_books_match_the_tapes_after_a_late_start_and_a_hole(venue):
     def before(exchange):
         released.append(exchange.step(100))
 
-    async with fed(venue, tape, (BTC, "ETHUSDT"), before, book=True) as (exchange, feed):
+    async with fed(venue, tape, (btc_on(venue), "ETHUSDT"), before, book=True) as (exchange, feed):
         await until(matches)
         released.append(exchange.step(300))
         await until(matches)
@@ -255,7 +255,7 @@ async def test_it_gives_up_at_the_start_if_no_socket_opens(monkeypatch):
         await fed("bybit", before=lambda exchange: exchange.inject("public_down", seconds=600)).__aenter__()
 
 
-@pytest.mark.parametrize("venue", VENUES)
+@pytest.mark.parametrize("venue", ALL_VENUES)
 async def test_seeded_faults_lose_and_repeat_nothing(venue):
     tape = tw.synthesize(trades=900, seed=1)
     names = ["public_down", "silent_subscription", "stream_stall", "repeat", "bad_print"]

@@ -12,11 +12,11 @@ from tapewise.service.data import past as past_module
 from tapewise.service.data.feed import Feed
 
 from support.candles import DAY, HOUR, MINUTE, START, bars_of, random_tape
-from support.exchange import BTC, VENUES, client_of, until
+from support.exchange import ALL_VENUES, VENUES, btc_on, client_of, stack_for, until
 from support.markets import SECOND
 
 # "other" is Bybit's client under another name, which makes the feed use ccxt's unified API.
-EVERY_READER = (*VENUES, "other")
+EVERY_READER = (*ALL_VENUES, "other")
 FIELDS = ["ts_ns", "symbol_id", "kind", "price", "qty", "side"]
 LONG = random_tape((205 * DAY, 3_000), (2 * DAY, 4_000), (20 * MINUTE, 4_000))
 BUSY = random_tape((HOUR, 500), (40 * SECOND, 3_000))  # its last 3,000 trades share a minute
@@ -28,10 +28,14 @@ async def loaded(venue, tape=LONG, left=100, **options):
     """Also yields the trades that are in the past: all but the last few."""
     start_ns = int(tape.trades["ts_ns"][-left])
     async with (
-        LocalExchange(tape, start_ns=start_ns, history_ns=start_ns - START) as exchange,
+        LocalExchange(tape, stack_for(venue), start_ns=start_ns, history_ns=start_ns - START) as exchange,
         client_of(exchange, venue.replace("other", "bybit"), id=venue) as client,
     ):
-        yield exchange, await Feed(client, {1: BTC}, mark=False, **options).load(), tape.trades[:-left]
+        yield (
+            exchange,
+            await Feed(client, {1: btc_on(venue)}, mark=False, **options).load(),
+            tape.trades[:-left],
+        )
 
 
 def assert_is_the_tapes(past, played, bars_ns):
@@ -62,7 +66,7 @@ async def test_bars_of_many_spans_and_the_trades_are_the_tapes(venue):
         with capture_logs() as logs:
             past = await feed.fetch_past(1, MINUTE, BARS, None)
         assert_is_the_tapes(past, played, BARS)
-        assert len(past.trades) == (500 if venue == "other" else 1_000)
+        assert len(past.trades) == (500 if venue in ("other", "okx") else 1_000)
         assert calls(exchange, "kline") <= 8
         assert warnings_in(logs) == []
         assert (len(feed.drain()), feed.counts["trades"]) == (0, 0)

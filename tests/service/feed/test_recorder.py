@@ -12,7 +12,7 @@ from tapewise.service.data.recorder import Recorder
 from tapewise.venue.errors import InputError, RunError
 
 from support.daemon import running_node
-from support.exchange import BTC, VENUES, btc_tape, client_of, until
+from support.exchange import ALL_VENUES, BTC, SPOT, btc_on, btc_tape, client_of, stack_for, until
 
 FIELDS = ["ts_ns", "kind", "price", "qty", "side", "more"]
 
@@ -20,7 +20,7 @@ FIELDS = ["ts_ns", "kind", "price", "qty", "side", "more"]
 @asynccontextmanager
 async def recording(exchange, folder, venue="binanceusdm", **options):
     async with client_of(exchange, venue) as client:
-        feed = Feed(client, {1: BTC})
+        feed = Feed(client, {1: btc_on(venue)})
         async with Recorder(folder, feed, **options) as recorder, feed:
             yield feed, recorder
 
@@ -45,10 +45,10 @@ async def test_trades_and_book_are_recorded_whole_over_many_segments(tmp_path):
     )
 
 
-@pytest.mark.parametrize("venue", VENUES)
+@pytest.mark.parametrize("venue", ALL_VENUES)
 async def test_a_second_recording_refills_what_passed_between_and_notes_what_it_cannot(venue, tmp_path):
     tape = tw.synthesize(trades=2_000, seed=1)
-    async with LocalExchange(tape) as exchange:
+    async with LocalExchange(tape, stack_for(venue)) as exchange:
         for unattended in (0, 300, 1_100):
             exchange.step(unattended)
             async with recording(exchange, tmp_path, venue) as (feed, recorder):
@@ -60,7 +60,7 @@ async def test_a_second_recording_refills_what_passed_between_and_notes_what_it_
         del expected[700:800]
     assert recorded.trades[FIELDS].tolist() == expected
     assert ["trades are missing" in note for note in recorded.notes] == [True] * (venue == "bybit")
-    assert recorded.funding["rate"].tolist() == [0.0001]
+    assert recorded.funding["rate"].tolist() == [0.0001] * (venue != SPOT)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from tapewise.service.config import RunConfig
 from tapewise.service.data.feed import Feed
 
 from support.daemon import KEYS
-from support.exchange import BTC, VENUES, client_of
+from support.exchange import BTC, COIN_VENUES, client_of
 from support.live import PRICE, stage_of
 
 NO_QUERIES = {"retry_s": 600}  # so only the stream can bring a fill
@@ -61,7 +61,7 @@ def test_a_hostname_that_would_be_ignored_is_refused(monkeypatch, tmp_path):
         live_run(monkeypatch, tmp_path, name="binanceusdm", hostname="binance.example")
 
 
-@pytest.mark.parametrize("venue", VENUES)
+@pytest.mark.parametrize("venue", COIN_VENUES)
 async def test_an_rsa_key_signs_requests_and_opens_the_stream(venue, tmp_path, rsa_key, monkeypatch):
     # ccxt checks the key anew for each signature, which blocks the event loop for 60 ms or more.
     monkeypatch.setattr(getattr(ccxt.pro, venue), "rsa", None)
@@ -75,6 +75,7 @@ async def test_an_rsa_key_signs_requests_and_opens_the_stream(venue, tmp_path, r
         await rig.hear(order_id, "accepted", "filled")
 
 
+@pytest.mark.parametrize("stage", COIN_VENUES, indirect=True)
 @pytest.mark.parametrize("flaw", ["passphrase", "one line"])
 async def test_a_private_key_that_cannot_be_read_is_named_and_not_shown(stage, rsa_key, flaw):
     secret = (
@@ -117,7 +118,8 @@ async def test_a_block_in_the_midst_of_a_run_is_no_rate_limit(rig):
 )
 async def test_an_account_whose_equity_would_be_misread_is_refused(stage, kind, words):
     stage.exchange.inject("account_kind", kind=kind)
-    with pytest.raises(tw.InputError, match="holds USDC but no USDT" if stage.venue == "bybit" else words):
+    words = {"bybit": "holds USDC but no USDT", "okx": "multi-assets margin mode"}.get(stage.venue, words)
+    with pytest.raises(tw.InputError, match=words):
         async with stage.rig():
             pass
     stage.exchange.inject("account_kind", kind="single_asset")

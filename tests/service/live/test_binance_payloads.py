@@ -3,7 +3,7 @@
 import pytest
 
 from tapewise.service.adapters.base.gateway import AccountModes, MarginSetting, VenuePosition
-from tapewise.service.adapters.base.rest import OutcomeUnknown, units
+from tapewise.service.adapters.base.rest import Refused, units
 from tapewise.service.adapters.binance.messages import order_news
 from tapewise.service.persistence.records import OrderRecord
 from tapewise.venue.errors import InputError
@@ -106,7 +106,7 @@ async def test_a_lookup(venue, payload):
 
 @PAYLOADS.of("rest_open_orders")
 async def test_open_orders_come_with_their_terms(venue, payload):
-    venue.replies["openOrders"] = payload
+    venue.replies |= {"openOrders": payload, "openAlgoOrders": []}
     [news] = await venue.gateway.open_orders([BTC], "USDT")
     assert told(news) == (BTC, "abc", "1917641", "accept", 0)
     assert (news.side, news.price, news.qty) == (BUY, 0, units("0.4"))
@@ -176,10 +176,10 @@ async def test_the_reply_to_a_call_that_we_never_make_cannot_pass_for_an_order(v
 
 
 @PAYLOADS.of("rest_margin_type_error")
-async def test_an_error_that_is_not_about_orders_proves_nothing(venue, payload):
-    venue.replies["order"], venue.status = payload, 400
-    with pytest.raises(OutcomeUnknown, match="-4048"):
-        await venue.gateway.place(ORDER)
+async def test_a_margin_mode_that_cannot_be_set_is_a_plain_refusal(venue, payload):
+    venue.replies["marginType"], venue.status = payload, 400
+    with pytest.raises(Refused, match="-4048"):
+        await venue.gateway.set_margin_mode(BTC, is_isolated=True)
 
 
 @PAYLOADS.each(
@@ -225,17 +225,22 @@ async def test_a_forced_fill(venue, payload, expected):
     assert (told(fill), news.is_forced) == (("liquidation", *expected), True)
 
 
-@PAYLOADS.of(
-    "ws_algo_triggering",
-    "ws_algo_triggered",
-    "ws_algo_finished",
-    "ws_algo_finished_canceled",
-    "ws_algo_canceled",
-    "ws_trade_lite",
-    "ws_account_update",
-    "ws_account_update_bnfcr",
+@PAYLOADS.each(
+    {
+        "ws_algo_triggering": ("1000000033225453", "accept", 0, None),
+        "ws_algo_triggered": ("1000000033225453", "accept", 0, "88937381063"),
+        "ws_algo_finished": ("1000000033225453", "fill", 38, "88937381063"),
+        "ws_algo_finished_canceled": ("1000000033225454", "fill", 0, "88937381064"),  # it ends, with no fill
+        "ws_algo_canceled": ("2148719", "cancel", 0, None),
+    }
 )
-async def test_stops_and_the_echoes_of_a_fill_are_left_alone(venue, payload):
+async def test_a_stops_news_names_the_order_that_it_has_triggered(venue, payload, expected):
+    [news] = (await venue.stream(payload)).anything
+    assert (news.is_of_stop, *told(news)[2:], news.child_id) == (True, *expected)
+
+
+@PAYLOADS.of("ws_trade_lite", "ws_account_update", "ws_account_update_bnfcr")
+async def test_the_echoes_of_a_fill_are_left_alone(venue, payload):
     heard = await venue.stream(payload)
     assert (heard.is_connected, heard.anything) == (True, [])
 

@@ -34,9 +34,13 @@ async def test_the_switch_is_armed_where_orders_rest_for_a_quarter_of_the_budget
         armed[market] = seconds
 
     gateway = SimpleNamespace(capabilities=binance.ADAPTER.capabilities, cancel_all_after=cancel_all_after)
-    working = {name: SimpleNamespace(market=name, can_rest=True) for name in markets[:resting]}
-    ledger = SimpleNamespace(working=working, account=SimpleNamespace(first_order_id=1))
-    switch = DeadMansSwitch(gateway, ledger, {name: set() for name in markets}, Timing(), lambda _: True)
+    working = {name: SimpleNamespace(market=name, can_rest=True, is_stop=False) for name in markets[:resting]}
+    ledger = SimpleNamespace(
+        working=working, account=SimpleNamespace(first_order_id=1), symbol_ids=dict.fromkeys(markets, 1)
+    )
+    switch = DeadMansSwitch(
+        gateway, ledger, {name: set() for name in markets}, Timing(), lambda _: True, lambda _: False
+    )
     keeping = asyncio.create_task(switch.keep())
     await until(lambda: armed)
     keeping.cancel()

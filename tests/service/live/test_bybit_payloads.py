@@ -3,10 +3,9 @@
 import pytest
 
 from tapewise.service.adapters.base.gateway import AccountModes, MarginSetting, VenuePosition
-from tapewise.service.adapters.base.rest import OutcomeUnknown, Refused, units
-from tapewise.service.persistence.records import OrderRecord
+from tapewise.service.adapters.base.rest import Refused, units
 from tapewise.venue.instruments import Instrument
-from tapewise.venue.messages import BUY, SELL, Tif
+from tapewise.venue.messages import SELL
 
 from support.canned import Payloads, canned_venue, told
 
@@ -112,12 +111,12 @@ async def test_a_cursor_goes_back_as_it_came(venue, payload):
 
 
 @PAYLOADS.of("rest_orders_tp_sl")
-async def test_stops_are_among_the_open_orders_and_so_count_as_a_strangers(venue, payload):
+async def test_stops_are_among_the_open_orders_with_their_triggers(venue, payload):
     venue.replies["realtime"] = payload
     orders = await venue.gateway.open_orders([BTC], "USDT")
     assert [(*told(news), news.side, news.price, news.qty) for news in orders] == [
-        (BTC, "client-tp-001", "tp-order-001", "accept", 0, SELL, 0, units(0.5)),
-        (BTC, "client-sl-001", "sl-order-001", "accept", 0, SELL, units(47_500), units(0.5)),
+        (BTC, "client-tp-001", "tp-order-001", "accept", 0, SELL, units(55_000), units(0.5)),
+        (BTC, "client-sl-001", "sl-order-001", "accept", 0, SELL, units(48_000), units(0.5)),
     ]
 
 
@@ -140,10 +139,10 @@ async def test_a_listed_execution(venue, payload, expected):
 
 
 @PAYLOADS.of("rest_set_margin_mode")
-async def test_an_error_that_is_not_about_orders_proves_nothing(venue, payload):
-    venue.replies["create"] = payload
-    with pytest.raises(OutcomeUnknown, match="3400045"):
-        await venue.gateway.place(OrderRecord("ours", 1, BTC, BUY, units(100), units(1), Tif.GTC, False, 0))
+async def test_a_margin_mode_that_cannot_be_set_is_a_plain_refusal(venue, payload):
+    venue.replies["set-margin-mode"] = payload
+    with pytest.raises(Refused, match="3400045"):
+        await venue.gateway.set_margin_mode(BTC, is_isolated=True)
 
 
 @PAYLOADS.of("ws_auth_success")

@@ -6,7 +6,7 @@ import pytest
 
 import tapewise as tw
 
-from support.exchange import until
+from support.exchange import market_on, until
 from support.live import PRICE, Hand, journal_rows
 
 BID = PRICE - 100
@@ -228,7 +228,7 @@ async def test_cancels_keep_room_when_everything_else_has_none(binance):
         budget.spend(-2000)
 
 
-@pytest.mark.parametrize("drift_s", [-30, 30])
+@pytest.mark.parametrize("drift_s", [-40, 40])
 async def test_a_drifting_clock_costs_one_refusal(rig, drift_s):
     rig.exchange.inject("clock_drift", seconds=drift_s)
     await rig.hear(rig.hand.emit_limit_buy(1, BID, 0.01), "rejected: venue_refused")
@@ -246,8 +246,10 @@ async def test_a_liquidation_flattens_the_strategy_and_halts(rig, is_streamed):
         await cut_stream(rig)
     rig.exchange.inject("liquidation")
     await rig.hear(0, "liquidation: liquidation")
-    await rig.hear(quote, "accepted", "canceled" if rig.client.id == "bybit" else "expired")
-    assert rig.broker.risk_reason.startswith("the venue forced a sell of 0.04 BTCUSDT at 50000")
+    await rig.hear(quote, "accepted", "expired" if rig.client.id == "binanceusdm" else "canceled")
+    assert rig.broker.risk_reason.startswith(
+        f"the venue forced a sell of 0.04 {market_on(rig.client.id)} at 50000"
+    )
     await rig.hear(rig.hand.emit_market_buy(1, 0.01), "rejected: halted")
     rig.exchange.faults.clear()
     rig.broker.resume()
@@ -310,11 +312,14 @@ async def test_orders_that_are_not_ours_are_left_alone_and_their_fills_halt(stag
     stage.exchange.inject("foreign_order", price=BID, qty=0.01)
     stage.exchange.inject("foreign_order", price=BID - 1000, qty=0.01)
     async with stage.rig() as rig:
-        assert len(rig.connection.reconciler.foreign["BTCUSDT"]) == 2
+        assert len(rig.connection.reconciler.foreign[market_on(stage.venue)]) == 2
         ours = rig.hand.emit_limit_buy(1, BID - 500, 0.01)
         await rig.trade(BID - 1, is_buy=False)
         await rig.hear(ours, "accepted", "canceled")
-        assert rig.broker.risk_reason == "a buy of 0.01 BTCUSDT at 49900.0 came from someone else's order"
+        assert (
+            rig.broker.risk_reason
+            == f"a buy of 0.01 {market_on(stage.venue)} at 49900.0 came from someone else's order"
+        )
         assert rig.hand.ctx.position == 0.01
     assert stage.exchange.orders[1].state == "open"
 

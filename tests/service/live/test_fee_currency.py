@@ -3,8 +3,10 @@
 import pytest
 
 from support.daemon import KEYS, running_node, strategy_of
-from support.exchange import BTC, until
+from support.exchange import BTC, COIN_VENUES, until
 from support.live import PRICE, journal_rows
+
+on_venues_with_a_fee_coin = pytest.mark.parametrize("stage", COIN_VENUES, indirect=True)
 
 
 async def churn(rig, round_trips):
@@ -15,6 +17,7 @@ async def churn(rig, round_trips):
         await rig.hear(order_id, "accepted", "filled")
 
 
+@on_venues_with_a_fee_coin
 async def test_they_count_toward_the_daily_loss_across_a_restart(stage):
     stage.exchange.inject("fee_currency", times=100)
     async with stage.rig(limits={"max_daily_loss": 55}) as rig:
@@ -30,6 +33,7 @@ async def test_they_count_toward_the_daily_loss_across_a_restart(stage):
         assert figures["other_fees"] == pytest.approx({"BNB": 0.1})
 
 
+@on_venues_with_a_fee_coin
 async def test_one_that_only_a_query_finds_is_valued_too(stage):
     stage.exchange.inject("fee_currency")
     stage.exchange.inject("private_silent")
@@ -39,13 +43,14 @@ async def test_one_that_only_a_query_finds_is_valued_too(stage):
 
 
 async def test_with_no_price_for_bnb_the_highest_base_rate_is_assumed(binance, monkeypatch):
-    monkeypatch.setattr("tapewise.service.adapters.binance.gateway._FEE_COIN", "UNLISTED")
+    monkeypatch.setattr("tapewise.service.adapters.binance.gateway.FEE_COIN", "UNLISTED")
     binance.exchange.inject("fee_currency")
     async with binance.rig() as rig:
         await rig.hold(0.4)
         assert rig.inner.figures()["fees"] == pytest.approx(11)
 
 
+@on_venues_with_a_fee_coin
 async def test_the_twin_sees_no_gap_in_them(stage, monkeypatch):
     for name, value in KEYS.items():
         monkeypatch.setenv(name, value)

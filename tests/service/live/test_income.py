@@ -47,10 +47,19 @@ async def test_each_kind_is_booked_as_what_it_is(stage):
         for kind, amount in amounts.items():
             stage.exchange.inject("income", kind=kind, amount=amount)
         await assert_untroubled(rig)
-        kinds = "rebate", "rebate", "funding", "charge", "transfer"
+        rebate, as_transfers = (
+            ("transfer", 3.025) if stage.venue == "okx" else ("rebate", 0)
+        )  # as OKX pays them
+        kinds = rebate, rebate, "funding", "charge", "transfer"
         assert payments(stage) == list(zip(kinds, amounts.values(), strict=True))
         names = "fees", "funding", "other_income", "transfers", "pnl"
-        assert figures(rig, *names) == [1, 4, -3.975, 250, -8.975]
+        assert figures(rig, *names) == [
+            1,
+            4,
+            -3.975 - as_transfers,
+            250 + as_transfers,
+            -8.975 - as_transfers,
+        ]
         assert (rig.hand.story(0), rig.hand.events[-1].fee) == (["funding"], 4)
 
 
@@ -180,12 +189,12 @@ async def test_a_tax_on_fees_is_a_fee(stage):
 @pytest.mark.parametrize(("gap", "timing"), [(-500, HASTY), (0.025, HASTY | {"income_s": 0})])
 async def test_a_gap_that_no_row_explains_still_halts(stage, gap, timing):
     async with stage.rig(timing=timing) as rig:
-        stage.exchange.inject("income", amount=2)
+        stage.exchange.inject("income", kind="special_funding", amount=2)
         await assert_untroubled(rig)
         move_wallet(stage, gap)
         await look_again_and_again(rig)
         assert (rig.broker.risk_state, rig.broker.risk_reason[:13]) == ("halted", "the wallet is")
-        assert [kind for kind, _ in payments(stage)] == ["rebate", "unexplained"]
+        assert [kind for kind, _ in payments(stage)] == ["funding", "unexplained"]
         assert figures(rig, "transfers", "pnl") == [gap, 2]
 
 

@@ -16,9 +16,18 @@ PLAIN = {
             *(110016, 110080, 110095, 110136, 170346, 3400139),
         ],
     },
+    "okx": {
+        "insufficient_margin": [51008, 51119, 51127, 51131],
+        "venue_refused": [50007, 50009, 51000, 51004, 51006, 51010, 51024, 51030, 51155, 51202],
+        "reduce_only": [51169, 51170],
+    },
 }
 # Server errors, timeouts, and a client id that is taken: the order may exist.
-UNSURE = {"binanceusdm": [-1000, -1001, -1006, -1007, -4116], "bybit": [10000, 10014, 10016, 110072]}
+UNSURE = {
+    "binanceusdm": [-1000, -1001, -1006, -1007, -4116],
+    "bybit": [10000, 10014, 10016, 110072],
+    "okx": [50001, 50004, 50013, 50026, 51016, 51149],
+}
 
 
 async def answer_to(rig, code):

@@ -9,7 +9,7 @@ import tapewise as tw
 from tapewise.venue.messages import trade_event
 
 from support.daemon import running_node, strategy_of
-from support.exchange import BTC, KEY, SECRET, until
+from support.exchange import BTC, KEY, PASSWORD, SECRET, until
 from support.live import PRICE, Hand, stage_of
 from support.markets import SECOND
 
@@ -31,6 +31,7 @@ class Eager(Hand):
 async def trading(stage, monkeypatch, is_live=True, **params):
     monkeypatch.setenv("TAPEWISE_API_KEY", KEY)
     monkeypatch.setenv("TAPEWISE_API_SECRET", SECRET)
+    monkeypatch.setenv("TAPEWISE_API_PASSWORD", PASSWORD)
     monkeypatch.setattr("tapewise.service.config.load_strategy", lambda _, ids, __: Eager(ids, **params))
     async with running_node(
         is_live,

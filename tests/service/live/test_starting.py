@@ -15,7 +15,7 @@ from tapewise.service.adapters.base.markets import load_market
 from tapewise.service.adapters.base.rest import OutcomeUnknown, decimal_text, units
 from tapewise.service.adapters.clients import gateway_for
 
-from support.exchange import BTC, KEY, SECRET, btc_tape, client_of, until
+from support.exchange import BTC, KEY, SECRET, btc_tape, client_of, market_on, until
 from support.live import PATIENT, PRICE, Hand, LiveRig, btc_registry, journal_rows
 from support.markets import HOLD, Script
 
@@ -41,7 +41,10 @@ async def test_the_paper_program_runs_unchanged_inside_the_broker(stage):
     btc = registry.add_symbol(stage.venue, BTC, tick_size=0.1)
     async with client_of(exchange, stage.venue) as client, tw.CcxtBroker(client, registry) as broker:
         runner = tw.Runner(registry, broker.on_signal)
-        with pytest.warns(RuntimeWarning, match="takes lot_size 0.001 and min_notional 50 for BTC/USDT:USDT"):
+        with pytest.warns(
+            RuntimeWarning,
+            match=f"takes lot_size 0.001{' and min_notional 50' * (stage.venue != 'okx')} for {BTC}",
+        ):
             runner.add_strategy(strategy)
         runner.start()
         runner.on_trade(btc, PRICE, 1, True, exchange.now_ns)
@@ -138,7 +141,10 @@ async def test_a_position_from_before_the_journal_halts_until_it_is_accepted(sta
         await rig.trade()
     for _ in range(2):
         async with stage.rig() as rig:
-            assert rig.broker.risk_reason == "the account holds 0.01 BTCUSDT from before the journal"
+            assert (
+                rig.broker.risk_reason
+                == f"the account holds 0.01 {market_on(stage.venue)} from before the journal"
+            )
             await rig.hear(rig.hand.emit_market_sell(1, 0.01), "rejected: halted")
     async with stage.rig() as rig:
         rig.broker.resume()
@@ -165,7 +171,10 @@ async def test_a_difference_that_nothing_explains_is_doubted_and_then_halts(stag
         venue.markets[0].position.qty, venue.markets[0].position.entry_price = units("0.03"), PRICE
         await rig.reconcile()
         await until(lambda: rig.broker.risk_state == "halted" and rig.hand.ctx.position == 0.03)
-        assert rig.broker.risk_reason == "the position in BTCUSDT is 0.03 at the venue but 0 in the journal"
+        assert (
+            rig.broker.risk_reason
+            == f"the position in {market_on(stage.venue)} is 0.03 at the venue but 0 in the journal"
+        )
 
 
 async def test_a_restart_resets_neither_a_loss_limit_nor_the_order_rate(binance):
@@ -230,7 +239,7 @@ async def test_an_empty_reply_is_not_taken_for_a_venue_that_lists_nothing(stage)
         with pytest.raises(tw.RunError, match="came back empty"):
             await load_market(client, "BTCUSDT")
         stage.exchange.faults.clear()
-        assert [market.name for market in await gateway.load_markets(instruments)] == ["BTCUSDT"]
+        assert [market.name for market in await gateway.load_markets(instruments)] == [market_on(stage.venue)]
 
 
 async def test_misuse_is_named(binance):

@@ -7,7 +7,7 @@ from typing import Any
 from tapewise.service.adapters.base.gateway import AccountModes, Listener, VenuePosition
 from tapewise.service.adapters.base.limiter import Call
 from tapewise.service.adapters.base.rest import OutcomeUnknown, Refused, decimal_text, units
-from tapewise.service.adapters.binance.shared_gateway import FEE_COIN, SharedGateway
+from tapewise.service.adapters.binance.shared_gateway import FEE_COIN, SharedGateway, answer
 from tapewise.service.adapters.binance.spot.messages import CODES, STOP_TYPE, order_news, reason_for, relay
 from tapewise.service.persistence.records import Execution, OrderRecord, OrderStatusReport
 from tapewise.venue.messages import BUY, OrderType, Tif
@@ -28,7 +28,7 @@ class SpotGateway(SharedGateway):
         self._fee_prices = {FEE_COIN: float(reply["price"])}
 
     async def place(self, order: OrderRecord) -> OrderStatusReport:
-        return order_news(await self._send("privatePostOrder", order))
+        return answer(await self._send("privatePostOrder", order), order_news)
 
     def can_replace(self, market: str) -> bool:
         return bool(self._listed(market).get("info", {}).get("cancelReplaceAllowed"))
@@ -38,11 +38,11 @@ class SpotGateway(SharedGateway):
     ) -> tuple[OrderStatusReport, OrderStatusReport]:
         which = {"cancelReplaceMode": "STOP_ON_FAILURE", "cancelOrigClientOrderId": old.client_id}
         reply = await self._send("privatePostOrderCancelReplace", new, **which)
-        return order_news(reply["cancelResponse"]), order_news(reply["newOrderResponse"])
+        return answer(reply["cancelResponse"], order_news), answer(reply["newOrderResponse"], order_news)
 
     async def cancel(self, order: OrderRecord) -> OrderStatusReport:
         which = {"symbol": order.market, "origClientOrderId": order.client_id}
-        return order_news(await self.rest.call("privateDeleteOrder", Call.CANCEL, **which))
+        return answer(await self.rest.call("privateDeleteOrder", Call.CANCEL, **which), order_news)
 
     async def find(
         self, market: str, client_id: str | None, venue_id: str | None
