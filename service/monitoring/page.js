@@ -94,7 +94,7 @@ function show(status) {
   fillTable("positions", ["Symbol", "Position", "Entry", "Mark", "Unrealised"], status.holdings.map((held) =>
     [held.symbol, amount(held.position), amount(held.entry_price), amount(held.mark), signed(held.unrealized_pnl)]), 0);
   fillTable("orders", ["Symbol", "Id", "Side", "Quantity", "Price"], status.open_orders.map((order) =>
-    [order.symbol, order.id, [order.side, order.side], amount(order.quantity), order.price ? amount(order.price) : "market"],
+    [order.symbol, order.id, [order.side, order.side], amount(order.quantity), (order.type === "stop" ? "stop " : "") + (order.price ? amount(order.price) : "market")],
   ), status.working_orders);
   fillTable("fills", ["Time", "Symbol", "Side", "Quantity", "Price", "As"], status.recent_fills.slice(0, ROWS).map((fill) =>
     [time(fill.time_ms), fill.symbol, [fill.side, fill.side], amount(fill.quantity), amount(fill.price), fill.kind]));

@@ -30,6 +30,7 @@ from tapewise.venue.units import DAY_NS, NEVER_NS, SECOND_NS
 
 MINUTE_NS = 60 * SECOND_NS
 _LIQUIDATION, _CANCEL_REJECTED = Status.LIQUIDATION.value, Status.CANCEL_REJECTED.value
+_FILL = Status.FILL.value
 _RUNNING, _HALTED = RiskState.RUNNING.value, RiskState.HALTED.value
 _BPS = 10_000
 _log = structlog.get_logger()
@@ -53,6 +54,7 @@ class RiskChecks:
         self._max_positions: dict[int, float] = {}
         self._max_age_ns = int(min((limits.max_data_age_seconds or math.inf) * SECOND_NS, NEVER_NS))
         self._withdrawn: set[int] = set()
+        self._overfull: set[int] = set()  # symbols whose working orders could now pass `max_position`
         self._restored_number: int | None = None
 
     @property
@@ -127,16 +129,19 @@ class RiskChecks:
             self.halt("the venue liquidated the account")
         elif report.qty:
             self.check_losses()
+            if report.status == _FILL:
+                self._note_if_overfull(report)
 
     def withdrawals(self) -> list[Request]:
         """Cancels for the working orders that may no longer stand. Each is given once."""
         working, is_restricted = self._portfolio.working.values(), self._is_restricted
-        if not (is_restricted or any(self._is_stale(order.symbol_id) for order in working)):
+        overfull, self._overfull = self._overfull, set()
+        if not (is_restricted or overfull or any(self._is_stale(order.symbol_id) for order in working)):
             return []
         unwanted = [order for order in working if not is_stop_loss(order)]
         if self.status.state != _HALTED:
             symbol_ids = dict.fromkeys(order.symbol_id for order in unwanted)
-            restrained = (i for i in symbol_ids if is_restricted or self._is_stale(i))
+            restrained = (i for i in symbol_ids if is_restricted or i in overfull or self._is_stale(i))
             unwanted = [order for i in restrained for order in self._portfolio.adding_risk(i)]
         fresh = [order for order in unwanted if order.order_id not in self._withdrawn]
         self._withdrawn.update(order.order_id for order in fresh)
@@ -231,6 +236,13 @@ class RiskChecks:
         ):
             return Reason.MAX_NOTIONAL
         return Reason.NONE
+
+    def _note_if_overfull(self, fill: Report) -> None:
+        """An order that was to turn the position round goes too far once a stop has closed it."""
+        most = self._max_positions.get(fill.symbol_id, math.inf)
+        if self._portfolio.working and self._portfolio.worst_case_position(fill.symbol_id, fill.side) > most:
+            self._overfull.add(fill.symbol_id)
+            self.band.until_ns = 0
 
     def _counted(self, stop_loss: Request, now_ns: int) -> Request | Reason:
         if self._is_too_soon(now_ns):

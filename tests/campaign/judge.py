@@ -3,6 +3,7 @@
 from collections import Counter
 
 from tapewise.replay.exchange.ledger import FEE_ASSET_PRICE
+from tapewise.service.execution.live.ledger import PROTECTIVE_MARK
 from tapewise.service.risk.status import RiskState
 
 from campaign.trader import LIMITS
@@ -119,12 +120,15 @@ def _balances(exchange, state):
 
 
 def _limits(exchange, state):
-    held = Counter()
+    """An order that is on its way to turn a position round goes further by what a stop closes meanwhile."""
+    held, stopped = Counter(), Counter()
     for fill in (fill for fill in exchange.fills if fill.kind != "funding"):
         if fill.kind == "liquidation":
             break  # an order that was on its way to close the position now opens one
         held[fill.symbol] += fill.side * _as_booked(fill)[0]
-        if abs(held[fill.symbol]) > _MOST[fill.symbol]:
+        if PROTECTIVE_MARK in fill.order.client_id:
+            stopped[fill.symbol, fill.side] = fill.order.filled
+        if fill.side * held[fill.symbol] > _MOST[fill.symbol] + stopped[fill.symbol, fill.side]:
             yield f"the position in {fill.symbol} reached {held[fill.symbol] / UNIT}"
     for order in exchange.orders:
         if (

@@ -85,10 +85,11 @@ def tape(tmp_path_factory):
 
 
 @pytest.fixture
-def server(tape, tmp_path):
+def server(request, tape, tmp_path):
     """Paused, so that its record holds still while it is compared."""
     log = tmp_path / "serve.log"
     command = _tapewise("serve", tape, "--port", 0, "--paused", "--api-key", KEY, "--api-secret", SECRET)
+    command += getattr(request.module, "SERVE_FLAGS", ())
     with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as process:
         try:
             while not (url := re.search(r"(http://127\.0\.0\.1:\d+)\D", log.read_text())):

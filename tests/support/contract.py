@@ -21,16 +21,16 @@ _FALLBACK = {"client": {"id": "elsewhere", "rateLimit": 1}, "allow_untested": Tr
 
 
 @asynccontextmanager
-async def rig_of(kind, venue, folder):
+async def rig_of(kind, venue, folder, limits=LIMITS):
     account = {"equity": 200_000} if venue == SPOT else {}  # it has no leverage
     if kind == "paper":
-        rig = PaperRig(tw.PaperBroker(btc_registry(venue), venue_stack(venue, **account), limits=LIMITS))
+        rig = PaperRig(tw.PaperBroker(btc_registry(venue), venue_stack(venue, **account), limits=limits))
         for _ in range(2):
             await rig.trade()
         yield rig
         return
     options = _FALLBACK if kind == "fallback" else {}
-    async with stage_of(venue, folder, **account) as stage, stage.rig(limits=LIMITS, **options) as rig:
+    async with stage_of(venue, folder, **account) as stage, stage.rig(limits=limits, **options) as rig:
         await rig.trade()
         yield rig
         await rig.reconcile()

@@ -20,9 +20,9 @@ from support.markets import SECOND, trades
 PRICE = 100.0
 
 
-def flat_tape(names, seconds=600):
-    """Each symbol trades at one price, five times a second."""
-    one = np.array(tw.Tape.open(trades([PRICE] * 5 * seconds, gap=SECOND // 5)).events)
+def flat_tape(names, seconds=600, prices=None):
+    """Each symbol trades at one price, or at these, five times a second."""
+    one = np.array(tw.Tape.open(trades(prices or [PRICE] * 5 * seconds, gap=SECOND // 5)).events)
     events = np.repeat(one, len(names))
     events["symbol_id"] = np.tile(np.arange(1, len(names) + 1), len(one))
     return tw.Tape.from_events(
@@ -77,8 +77,8 @@ class Rehearsal:
 
 
 @contextmanager
-def rehearsal(folder, venue="binanceusdm", names=("SOLUSDT",), serve_flags=("--now",)):
-    flat_tape(names).save(folder / "tape")
+def rehearsal(folder, venue="binanceusdm", names=("SOLUSDT",), serve_flags=("--now",), prices=None):
+    flat_tape(names, prices=prices).save(folder / "tape")
     shutil.copy(Path(__file__).with_name("steered.py"), folder / "mine.py")
     flags = "tape", "--venue", PRESETS[venue], "--api-key", KEY, "--api-secret", SECRET, *serve_flags
     with started(folder, "serve", *flags) as server, _receiver() as (alarms, webhook):

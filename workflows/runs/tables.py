@@ -12,12 +12,16 @@ from tapewise.service.persistence.codec import DamagedState
 from tapewise.service.persistence.journal import Journal
 from tapewise.service.persistence.records import PackedDecisions
 from tapewise.venue.files import write_whole
+from tapewise.venue.messages import TYPE_NAMES
 from tapewise.workflows.decisions import decisions_frame, merged
 from tapewise.workflows.runs.reading import journal_in
 from tapewise.workflows.runs.summary import summary_of
 
 _TIME, _TEXT, _WHOLE, _REAL = pl.Datetime("ns", "UTC"), pl.String(), pl.Int64(), pl.Float64()
 _SIDE = "CASE {}side WHEN 1 THEN 'buy' ELSE 'sell' END"
+_ORDER_TYPE = "CASE type {} END".format(
+    " ".join(f"WHEN {i} THEN '{name}'" for i, name in enumerate(TYPE_NAMES))
+)
 _COMPARED = (
     "quantity live_quantity twin_quantity live_price twin_price hindsight_price "
     "live_latency_ms twin_latency_ms pnl_gap"
@@ -76,7 +80,8 @@ _TABLES: dict[str, tuple[str, dict[str, tuple[str, pl.DataType]]]] = {
             "quantity": ("qty / 1e8", _REAL),
             "filled": ("filled / 1e8", _REAL),
         }
-        | {name: (name, _TEXT) for name in ("state", "client_id", "venue_id")},
+        | {name: (name, _TEXT) for name in ("state", "client_id", "venue_id")}
+        | {"type": (_ORDER_TYPE, _TEXT), "is_protective": ("is_protective", _WHOLE)},
     ),
     "twin": (
         "comparisons ORDER BY order_id",

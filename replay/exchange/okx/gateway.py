@@ -34,7 +34,9 @@ class OkxGateway(RestApi):
         try:
             body = json.loads(call.body)
             [entry] = body if isinstance(body, list) else [body]
-            return Parameters({name: str(value) for name, value in entry.items() if value not in (None, "")})
+            return Parameters(
+                {name: str(value) for name, value in entry.items() if value not in (None, "", [])}
+            )
         except (ValueError, AttributeError, RecursionError):
             raise BadParameter("body") from None
 

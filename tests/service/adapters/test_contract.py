@@ -6,6 +6,7 @@ The fallback is run on every protocol too. test_spot_contract.py has what holds 
 import pytest
 
 from support.contract import PERPETUAL_RIGS, SPOT_RIGS, is_fallback, rig_of, skip_unless_it_has_stops
+from support.exchange import VENUES
 from support.live import PRICE
 
 on_spot_too = pytest.mark.parametrize("rig", [*PERPETUAL_RIGS, *SPOT_RIGS], indirect=True)
@@ -151,3 +152,16 @@ async def test_a_stop_can_be_cancelled_refused_or_find_nothing_to_reduce(rig):
         ["accepted", "expired: reduce_only"],
     ]
     assert (hand.open_orders(), rig.position()) == ([], 0)
+
+
+async def test_a_stops_fill_withdraws_the_order_that_would_now_pass_max_position(tmp_path):
+    for kind in ("paper", "own"):
+        async with rig_of(
+            kind, VENUES[0], tmp_path, limits={"max_position": 0.02, "stop_loss_pct": 1}
+        ) as rig:
+            rig.hand.emit_market_buy(1, 0.02)
+            await rig.trade()
+            flip = rig.hand.emit_limit_sell(1, PRICE + 100, 0.04)
+            for price in (PRICE, PRICE, PRICE - 600, PRICE - 600, PRICE + 200):
+                await rig.trade(price)
+            assert (rig.hand.story(flip), rig.position()) == (["accepted", "canceled"], 0)

@@ -160,6 +160,19 @@ def test_twenty_sigkills_change_neither_digest_nor_equity(folder, tmp_path):
                 "limits": {"max_orders_per_minute": 4, "max_daily_loss": 9},
             },
         ),
+        (
+            "book",
+            {"strategy": "momentum", "params": QUICK, "venue": VENUE, "limits": {"stop_loss_pct": 0.005}},
+        ),
+        (
+            "trades",
+            {
+                "strategy": "momentum",
+                "params": QUICK,
+                "venue": {"preset": "binance_spot"},
+                "limits": {"stop_loss_pct": 0.005},
+            },
+        ),
         ("trades", {"strategy": "resumable:Mindful", "venue": VENUE}),
         ("trades", {"strategy": "resumable:Mindful", "venue": VENUE, "port": 0}),  # on a thread of its own
     ],

@@ -2,6 +2,9 @@
 
 import pytest
 
+from tapewise.service.control.kill_switch import KillSwitch
+from tapewise.service.persistence.records import Controls
+
 from support.exchange import SPOT, until
 from support.live import PRICE, journal_rows, stage_of
 
@@ -20,9 +23,11 @@ def stops(stage):
 
 
 async def flatten(rig):
-    for order in rig.inner.closing_orders():
-        rig.inner.send_closing(order)
+    switch = KillSwitch(rig.runner._engine.router, rig.inner, Controls())
+    switch.pause(flatten=True)
+    switch.enforce()
     await rig.trade()
+    assert switch.enforce()  # dust counts as flat
 
 
 async def test_coins_from_before_are_left_alone_even_by_flatten(stage):

@@ -67,7 +67,7 @@ class SpotUserStream:
             self._hub.unsubscribe(peer, _ACCOUNT)
 
     def _on_message(self, peer: Peer, message: Any) -> None:
-        head = {"id": message.get("id") if isinstance(message, dict) else None}
+        head: Json = {"id": message.get("id") if isinstance(message, dict) else None, "rateLimits": []}
         try:
             peer.reply(head | {"status": 200, "result": self._answer(peer, message)})
         except BadParameter as error:
