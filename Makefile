@@ -21,8 +21,9 @@ setup: $(VENV)/.dev-$(INPUTS)
 engine: setup
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python -c 'from tapewise.venue.compiler.functions import load_all; from tapewise.training.engine import calls, exploring, playing; from tapewise.service.engine import fast_path; load_all(calls, exploring, playing, fast_path)'
 
+# One worker more than cores, as many tests wait on sockets and processes.
 test: lint engine
-	$(BIN)/pytest -n auto --dist loadfile
+	$(BIN)/pytest -n $$(($$(nproc) + 1)) --dist loadfile
 	$(BIN)/tapewise gate --live
 
 campaign: setup

@@ -107,7 +107,7 @@ class Hub:
         *,
         is_private: bool,
     ) -> web.StreamResponse:
-        if time.monotonic() < self._down_until[is_private] or len(self.peers) >= MAX_PEERS:
+        if self.is_down(private=is_private) or len(self.peers) >= MAX_PEERS:
             raise web.HTTPServiceUnavailable
         socket = web.WebSocketResponse(
             timeout=1.0, autoping=False, compress=False, max_msg_size=_MAX_FRAME_BYTES
@@ -158,6 +158,9 @@ class Hub:
             sent = b'{"stream":%b,"data":%b}' % (name, text) if name else text
             for _ in range(0 if is_mute else copies):
                 peer.send(sent, 0.0 if peer.is_private else self.market_delay_s)
+
+    def is_down(self, *, private: bool) -> bool:
+        return time.monotonic() < self._down_until[private]
 
     def take_down(self, *, private: bool, seconds: float) -> None:
         self._down_until[private] = time.monotonic() + seconds

@@ -103,8 +103,8 @@ def keyless_gateway_for(exchange: Any, allow_untested: bool, limiter: RateLimite
         kind = "spot " if client.is_spot else "perpetuals " * (client.id in tested_venues())
         raise InputError(
             f"trading {kind}on {client.id} is untested; perpetuals, named as BTC/USDT:USDT, are tested on "
-            f"{', '.join(tested_venues(False))}, and spot on {', '.join(tested_venues(True))}. "
-            "To trade there all the same, set allow_untested"
+            f"{', '.join(tested_venues(False))}, and spot, named as BTC/USDT, on "
+            f"{', '.join(tested_venues(True))}. To trade there all the same, set allow_untested"
         )
     return adapter.gateway(client, adapter.capabilities, limiter or new_limiter(client))
 

@@ -158,7 +158,14 @@ def test_a_strategy_of_ones_own_takes_parameters_and_may_print(folder):
 
 
 def test_a_strategy_whose_orders_are_mostly_rejected_is_told():
-    result = tw.evaluate("momentum", bars=walk(300, 1, seed=1), params={"fast_trades": 2, "slow_trades": 9})
+    class Shorter(tw.Strategy):
+        def on_trade(self, ctx, trade):
+            self.emit_market_sell(trade.symbol, 1)
+
+    bars = walk(300, 1, seed=1)
+    momentum = tw.evaluate("momentum", bars=bars, params={"fast_trades": 2, "slow_trades": 9})
+    assert set(momentum.orders["outcome"]) == {"filled"}  # on spot it goes flat, and tries no short
+    result = tw.evaluate(Shorter, bars=bars)
     rejected = result.orders.filter(outcome="rejected: insufficient_shares")
     assert (
         f"{len(rejected)} of {len(result.orders)} orders were rejected, most as insufficient_shares"

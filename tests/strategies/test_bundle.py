@@ -34,7 +34,7 @@ def path(content, tmp_path):
 
 def rewrite(path, change):
     """With a valid checksum, as another program or version would write it."""
-    header, arrays = load_arrays(path, "bundle", 3)
+    header, arrays = load_arrays(path, "bundle", 4)
     change(header, arrays)
     save_arrays(path, "bundle", header, arrays)
 
@@ -75,7 +75,7 @@ def test_an_edited_setting_is_refused(path, content):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda header, arrays: header.update(format=4), "format 4.*upgrade"),
+        (lambda header, arrays: header.update(format=5), "format 5.*upgrade"),
         (lambda header, arrays: header.pop("venue"), "venue"),
         (
             lambda header, arrays: arrays.update({"bias.0": arrays["bias.0"] + 0.01}),
@@ -110,7 +110,7 @@ def test_other_files_are_neither_loaded_nor_replaced(tmp_path):
 
 def test_any_safetensors_reader_opens_it(path):
     with safetensors.safe_open(path, "numpy") as file:
-        assert json.loads(file.metadata()["tapewise.bundle"])["format"] == 3
+        assert json.loads(file.metadata()["tapewise.bundle"])["format"] == 4
 
 
 def test_a_builder_of_ones_own_must_be_given_again(tmp_path):

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 import tapewise as tw
 from tapewise.service.adapters.binance import gateway as binance
@@ -15,11 +16,15 @@ def faults(result):
     return {(run["policy"], run["exchange"]): run["faults"] for run in result["live_runs"] if run["faults"]}
 
 
-def test_the_command_gets_the_envs_fills_through_ccxt_on_both_venues(tmp_path):
+@pytest.mark.parametrize(
+    ("venue", "exchanges"),
+    [("binance_um_futures", {"binanceusdm", "bybit", "okx"}), ("binance_spot", {"binance"})],
+)
+def test_the_command_gets_the_envs_fills_through_ccxt_on_every_venue(tmp_path, venue, exchanges):
     tw.synthesize(trades=600, seed=7, symbols=2).save(tmp_path / "tape")
-    result = tapewise_json("gate", "--live", "--tape", tmp_path / "tape")
+    result = tapewise_json("gate", "--live", "--venue", venue, "--tape", tmp_path / "tape")
     assert (result["passed"], result["live_decay"]) == (True, 0)
-    assert {run["exchange"] for run in result["live_runs"]} == {"binanceusdm", "bybit"}
+    assert {run["exchange"] for run in result["live_runs"]} == exchanges
     assert all(run["live"] == run["env"] for run in result["live_runs"])
 
 
@@ -29,6 +34,14 @@ def test_a_book_funding_random_latency_and_times_finer_than_the_wires_change_not
     events["ts_ns"] += 123_456
     venue = {"latency_ms": {"min": 1, "max": 400}, "funding_interval_hours": 1 / 60}
     result = run_live_gate(lambda: stack(**venue), tw.Tape.from_events(events, tape.symbols))
+    assert (faults(result), result["live_decay"]) == ({}, 0)
+
+
+def test_isolated_margin_changes_nothing():
+    result = run_live_gate(
+        lambda: stack(margin_mode="isolated", funding_interval_hours=1 / 60),
+        tw.synthesize(trades=300, seed=3),
+    )
     assert (faults(result), result["live_decay"]) == ({}, 0)
 
 

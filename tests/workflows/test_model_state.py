@@ -134,7 +134,7 @@ def test_it_runs_without_torch(made):
     [("state_weight.1", "layer 1"), ("state_bias.1", "layer 1"), ("stack.0", "frame stack")],
 )
 def test_arrays_that_do_not_fit_are_refused(made, name, cause, tmp_path):
-    header, arrays = load_arrays(made[1], "bundle", 3)
+    header, arrays = load_arrays(made[1], "bundle", 4)
     save_arrays(tmp_path / "bundle", "bundle", header, arrays | {name: arrays[name][..., :-1]})
     with pytest.raises(tw.InputError, match=cause):
         tw.Bundle.load(tmp_path / "bundle")
@@ -143,4 +143,4 @@ def test_arrays_that_do_not_fit_are_refused(made, name, cause, tmp_path):
 def test_a_released_bundle_is_saved_in_the_new_format(tmp_path):
     released = tw.Bundle.load(Path(__file__).parents[1] / "released/files/trades.bundle")
     released.save(tmp_path / "bundle")
-    assert tw.Bundle.load(tmp_path / "bundle").info() == released.info() | {"format": 3} != released.info()
+    assert tw.Bundle.load(tmp_path / "bundle").info() == released.info() | {"format": 4} != released.info()

@@ -41,7 +41,8 @@ class Streams:
 
     async def serve(self, access: str, request: web.Request) -> web.StreamResponse:
         on_message = partial(self._on_message, access)
-        return await self._hub.serve(request, lambda peer: None, on_message, is_private=access == "private")
+        is_private = access == "private" or (access == "business" and self._hub.is_down(private=False))
+        return await self._hub.serve(request, lambda peer: None, on_message, is_private=is_private)
 
     def on_print(self, listing: Listing, trade: Print) -> None:
         swap = self._swaps[listing.name]
@@ -100,11 +101,14 @@ class Streams:
             raise Refusal(60018, "Wrong URL or channel: the instId doesn't exist.")
         if channel in _ACCOUNT_CHANNELS and not peer.is_authenticated:
             raise Refusal(60011, "Please log in")
+        peer.is_private = channel in _ACCOUNT_CHANNELS  # for the faults, a socket is what it is used for
+        if self._hub.is_down(private=peer.is_private):
+            peer.cut()
+            return
         peer.reply({"event": op, "arg": asked, "connId": "local"})
         if op == "unsubscribe":
             self._hub.unsubscribe(peer, _topic(channel, swap))
         elif channel in _ACCOUNT_CHANNELS:
-            peer.is_private = True  # for the faults, a business socket is what it is used for
             self._hub.subscribe(peer, _topic(channel, swap))
         elif swap:
             self._site.player.note_client()

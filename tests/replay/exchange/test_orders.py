@@ -88,7 +88,7 @@ async def test_refusals_carry_the_venues_codes_and_leave_no_order(venue):
         ):
             with pytest.raises(error, match=code(venue, *codes)):
                 await client.create_order(BTC, "limit", "buy", qty, price, params)
-        with pytest.raises(ccxt.ExchangeError, match=r"(?i)only stop.market"):
+        with pytest.raises(ccxt.ExchangeError, match=r"triggerPrice|only stop-market"):
             await client.create_order(BTC, "limit", "buy", 0.01, 49_000, {"stopLossPrice": 51_000})
         assert await client.fetch_open_orders(BTC) == await client.fetch_closed_orders(BTC) == []
         assert [order.state for order in exchange.orders] == ["rejected"] * 3

@@ -13,7 +13,9 @@ STOP = "--limit", "stop_loss_pct=5"
 @pytest.mark.parametrize("venue", ALL_VENUES)
 def test_a_stop_outlives_sigkill_and_its_fill_is_booked_at_the_restart(tmp_path, venue):
     prices = [100.0] * 1_500 + [90.0] * 1_500
-    with rehearsal(tmp_path, venue, serve_flags=(), prices=prices) as live:
+    with rehearsal(
+        tmp_path, venue, ["SOL/USDT" if venue == SPOT else "SOLUSDT"], serve_flags=(), prices=prices
+    ) as live:
         if venue == SPOT:
             live.inject("fee_currency")  # so that the position is a whole coin
 

@@ -142,7 +142,7 @@ def test_a_bundle_can_neither_run_code_nor_name_a_file(features, tmp_path, monke
     monkeypatch.chdir(tmp_path)
     (tmp_path / "features.toml").write_text("x = 'mid'")
     random_bundle(TAPE, {"x": "change(mid, 1)"}).save(path := tmp_path / "a.bundle")
-    header, arrays = load_arrays(path, "bundle", 3)
+    header, arrays = load_arrays(path, "bundle", 4)
     header["settings"]["symbols"]["1"]["observation"]["features"] = features
     save_arrays(path, "bundle", json.loads(json.dumps(header)), arrays)
     with pytest.raises(tw.InputError, match="is damaged"):
