@@ -72,7 +72,7 @@ def serve(
     checked_speed(speed)
     fault_every_s = duration_ns(fault_every, "--fault-every") / SECOND_NS
     history_ns = 0 if history is None else duration_ns(history, "--history")
-    stack = VenueStack.from_venue(venue, equity=equity)
+    stack = VenueStack.from_venue("binance_spot" if venue == "spot" else venue, equity=equity)
     with progress("Reading") as update:
         opened = Tape.open(tape, progress=update)
     start_ns = None

@@ -51,6 +51,8 @@ class ParentOrderControl:
         self._cautions: list[str] = []
         self._is_priced = self._has_ended = self._is_volume_judged = False
         self._reported = 0
+        if broker.is_spot and order.side == "sell":
+            raise InputError("on spot a run sells only what it has bought, so `execute` can only buy there")
         if journal:
             self._claim(journal)
 
@@ -173,7 +175,8 @@ class ParentOrderControl:
     def _ending(self) -> str | None:
         """Why it is over, if it is."""
         parent, progress = self._parent, self._parent.progress
-        if not progress.is_done or progress.filled >= parent.qty:
+        dust = (self._instrument.lot_size or 0.0) * SCALE * self._broker.is_spot  # a fee in coin leaves some
+        if not progress.is_done or parent.qty - progress.filled < max(dust, 1):
             return "filled" if progress.is_done else None
         if progress.late_tries >= MAX_LATE_TRIES:
             return "refused"

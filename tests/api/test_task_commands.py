@@ -214,3 +214,11 @@ def test_a_live_order_survives_kills_and_never_overfills(venue, algorithm, tmp_p
         assert (done["filled"], held(), stage.account()["open_orders"]) == (4, 4, 0)
         assert done["fee_bps"] * done["arrival_mid"] * 4e-4 == pytest.approx(done["fees"])
         assert stage.command("execute", *flags)["orders"] == done["orders"]
+
+
+def test_on_spot_an_order_buys_net_of_fees_and_cannot_sell(tmp_path):
+    tw.synthesize(trades=1_500, seed=2).save(tmp_path / "tape")
+    flags = "execute", "--algorithm", "twap", "--tape", "tape", "--venue", "binance_spot", "--within", "2m"
+    bought = tapewise_json(*flags, "--buy", "0.05", cwd=tmp_path)["parent_order"]
+    assert (bought["ending"], bought["filled"]) == ("filled", 0.04995)
+    assert "can only buy there" in refusal(*flags, "--sell", "0.05", cwd=tmp_path)

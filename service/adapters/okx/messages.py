@@ -1,6 +1,8 @@
 """Reads what OKX sends: its error codes, orders, fills, bills and account events. Sizes are in contracts."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -26,6 +28,7 @@ _FORCED_SUBTYPES = {str(number) for number in (*range(100, 108), 112, 113, *rang
 # By a bill's type. Any other is money that trading did not make: a transfer, a conversion.
 _INCOME_KINDS = {"7": ExecutionKind.CHARGE, "8": ExecutionKind.FUNDING, "10": ExecutionKind.CHARGE}
 _PART_OF_A_FILL = "2", "3", "5", "9"
+_NAMED_BY_THE_VENUE = re.compile(r"O[0-9]+")
 _FILL_EVENTS = "snapshot", "filled"
 
 _BAD_PARAMETERS = 50000, 50002, 50006, 50014, 50015, 50016, 50024, 51000, 51003
@@ -114,7 +117,9 @@ def stop_news(row: Any, sizes: ContractSizes) -> OrderStatusReport:
 def listed_fill(row: Any, sizes: ContractSizes) -> Execution:
     is_forced = row["tradeId"].startswith("-") or row.get("subType") in _FORCED_SUBTYPES
     kind = ExecutionKind.LIQUIDATION if is_forced else ExecutionKind.FILL
-    return _fill(row, sizes, kind, row["fee"], row["feeCcy"])
+    fill = _fill(row, sizes, kind, row["fee"], row["feeCcy"])
+    # This list lacks a stop's id. With no client id, the fill's order is looked up, which has it.
+    return replace(fill, client_id=None) if _NAMED_BY_THE_VENUE.fullmatch(row["clOrdId"]) else fill
 
 
 def payments(bills: Iterable[Any], markets: Collection[str]) -> Iterator[Execution]:
