@@ -219,6 +219,6 @@ def test_a_live_order_survives_kills_and_never_overfills(venue, algorithm, tmp_p
 def test_on_spot_an_order_buys_net_of_fees_and_cannot_sell(tmp_path):
     tw.synthesize(trades=1_500, seed=2).save(tmp_path / "tape")
     flags = "execute", "--algorithm", "twap", "--tape", "tape", "--venue", "binance_spot", "--within", "2m"
-    bought = tapewise_json(*flags, "--buy", "0.05", cwd=tmp_path)["parent_order"]
+    bought = tapewise_json(*flags, "--buy", "0.05", cwd=tmp_path)
     assert (bought["ending"], bought["filled"]) == ("filled", 0.04995)
     assert "can only buy there" in refusal(*flags, "--sell", "0.05", cwd=tmp_path)

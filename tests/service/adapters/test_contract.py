@@ -105,6 +105,8 @@ async def test_a_resting_reduce_only_order_expires_with_nothing_left_to_reduce(r
 
 
 async def test_each_refusal_has_its_reason_and_leaves_nothing_behind(rig):
+    if is_fallback(rig) and rig.client.name == "OKX" and "51169" not in rig.client.exceptions["exact"]:
+        pytest.skip("an older ccxt lacks this code, so there the order stays unknown, as it must")
     hand = rig.hand
     orders = {
         "post_only_would_cross": hand.emit_limit_buy(1, PRICE + 100, 0.01, "post_only"),
