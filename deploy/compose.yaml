@@ -1,4 +1,4 @@
-# A paper daemon on a replayed market, with Prometheus and Grafana. docs/deploy.md explains it.
+# A paper daemon on a replayed market, with Prometheus, Alertmanager and Grafana. docs/deploy.md explains it.
 name: tapewise
 
 x-common: &common
@@ -24,7 +24,9 @@ services:
     command: [run, paper.toml]
     environment:
       TAPEWISE_EXCHANGE__URL: http://replay:8700
-      TAPEWISE_WEBHOOK:  # passed on if it is set
+      TAPEWISE_WEBHOOK:  # these are passed on if they are set
+      TAPEWISE_NOTIFY:
+      TAPEWISE_HEARTBEAT:
     depends_on:
       replay:
         condition: service_healthy
@@ -41,6 +43,16 @@ services:
       - --storage.tsdb.retention.time=45d
     ports: ["127.0.0.1:9090:9090"]
     volumes: ["./prometheus:/etc/prometheus:ro", "prometheus:/prometheus"]
+
+  alertmanager:
+    <<: *common
+    image: prom/alertmanager:v0.28.1
+    command:
+      - --config.file=/etc/alertmanager/alertmanager.yml
+      - --storage.path=/alertmanager
+      - --cluster.listen-address=
+    ports: ["127.0.0.1:9093:9093"]
+    volumes: ["./alertmanager:/etc/alertmanager:ro", "alertmanager:/alertmanager"]
 
   grafana:
     <<: *common
@@ -67,4 +79,5 @@ services:
 volumes:
   state:
   prometheus:
+  alertmanager:
   grafana:

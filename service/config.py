@@ -1,14 +1,16 @@
 """A run's settings. Flags override TAPEWISE_ environment variables, which override the TOML file."""
 
+import json
 from collections.abc import Sequence
 from itertools import permutations
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator, model_validator
 from pydantic_settings import (
     BaseSettings,
     InitSettingsSource,
+    NoDecode,
     PydanticBaseSettingsSource,
     SettingsConfigDict,
     SettingsError,
@@ -17,6 +19,7 @@ from pydantic_settings import (
 from tapewise.service.engine.bus import DEFAULT_MAX_QUEUE_EVENTS
 from tapewise.service.engine.loading import load_strategy
 from tapewise.service.risk.limits import RiskLimits
+from tapewise.service.system.keys import read_secret
 from tapewise.strategies.strategy import Strategy
 from tapewise.strategies.tasks.parent_order import ParentOrder
 from tapewise.strategies.tasks.rules import ExecutionAlgorithm
@@ -110,13 +113,36 @@ class RunConfig(BaseSettings):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["text", "json"] = "text"
     webhook: SecretStr | None = None  # such an address usually holds a key
+    notify: Annotated[tuple[SecretStr, ...], NoDecode] = ()
+    notify_fills: bool = False
+    heartbeat: SecretStr | None = None
+    heartbeat_seconds: float = Field(default=60.0, ge=1, le=86_400)
+    keep: str | None = None
 
-    @field_validator("webhook")
+    @field_validator("notify", mode="before")
     @classmethod
-    def _check_webhook(cls, url: SecretStr | None) -> SecretStr | None:
+    def _split_addresses(cls, addresses: Any) -> Any:
+        if not isinstance(addresses, str):
+            return addresses
+        return json.loads(addresses) if addresses.lstrip().startswith("[") else addresses.split()
+
+    @field_validator("webhook", "heartbeat")
+    @classmethod
+    def _check_address(cls, url: SecretStr | None) -> SecretStr | None:
         if url and not url.get_secret_value().lower().startswith(("http://", "https://")):
             raise ValueError("it must start with https:// or http://")
         return url or None
+
+    @model_validator(mode="after")
+    def _check_effects(self) -> Self:
+        for key, needed in (
+            ("notify_fills", "notify"),
+            ("heartbeat_seconds", "heartbeat"),
+            ("keep", "state"),
+        ):
+            if getattr(self, key) != RunConfig.model_fields[key].default and not getattr(self, needed):
+                raise ValueError(f"{key} needs {needed}")
+        return self
 
     def check_what_trades(self) -> None:
         if self.strategy and self.policy:
@@ -179,6 +205,9 @@ def load_config(path: Path | None = None, symbols: Sequence[str] | None = None, 
     if symbols:
         source = "bars" if flags.get("bars") or "bars" in from_file else "exchange"
         flags[source] = (flags.get(source) or {}) | {"symbols": symbols}
+
+    for key in ("notify", "heartbeat"):
+        flags[key] = flags.get(key) or read_secret(f"TAPEWISE_{key.upper()}") or None
 
     class Layered(RunConfig):
         @classmethod

@@ -5,7 +5,7 @@ import gc
 import signal
 import time
 from contextlib import AsyncExitStack
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import structlog
 import uvloop
@@ -14,14 +14,12 @@ from tapewise.replay.source import Progress, no_progress
 from tapewise.service.assembly.run import Run
 from tapewise.service.control.tokens import VARIABLE, advertising, new_token, stated_token
 from tapewise.service.monitoring.latency import Latencies
+from tapewise.service.monitoring.receivers import Receivers
 from tapewise.service.node import Node
 from tapewise.service.system.logs import configure_logs
 from tapewise.venue.errors import InputError, RunError
 
-if TYPE_CHECKING:  # it brings aiohttp, which is slow to load
-    from tapewise.service.monitoring.webhook import Webhook
-
-_HEARTBEAT_S = 10.0
+_LOG_EVERY_S = 10.0
 _log = structlog.get_logger()
 
 
@@ -37,10 +35,11 @@ async def _serve(run: Run, progress: Progress) -> dict[str, Any]:
     token = own_token or (new_token() if config.state and config.port is not None else None)
     # They close outside the task that a signal cancels, so a second signal cannot cut the closing short.
     async with AsyncExitStack() as resources:
-        webhook = await _open_webhook(run, resources)
+        receivers = Receivers(config, config.title(run.broker.is_live), bus, resources)
         try:
             node = Node(run, resources, has_operator=token is not None)
-            url = await listen(node, resources, token, webhook)
+            receivers.follow(node.board)
+            url = await listen(node, resources, token, receivers)
             if config.state and url:
                 _advertise(run, resources, url, None if own_token else token)
             bus.started.subscribe(lambda: _announce(node, url))
@@ -52,20 +51,21 @@ async def _serve(run: Run, progress: Progress) -> dict[str, Any]:
         except Exception as failure:
             _log.debug("failed", exc_info=failure)
             cause = failure if isinstance(failure, InputError | RunError) else type(failure).__name__
-            if webhook:
-                webhook.post("stopped", f"the run has stopped: {cause}")
+            receivers.tell_of_stop(f"the run has stopped: {cause}", has_failed=True)
             raise
+        ending = "the order has ended" if node.is_finished else "reached the end of the tape"
+        ending = f"stopped by {stopped_by}" if stopped_by else ending
+        receivers.tell_of_stop(ending, has_failed=False)
     if late_failure := node.failure or node.controller.strategy_failure:
         raise late_failure
     if node.started_at is None:
         raise RunError(f"stopped by {stopped_by} before trading began")
-    ending = "the order has ended" if node.is_finished else "reached the end of the tape"
-    _log_figures(f"stopped by {stopped_by}" if stopped_by else ending, node)
+    _log_figures(ending, node)
     return node.board.summary() | {"seconds": time.monotonic() - node.started_at, "stopped_by": stopped_by}
 
 
 async def listen(
-    node: Node, resources: AsyncExitStack, token: str | None, webhook: "Webhook | None" = None
+    node: Node, resources: AsyncExitStack, token: str | None, receivers: Receivers | None = None
 ) -> str | None:
     """Serve the page, the metrics and the controls, if there is a port. Return the address."""
     if node.config.port is None:
@@ -73,22 +73,10 @@ async def listen(
     from tapewise.service.monitoring.metrics import RunCollector
     from tapewise.service.monitoring.server import serving
 
-    metrics = RunCollector(node.board, Latencies(node.engine, node.broker), node.checkpoints, webhook)
+    metrics = RunCollector(node.board, Latencies(node.engine, node.broker), node.checkpoints, receivers)
     return await resources.enter_async_context(
         serving(node.board, metrics, node.config.host, node.config.port, token)
     )
-
-
-async def _open_webhook(run: Run, resources: AsyncExitStack) -> "Webhook | None":
-    if not run.config.webhook:
-        return None
-    from tapewise.service.monitoring.webhook import Webhook
-
-    webhook = await resources.enter_async_context(
-        Webhook(run.config.webhook, run.config.title(run.broker.is_live))
-    )
-    run.broker.bus.alarms.subscribe(webhook.post)
-    return webhook
 
 
 def _advertise(run: Run, resources: AsyncExitStack, url: str, token: str | None) -> None:
@@ -110,7 +98,7 @@ async def _run_until_signal(node: Node) -> str | None:
     trading = asyncio.create_task(node.run())
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop, number.name)
-    while not (await asyncio.wait([trading], timeout=_HEARTBEAT_S))[0]:
+    while not (await asyncio.wait([trading], timeout=_LOG_EVERY_S))[0]:
         if node.started_at is not None:
             _log_figures("running", node)
     if failure := (not trading.cancelled() and trading.exception()) or node.failure:

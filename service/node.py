@@ -38,12 +38,14 @@ from tapewise.service.persistence.codec import DamagedState, requiring_fields
 from tapewise.service.persistence.identity import claim, identity_of
 from tapewise.service.persistence.journal import Journal
 from tapewise.service.persistence.records import Controls, RunRecord
+from tapewise.service.persistence.retention import Retention, check_retention
 from tapewise.strategies.bundles.bundle import Bundle, manifest_of
 from tapewise.strategies.host import StrategyHost
 from tapewise.strategies.observer import observer_of
 from tapewise.strategies.strategy import Strategy
 from tapewise.strategies.tasks.parent_order import check_order_for
 from tapewise.venue.errors import InputError, RunError
+from tapewise.venue.units import duration_ns
 
 _TICK_S = 0.1
 _FEED_WAITS_S = 0.25  # for a slow strategy, before the market goes on without it
@@ -108,6 +110,10 @@ class Node:
             self.checkpoints = Checkpoints(
                 journal, engine, parts, self.board.summary, lambda: source.is_realtime or switch.is_paused
             )
+        if journal and config.keep:
+            keep_ns = duration_ns(config.keep, "keep")
+            check_retention(keep_ns, is_live=broker.is_live, has_parent_order=bool(parent))
+            self.bus.ticks.subscribe(Retention(journal, keep_ns, broker.forget_entries).step)
         self.bus.failures.subscribe(self._fail)
 
     async def run(self) -> None:

@@ -57,6 +57,9 @@ class VenueBroker(Broker):
     def health(self) -> SyncHealth | None:
         return None
 
+    def forget_entries(self, until_ns: int) -> None:
+        """Before the journal's are pruned up to that time."""
+
     def take_warnings(self) -> list[tuple[str, str]]:
         """What the venue has said that an operator must hear: the alarm's name, and a sentence."""
         return []

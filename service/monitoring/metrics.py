@@ -17,8 +17,8 @@ from tapewise.service.control.controller import ACTIONS
 from tapewise.service.execution.broker import SyncHealth
 from tapewise.service.execution.twin.gap import BPS
 from tapewise.service.monitoring.latency import BUCKETS_S, Latencies
+from tapewise.service.monitoring.receivers import Receivers
 from tapewise.service.monitoring.status import STATES, StatusBoard
-from tapewise.service.monitoring.webhook import Webhook
 from tapewise.service.persistence.checkpoints import Checkpoints
 from tapewise.service.risk.status import RiskState
 from tapewise.venue.messages import REASON_NAMES
@@ -33,13 +33,13 @@ class RunCollector(Collector):
         board: StatusBoard,
         latencies: Latencies,
         checkpoints: Checkpoints | None,
-        webhook: Webhook | None,
+        receivers: Receivers | None,
     ) -> None:
-        self._board, self._latencies, self._checkpoints, self._webhook = (
+        self._board, self._latencies, self._checkpoints, self._receivers = (
             board,
             latencies,
             checkpoints,
-            webhook,
+            receivers,
         )
 
     def collect(self) -> Iterator[Metric]:
@@ -69,7 +69,7 @@ class RunCollector(Collector):
         yield _gauge("observation_drift", text, status["drift"], "feature")
         actions = {action: board.controller.counts[action] for action in ACTIONS}
         yield _counter("control_actions", "Operators' commands carried out.", actions, "action")
-        failures = self._webhook.failures if self._webhook else 0
+        failures = self._receivers.failures if self._receivers else 0
         yield _counter("webhook_failures", "Failed attempts to deliver an alarm.", failures)
         if checkpoints:
             age_s = time.monotonic() - checkpoints.saved_at

@@ -110,6 +110,12 @@ class Journal:
         with self._db:
             return self._db.execute(f"DELETE FROM {TABLES[kind]} WHERE {where}", values).rowcount
 
+    def forget_entries(self, until_ns: int) -> None:
+        """Those up to that time count as older than the journal from now on."""
+        with self._db:
+            for table in ("holdings", "account"):
+                self._db.execute(f"UPDATE {table} SET since_ns = ?1 WHERE since_ns < ?1", [until_ns])
+
     def thin_samples(self, interval_ns: int, kept_ns: Container[int]) -> None:
         """Keep the first of each interval, at these times. If the disk is full, the next thinning does it."""
         self.deferred = [row for row in self.deferred if not isinstance(row, Sample) or row.ts_ns in kept_ns]

@@ -68,7 +68,9 @@ def test_grafana_is_led_to_the_dashboards_and_they_to_the_daemon(services):
 
     [job] = read_yaml(DEPLOY / "prometheus/prometheus.yml")["scrape_configs"]
     [target] = job["static_configs"][0]["targets"]
-    for address in urlsplit(source["url"]), urlsplit(f"//{target}"):
+    [alerting] = read_yaml(DEPLOY / "prometheus/prometheus.yml")["alerting"]["alertmanagers"]
+    [alertmanager] = alerting["static_configs"][0]["targets"]
+    for address in urlsplit(source["url"]), urlsplit(f"//{target}"), urlsplit(f"//{alertmanager}"):
         assert address.port == services[address.hostname]["ports"][0]["target"]
     assert f"TAPEWISE_PORT={urlsplit(f'//{target}').port} " in DOCKERFILE
 

@@ -3,45 +3,25 @@
 import json
 import math
 import re
-import subprocess
 import time
 import urllib.parse
-from contextlib import contextmanager
 from types import SimpleNamespace
 
 import pytest
-import yaml
 
-from support.daemon import Process, eventually, started
-from support.deploy import ALERTS, DEPLOY, alert_rules, dashboards, lay_out_app, output_of, program, read_yaml
+from support.daemon import eventually, started
+from support.deploy import (
+    alert_rules,
+    dashboards,
+    lay_out_app,
+    output_of,
+    program,
+    prometheus_of,
+)
 
 SELECTOR = re.compile(r"\b(?:tapewise_\w+|process_\w+|up\b)(?:\{[^}]*\})?")
 # So few that some are rejected, which a panel shows.
 FEW_ORDERS = "--limit", "max_orders_per_minute=5"
-
-
-@contextmanager
-def prometheus_of(target, folder):
-    """With the shipped config, but for its target and pace."""
-    config = read_yaml(DEPLOY / "prometheus/prometheus.yml")
-    config["global"] = dict.fromkeys(config["global"], "500ms")
-    config["rule_files"] = [str(ALERTS.parent / name) for name in config["rule_files"]]
-    config["scrape_configs"][0]["static_configs"][0]["targets"] = [target]
-    (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
-    line = [program("prometheus"), "--config.file=prometheus.yml", "--storage.tsdb.path=series"]
-    log_path = folder / "prometheus.log"
-    with (
-        log_path.open("w") as log,
-        subprocess.Popen([*line, "--web.listen-address=127.0.0.1:0"], cwd=folder, stderr=log) as popen,
-    ):
-        try:
-            server = Process(log_path)
-            eventually(lambda: "ready to receive" in server.log or popen.poll() is not None)
-            assert popen.poll() is None, server.log
-            server.url = "http://" + re.search(r'Listening on".* address=(\S+)', server.log)[1]
-            yield server
-        finally:
-            popen.kill()
 
 
 def ask(prometheus, path, **parameters):

@@ -2,9 +2,7 @@
 
 import json
 import shutil
-import threading
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -16,6 +14,7 @@ from support.daemon import KEYS, TOKEN, started
 from support.exchange import KEY, PRESETS, SECRET
 from support.forks import tapewise_json
 from support.markets import SECOND, trades
+from support.receiver import receiver
 
 PRICE = 100.0
 
@@ -81,7 +80,7 @@ def rehearsal(folder, venue="binanceusdm", names=("SOLUSDT",), serve_flags=("--n
     flat_tape(names, prices=prices).save(folder / "tape")
     shutil.copy(Path(__file__).with_name("steered.py"), folder / "mine.py")
     flags = "tape", "--venue", PRESETS[venue], "--api-key", KEY, "--api-secret", SECRET, *serve_flags
-    with started(folder, "serve", *flags) as server, _receiver() as (alarms, webhook):
+    with started(folder, "serve", *flags) as server, receiver() as (alarms, webhook):
         yield Rehearsal(folder, venue, names, server, alarms, webhook)
 
 
@@ -89,24 +88,3 @@ def holding(daemon, qty, working_orders=0):
     return daemon.status_when(
         lambda s: set(s.get("positions", {}).values()) == {qty} and s["working_orders"] == working_orders
     )
-
-
-@contextmanager
-def _receiver():
-    alarms = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            alarms.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(204)
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        try:
-            yield alarms, f"http://127.0.0.1:{server.server_port}/"
-        finally:
-            server.shutdown()

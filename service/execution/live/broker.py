@@ -132,6 +132,9 @@ class LiveBroker(VenueBroker):
         market = self.connection.markets[symbol_id]
         return market.instrument if market.is_trading else None
 
+    def forget_entries(self, until_ns: int) -> None:
+        self.connection.ledger.forget_entries(until_ns)
+
     def has_room_to_close(self) -> bool:
         return self.gateway.rest.limiter.has_room(Call.CLOSE)
 

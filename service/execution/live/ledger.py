@@ -201,6 +201,13 @@ class Ledger:
         self._booked_until_ns = max(self._booked_until_ns, entry.ts_ns)
         self.booked.publish(entry)
 
+    def forget_entries(self, until_ns: int) -> None:
+        """Before they are pruned."""
+        self.account.since_ns = max(self.account.since_ns, until_ns)
+        for holding in self.holdings.values():
+            holding.since_ns = max(holding.since_ns, until_ns)
+        self.former_markets = {name: max(ns, until_ns) for name, ns in self.former_markets.items()}
+
     def book_payment(self, entry: Execution) -> None:
         self.account.wallet = self.wallet - self.paid_from_wallet(entry)
         self.totals.add_entry(entry, self.account.currency)
@@ -235,9 +242,9 @@ class Ledger:
     def _is_of_this_start(self, entry: Execution) -> bool:
         """Then it is not older than the journal, even if the venue's clock has gone back."""
         order = self.order_of(entry.market, entry.client_id, entry.venue_id)
-        return order is not None and (
-            order.order_id >= self.account.first_order_id or bool(order.is_protective)
-        )
+        if order is None or (order.filled and not order.is_working):  # its fills are booked, and maybe pruned
+            return False
+        return order.order_id >= self.account.first_order_id or bool(order.is_protective)
 
     def _value_of(self, entry: Execution) -> float:
         if entry.currency == self.account.currency:

@@ -151,11 +151,17 @@ async def test_it_is_healthy_but_not_ready_before_it_has_opened(tmp_path):
         assert (await client.post("/control/pause", headers={"Authorization": "Bearer t"})).status == 503
 
 
+@asynccontextmanager
+async def webhook_at(url):
+    yield (webhook := Webhook(url, "the run"))
+    await webhook.outbox.close()
+
+
 async def test_the_webhook_hears_of_a_lost_feed_a_liquidation_and_a_halt(tmp_path, monkeypatch):
     monkeypatch.setattr(alarms, "_FEED_PATIENCE_S", 0.0)
     async with (
         receiver(thanks) as (url, heard),
-        Webhook(url, "the run") as webhook,
+        webhook_at(url) as webhook,
         holding_live(tmp_path, monkeypatch) as (exchange, node),
     ):
         node.bus.alarms.subscribe(webhook.post)
@@ -181,10 +187,10 @@ async def test_the_webhook_hears_of_a_lost_feed_a_liquidation_and_a_halt(tmp_pat
 
 @pytest.mark.parametrize("venue", ["binanceusdm", "bybit"])
 async def test_a_halted_live_run_flattens_past_a_webhook_that_hangs(tmp_path, monkeypatch, venue):
-    monkeypatch.setattr("tapewise.service.monitoring.webhook._LAST_WORDS_S", 0.0)
+    monkeypatch.setattr("tapewise.service.monitoring.outbox._LAST_WORDS_S", 0.0)
     async with (
         receiver(asyncio.Event().wait) as (url, heard),
-        Webhook(url, "the run") as webhook,
+        webhook_at(url) as webhook,
         holding_live(tmp_path, monkeypatch, venue) as (exchange, node),
     ):
         node.bus.alarms.subscribe(webhook.post)
@@ -207,18 +213,18 @@ async def test_a_halted_live_run_flattens_past_a_webhook_that_hangs(tmp_path, mo
 
 
 async def test_a_failing_webhook_is_tried_again_and_its_address_is_not_logged(monkeypatch):
-    monkeypatch.setattr("tapewise.service.monitoring.webhook._PAUSES_S", (0, 0, 0))
+    monkeypatch.setattr("tapewise.service.monitoring.outbox._PAUSES_S", (0, 0, 0))
     answers = iter([500, 302, 200])
 
     async def answer():
         return web.Response(status=next(answers), headers={"Location": "/hush"})
 
     with capture_logs() as logs:
-        async with receiver(answer) as (url, heard), Webhook(url, "the run") as webhook:
+        async with receiver(answer) as (url, heard), webhook_at(url) as webhook:
             webhook.post("halted", "why")
-        async with Webhook(url, "the run") as dead:
+        async with webhook_at(url) as dead:
             dead.post("halted", "why")
-    assert (len(heard), webhook.failures, dead.failures) == (3, 2, 3)
+    assert (len(heard), webhook.outbox.failures, dead.outbox.failures) == (3, 2, 3)
     assert (len(logs), "hush" in str(logs)) == (5, False)
 
 
