@@ -19,7 +19,7 @@ from pydantic_settings import (
 from tapewise.service.engine.bus import DEFAULT_MAX_QUEUE_EVENTS
 from tapewise.service.engine.loading import load_strategy
 from tapewise.service.risk.limits import RiskLimits
-from tapewise.service.system.keys import read_secret
+from tapewise.service.system.keys import ADDRESS_VARIABLES, read_secret
 from tapewise.strategies.strategy import Strategy
 from tapewise.strategies.tasks.parent_order import ParentOrder
 from tapewise.strategies.tasks.rules import ExecutionAlgorithm
@@ -206,8 +206,8 @@ def load_config(path: Path | None = None, symbols: Sequence[str] | None = None, 
         source = "bars" if flags.get("bars") or "bars" in from_file else "exchange"
         flags[source] = (flags.get(source) or {}) | {"symbols": symbols}
 
-    for key in ("notify", "heartbeat"):
-        flags[key] = flags.get(key) or read_secret(f"TAPEWISE_{key.upper()}") or None
+    for key, variable in ADDRESS_VARIABLES.items():
+        flags[key] = flags.get(key) or read_secret(variable) or None
 
     class Layered(RunConfig):
         @classmethod

@@ -1,4 +1,4 @@
-"""API keys. They come from the environment or from a file that it names: never from a flag or a config."""
+"""Secrets, from the environment or from a file that it names. An API key comes from no flag or config."""
 
 import os
 from pathlib import Path
@@ -10,6 +10,7 @@ _VARIABLES = {
     "secret": "TAPEWISE_API_SECRET",
     "password": "TAPEWISE_API_PASSWORD",
 }
+ADDRESS_VARIABLES = {"notify": "TAPEWISE_NOTIFY", "heartbeat": "TAPEWISE_HEARTBEAT"}  # by config key
 
 
 def read_keys(needs_password: bool = False) -> dict[str, str]:

@@ -31,8 +31,9 @@ async def heard_webhook():
         return web.Response()
 
     posted = {}
-    async with RawTestServer(hear) as server, Webhook(SecretStr(str(server.make_url("/"))), "run") as webhook:
-        yield webhook, posted
+    async with RawTestServer(hear) as server:
+        yield (webhook := Webhook(SecretStr(str(server.make_url("/"))), "run")), posted
+        await webhook.outbox.close()
 
 
 async def round_trip(rig):
