@@ -80,7 +80,9 @@ async def test_a_margin_call_is_logged_counted_and_posted(binance, monkeypatch):
         text = posted["margin_call"]
         assert "called for margin on BTCUSDT" in text
         assert {"event": text, "log_level": "error"} in logs
-        collector = RunCollector(node.board, Latencies(node.engine, node.broker), node.checkpoints, webhook)
+        collector = RunCollector(
+            node.board, Latencies(node.engine, node.broker), node.checkpoints, webhook.outbox
+        )
         metrics = {metric.name: metric for metric in collector.collect()}
         assert metrics["tapewise_margin_calls"].samples[0].value == 1
         assert node.board.summary()["risk_state"] == "running"
