@@ -36,7 +36,9 @@ _TIFS: dict[int, dict[str, Any]] = {
 
 
 class UnifiedGateway(Gateway):
-    codes = Codes(lambda body: None, {}, bad_key=(), bad_clock=(), pauses_s={429: 10.0, 418: 120.0})
+    codes = Codes(
+        lambda body: body.get("code"), {}, bad_key=(), bad_clock=(), pauses_s={429: 10.0, 418: 120.0}
+    )
 
     async def load_markets(self, instruments: Sequence[Instrument]) -> list[Listing]:
         exchange, venue = self.exchange, self.capabilities
