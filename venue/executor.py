@@ -45,6 +45,8 @@ class Executor:
         if kind in ("stop", "stop_market"):
             request = stop_request(id, symbol, side, price or 0.0, quantity, trigger, reduce_only)
         elif kind in ("market", "limit"):
+            if trigger != "last":
+                raise InputError(f"trigger is for a stop, and this is a {kind} order")
             limit = (price or 0.0) if kind == "limit" else None
             request = order_request(id, symbol, side, limit, quantity, tif, reduce_only)
         else:

@@ -84,3 +84,8 @@ def test_a_trigger_must_be_a_price_of_a_known_kind(desk):
     ):
         with pytest.raises(tw.InputError, match=cause):
             desk.executor.submit_order(9, "sell", quantity=1, type="stop", **terms)
+
+
+def test_a_trigger_on_an_order_that_is_no_stop_is_refused():
+    with pytest.raises(tw.InputError, match="trigger is for a stop"):
+        tw.VenueStack.binance_um_futures().executor().submit_order(1, "buy", 100, 1, "limit", trigger="mark")
