@@ -5,8 +5,6 @@ import asyncio
 import ccxt
 import pytest
 
-import tapewise as tw
-
 from support.exchange import BTC, btc_tape, local_exchange, until, watching
 
 
@@ -101,14 +99,3 @@ async def test_market_queries_show_only_what_has_been_released():
         assert (await client.fetch_ticker(BTC))["last"] == 101
         funding = await client.fetch_funding_rate(BTC)
         assert (funding["fundingRate"], funding["fundingDatetime"][11:16]) == (0.0001, "08:00")
-
-
-async def test_ccxts_own_book_follows_the_tape():
-    async with local_exchange(tw.synthesize(trades=200, seed=1, book=True), "okx") as (exchange, client):
-        exchange.step(20)
-        book = await client.watch_order_book(BTC)
-        exchange.step(300)
-        await exchange.delivered()
-        fetched = await client.fetch_order_book(BTC)
-        for side in ("bids", "asks"):
-            assert [level[:2] for level in book[side]] == [level[:2] for level in fetched[side]] != []

@@ -24,6 +24,7 @@ from support.exchange import (
     BTC,
     COIN_VENUES,
     KEY,
+    btc_on,
     btc_tape,
     client_of,
     local_exchange,
@@ -157,14 +158,16 @@ async def test_a_stream_on_binances_wrong_path_is_acknowledged_and_silent(http):
         assert [(await socket.receive_json())["e"] for _ in range(2)] == ["trade", "trade"]
 
 
-@pytest.mark.parametrize("venue", COIN_VENUES)
+@pytest.mark.parametrize("venue", ALL_VENUES)
 async def test_ccxts_own_book_follows_the_tape(venue):
     async with local_exchange(tw.synthesize(trades=200, seed=1, book=True), venue) as (exchange, client):
         exchange.step(20)
-        book = await client.watch_order_book(BTC)
+        book = await client.watch_order_book(btc_on(venue))
         exchange.step(300)
         await exchange.delivered()
-        fetched = await client.fetch_order_book(BTC)
+        fetched = await client.fetch_order_book(btc_on(venue))
+        if venue == "okx":  # its query adds a count to each level
+            fetched = {side: [level[:2] for level in fetched[side]] for side in ("bids", "asks")}
         assert (list(book["bids"]), list(book["asks"])) == (fetched["bids"], fetched["asks"])
         assert len(fetched["bids"]) == 8
 

@@ -7,7 +7,7 @@ import pytest
 import tapewise as tw
 from tapewise.replay.exchange.server import LocalExchange
 
-from support.exchange import KEY, SECRET, btc_tape, local_exchange, until
+from support.exchange import KEY, SECRET, btc_tape, until
 
 BTC = "BTC/USDT"
 
@@ -88,14 +88,3 @@ async def test_a_stop_is_replaced_in_one_step_or_not_at_all(served):
     assert [(order["amount"], order["triggerPrice"]) for order in await client.fetch_open_orders(BTC)] == [
         (0.02, 49_500)
     ]
-
-
-async def test_ccxts_own_book_follows_the_tape():
-    async with local_exchange(tw.synthesize(trades=200, seed=1, book=True), "binance") as (exchange, client):
-        exchange.step(20)
-        book = await client.watch_order_book(BTC)
-        exchange.step(300)
-        await exchange.delivered()
-        fetched = await client.fetch_order_book(BTC)
-        assert (list(book["bids"]), list(book["asks"])) == (fetched["bids"], fetched["asks"])
-        assert len(fetched["bids"]) == 8
