@@ -159,8 +159,11 @@ class Broker(ABC):
         """No hold, halt or limit applies."""
         if not is_cancel(request):
             self.portfolio.working[request.order_id] = request
-        self._send(request, is_closing=True)
+        self._send_protective(request)
         self.bus.orders.publish(request)
+
+    def _send_protective(self, request: Request) -> None:
+        self._send(request, is_closing=True)
 
     def _protect(self, host: StrategyHost) -> None:
         settings, limit = settings_of(host.strategy), self.risk.limits.stop_loss_pct

@@ -136,9 +136,8 @@ class RestClient:
     async def call_if_known(self, method: str, weight: int = 1, /, **params: Any) -> Any:
         """A query of one order. None if the venue says that there is none."""
         try:
-            return (
-                await self.call(method, Call.QUERY, weight, **params) or {}
-            )  # an empty body is no such word
+            # An empty body must not pass for no order.
+            return await self.call(method, Call.QUERY, weight, **params) or {}
         except Refused as refusal:
             if refusal.reason != Reason.UNKNOWN_ORDER:
                 raise

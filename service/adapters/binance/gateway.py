@@ -85,16 +85,7 @@ class BinanceGateway(SharedGateway):
             }
         if order.reduce_only:
             terms["reduceOnly"] = "true"
-        reply = await self.rest.call(
-            "fapiPrivatePostOrder",
-            Call.ORDER,
-            symbol=order.market,
-            side="BUY" if order.side == BUY else "SELL",
-            quantity=decimal_text(order.qty),
-            newClientOrderId=order.client_id,
-            newOrderRespType="RESULT",
-            **terms,
-        )
+        reply = await self._send_order("fapiPrivatePostOrder", order, terms)
         return answer(reply, order_news)
 
     async def cancel(self, order: OrderRecord) -> OrderStatusReport | None:

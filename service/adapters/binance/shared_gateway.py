@@ -7,10 +7,12 @@ from typing import Any, ClassVar
 
 from tapewise.service.adapters.base.gateway import Gateway, KeyRights
 from tapewise.service.adapters.base.limiter import Call
+from tapewise.service.adapters.base.rest import decimal_text
 from tapewise.service.adapters.binance.messages import listed_fill
 from tapewise.service.persistence.lifecycle import Step
-from tapewise.service.persistence.records import Execution, OrderStatusReport
+from tapewise.service.persistence.records import Execution, OrderRecord, OrderStatusReport
 from tapewise.service.system.tasks import for_each
+from tapewise.venue.messages import BUY
 
 PAGE = 1000
 FEE_COIN = "BNB"
@@ -38,6 +40,18 @@ class SharedGateway(Gateway):
             cursor = str(int(rows[-1]["id"]) + 1) if rows else cursor
             if len(rows) < PAGE:
                 return fills, cursor
+
+    async def _send_order(self, method: str, order: OrderRecord, terms: Mapping[str, str]) -> Any:
+        return await self.rest.call(
+            method,
+            Call.ORDER,
+            symbol=order.market,
+            side="BUY" if order.side == BUY else "SELL",
+            quantity=decimal_text(order.qty),
+            newClientOrderId=order.client_id,
+            newOrderRespType="RESULT",
+            **terms,
+        )
 
     async def _open(self, method: str, markets: Sequence[str]) -> list[Any]:
         for_one, for_all = self._open_orders_weights

@@ -27,7 +27,7 @@ from tapewise.strategies.strategy import Strategy, fit_to_venue
 from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.events import Events
 from tapewise.venue.instruments import Instrument, SymbolRegistry
-from tapewise.venue.messages import Reason, Report, Request, is_cancel, is_fill
+from tapewise.venue.messages import Reason, Report, Request, is_fill
 from tapewise.venue.profile import VenueProfile
 
 
@@ -182,12 +182,9 @@ class LiveBroker(VenueBroker):
     def _largest_market_order(self, symbol_id: int) -> int | None:
         return self.connection.markets[symbol_id].max_market_qty
 
-    def _submit_protective(self, request: Request) -> None:
+    def _send_protective(self, request: Request) -> None:
         """Also while the run winds down, when nothing else may be sent."""
-        if not is_cancel(request):
-            self.portfolio.working[request.order_id] = request
         self.connection.send(request, Call.CLOSE)
-        self.bus.orders.publish(request)
 
     def _check_stops(self) -> None:
         if not self.gateway.capabilities.stop_triggers:

@@ -26,7 +26,7 @@ from tapewise.venue.messages import BUY, SIDE_NAMES, OrderType, Reason, Report, 
 from tapewise.venue.units import SCALE
 
 PROTECTIVE_MARK = "s"  # in a client id, before the number. The rest of one is hexadecimal
-# For a fee in a currency that has no price. No tested venue's base rate is higher.
+# For a fee in a currency that has no price. It is the highest base rate of the tested perpetuals.
 _ASSUMED_FEE_RATE = 0.00055
 _NO_PROFIT = ExecutionKind.TRANSFER, ExecutionKind.UNEXPLAINED
 _STATUS_OF = {

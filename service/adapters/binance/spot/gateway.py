@@ -94,16 +94,7 @@ class SpotGateway(SharedGateway):
         elif order.type == OrderType.LIMIT:
             terms = {"type": "LIMIT", "price": price, "timeInForce": Tif(order.tif).name}
         try:
-            return await self.rest.call(
-                method,
-                Call.ORDER,
-                symbol=order.market,
-                side="BUY" if order.side == BUY else "SELL",
-                quantity=decimal_text(order.qty),
-                newClientOrderId=order.client_id,
-                newOrderRespType="RESULT",
-                **terms | more,
-            )
+            return await self._send_order(method, order, terms | more)
         except Refused as refusal:
             if "Duplicate order" in str(refusal):  # then an order of that id is working
                 raise OutcomeUnknown(str(refusal)) from None
