@@ -59,7 +59,7 @@ bench: build/bench/.ready-$(INPUTS) build/nautilus/.ready
 	NAUTILUS_PYTHON=build/nautilus/bin/python build/bench/bin/python benchmarks/speed.py
 
 bench-rest: build/bench/.ready-$(INPUTS)
-	for name in stocks tapes feed many_symbols soak long_tape; do build/bench/bin/python benchmarks/$$name.py || missed=1; done; exit $${missed:-0}
+	for name in stocks tapes feed many_symbols desk false_alarms soak long_tape; do build/bench/bin/python benchmarks/$$name.py || missed=1; done; exit $${missed:-0}
 
 bench-verdict: setup
 	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/verdict.py

@@ -10,18 +10,21 @@ from tapewise.venue.units import duration_ns
 
 
 def find_time(tape: Tape, text: str, flag: str) -> int:
-    """From a date and time, a count since 1970, or a duration such as +10m after the first event."""
+    """From a date and time, a count since 1970, +10m after the first event, or -1d before the last."""
     if text.startswith("+"):
         first = next(tape.batches(), tape.funding)
         is_zero = not text.strip("+0smh")
         return int(first["ts_ns"][:1].sum()) + (0 if is_zero else duration_ns(text[1:], flag))
+    if text.startswith("-") and text[-1].isalpha():
+        return int(tape.info()["last_ts_ns"] or 0) - duration_ns(text[1:], flag)
     try:
         time_ns = TimeReader().read(pl.Series([text]))[0]
     except InputError:
         time_ns = None
     if time_ns is None:
         raise InputError(
-            f"{flag} must be a time such as 2024-01-31T13:45, or +10m into the tape, not {text!r}"
+            f"{flag} must be a time such as 2024-01-31T13:45, +10m into the tape, or -1d from its end, "
+            f"not {text!r}"
         )
     return int(time_ns)
 

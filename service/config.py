@@ -1,12 +1,13 @@
 """A run's settings. Flags override TAPEWISE_ environment variables, which override the TOML file."""
 
 import json
+import re
 from collections.abc import Sequence
 from itertools import permutations
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, SecretStr, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, field_validator, model_validator
 from pydantic_settings import (
     BaseSettings,
     InitSettingsSource,
@@ -29,6 +30,10 @@ from tapewise.venue.profile import MarginMode, VenueProfile
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.validation import Settings, explained, read_toml
 
+MAIN = "main"  # the name of a run's strategy, if it is given none
+MAX_CHALLENGERS = 8  # of one strategy
+_MAX_STRATEGIES = 200
+_STRATEGY_KEYS = "strategy", "policy", "builder", "params"
 _DEFAULT_MAX_DATA_AGE_S = 60.0
 
 
@@ -85,6 +90,44 @@ class ExchangeConfig(Margin):
         return self
 
 
+def check_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w.+-]{0,39}", name):
+        raise InputError(
+            f"a strategy's name has up to 40 letters, digits, and any of . + - _, unlike {name[:60]!r}"
+        )
+    return name
+
+
+class StrategyConfig(Settings):
+    name: Annotated[str, AfterValidator(check_name)]
+    strategy: str | None = None
+    policy: Path | None = None
+    builder: str | None = None
+    params: dict[str, Any] = Field(default_factory=dict)
+    symbols: tuple[str, ...] = ()  # by default a bundle's, or else all of the run's
+    limits: RiskLimits | None = None
+    challenges: str | None = None
+
+    @field_validator("symbols", mode="before")
+    @classmethod
+    def _listed(cls, symbols: Any) -> Any:
+        return [symbols] if isinstance(symbols, str) else symbols
+
+    def check(self) -> None:
+        limits = self.limits or RiskLimits()
+        for is_wrong, message in (
+            (bool(self.strategy) == bool(self.policy), "give a strategy or a policy, and only one"),
+            (self.builder and not self.policy, "a builder is for a bundle, and needs a policy"),
+            (self.params and self.policy, "params are for a strategy, and a bundle has none"),
+            (
+                limits.max_twin_gap_bps or limits.max_twin_gap_ms,
+                "the twin is the account's, so its limits belong under [limits]",
+            ),
+        ):
+            if is_wrong:
+                raise InputError(f"strategy {self.name}: {message}")
+
+
 class RunConfig(BaseSettings):
     """docs/config.md explains each key."""
 
@@ -101,6 +144,7 @@ class RunConfig(BaseSettings):
     strategy: str | None = None
     policy: Path | None = None
     builder: str | None = None
+    strategies: tuple[StrategyConfig, ...] = Field(default=(), max_length=_MAX_STRATEGIES)
     order: ParentOrder | None = None
     algorithm: str | None = None
     allow_mismatch: bool = False
@@ -144,7 +188,25 @@ class RunConfig(BaseSettings):
                 raise ValueError(f"{key} needs {needed}")
         return self
 
+    @property
+    def listed_strategies(self) -> tuple[StrategyConfig, ...]:
+        """Those that trade come first. There is always one, though `doctor` may be given nothing to run."""
+        own = {key: getattr(self, key) for key in _STRATEGY_KEYS}
+        listed = self.strategies or [StrategyConfig.model_construct(name=MAIN, **own)]
+        return tuple(sorted(listed, key=lambda each: each.challenges is not None))
+
+    @property
+    def has_strategy(self) -> bool:
+        return bool(self.strategies or self.strategy or self.policy or self.algorithm)
+
+    @property
+    def account_limits(self) -> RiskLimits | None:
+        """With none at all, a paper run has no risk checks."""
+        return self.limits or (RiskLimits() if any(each.limits for each in self.strategies) else None)
+
     def check_what_trades(self) -> None:
+        if self.strategies:
+            self._check_strategies()
         if self.strategy and self.policy:
             raise InputError("give a strategy or a policy, not both")
         if self.algorithm and self.policy:
@@ -158,10 +220,10 @@ class RunConfig(BaseSettings):
         if self.builder is not None and not self.policy:
             raise InputError("a builder is for a bundle, and needs --policy")
 
-    def new_strategy(self, symbol_ids: Sequence[int]) -> Strategy:
+    def new_strategy(self, own: StrategyConfig, symbol_ids: Sequence[int]) -> Strategy:
         """Where no bundle trades."""
         if not (self.order and self.algorithm):
-            return load_strategy(str(self.strategy), symbol_ids, self.params)
+            return load_strategy(str(own.strategy), symbol_ids, own.params)
         if len(symbol_ids) > 1:
             raise InputError("a parent order is for one symbol: give one --symbol, or `tape slice --symbol`")
         return ExecutionAlgorithm(symbol_ids, self.order, self.algorithm)
@@ -175,8 +237,35 @@ class RunConfig(BaseSettings):
         exchange = self.exchange and self.exchange.name + " (demo)" * self.exchange.demo
         source = self.tape or (self.bars and self.bars.file) or exchange
         job = f"{self.order.side} of {quantity(self.order.quantity)} by" if self.order else "run of"
-        trader = self.strategy or self.algorithm or self.policy
+        names = [each.name for each in self.strategies if not each.challenges]
+        several = ", ".join(names) if len(names) <= 3 else f"{len(names)} strategies"
+        trader = self.strategy or self.algorithm or self.policy or several
         return f"{'Live' if is_live else 'Paper'} {job} {trader} on {source}"
+
+    def _check_strategies(self) -> None:
+        if self.order or self.algorithm:
+            raise InputError("a parent order is worked by one bundle or algorithm, not by [[strategies]]")
+        if stray := next((key for key in _STRATEGY_KEYS if getattr(self, key)), None):
+            raise InputError(f"with several strategies, each states its own {stray}, under [[strategies]]")
+        names = [each.name for each in self.strategies]
+        trading = {each.name: each for each in self.strategies if each.challenges is None}
+        for each in self.strategies:
+            each.check()
+            if names.count(each.name) > 1:
+                raise InputError(f"two strategies are called {each.name}: give each a name of its own")
+            if each.challenges is None:
+                continue
+            if each.challenges not in trading:
+                raise InputError(
+                    f"{each.name} challenges {each.challenges!r}, but those that trade are: "
+                    f"{', '.join(trading) or 'none'}"
+                )
+            if each.limits not in (None, trading[each.challenges].limits):
+                raise InputError(
+                    f"{each.name} is compared with {each.challenges} under the same limits: remove its own"
+                )
+            if sum(other.challenges == each.challenges for other in self.strategies) > MAX_CHALLENGERS:
+                raise InputError(f"{each.challenges} may have {MAX_CHALLENGERS} challengers at most")
 
 
 def default_config() -> RunConfig:
@@ -194,7 +283,7 @@ def load_config(path: Path | None = None, symbols: Sequence[str] | None = None, 
             "or TAPEWISE_CONTROL_TOKEN, instead"
         )
     for flag, rival in (
-        *permutations(("strategy", "policy", "algorithm"), 2),
+        *permutations(("strategy", "policy", "algorithm", "strategies"), 2),
         ("strategy", "builder"),
         *permutations(("tape", "bars", "exchange"), 2),
     ):
@@ -253,4 +342,7 @@ def _with_full_paths(settings: dict[str, Any], folder: Path) -> dict[str, Any]:
     venue = settings.get("venue")
     if isinstance(venue, dict) and str(venue.get("preset")).lower().endswith(".toml"):
         venue["preset"] = str(folder / Path(venue["preset"]).expanduser())
+    for own in listed if isinstance(listed := settings.get("strategies"), list) else ():
+        if isinstance(own, dict) and "strategies" not in own:
+            _with_full_paths(own, folder)
     return settings

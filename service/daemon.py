@@ -13,6 +13,7 @@ import uvloop
 from tapewise.replay.source import Progress, no_progress
 from tapewise.service.assembly.run import Run
 from tapewise.service.control.tokens import VARIABLE, advertising, new_token, stated_token
+from tapewise.service.monitoring.headline import Ending
 from tapewise.service.monitoring.latency import Latencies
 from tapewise.service.monitoring.receivers import Receivers
 from tapewise.service.node import Node
@@ -36,6 +37,7 @@ async def _serve(run: Run, progress: Progress) -> dict[str, Any]:
     # They close outside the task that a signal cancels, so a second signal cannot cut the closing short.
     async with AsyncExitStack() as resources:
         receivers = Receivers(config, config.title(run.broker.is_live), bus, resources)
+        node = None
         try:
             node = Node(run, resources, has_operator=token is not None)
             receivers.follow(node.board)
@@ -52,11 +54,14 @@ async def _serve(run: Run, progress: Progress) -> dict[str, Any]:
             _log.debug("failed", exc_info=failure)
             cause = failure if isinstance(failure, InputError | RunError) else type(failure).__name__
             receivers.tell_of_stop(f"the run has stopped: {cause}", has_failed=True)
+            if node:
+                node.board.ending = Ending(str(cause), "failed")
             raise
         ending = "the order has ended" if node.is_finished else "reached the end of the tape"
         ending = f"stopped by {stopped_by}" if stopped_by else ending
         receivers.tell_of_stop(ending, has_failed=False)
-    if late_failure := node.failure or node.controller.strategy_failure:
+        node.board.ending = Ending(ending, "stopped" if stopped_by else "finished")
+    if late_failure := node.failure or node.controller.failure:
         raise late_failure
     if node.started_at is None:
         raise RunError(f"stopped by {stopped_by} before trading began")
@@ -67,7 +72,7 @@ async def _serve(run: Run, progress: Progress) -> dict[str, Any]:
 async def listen(
     node: Node, resources: AsyncExitStack, token: str | None, receivers: Receivers | None = None
 ) -> str | None:
-    """Serve the page, the metrics and the controls, if there is a port. Return the address."""
+    """Serve the console, the metrics and the controls, if there is a port. Return the address."""
     if node.config.port is None:
         return None
     from tapewise.service.monitoring.metrics import RunCollector

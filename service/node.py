@@ -4,26 +4,29 @@ import asyncio
 import json
 import math
 import time
-from collections.abc import Callable
-from contextlib import AsyncExitStack, closing
+from collections.abc import Sequence
+from contextlib import AsyncExitStack, closing, suppress
 from functools import partial
 from typing import Any
 
 import structlog
 
 from tapewise.service.assembly.run import Run
+from tapewise.service.control.challenges import Challenges
 from tapewise.service.control.controller import TradingController
 from tapewise.service.control.kill_switch import KillSwitch
+from tapewise.service.control.managed import ManagedStrategy
 from tapewise.service.control.parent_order import ParentOrderControl
+from tapewise.service.control.roster import Roster, Surroundings
+from tapewise.service.control.strategy_checkpoint import StrategyCheckpoint
 from tapewise.service.control.swap import Swapper
 from tapewise.service.control.warm_up import WarmUp
-from tapewise.service.engine.broker import Broker
 from tapewise.service.engine.bus import Batch
 from tapewise.service.engine.compiling import load_engine_in_background
 from tapewise.service.engine.engine import Engine
 from tapewise.service.engine.event_loop import run_loop
+from tapewise.service.engine.hosting import Hosting
 from tapewise.service.engine.loading import check_bundle, load_builder
-from tapewise.service.engine.threaded_host import ThreadedStrategyHost, needs_own_thread
 from tapewise.service.execution.broker import CannotTrade
 from tapewise.service.execution.twin.twin import Twin
 from tapewise.service.monitoring.alarms import Alarms
@@ -35,14 +38,12 @@ from tapewise.service.monitoring.status import StatusBoard
 from tapewise.service.monitoring.strategy_health import check_strategies
 from tapewise.service.persistence.checkpoints import Checkpoints, State, read_checkpoint
 from tapewise.service.persistence.codec import DamagedState, requiring_fields
-from tapewise.service.persistence.identity import claim, identity_of
+from tapewise.service.persistence.identity import claim, identity_of, strategy_identity
 from tapewise.service.persistence.journal import Journal
 from tapewise.service.persistence.records import Controls, RunRecord
 from tapewise.service.persistence.retention import Retention, check_retention
 from tapewise.strategies.bundles.bundle import Bundle, manifest_of
-from tapewise.strategies.host import StrategyHost
 from tapewise.strategies.observer import observer_of
-from tapewise.strategies.strategy import Strategy
 from tapewise.strategies.tasks.parent_order import check_order_for
 from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.units import duration_ns
@@ -52,17 +53,6 @@ _FEED_WAITS_S = 0.25  # for a slow strategy, before the market goes on without i
 _LAST_HOOKS_S = 5.0
 _MAX_ORDER_LAG_S = 10.0
 _log = structlog.get_logger()
-
-
-class _Engine(Engine):
-    """The node chooses each strategy's kind of host, also for one that is swapped in."""
-
-    def __init__(self, broker: Broker, kind_for: Callable[[Strategy], Callable[..., StrategyHost]]) -> None:
-        super().__init__(broker)
-        self._kind_for = kind_for
-
-    def _new_host(self, strategy: Strategy, kind: Callable[..., StrategyHost]) -> StrategyHost:
-        return super()._new_host(strategy, self._kind_for(strategy))
 
 
 class Node:
@@ -80,17 +70,25 @@ class Node:
 
         folder = config.state and config.state.expanduser()
         self.journal = journal = resources.enter_context(closing(Journal(folder))) if folder else None
-        self.engine = engine = _Engine(broker, self._host_kind)
+        self.engine = engine = Engine(broker)
         self.twin = Twin(engine, run.stack.profile) if broker.is_live else None
         self.history = History(engine, broker, journal)
 
         switch = KillSwitch(engine.router, broker, (journal and journal.find(Controls)) or Controls())
         warm_up = WarmUp(engine, source)
-        self._builder = load_builder(config.builder)
-        swapper = Swapper(engine, warm_up, self._fit, folder, self._builder)
-        self.controller = controller = TradingController(
-            engine, broker, switch, warm_up, swapper, journal, self._save
+        # A user's code gets a thread of its own wherever its slowness could hold something up.
+        self._has_several = sum(not each.challenges for each in config.strategies) > 1
+        uses_threads = self._is_paced or has_operator or len(config.strategies) > 1
+        hosting = Hosting(
+            uses_threads, self._max_lag_s if source.is_realtime else math.inf, self._has_several
         )
+        surroundings = Surroundings(engine, broker, source, run.stack, hosting, folder, self._fit)
+        self.roster = roster = Roster(surroundings, Swapper(engine, source, warm_up))
+        self.challenges = challenges = Challenges(engine, roster, self._max_lag_s)
+        self.controller = controller = TradingController(
+            engine, broker, switch, warm_up, roster, challenges, journal, self._save
+        )
+        roster.failed.subscribe(self._on_strategy_failure)
         controller.notes.subscribe(self.history.notes.append)
 
         self.parent_order = parent = (
@@ -105,11 +103,10 @@ class Node:
             title, engine, broker, source, controller, self.history, freshness, self.twin, drift, parent
         )
         self.checkpoints: Checkpoints | None = None
+        self._saved_strategies = StrategyCheckpoint(roster, challenges, switch, source.is_realtime)
         if journal:
-            parts = self.history, source, swapper, warm_up
-            self.checkpoints = Checkpoints(
-                journal, engine, parts, self.board.summary, lambda: source.is_realtime or switch.is_paused
-            )
+            parts = self.history, source, warm_up
+            self.checkpoints = Checkpoints(journal, engine, self._saved_strategies, parts, self.board.summary)
         if journal and config.keep:
             keep_ns = duration_ns(config.keep, "keep")
             check_retention(keep_ns, is_live=broker.is_live, has_parent_order=bool(parent))
@@ -154,12 +151,13 @@ class Node:
         self._save()
 
     async def before_dispatch(self, batch: Batch) -> None:
-        [host], controller, is_realtime = self.engine.hosts, self.controller, self.source.is_realtime
-        if host.is_behind:
-            await self._wait_for_strategy()
-            if self.checkpoints and not (is_realtime or self.failure):  # on a tape, it gets no other rest
+        controller = self.controller
+        if self.engine.hosts_behind or self.challenges.is_due:
+            await self._wait_for_strategies()
+            # On a tape, a slow strategy gets no other rest.
+            if self.checkpoints and not (self.source.is_realtime or self.failure):
                 self.checkpoints.save_if_due()
-                await self._wait_for_strategy()  # being asked for its state can put it behind again
+                await self._wait_for_strategies()  # being asked for its state can put one behind again
         if self.failure or self.is_finished:
             await asyncio.sleep(0)  # the cancel is on its way
         if self.parent_order:
@@ -169,88 +167,105 @@ class Node:
             controller.hold_orders()
 
     async def before_stop(self) -> None:
-        await self.engine.hosts[0].catch_up(_LAST_HOOKS_S)
+        await self.roster.catch_up(_LAST_HOOKS_S)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(
+                self.challenges.wait_for_all(), _LAST_HOOKS_S if self.source.is_realtime else None
+            )
         self.bus.ticks.publish()
         self.history.sample()
         self._save()
         # That checkpoint is inexact if `on_stop` gets in line first. A stuck strategy has had its time.
-        if (host := self.engine.hosts[0]).lag_s < _LAST_HOOKS_S / 2:
-            await host.catch_up(_LAST_HOOKS_S)
+        for host in (*self.engine.hosts, *(copy.host for copy in self.challenges.copies)):
+            if host.lag_s < _LAST_HOOKS_S / 2:
+                await host.catch_up(_LAST_HOOKS_S)
 
-    async def _wait_for_strategy(self) -> None:
-        while (host := self.engine.hosts[0]).is_behind and not (
+    async def _wait_for_strategies(self) -> None:
+        """A tape waits for all. A feed waits a little, and only if that holds up no other strategy."""
+        while slow := next((each for each in self.roster if self._is_worth_waiting_for(each)), None):
+            if self._has_several and slow.host.lag_s > self._max_lag_s:
+                slow.host.give_up(RunError(f"the strategy took over {self._max_lag_s:g} s for one event"))
+            else:
+                await slow.host.catch_up(_TICK_S / 2)
+        if self.source.is_realtime:
+            self.challenges.catch_up()
+        else:
+            await self.challenges.wait_for_all()
+
+    def _is_worth_waiting_for(self, managed: ManagedStrategy) -> bool:
+        host = managed.host
+        return host.is_behind and not (
             self.controller.kill_switch.is_flattening
+            or managed.switch.is_flattening
             or host.has_failed
-            or (self.source.is_realtime and host.lag_s > _FEED_WAITS_S)
-        ):
-            await host.catch_up(_TICK_S / 2)
+            or (self.source.is_realtime and (self._has_several or host.lag_s > _FEED_WAITS_S))
+        )
 
     async def _prepare(self, state: State | None) -> None:
-        run, config, engine = self._run, self.config, self.engine
-        if run.unchecked_bundle:
-            await asyncio.to_thread(check_bundle, run.unchecked_bundle, str(config.policy))
-        strategy = await run.load_strategy(self._resources)
+        run, config, engine, roster = self._run, self.config, self.engine, self.roster
+        for own in config.listed_strategies:
+            if bundle := run.unchecked_bundles.get(own.name):
+                await asyncio.to_thread(check_bundle, bundle, str(own.policy))
+        loaded = await run.load_strategies(self._resources)
         engine.symbol_names = self.source.symbol_names
-        engine.add_strategy(strategy)
-        self._resources.push_async_callback(lambda: engine.hosts[0].leave(_LAST_HOOKS_S))
+        self._resources.push_async_callback(roster.leave, _LAST_HOOKS_S)
+        self._resources.callback(self.challenges.close)
+        roster.add_all(loaded)
         if self.parent_order:
             self.parent_order.start()
         if self.journal:
-            await self._claim(self.journal, strategy, state)
+            await self._claim(self.journal, state)
         if self.journal or config.port is not None:
             self.history.start()
         if self.twin:
             self.twin.start(self.broker.listed_instruments())
             self.twin.compared.subscribe(self.history.add_comparison)
-        if self.checkpoints and state:
-            with requiring_fields():
-                await self.checkpoints.restore(state, self.controller.hold_orders)
-            self.broker.risk.settle_restriction(run.accept)
-            _log.info(
-                "resumed", at_trade=engine.resumed_at_trade, paused=self.controller.kill_switch.is_paused
-            )
-            self.history.note("restarted")
-        await engine.hosts[0].catch_up(_LAST_HOOKS_S)  # with `set_state`
+        if state:
+            await self._resume(state)
+        await roster.catch_up(_LAST_HOOKS_S)  # with `set_state`
         if self.checkpoints:  # only now, as a restart sets aside what `on_start` has sent
             self.checkpoints.writing.subscribe(RecentDecisions(engine, self.checkpoints.journal).defer)
             if self.parent_order:
                 self.checkpoints.writing.subscribe(self.parent_order.defer_row)
-        self.controller.warm_up.give_past(engine.hosts[0])
+        for host in engine.hosts:
+            self.source.give_past(host, engine.rows_done, self.bus)
+        self.challenges.add_configured(loaded)
         if self.source.is_realtime:
             self._wait_for_builders_history()
-            self.bus.ticks.subscribe(
-                partial(check_strategies, engine, self._max_lag_s, config.max_data_age_s)
-            )
-        Alarms(self.broker, self.board.freshness)
+            health = partial(check_strategies, roster, self.broker, self._max_lag_s, config.max_data_age_s)
+            self.bus.ticks.subscribe(health)
+        Alarms(self.broker, roster, self.board.freshness)
         self.controller.hold_orders()
         self.controller.is_prepared = True
         await self.source.start(self._resources)
 
+    async def _resume(self, state: State) -> None:
+        with requiring_fields():
+            self.history.restore(state)
+            self.source.restore(state)
+            self.roster.restore_swaps(state["strategies"])
+            self.controller.warm_up.restore(state)
+            self.controller.hold_orders()
+            await self._saved_strategies.restore(state)
+        self.broker.risk.settle_restriction(self._run.accept)
+        _log.info("resumed", at_trade=self.engine.resumed_at_trade, paused=self.controller.is_paused)
+        self.history.note("restarted")
+
     def _wait_for_builders_history(self) -> None:
         """Only on a feed: on a tape, a run starts at the first trade as an env does."""
-        [host], warm_up = self.engine.hosts, self.controller.warm_up
-        if observer := observer_of(host.strategy):
+        warm_up = self.controller.warm_up
+        for observer in filter(None, (observer_of(host.strategy) for host in self.engine.hosts)):
             due = warm_up.snapshot()["warm_up"]
             warm_up.extend({i: max(count, due.get(i, 0)) for i, count in observer.trades_lacking().items()})
 
-    def _host_kind(self, strategy: Strategy) -> Callable[..., StrategyHost]:
-        """A user's code gets a thread of its own wherever its slowness could hold something up."""
-        if not (needs_own_thread(strategy) and (self._is_paced or self._has_operator)):
-            return StrategyHost
-        max_lag_s = self._max_lag_s if self.source.is_realtime else math.inf
-        return partial(
-            ThreadedStrategyHost,
-            broker=self.broker,
-            max_lag_s=max_lag_s,
-            on_failure=self._on_strategy_failure,
-        )
-
-    async def _claim(self, journal: Journal, strategy: Strategy, state: State | None) -> None:
-        stack, tape_digest = self._run.stack, await asyncio.to_thread(self.source.digest)
-        registry, builder_digest = self.broker.registry, self._builder.digest if self._builder else None
-        identity = json.dumps(
-            identity_of(self.config, strategy, registry, stack, tape_digest, builder_digest)
-        )
+    async def _claim(self, journal: Journal, state: State | None) -> None:
+        stack, tape_digest, strategies = self._run.stack, await asyncio.to_thread(self.source.digest), {}
+        for own in (each.loaded for each in self.roster):
+            builder = load_builder(own.config.builder)
+            strategies[own.config.name] = strategy_identity(
+                own.config, own.strategy, own.maker, builder.digest if builder else None
+            )
+        identity = json.dumps(identity_of(self.config, strategies, self.broker.registry, stack, tape_digest))
         profile = stack.profile.model_dump_json(exclude_defaults=True)
         with requiring_fields():
             claim(journal, RunRecord(self.broker.is_live, self.board.title, identity, profile), state)
@@ -264,7 +279,7 @@ class Node:
                 "positions are open: to close them, start with --strategy hold and --port, and flatten"
             )
             raise error
-        self.controller.strategy_failure = error
+        self.controller.start_failure = error
         _log.error("nothing is traded, and the daemon stays up so that you can flatten", why=str(error))
         self.bus.alarms.publish("strategy_failed", f"nothing is traded: {error}")
         await asyncio.Future()
@@ -287,22 +302,23 @@ class Node:
     def _is_paced(self) -> bool:
         return self.source.is_realtime or bool(self.config.speed)
 
-    def _fit(self, bundle: Bundle, allow_mismatch: bool) -> Bundle:
+    def _fit(self, only: Sequence[int], bundle: Bundle, allow_mismatch: bool) -> Bundle:
         if self.parent_order:
             raise InputError("a parent order is being worked, and its policy cannot be swapped")
         check_order_for(manifest_of(bundle).settings.task, None)
         simulated = None if self.broker.is_live else self._run.stack.profile
-        return self.source.fit(bundle, simulated, allow_mismatch or self.config.allow_mismatch)
+        return self.source.fit(bundle, simulated, allow_mismatch or self.config.allow_mismatch, only)
 
-    def _save(self) -> None:
+    def _save(self, at_once: bool = False) -> None:
         if self.checkpoints:
-            self.checkpoints.save()
+            self.checkpoints.save(at_once=at_once)
 
-    def _on_strategy_failure(self, error: Exception) -> None:
-        self.controller.strategy_failure = error
-        if self._has_operator and self._is_paced and self.engine.is_running:
-            self.controller.pause_for_failure(error)
-        else:
+    def _on_strategy_failure(self, managed: ManagedStrategy, error: Exception) -> None:
+        managed.failure = error
+        can_go_on = not self.controller.failure or (self._has_operator and self._is_paced)
+        if can_go_on and self.engine.is_running:
+            self.controller.pause_for_failure(managed, error)
+        elif self.controller.failure:
             self._fail(error)
 
     def _finish(self) -> None:

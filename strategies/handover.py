@@ -6,6 +6,7 @@ from tapewise.strategies.bundles.bundle import Bundle, is_same_model
 from tapewise.strategies.engine.calls import dispatch_all_to_trader
 from tapewise.strategies.host import StrategyHost
 from tapewise.strategies.market_memory import PRICES, WHOLE, market_memory
+from tapewise.strategies.observer import observer_of
 from tapewise.strategies.policy import RLPolicy, settings_of
 from tapewise.strategies.strategy import Strategy
 from tapewise.venue.compiler.columns import load_columns
@@ -38,13 +39,17 @@ def _inherit_model_state(old: Strategy, new: Strategy) -> None:
         new._set_model_state(old._model_state())
 
 
+def inherit_account(old: StrategyHost, new: StrategyHost) -> None:
+    """What a strategy keeps of its account, apart from positions and orders."""
+    new.trader.opening_wallet = old.trader.opening_wallet
+    if not old.is_behind:
+        new.strategy._take_over(old.strategy)
+
+
 def inherit_market(old: StrategyHost, new: StrategyHost, recent: Events) -> dict[int, int]:
     """`recent` fills its windows. Return how many more trades of each symbol it must see."""
     trades = np.ascontiguousarray(recent[recent["kind"] == Kind.TRADE.value])
     dispatch_all_to_trader(new.trader, trades, 0, len(trades))
-    new.trader.opening_wallet = old.trader.opening_wallet
-    if not old.is_behind:
-        new.strategy._take_over(old.strategy)
     if new.formulas:
         new.formulas.take_over(old.trader, is_current=not old.is_behind)
     if not old.is_behind:
@@ -54,6 +59,15 @@ def inherit_market(old: StrategyHost, new: StrategyHost, recent: Events) -> dict
             return {}
     due = {i: new.warm_up_trades - int((trades["symbol_id"] == i).sum()) for i in new.strategy.symbols}
     return {symbol_id: count for symbol_id, count in due.items() if count > 0}
+
+
+def inherit_memory(old: StrategyHost, new: StrategyHost) -> None:
+    """From a copy of the same policy: its model's memory, and its builders'."""
+    before, after = observer_of(old.strategy), observer_of(new.strategy)
+    if not old.is_behind:
+        _inherit_model_state(old.strategy, new.strategy)
+        if before and after:
+            after.take_over(before)
 
 
 def _windows(host: StrategyHost) -> object:

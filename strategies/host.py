@@ -16,8 +16,9 @@ if TYPE_CHECKING:
     from tapewise.strategies.formulas.running import RunningFormulas
     from tapewise.strategies.strategy import Strategy
 
-# Gets what the model saw, the numbers of its action, and the seconds that it took. The arrays are used again.
-OnDecision: TypeAlias = Callable[[Any, Any, float], None]
+# Gets what the model saw, the numbers of its action, the seconds that it took, and whose decision it is.
+# The arrays are used again.
+OnDecision: TypeAlias = Callable[[Any, Any, float, "StrategyHost"], None]
 
 _TRADE, _MARK, _FILL = Kind.TRADE.value, Kind.MARK.value, Status.FILL.value
 _new = object.__new__
@@ -60,6 +61,7 @@ class StrategyHost:
             symbol.rules.is_spot = router.is_spot
         pairs = zip(trader.symbols, instruments, strict=True)
         self.contexts = {instrument.symbol_id: SymbolContext(own, instrument) for own, instrument in pairs}
+        self.first_symbol_id = instruments[0].symbol_id
         self.open_orders: dict[int, Request] = {}  # as the strategy knows them, which can lag the portfolio
         self.is_decision = False
         self.now_ns = 0  # of the event or the report that a hook was last called for
@@ -102,6 +104,9 @@ class StrategyHost:
 
     def dismiss(self) -> None:
         """Another has taken its place."""
+
+    def give_up(self, error: Exception) -> None:
+        """On one that is behind, and that others cannot wait for."""
 
     def call(self, work: Callable[..., object], *args: object) -> None:
         """Where the strategy runs, after all that it has been given."""

@@ -1,6 +1,8 @@
 """Recorded prices that a strategy can be run on. A run or a job never asks which kind it has."""
 
+import copy
 from abc import ABC, abstractmethod
+from collections.abc import Collection
 from typing import Any, Self
 
 from tapewise.replay.rules import instruments_of
@@ -14,6 +16,8 @@ from tapewise.venue.stack import VenueStack
 
 
 class MarketData(ABC):
+    _only: Collection[int] = ()
+
     @property
     def description(self) -> str | None:
         """What was read, where reading takes choices that the user should hear of."""
@@ -34,6 +38,12 @@ class MarketData(ABC):
     @abstractmethod
     def fit(self, bundle: Bundle, venue: VenueProfile | None, allow_mismatch: bool) -> tuple[Bundle, Self]:
         """The bundle under this market's symbol ids, and the data as that bundle reads it."""
+
+    def for_trading(self, symbol_ids: Collection[int]) -> Self:
+        """A bundle that is fitted to it trades these, where it has a choice. With none, any."""
+        other = copy.copy(self)
+        other._only = symbol_ids
+        return other
 
     @abstractmethod
     def tape_for(self, strategy: Strategy) -> Tape:
@@ -59,7 +69,7 @@ class TapeData(MarketData):
         return instruments_of_bundle(bundle) if bundle else instruments_of(self.tape, venue)
 
     def fit(self, bundle: Bundle, venue: VenueProfile | None, allow_mismatch: bool) -> tuple[Bundle, Self]:
-        return fit_to_tape(bundle, self.tape, venue, allow_mismatch), self
+        return fit_to_tape(bundle, self.tape, venue, allow_mismatch, self._only), self
 
     def tape_for(self, strategy: Strategy) -> Tape:
         return self.tape

@@ -166,7 +166,7 @@ class RLPolicy(Strategy):
             self._note_nans(symbols_given_nan(action, numbers, self.symbols) if has_nan else ())
         if count:
             host.send_outbox(count)
-        host.on_decision(seen, numbers, took_s)  # only now, so that watching delays no order
+        host.on_decision(seen, numbers, took_s, host)  # only now, so that watching delays no order
         if was_clipped:
             warn_of_clipping(self._task)
 

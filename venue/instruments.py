@@ -89,3 +89,9 @@ def plain_name(name: str | None) -> str:
 def in_whole_shares(instrument: Instrument, is_share: bool) -> Instrument:
     """Unless it states a lot."""
     return replace(instrument, lot_size=instrument.lot_size or 1.0) if is_share else instrument
+
+
+def add_instrument(registry: SymbolRegistry, venue: str, rules: Instrument) -> None:
+    """Under its own id. It may lack a name and a tick."""
+    name, tick = rules.name or str(rules.symbol_id), rules.tick_size or 1e-8
+    registry.add_symbol(venue, name, tick, rules.lot_size, rules.min_notional, symbol_id=rules.symbol_id)

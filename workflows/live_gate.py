@@ -19,6 +19,7 @@ from tapewise.service.adapters.clients import gateway_for, new_client
 from tapewise.service.adapters.registry import tested_venues
 from tapewise.service.assembly.run import Run, register
 from tapewise.service.config import Margin, default_config
+from tapewise.service.control.loaded import LoadedStrategy
 from tapewise.service.data.feed import Feed
 from tapewise.service.data.feed_source import FeedSource
 from tapewise.service.data.tape import TapeSource
@@ -31,7 +32,6 @@ from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.formulas.sources import watched_ids
 from tapewise.strategies.host import StrategyHost
 from tapewise.strategies.policy import Model
-from tapewise.strategies.strategy import Strategy
 from tapewise.training.envs.streamed import StreamedEnv
 from tapewise.venue.errors import RunError
 from tapewise.venue.events import Kind
@@ -100,8 +100,8 @@ async def _trade(env: StreamedEnv, model: Model, tape: Tape, stack: VenueStack, 
         if each.symbol_id in watched and each.symbol_id not in env._symbol_ids
     ]
 
-    async def load(resources: AsyncExitStack) -> Strategy:
-        return policy_for(model, env)
+    async def load(resources: AsyncExitStack) -> list[LoadedStrategy]:
+        return [LoadedStrategy.of(policy_for(model, env))]
 
     async with AsyncExitStack() as resources:
         exchange = LocalExchange(tape, stack, instruments=listed, rate_limits=False)
@@ -144,9 +144,9 @@ class _Lockstep(FeedSource):
     def symbol_names(self) -> Mapping[int, str | None]:
         return self._tape.symbol_names
 
-    def give_past(self, host: StrategyHost, rows_done: int) -> None:
+    def give_past(self, host: StrategyHost, rows_done: int, bus: EventBus) -> None:
         """With no history, as in the env."""
-        self._tape.give_past(host, rows_done)
+        self._tape.give_past(host, rows_done, bus)
 
     async def batches(self) -> AsyncIterator[Batch]:
         while True:

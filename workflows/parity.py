@@ -18,8 +18,8 @@ from tapewise.replay.tape import Tape
 from tapewise.service.assembly.recorded import paper_run
 from tapewise.service.config import default_config
 from tapewise.service.data.tape import TapeSource
-from tapewise.service.engine.stats import NO_FILLS_DIGEST, chain_fill
 from tapewise.service.node import run_to_end
+from tapewise.service.portfolio.attribution import NO_FILLS_DIGEST, chain_fill
 from tapewise.strategies.models import Actor, Model
 from tapewise.strategies.strategy import Strategy
 from tapewise.training.evaluation.scores import Moments
@@ -65,7 +65,7 @@ class DecisionLog:
             self._simulator, self._fills = account._simulator, divert_fills(account._simulator)
         self._start, self._values, self._moments = self._value(), array("d"), Moments()
 
-    def add(self, observation: Any, action: Any = None, seconds: float = 0.0) -> None:
+    def add(self, observation: Any, *_: object) -> None:
         # The env ends on the last trade, where the service decides once more, to no effect.
         if self.count < self._decisions:
             self.count += 1

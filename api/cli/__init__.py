@@ -53,7 +53,17 @@ app.command()(doctor.doctor)
 app.command()(gate.gate)
 app.command()(serve.serve)
 app.command()(record.record)
-for command in (control.status, control.pause, control.resume, control.flatten, control.swap):
+for command in (
+    control.status,
+    control.pause,
+    control.resume,
+    control.flatten,
+    control.swap,
+    control.challenge,
+    control.promote,
+    control.rollback,
+    control.retire,
+):
     app.command(rich_help_panel="A running daemon")(command)
 for reader in (journal.report, journal.export, journal.calibrate, journal.prune):
     app.command(rich_help_panel="A run's journal")(reader)

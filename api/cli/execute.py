@@ -54,7 +54,7 @@ def execute(
         role = "config" if bundle.suffix.lower() == ".toml" else "policy"
         if getattr(flags, role):
             raise InputError(f"give {bundle} or --{role}, not both")
-        flags = replace(flags, config=bundle) if role == "config" else replace(flags, policy=bundle)
+        flags = replace(flags, config=bundle) if role == "config" else replace(flags, policy=[bundle])
     terms: dict[str, Any] = {
         "within": within,
         "limit_price": limit_price,

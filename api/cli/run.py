@@ -11,6 +11,7 @@ from tapewise.cli.flag_groups import with_flag_groups
 from tapewise.cli.output import JsonFlag, print_facts, print_json, progress
 from tapewise.cli.run_flags import RunFlags
 from tapewise.venue.errors import InputError
+from tapewise.venue.formatting import amount
 
 
 @with_flag_groups
@@ -27,7 +28,8 @@ def run(flags: RunFlags, as_json: JsonFlag = False) -> None:
         with progress("Trading") as update:
             summary = run_daemon(planned, update)
     show_run(settings.title(flags.live), summary, as_json)
-    if summary.get("working_orders"):
+    has_failed = any(own["failure"] for own in summary["strategies"].values() if not own["challenges"])
+    if summary.get("working_orders") or has_failed:
         raise typer.Exit(1)
 
 
@@ -48,6 +50,7 @@ def _facts(run: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     else:
         yield "trades", f"{run['trades'] - run['resumed_at_trade']:,} in {run['seconds']:.1f} s{resumed}"
     yield from account_facts(run)
+    yield from strategy_facts(run)
     yield from state_facts(run)
 
 
@@ -60,6 +63,30 @@ def state_facts(run: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield run["risk_state"].replace("_", "-"), run["risk_reason"]
         if "working_orders" in run:
             yield "to go on", f"check the account, then start with --accept {run['restriction']}"
+
+
+def strategy_facts(run: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """Nothing for a lone strategy that the account's figures say all of."""
+    strategies = run.get("strategies", {})
+    for name, own in strategies.items():
+        why = own["failure"] or own["risk_reason"]
+        if list(strategies) == ["main"] and not own["risk_reason"]:
+            return
+        role = (
+            f"challenges {own['challenges']} on paper"
+            if own["challenges"]
+            else own["state"].replace("_", " ")
+        )
+        yield name, f"{role}; {own['policy']}; {own['fills']:,} fills, PnL {amount(own['pnl'])}"
+        if found := own.get("comparison"):
+            lead = f"lead {amount(found['lead'])} after {found['minutes']:,} minutes"
+            yield "", f"{lead}; evidence {found['evidence']:.3g}, and {found['evidence_needed']:g} is enough"
+            if found["is_better"]:
+                yield "", f"to let it trade: tapewise promote {name}"
+        if why:
+            yield "", why
+        if own.get("restriction"):
+            yield "", f"to go on: tapewise resume --name {name} --accept {own['restriction']}"
 
 
 def order_facts(run: Mapping[str, Any]) -> Iterator[tuple[str, str]]:

@@ -1,5 +1,6 @@
 """The flags that describe a run. `run` starts it, and `doctor` checks it."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,7 +12,6 @@ from tapewise.cli.options import (
     BuilderOption,
     EquityOption,
     MismatchFlag,
-    PolicyOption,
     TapeOption,
     VenueOption,
 )
@@ -38,9 +38,11 @@ class _OwnFlags:
     url: Annotated[str | None, typer.Option(help="Dial this instead, such as a `tapewise serve`.")] = None
     record: Annotated[Path | None, typer.Option(help="Record the feed to this tape.")] = None
     strategy: Annotated[
-        str | None, typer.Option(help="A built-in, such as momentum or market-maker, or module:Class.")
+        list[str] | None, typer.Option(help="A built-in, such as momentum or market-maker, or module:Class.")
     ] = None
-    policy: PolicyOption = None
+    policy: Annotated[
+        list[Path] | None, typer.Option(help="A bundle, as `train` writes. Repeat it for other symbols.")
+    ] = None
     builder: BuilderOption = None
     venue: VenueOption = None
     equity: EquityOption = None
@@ -61,7 +63,7 @@ class _OwnFlags:
         None
     )
     port: Annotated[
-        int | None, typer.Option(help="Serve the status page, /metrics and the controls. 0 takes a free one.")
+        int | None, typer.Option(help="Serve the console, /metrics and the controls. 0 takes a free one.")
     ] = None
     host: Annotated[str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")] = (
         None
@@ -81,9 +83,7 @@ class RunFlags(bar.BarFlags, _OwnFlags):
             self.config,
             tape=self.tape,
             bars=_given(file=self.bars, **{name: getattr(self, name) for name in READING}),
-            strategy=self.strategy,
-            policy=self.policy,
-            builder=self.builder,
+            **self._what_trades(),
             allow_mismatch=self.allow_mismatch or None,
             venue=_given(preset=self.venue, equity=self.equity, fill=self.fill),
             exchange=_given(name=self.exchange, url=self.url),
@@ -98,6 +98,27 @@ class RunFlags(bar.BarFlags, _OwnFlags):
             log_format=self.log_format,
             **others,
         )
+
+    def _what_trades(self) -> dict[str, Any]:
+        strategies, policies = self.strategy or [], self.policy or []
+        if len(strategies) <= 1 and len(policies) <= 1:
+            own = {"strategy": next(iter(strategies), None), "policy": next(iter(policies), None)}
+            return own | {"builder": self.builder}
+        if self.builder:
+            raise InputError("with several strategies, each states its own builder, under [[strategies]]")
+        listed: list[dict[str, Any]] = [
+            {"name": name_for(each.rpartition(":")[2]), "strategy": each} for each in strategies
+        ]
+        listed += [{"name": name_for(path.stem), "policy": path} for path in policies]
+        names = [each["name"] for each in listed]
+        for number, each in enumerate(listed, 1):
+            each["name"] += f"-{number}" * (names.count(each["name"]) > 1)
+        return {"strategies": listed}
+
+
+def name_for(text: str) -> str:
+    """A strategy's, from its file's or its class's."""
+    return re.sub(r"[^\w.+-]+", "-", text).lstrip(".+-")[:36] or "strategy"
 
 
 def _given(**flags: object) -> dict[str, object] | None:

@@ -19,7 +19,7 @@ app.command()(tape_download.download)
 TapeArgument = Annotated[
     Path, typer.Argument(metavar="TAPE", help="A tape, or any file that `tape import` reads.")
 ]
-_WHEN = "2024-01-31T13:45 (UTC unless it says), a count since 1970, or +10m into the tape"
+_WHEN = "2024-01-31T13:45 (UTC unless it says), a count since 1970, +10m into the tape, or -1d from its end"
 
 
 @app.command()

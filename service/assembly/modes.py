@@ -4,25 +4,21 @@ from dataclasses import replace
 
 from tapewise.service.assembly.recorded import recorded_run
 from tapewise.service.assembly.run import Run
+from tapewise.service.assembly.strategies import read_bundles
 from tapewise.service.config import RunConfig
-from tapewise.service.engine.loading import load_builder
-from tapewise.strategies.bundles.builders import read_with_builder
-from tapewise.strategies.bundles.bundle import manifest_of
 from tapewise.venue.errors import InputError
 
 
 def plan_run(config: RunConfig, is_live: bool = False, accept: int | None = None) -> Run:
     """It dials nothing yet. `accept` is the number of a restriction to lift."""
     _check_mode(config, is_live, accept)
-    bundle = read_with_builder(config.policy, load_builder(config.builder)) if config.policy else None
-    if is_live and bundle:
-        manifest_of(bundle).check_live()
+    bundles = read_bundles(config, is_live)
     plan = recorded_run
     if config.exchange:
         from tapewise.service.assembly.exchange import feed_run, live_run  # they bring ccxt
 
         plan = live_run if is_live else feed_run
-    return replace(plan(config, bundle), unchecked_bundle=bundle, accept=accept)
+    return replace(plan(config, bundles), unchecked_bundles=bundles, accept=accept)
 
 
 def _check_mode(config: RunConfig, is_live: bool, accept: int | None) -> None:
@@ -39,11 +35,11 @@ def _check_mode(config: RunConfig, is_live: bool, accept: int | None) -> None:
         (config.bars and (config.tape or has_exchange), "give bars, a tape or an exchange: only one"),
         (has_tape and has_exchange, "give a tape or an exchange, not both"),
         (
-            config.order and not (config.strategy or config.policy or config.algorithm),
+            config.order and not config.has_strategy,
             "nothing to work the order: give a bundle of --task execute, or --algorithm twap",
         ),
         (
-            not (config.strategy or config.policy or config.algorithm),
+            not config.has_strategy,
             "no strategy to run: pass --strategy (try momentum) or --policy, or set one in a config file",
         ),
         (has_tape and config.record, "only a feed is recorded, and this run reads a tape"),

@@ -5,7 +5,7 @@ from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 from tapewise.service.control.tokens import VARIABLE, NotListening, advertised, stated_token
 from tapewise.venue.errors import InputError, RunError
@@ -37,11 +37,16 @@ class Daemon:
     def status(self) -> dict[str, Any]:
         return self._ask("GET", "/status", None, {})
 
-    def control(self, action: str, body: bytes = b"") -> dict[str, Any]:
-        """`action` may carry a query. Return the status after it."""
+    def control(self, action: str, body: bytes = b"", **terms: str | int | None) -> dict[str, Any]:
+        """Return the status after it."""
         if not self._token:
             raise InputError(f"a change needs the daemon's token: set {VARIABLE}, or pass its --state folder")
-        return self._ask("POST", f"/control/{action}", body, {"Authorization": f"Bearer {self._token}"})
+        if terms.get("name") == "":  # a script's empty variable must not come to mean all of them
+            raise InputError("the name is empty")
+        query = urlencode({key: "true" if value is True else value for key, value in terms.items() if value})
+        return self._ask(
+            "POST", f"/control/{action}?{query}", body, {"Authorization": f"Bearer {self._token}"}
+        )
 
     def _ask(self, method: str, path: str, body: bytes | None, headers: dict[str, str]) -> dict[str, Any]:
         # Unlike urllib, it uses no proxy and follows no redirect.

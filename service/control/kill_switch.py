@@ -2,6 +2,7 @@
 
 import time
 from collections import Counter
+from collections.abc import Collection
 
 from tapewise.service.engine.routing import OrderRouter
 from tapewise.service.execution.broker import VenueBroker
@@ -22,7 +23,11 @@ _RETRY_S = 1.0
 
 
 class KillSwitch:
-    def __init__(self, router: OrderRouter, broker: VenueBroker, controls: Controls) -> None:
+    def __init__(
+        self, router: OrderRouter, broker: VenueBroker, controls: Controls, symbol_ids: Collection[int] = ()
+    ) -> None:
+        """For a strategy's symbols or, with none, for the whole account."""
+        self._own_ids = symbol_ids
         self.is_paused, self.is_flattening = bool(controls.is_paused), bool(controls.is_flattening)
         self._router, self._broker, self._portfolio = router, broker, broker.portfolio
         self._cancel_at = 0.0
@@ -41,7 +46,7 @@ class KillSwitch:
 
     def enforce(self) -> bool:
         """Send what is still needed, since a venue may refuse any of it. Return True on becoming flat."""
-        if self.is_flattening and self._broker.is_flat:
+        if self.is_flattening and self._broker.is_flat_in(self._symbol_ids):
             self.is_flattening = False
             return True
         if self.is_paused and time.monotonic() >= self._cancel_at:
@@ -51,8 +56,13 @@ class KillSwitch:
             self._close_positions()
         return False
 
+    @property
+    def _symbol_ids(self) -> Collection[int]:
+        return self._own_ids or self._portfolio.positions
+
     def _cancel_resting(self) -> None:
-        for order in list(self._portfolio.working.values()):
+        symbol_ids = self._symbol_ids
+        for order in [order for order in self._portfolio.working.values() if order.symbol_id in symbol_ids]:
             stays = order.is_protective or (is_stop_loss(order) and not self._is_in_the_way(order))
             if order.type != OrderType.MARKET and not (stays or self._router.is_canceling(order.order_id)):
                 owner = self._portfolio.owners.get(order.order_id) or self._portfolio.strategy_in(
@@ -73,7 +83,8 @@ class KillSwitch:
         for order in portfolio.working.values():
             if order.type == OrderType.MARKET and order.reduce_only:
                 closing[order.symbol_id] += order.qty
-        for symbol_id, position in portfolio.positions.items():
+        for symbol_id in self._symbol_ids:
+            position = portfolio.positions[symbol_id]
             left = abs(position.qty) - closing[symbol_id]
             if left <= 0 or now < self._close_at.get(symbol_id, 0.0):
                 continue

@@ -9,7 +9,6 @@ from tapewise.service.engine.bus import Batch
 from tapewise.service.engine.engine import Engine
 from tapewise.service.system.clock import LONG_AGO_NS
 from tapewise.strategies.host import StrategyHost
-from tapewise.strategies.strategy import Strategy
 from tapewise.venue.events import Events, Kind
 
 
@@ -26,18 +25,16 @@ class WarmUp:
 
     @property
     def reason(self) -> str | None:
+        return next(filter(None, map(self.reason_for, self._engine.hosts)), None)
+
+    def holds(self, host: StrategyHost) -> bool:
+        return not self._trades_due.keys().isdisjoint(host.contexts)
+
+    def reason_for(self, host: StrategyHost) -> str | None:
         """Why it is warming up. Cold formulas hold no order back, since their policy does not decide."""
-        if cold := next(
-            (h.formulas for h in self._engine.hosts if h.formulas and not h.formulas.is_warm), None
-        ):
-            return cold.wait_in_words()
-        return "the strategy's view of the market is being refilled" if self.is_on else None
-
-    def prepare(self, strategy: Strategy) -> None:
-        self._source.prepare(strategy)
-
-    def give_past(self, host: StrategyHost) -> None:
-        self._source.give_past(host, self._engine.rows_done)
+        if host.formulas and not host.formulas.is_warm:
+            return host.formulas.wait_in_words()
+        return "the strategy's view of the market is being refilled" if self.holds(host) else None
 
     def extend(self, trades_due: Mapping[int, int]) -> None:
         """By symbol. With 0, it still waits until the feed has caught up with the present."""

@@ -1,8 +1,7 @@
 """Warms a policy's formulas from an exchange's history, while the feed goes on."""
 
 import asyncio
-import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import structlog
@@ -13,12 +12,9 @@ from tapewise.service.data.feed import Feed
 from tapewise.service.engine.bus import Batch, EventBus
 from tapewise.service.system.clock import LONG_AGO_NS
 from tapewise.strategies.engine.state import Trader
-from tapewise.strategies.formulas.formula_set import FormulaSet
 from tapewise.strategies.formulas.running import Need, RunningFormulas
 from tapewise.strategies.host import StrategyHost
-from tapewise.venue.errors import InputError
 from tapewise.venue.events import FUNDING, Events, Kind
-from tapewise.venue.instruments import plain_name
 from tapewise.venue.units import DAY_NS, MINUTE_NS, SECOND_NS
 
 # A shorter one leaves only book updates and marks out, since trades are refilled.
@@ -31,59 +27,55 @@ _log = structlog.get_logger()
 
 
 class Backfill:
-    def __init__(self, feed: Feed, bus: EventBus) -> None:
-        self._feed, self._bus = feed, bus
-        self._host: StrategyHost | None = None
+    """For one strategy. `bus` is that of its engine, and `announced` gives the feed's latest settlements."""
+
+    def __init__(
+        self,
+        feed: Feed,
+        bus: EventBus,
+        host: StrategyHost,
+        formulas: RunningFormulas,
+        announced: Callable[[], list[tuple[int, int, float]]],
+    ) -> None:
+        self._feed, self._bus, self._host, self._formulas, self._announced = (
+            feed,
+            bus,
+            host,
+            formulas,
+            announced,
+        )
         self._task: asyncio.Task[None] | None = None
-        self._announced: dict[int, list[tuple[int, int, float]]] = {}  # by symbol: the last two settlements
         self._dispatched: asyncio.Queue[Batch] | None = None  # during a fetch
-        self._seen_ns, self._reconnects = 0, -1
-        feed.funding_announced.subscribe(self._announce)
-        feed.funding_moved.subscribe(lambda symbol_id, ts_ns: self._announce(symbol_id, ts_ns, math.nan))
+        self._seen_ns, self._reconnects = formulas.now_ns, -1
         bus.dispatched.subscribe(self._keep)
-
-    def follow(self, host: StrategyHost) -> None:
-        self.cancel()
-        self._host = host
-        if formulas := host.formulas:
-            self._seen_ns = formulas.now_ns
-            host.call(formulas.add_settlements, self._settlements([]))
-            if not formulas.is_warm:
-                self._begin(host, formulas)
-
-    def check_books(self, formulas: FormulaSet) -> None:
-        """A feed gives a book whole only once, so a policy that is swapped in must take it over."""
-        if (host := self._host) and self._feed.has_book:
-            followed = {plain_name(instrument.name) for instrument in host.instruments}
-            followed |= set(host.formulas.quoted if host.formulas else ())
-            if lacking := [
-                name for name in formulas.watched if formulas.quote_users(name) and name not in followed
-            ]:
-                raise InputError(
-                    f"the bundle reads the book of {lacking[0]}, which this strategy has not followed: "
-                    "start the daemon again with it"
-                )
+        host.call(formulas.add_settlements, self._settlements([]))
+        if not formulas.is_warm:
+            self._begin()
 
     def check_absence(self, events: Events) -> None:
         """Before these are dispatched. After a long restart or disconnect, the formulas start again."""
-        if not ((host := self._host) and host.formulas and len(events)):
+        if not len(events):
             return
         seen_ns, self._seen_ns = self._seen_ns, max(self._seen_ns, int(events["ts_ns"][-1]))
         if self._feed.counts["reconnects"] != self._reconnects and self._feed.is_connected:
             self._reconnects = self._feed.counts["reconnects"]
             if seen_ns and self._seen_ns - seen_ns > _LONGEST_ABSENCE_NS:
                 _log.info("the formulas warm up again", missed_s=(self._seen_ns - seen_ns) // SECOND_NS)
-                self._begin(host, host.formulas)
+                self._begin()
 
-    def cancel(self) -> None:
+    def close(self) -> None:
+        self._cancel()
+        self._bus.dispatched.unsubscribe(self._keep)
+
+    def _cancel(self) -> None:
         if self._task:
             self._task.cancel()
         self._task = self._dispatched = None
 
-    def _begin(self, host: StrategyHost, formulas: RunningFormulas) -> None:
-        self.cancel()
-        host.call(formulas.await_past)
-        self._task = asyncio.create_task(self._warm(host, formulas))
+    def _begin(self) -> None:
+        self._cancel()
+        self._host.call(self._formulas.await_past)
+        self._task = asyncio.create_task(self._warm(self._host, self._formulas))
 
     async def _warm(self, host: StrategyHost, formulas: RunningFormulas) -> None:
         has_book = self._feed.has_book
@@ -146,13 +138,7 @@ class Backfill:
         return rates
 
     def _settlements(self, fetched: list[tuple[int, int, float]]) -> Funding:
-        return np.array([*(row for rows in self._announced.values() for row in rows), *fetched], FUNDING)
-
-    def _announce(self, symbol_id: int, ts_ns: int, rate: float) -> None:
-        earlier = [row for row in self._announced.get(symbol_id, ()) if row[0] != ts_ns]
-        self._announced[symbol_id] = [*earlier[-1:], row := (ts_ns, symbol_id, rate)]
-        if (host := self._host) and host.formulas and host.formulas.reads_funding:
-            host.call(host.formulas.add_settlements, np.array([row], FUNDING))
+        return np.array([*self._announced(), *fetched], FUNDING)
 
     def _keep(self, batch: Batch) -> None:
         if self._dispatched:

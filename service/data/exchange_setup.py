@@ -1,7 +1,7 @@
 """What a run's settings come to on an exchange: its clients, feed, simulated venue and strategy."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 from tapewise.service.adapters.base.client import Client
@@ -10,10 +10,8 @@ from tapewise.service.adapters.clients import new_client
 from tapewise.service.adapters.registry import ADAPTERS, adapter_for, means_spot
 from tapewise.service.config import RunConfig, VenueConfig
 from tapewise.service.data.feed import Feed
-from tapewise.service.engine.loading import check_own_bundle
 from tapewise.strategies.bundles.bundle import Bundle, manifest_of
 from tapewise.strategies.bundles.fitting import fit_to_market, instruments_of_bundle, on_venue
-from tapewise.strategies.strategy import Strategy
 from tapewise.strategies.tasks.parent_order import check_order_for
 from tapewise.venue.errors import InputError
 from tapewise.venue.instruments import Instrument, plain_name
@@ -22,12 +20,14 @@ from tapewise.venue.stack import VenueStack
 
 
 class ExchangeSetup:
-    def __init__(self, config: RunConfig, bundle: Bundle | None) -> None:
+    def __init__(self, config: RunConfig, bundles: Mapping[str, Bundle]) -> None:
+        """`bundles` are by their strategies' names. The first decides what the run leaves unsaid."""
         assert config.exchange
-        self.config, self.exchange, self.bundle = config, config.exchange, bundle
-        if bundle:  # before anything is dialled
-            check_order_for(manifest_of(bundle).settings.task, config.order)
-        names = self.exchange.symbols or [i.name for i in (instruments_of_bundle(bundle) if bundle else ())]
+        self.config, self.exchange, self.bundles = config, config.exchange, bundles
+        self.bundle = bundle = next(iter(bundles.values()), None)
+        for each in bundles.values():  # before anything is dialled
+            check_order_for(manifest_of(each).settings.task, config.order)
+        names = self.exchange.symbols or self._strategies_symbols()
         if not (names and all(names)):
             raise InputError("no symbol to trade: pass --symbol BTC/USDT:USDT, or set exchange.symbols")
         is_stated = bundle or "preset" in config.venue.model_fields_set
@@ -38,8 +38,9 @@ class ExchangeSetup:
             raise InputError(f"exchange.{next(iter(margin))} is for perpetuals, and this run trades spot")
         self.symbols = dict(enumerate(map(str, names), 1))
         # These go to the feed alone: a broker would take a position in one for its own.
-        formulas, listed = bundle and manifest_of(bundle).settings.formulas(), set(map(plain_name, names))
-        watched = [name for name in formulas.watched if name not in listed] if formulas else []
+        sets = filter(None, (manifest_of(each).settings.formulas() for each in bundles.values()))
+        listed = set(map(plain_name, names))
+        watched = dict.fromkeys(name for formulas in sets for name in formulas.watched if name not in listed)
         self._watched = dict(enumerate(watched, len(names) + 1))
 
     @property
@@ -63,7 +64,9 @@ class ExchangeSetup:
         return Feed(
             client,
             self.symbols | self._watched,
-            book=bool(trained and trained.tape.has_book) if book is None else book,
+            book=any(manifest_of(each).tape.has_book for each in self.bundles.values())
+            if book is None
+            else book,
             # Where there is a choice, a bundle gets the kind that it was trained on.
             prints=trained.tape.prints if trained and len(self.capabilities.prints) > 1 else None,
             limiter=limiter,
@@ -82,23 +85,18 @@ class ExchangeSetup:
         venue = VenueConfig(**venue.model_dump(exclude_unset=True) | self.exchange.stated())
         return venue.new_stack(self.bundle.stack() if self.bundle else None)
 
-    def load_strategy(self, feed: Feed, venue: VenueProfile | None) -> tuple[Sequence[Instrument], Strategy]:
-        """On a feed that is loaded. A bundle is checked against it, and against a simulated `venue`."""
-        config, bundle = self.config, self.bundle
-        if bundle is None:
-            symbol_ids = [instrument.symbol_id for instrument in feed.instruments]
-            strategy = config.new_strategy(symbol_ids)
-            check_own_bundle(strategy, lambda own: self._fit(own, feed, venue), config.allow_mismatch)
-            return feed.instruments, strategy
-        bundle, symbols = self._fit(bundle, feed, venue), feed.tape_symbols()
-        own = {i.symbol_id: replace(i, name=symbols[i.symbol_id].name) for i in instruments_of_bundle(bundle)}
-        return [own.get(listed.symbol_id, listed) for listed in self.tradable(feed)], bundle.policy(
-            order=config.order
-        )
+    def own_rules(self, feed: Feed, fitted: Iterable[Bundle]) -> list[Instrument]:
+        """Those by which a simulated venue trades: a bundle's own, or else the exchange's."""
+        symbols, rules = feed.tape_symbols(), (i for each in fitted for i in instruments_of_bundle(each))
+        own = {i.symbol_id: replace(i, name=symbols[i.symbol_id].name) for i in rules}
+        return [own.get(listed.symbol_id, listed) for listed in self.tradable(feed)]
 
-    def _fit(self, bundle: Bundle, feed: Feed, venue: VenueProfile | None) -> Bundle:
+    def fit(self, feed: Feed, venue: VenueProfile | None, bundle: Bundle, only: Collection[int]) -> Bundle:
+        """To a feed that is loaded, and to a simulated `venue`."""
         symbols, allow_mismatch = feed.tape_symbols(), self.config.allow_mismatch
-        bundle = fit_to_market(bundle, symbols, feed.prints, not feed.has_book, venue, allow_mismatch)
+        bundle = fit_to_market(
+            bundle, symbols, feed.prints, not feed.has_book, venue, allow_mismatch, only=only
+        )
         is_live, was_spot = venue is None, manifest_of(bundle).venue.market == "spot"
         if is_live and was_spot != self._is_spot:
             kinds = ["perpetuals", "spot"]
@@ -113,3 +111,11 @@ class ExchangeSetup:
                 stacklevel=2,
             )
         return bundle
+
+    def _strategies_symbols(self) -> list[str]:
+        found: dict[str, str] = {}
+        for own in (own for own in self.config.listed_strategies if not own.challenges):
+            trained = instruments_of_bundle(self.bundles[own.name]) if own.name in self.bundles else ()
+            for name in own.symbols or [i.name or "" for i in trained]:
+                found.setdefault(plain_name(name), name)
+        return list(found.values())

@@ -1,23 +1,27 @@
 """An exchange's feed as a source: it tells how old its events are, and goes on from a checkpoint."""
 
-from collections.abc import AsyncIterator, Iterable, Mapping
+import math
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import AsyncExitStack
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from tapewise.service.data.ages import EventAges
 from tapewise.service.data.backfill import Backfill
 from tapewise.service.data.feed import Feed
-from tapewise.service.data.source import Source
+from tapewise.service.data.source import FundingSink, Source
 from tapewise.service.engine.bus import Batch, EventBus
 from tapewise.service.risk.troubles import Troubles
 from tapewise.service.system.clock import LONG_AGO_NS, steady_ns
-from tapewise.strategies.bundles.bundle import Bundle, manifest_of
+from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.fitting import fit_to_market
 from tapewise.strategies.host import StrategyHost
-from tapewise.venue.errors import RunError
-from tapewise.venue.events import EVENT, Events, Kind
+from tapewise.strategies.policy import settings_of
+from tapewise.strategies.strategy import Strategy
+from tapewise.venue.errors import InputError, RunError
+from tapewise.venue.events import EVENT, FUNDING, Events, Kind
+from tapewise.venue.instruments import plain_name
 from tapewise.venue.profile import VenueProfile
 from tapewise.venue.units import SECOND_NS
 
@@ -28,37 +32,20 @@ _FRESH_AGAIN_NS = SECOND_NS  # for so long, since one stream can be late while a
 _TRADE, _MARK = Kind.TRADE.value, Kind.MARK.value
 
 
-class FundingSink(Protocol):
-    """A simulated venue, which pays the rates that the real one announces."""
-
-    @property
-    def settled_until_ns(self) -> int: ...
-
-    def add_rates(self, symbol_id: int, rates: Iterable[tuple[int, float]]) -> None: ...
-
-    def drop_rate(self, symbol_id: int, ts_ns: int) -> None: ...
-
-
 class FeedSource(Source):
     is_realtime = True
 
-    def __init__(
-        self,
-        feed: Feed,
-        bus: EventBus,
-        troubles: Troubles,
-        max_age_s: float,
-        funding: FundingSink | None = None,
-    ) -> None:
-        self.feed, self._bus, self._troubles, self._funding = feed, bus, troubles, funding
+    def __init__(self, feed: Feed, bus: EventBus, troubles: Troubles, max_age_s: float) -> None:
+        self.feed, self._bus, self._troubles = feed, bus, troubles
         self._ages, self._max_age_s, self._late_ns = EventAges(feed, max_age_s), max_age_s, 0
         self._last_trades: dict[int, tuple[int, int]] = {}  # by symbol: the id and the time
         self._is_resumed = False
-        self._backfill = Backfill(feed, bus)
+        self._backfills: dict[StrategyHost, Backfill] = {}
+        self._sinks: list[FundingSink] = []
+        self._announced: dict[int, list[tuple[int, int, float]]] = {}  # by symbol: the last two settlements
         bus.dispatched.subscribe(self._note_trades)
-        if funding:
-            feed.funding_announced.subscribe(lambda i, ts_ns, rate: funding.add_rates(i, [(ts_ns, rate)]))
-            feed.funding_moved.subscribe(funding.drop_rate)
+        feed.funding_announced.subscribe(self._announce)
+        feed.funding_moved.subscribe(lambda symbol_id, ts_ns: self._announce(symbol_id, ts_ns, math.nan))
 
     @property
     def is_connected(self) -> bool:
@@ -76,8 +63,22 @@ class FeedSource(Source):
     def symbol_names(self) -> Mapping[int, str | None]:
         return {instrument.symbol_id: instrument.name for instrument in self.feed.instruments}
 
-    def give_past(self, host: StrategyHost, rows_done: int) -> None:
-        self._backfill.follow(host)
+    def give_past(self, host: StrategyHost, rows_done: int, bus: EventBus) -> None:
+        self.release(host)
+        if host.formulas:
+            self._backfills[host] = Backfill(self.feed, bus, host, host.formulas, self._settlements)
+
+    def release(self, host: StrategyHost) -> None:
+        if backfill := self._backfills.pop(host, None):
+            backfill.close()
+
+    def add_funding_sink(self, sink: FundingSink) -> None:
+        self._sinks.append(sink)
+        for row in self._settlements():
+            _pass_on(sink, *row)
+
+    def remove_funding_sink(self, sink: FundingSink) -> None:
+        self._sinks.remove(sink)
 
     def figures(self, last_ts_ns: int) -> dict[str, Any]:
         return {"feed": dict(self.feed.counts)}
@@ -88,14 +89,26 @@ class FeedSource(Source):
     def restore(self, state: Mapping[str, Any]) -> None:
         self._last_trades, self._is_resumed = dict(state["last_trades"]), True
 
-    def fit(self, bundle: Bundle, venue: VenueProfile | None, allow_mismatch: bool) -> Bundle:
+    def fit(
+        self, bundle: Bundle, venue: VenueProfile | None, allow_mismatch: bool, only: Collection[int]
+    ) -> Bundle:
         feed = self.feed
-        fitted = fit_to_market(
-            bundle, feed.tape_symbols(), feed.prints, not feed.has_book, venue, allow_mismatch
+        symbols = feed.tape_symbols()
+        return fit_to_market(
+            bundle, symbols, feed.prints, not feed.has_book, venue, allow_mismatch, only=only
         )
-        if formulas := manifest_of(fitted).settings.formulas():
-            self._backfill.check_books(formulas)
-        return fitted
+
+    def check_successor(self, strategy: Strategy, host: StrategyHost) -> None:
+        """A feed gives a book whole only once, so a policy that joins must take it over."""
+        if self.feed.has_book and (settings := settings_of(strategy)) and (formulas := settings.formulas()):
+            followed = {plain_name(instrument.name) for instrument in host.instruments}
+            followed |= set(host.formulas.quoted if host.formulas else ())
+            for name in formulas.watched:
+                if formulas.quote_users(name) and name not in followed:
+                    raise InputError(
+                        f"the bundle reads the book of {name}, which this strategy has not followed: "
+                        "start the daemon again with it"
+                    )
 
     async def start(self, resources: AsyncExitStack) -> None:
         if self._is_resumed:
@@ -104,7 +117,7 @@ class FeedSource(Source):
         if self._last_trades:
             await self._add_missed_rates()
         await resources.enter_async_context(self.feed)
-        resources.callback(self._backfill.cancel)
+        resources.callback(self._release_all)
 
     async def batches(self) -> AsyncIterator[Batch]:
         feed, refilled = self.feed, 0
@@ -117,7 +130,8 @@ class FeedSource(Source):
             asked_ns = steady_ns()
             events = await feed.next_batch()
             self._bus.received.publish(events)
-            self._backfill.check_absence(events)
+            for backfill in self._backfills.values():
+                backfill.check_absence(events)
             if resumed_ns:
                 _check_clock(events, resumed_ns)
             if self._may_have_missed_funding(events, steady_ns() - asked_ns):
@@ -127,6 +141,23 @@ class FeedSource(Source):
             if resumed_ns and not is_past and _TRADE in events["kind"]:
                 resumed_ns = 0
             yield Batch(events, LONG_AGO_NS if is_past else await self._judge_age(events))
+
+    def _release_all(self) -> None:
+        for host in list(self._backfills):
+            self.release(host)
+
+    def _announce(self, symbol_id: int, ts_ns: int, rate: float) -> None:
+        """A rate of NaN calls that settlement off."""
+        earlier = [row for row in self._announced.get(symbol_id, ()) if row[0] != ts_ns]
+        self._announced[symbol_id] = [*earlier[-1:], row := (ts_ns, symbol_id, rate)]
+        for sink in self._sinks:
+            _pass_on(sink, *row)
+        for host in self._backfills:
+            if host.formulas and host.formulas.reads_funding:
+                host.call(host.formulas.add_settlements, np.array([row], FUNDING))
+
+    def _settlements(self) -> list[tuple[int, int, float]]:
+        return [row for rows in self._announced.values() for row in rows]
 
     def _note_trades(self, batch: Batch) -> None:
         for ts_ns, _, _, _, trade_id, symbol_id, kind, *_ in batch.events.tolist():
@@ -154,17 +185,25 @@ class FeedSource(Source):
 
     def _may_have_missed_funding(self, events: Events, waited_ns: int) -> bool:
         """The feed announces only the next one."""
-        settled_ns = self._funding.settled_until_ns if self._funding and len(events) else 0
+        settled_ns = self._sinks[0].settled_until_ns if self._sinks and len(events) else 0
         return (
             bool(settled_ns) and max(waited_ns, int(events["ts_ns"][-1]) - settled_ns) > _SHORTEST_FUNDING_NS
         )
 
     async def _add_missed_rates(self) -> None:
         """The venue pays them as the next event moves its clock on."""
-        if funding := self._funding:
-            for instrument in self.feed.instruments:
-                rates = await self.feed.fetch_funding_rates(instrument, funding.settled_until_ns)
-                funding.add_rates(instrument.symbol_id, rates)
+        for instrument in self.feed.instruments if self._sinks else ():
+            since_ns = min(filter(None, (sink.settled_until_ns for sink in self._sinks)), default=0)
+            rates = await self.feed.fetch_funding_rates(instrument, since_ns)
+            for sink in self._sinks:
+                sink.add_rates(instrument.symbol_id, rates)
+
+
+def _pass_on(sink: FundingSink, ts_ns: int, symbol_id: int, rate: float) -> None:
+    if math.isnan(rate):
+        sink.drop_rate(symbol_id, ts_ns)
+    else:
+        sink.add_rates(symbol_id, [(ts_ns, rate)])
 
 
 def _check_clock(events: Events, resumed_ns: int) -> None:

@@ -1,5 +1,6 @@
 """The source of a run on recorded data, which can also take another strategy than its first."""
 
+from collections.abc import Collection
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -7,6 +8,7 @@ import structlog
 
 from tapewise.replay.slicing import first_rows
 from tapewise.service.data.tape import TapeSource
+from tapewise.service.engine.bus import EventBus
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.host import StrategyHost
 from tapewise.strategies.market_data import MarketData
@@ -27,14 +29,16 @@ class RecordedSource(TapeSource):
         if self._data.description:
             _log.info(self._data.description)
 
-    def fit(self, bundle: Bundle, venue: VenueProfile | None, allow_mismatch: bool) -> Bundle:
-        return self._data.fit(bundle, venue, allow_mismatch)[0]
+    def fit(
+        self, bundle: Bundle, venue: VenueProfile | None, allow_mismatch: bool, only: Collection[int]
+    ) -> Bundle:
+        return self._data.for_trading(only).fit(bundle, venue, allow_mismatch)[0]
 
     def prepare(self, strategy: Strategy) -> None:
         self._data.prepare(strategy)
 
-    def give_past(self, host: StrategyHost, rows_done: int) -> None:
-        super().give_past(host, rows_done)
+    def give_past(self, host: StrategyHost, rows_done: int, bus: EventBus) -> None:
+        super().give_past(host, rows_done, bus)
         if rows_done:
             host.recall(first_rows(self.tape.batches, rows_done))
 

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,8 +11,8 @@ import numpy as np
 from tapewise.replay.rules import trading_ns
 from tapewise.replay.slicing import first_rows
 from tapewise.replay.tape import Tape
-from tapewise.service.data.source import Source
-from tapewise.service.engine.bus import Batch
+from tapewise.service.data.source import FundingSink, Source
+from tapewise.service.engine.bus import Batch, EventBus
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.fitting import fit_to_tape
 from tapewise.strategies.host import StrategyHost
@@ -32,12 +32,15 @@ class TapeSource(Source):
     def symbol_names(self) -> Mapping[int, str | None]:
         return {i: symbol.name for i, symbol in self.tape.symbols.items()}
 
-    def give_past(self, host: StrategyHost, rows_done: int) -> None:
+    def give_past(self, host: StrategyHost, rows_done: int, bus: EventBus) -> None:
         if formulas := host.formulas:
             host.call(formulas.add_settlements, self.tape.funding)
             if rows_done and not formulas.is_warm:
                 past = first_rows(self.tape.batches, rows_done)
                 host.call(formulas.adopt, formulas.replayed(self.tape.funding, past))
+
+    def add_funding_sink(self, sink: FundingSink) -> None:
+        sink.adopt(self.tape.funding)
 
     def duration_ns(self, symbol_id: int) -> int:
         return trading_ns(self.tape, symbol_id)
@@ -53,8 +56,10 @@ class TapeSource(Source):
     def restore(self, state: Mapping[str, Any]) -> None:
         self._rows_done = state["paper"]["rows_done"]
 
-    def fit(self, bundle: Bundle, venue: VenueProfile | None, allow_mismatch: bool) -> Bundle:
-        return fit_to_tape(bundle, self.tape, venue, allow_mismatch)
+    def fit(
+        self, bundle: Bundle, venue: VenueProfile | None, allow_mismatch: bool, only: Collection[int]
+    ) -> Bundle:
+        return fit_to_tape(bundle, self.tape, venue, allow_mismatch, only)
 
     async def batches(self) -> AsyncIterator[Batch]:
         first_ns, began = None, 0.0

@@ -11,6 +11,7 @@ import uvloop
 
 from tapewise.service.adapters.base.rest import CountryBlocked, KeyRefused
 from tapewise.service.adapters.clients import keyless_gateway_for
+from tapewise.service.assembly.strategies import read_bundles
 from tapewise.service.config import RunConfig
 from tapewise.service.data.exchange_setup import ExchangeSetup
 from tapewise.service.doctor import account, exchange, limits, machine, streams, trial_order
@@ -25,11 +26,10 @@ from tapewise.service.doctor.findings import (
     warning,
 )
 from tapewise.service.doctor.subject import Subject
-from tapewise.service.engine.loading import load_builder, load_bundle
+from tapewise.service.engine.loading import check_bundle
 from tapewise.service.execution.live.opening import refusal_and_remedy
 from tapewise.service.system.keys import read_keys
 from tapewise.service.system.logs import configure_logs
-from tapewise.strategies.bundles.bundle import manifest_of
 from tapewise.venue.errors import InputError, RunError
 
 _NETWORK = "Check exchange.url, exchange.hostname, and this machine's network and proxy"
@@ -97,10 +97,10 @@ def examine(
 
 
 def _subject_of(config: RunConfig, is_live: bool, accept: int | None) -> Subject:
-    bundle = load_bundle(config.policy, load_builder(config.builder)) if config.policy else None
-    if bundle:
-        manifest_of(bundle).check_live()
-    setup, keys, no_keys = ExchangeSetup(config, bundle), {}, None
+    bundles = read_bundles(config, is_live=True)
+    for own in (own for own in config.listed_strategies if own.policy):
+        check_bundle(bundles[own.name], str(own.policy))
+    setup, keys, no_keys = ExchangeSetup(config, bundles), {}, None
     feed_client = setup.new_client()
     try:
         keys = read_keys(feed_client.needs_password)

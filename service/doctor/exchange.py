@@ -3,6 +3,7 @@
 import time
 import warnings
 
+from tapewise.service.assembly.exchange import strategies_on
 from tapewise.service.doctor.findings import CheckStatus, Findings, from_message, ok, some_of, warning
 from tapewise.service.doctor.subject import Subject
 from tapewise.service.execution.live.opening import currency_of
@@ -48,8 +49,7 @@ async def check_symbols(run: Subject) -> Findings:
 
 
 async def check_rules(run: Subject) -> Findings:
-    config, bundle = run.config, run.setup.bundle
-    if not (config.strategy or config.algorithm or bundle):
+    if not run.config.has_strategy:
         yield run.lacks(
             "there is no strategy to hold against the symbols' rules. Pass --policy or --strategy"
         )
@@ -57,17 +57,18 @@ async def check_rules(run: Subject) -> Findings:
     listed = {market.instrument.symbol_id: market.instrument for market in run.markets}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", RuntimeWarning)
-        _, strategy = run.setup.load_strategy(run.feed, None)
-        fit_to_venue(strategy, [listed[symbol_id] for symbol_id in sorted(strategy.symbols)])
+        loaded = strategies_on(run.feed, run.setup, None)
+        for strategy in (own.strategy for own in loaded):
+            fit_to_venue(strategy, [listed[symbol_id] for symbol_id in sorted(strategy.symbols)])
     for each in caught:
         if each.category is RuntimeWarning:
             yield from_message(
                 CheckStatus.WARNING, str(each.message), "Retrain with this exchange's data and preset"
             )
-    if settings := settings_of(strategy):
-        symbols = settings.symbols
-        run.largest_positions = {symbol_id: own.action.max_position for symbol_id, own in symbols.items()}
-    yield ok("the bundle fits" if bundle else "the strategy loads")
+    for settings in filter(None, (settings_of(own.strategy) for own in loaded if not own.config.challenges)):
+        run.largest_positions |= {i: own.action.max_position for i, own in settings.symbols.items()}
+    one = "the bundle fits" if run.setup.bundle else "the strategy loads"
+    yield ok(one if len(loaded) == 1 else f"all {len(loaded)} strategies load and fit")
     rules = [
         f"{plain_name(i.name)} has tick {i.tick_size:g}, lot {i.lot_size:g}, minimum {i.min_notional or 0:g}"
         for i in listed.values()

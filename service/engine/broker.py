@@ -49,7 +49,7 @@ class Broker(ABC):
     ) -> None:
         self.registry, self.bus, self.portfolio, self.risk = registry, bus, portfolio, risk
         self.simulator = simulator or Simulator(Blueprint(load_profile("spot"), 1.0, keeps_fills=False))
-        self.hold = Reason.NONE  # while there is one, every order is refused with it
+        self.holds: dict[int, Reason] = {}  # by symbol. While it has one, its orders are refused with that
         self.listener: ReportListener | None = None
         self.is_spot = is_spot
         self.stops = ProtectiveStops(portfolio, risk, is_spot, self.rules_of, self._submit_protective)
@@ -62,7 +62,7 @@ class Broker(ABC):
 
     def submit(self, request: Request) -> None:
         if not is_cancel(request):
-            verdict = self.hold or self.risk.admit(request)
+            verdict = self.holds.get(request.symbol_id) or self.risk.admit(request)
             if isinstance(verdict, Reason):
                 self.refuse(request, verdict)
                 return
@@ -116,12 +116,12 @@ class Broker(ABC):
         most = max((self._largest_market_order(symbol_id) or left) // lot, 1) * lot
         return (min(most, left - done) for done in range(0, left, most))
 
-    @property
-    def is_flat(self) -> bool:
+    def is_flat_in(self, symbol_ids: Collection[int]) -> bool:
         """But for dust."""
-        if not self.is_spot or self.portfolio.working:
-            return not self.portfolio.has_stake
-        return not any(any(self.closing_sizes(i, held.qty)) for i, held in self.portfolio.positions.items())
+        if any(order.symbol_id in symbol_ids for order in self.portfolio.working.values()):
+            return False
+        held = ((i, self.portfolio.positions[i].qty) for i in symbol_ids)
+        return not any(any(self.closing_sizes(i, qty)) if self.is_spot else qty for i, qty in held)
 
     def share_symbol(self, symbol_id: int, rival: Strategy) -> None:  # noqa: B027
         """A second strategy is about to trade it."""
@@ -166,7 +166,7 @@ class Broker(ABC):
         self._send(request, is_closing=True)
 
     def _protect(self, host: StrategyHost) -> None:
-        settings, limit = settings_of(host.strategy), self.risk.limits.stop_loss_pct
+        settings, limit = settings_of(host.strategy), self.risk.stop_loss_pct(host.first_symbol_id)
         if limit and settings and settings.stop_loss_pct != limit:
             trained = f"one of {settings.stop_loss_pct:g}" if settings.stop_loss_pct else "none"
             warnings.warn(

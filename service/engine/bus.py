@@ -59,11 +59,12 @@ class EventBus:
         self.dispatched: Topic[Batch] = Topic()  # the engine has been through these
         self.sample_due: Topic[int] = Topic()  # event time has reached `Engine.sample_at`
         self.strategy_added: Topic[StrategyHost] = Topic()  # or swapped in
-        self.decisions: Topic[Any, Any, float] = Topic()  # on the strategy's thread: see `OnDecision`
+        self.decisions: Topic[Any, Any, float, StrategyHost] = Topic()  # on its thread: see `OnDecision`
         self.signals: Topic[Request] = Topic()  # each order that was asked for, once the broker has had it
         self.orders: Topic[Request] = Topic()  # each order and cancel that went to the venue
         self.reports: Topic[Report] = Topic()  # just before the strategy gets each
         self.alarms: Topic[str, str] = Topic()  # the event's name, and a sentence
+        self.promotions: Topic[str] = Topic()  # or rollbacks, as a sentence
         self.started: Topic[()] = Topic()
         self.ticks: Topic[()] = Topic()  # ten a second while it trades, and at the end; always between events
         self.loop_lags: Topic[float] = Topic()  # how late each tick came, in seconds

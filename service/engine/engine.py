@@ -57,9 +57,18 @@ class Engine:
         return self._lineup.hosts
 
     @property
+    def hosts_behind(self) -> list[StrategyHost]:
+        lineup = self._lineup
+        return [lineup.hosts[index] for index in lineup.threaded if lineup.hosts[index].is_behind]
+
+    @property
     def rows_in_hand(self) -> int:
         """How far the batch in hand has come; 0 between batches."""
         return self._progress.rows
+
+    @property
+    def sample_ns(self) -> int:
+        return self._progress.sample_ns
 
     def sample_at(self, ts_ns: int) -> None:
         """The first event from then on prompts `bus.sample_due`, whose subscriber must call this again."""
@@ -86,9 +95,11 @@ class Engine:
             host.call(strategy.on_start)
         return host
 
-    def replace_strategy(self, old: StrategyHost, strategy: Strategy) -> StrategyHost:
+    def replace_strategy(
+        self, old: StrategyHost, strategy: Strategy, kind: Callable[..., StrategyHost]
+    ) -> StrategyHost:
         """The new one owns the old one's orders and positions, but has yet to be told of them."""
-        host = self._new_host(strategy, StrategyHost)
+        host = self._new_host(strategy, kind)
         self.deliver_reports()
         old.dismiss()
         self.portfolio.replace_strategy(old, host)
@@ -99,7 +110,7 @@ class Engine:
     def hand_over_account(self, host: StrategyHost) -> None:
         """Tell it of its positions and working orders, as the portfolio has them."""
         for symbol_id, share in self.portfolio.shares[host].items():
-            host.set_position(symbol_id, share.qty, share.entry_price, self.portfolio.wallet)
+            host.set_position(symbol_id, share.qty, share.entry_price, self.portfolio.wallet_of(symbol_id))
         host.open_orders.clear()
         for order in self.portfolio.orders_of(host):
             self.portfolio.owners[order.order_id] = host
@@ -154,7 +165,13 @@ class Engine:
         """The portfolio has changed with no report."""
         for host, shares in self.portfolio.shares.items():
             for symbol_id, share in shares.items():
-                host.call(host.set_position, symbol_id, share.qty, share.entry_price, self.portfolio.wallet)
+                host.call(
+                    host.set_position,
+                    symbol_id,
+                    share.qty,
+                    share.entry_price,
+                    self.portfolio.wallet_of(symbol_id),
+                )
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -189,7 +206,7 @@ class Engine:
             self.broker.risk.restore(account["risk"])
             self.portfolio.restore(account)
             self.broker.stops.restore(account)
-            self.router.restore(account, self.hosts[0])
+            self.router.restore(account)
         self.resumed_at_trade = self.stats.trades
 
     def _run(self, events: Events, made_ns: int, watched: int) -> int:
@@ -222,7 +239,7 @@ class Engine:
                 if event[0] >= portfolio.valuation.stops_due_ns and event[2] == _TRADE:
                     broker.stops.follow(event[1], event[0])
             elif step == RISK:
-                self._check_risk(is_priced=flag, is_last=place + 1 == len(events))
+                self._check_risk(event[1], is_priced=flag, is_last=place + 1 == len(events))
             else:
                 self.bus.sample_due.publish(event[0])
             if (threaded and lineup.set_late_aside(place, step)) or lineup is not self._lineup:
@@ -242,16 +259,17 @@ class Engine:
             band=self.broker.risk.band,
             traders=lineup.traders,
             wanted=lineup.wanted,
+            routes=lineup.routes,
             progress=self._progress,
         )
         if lineup is self._lineup:
             self._state = state
         return state
 
-    def _check_risk(self, is_priced: bool, is_last: bool) -> None:
+    def _check_risk(self, symbol_id: int, is_priced: bool, is_last: bool) -> None:
         risk = self.broker.risk
         if is_priced:
-            risk.check_losses()
+            risk.check_losses(symbol_id)
         if self.portfolio.working:
             self.broker.withdraw_orders()
         if is_priced and not is_last:
@@ -259,7 +277,8 @@ class Engine:
 
     def _new_host(self, strategy: Strategy, kind: Callable[..., StrategyHost]) -> StrategyHost:
         instruments = self.broker.instruments_for(strategy)
-        host = kind(strategy, instruments, self.router, self.portfolio.wallet, self.bus.decisions.publish)
+        wallet = self.portfolio.wallet_of(instruments[0].symbol_id)
+        host = kind(strategy, instruments, self.router, wallet, self.bus.decisions.publish)
         if host.formulas:
             listed = {instrument.symbol_id: instrument.name for instrument in self.broker.registry}
             host.formulas.watch(

@@ -13,7 +13,7 @@ from tapewise.strategies.engine.trader import on_market_event
 from tapewise.venue.compiler import Links, Record, References, Table, compiled, kernel
 from tapewise.venue.engine.exchange import on_event
 from tapewise.venue.engine.reports import has_due_report
-from tapewise.venue.engine.state import NOT_FOUND, Venue
+from tapewise.venue.engine.state import NOT_FOUND, Venue, index_by_symbol
 from tapewise.venue.events import Events, Kind
 from tapewise.venue.messages import Event, event_at
 
@@ -29,12 +29,21 @@ class Progress(Record):
     sample_ns: int
 
 
+class Route(Record):
+    """The traders that trade or watch a symbol all lie in this range."""
+
+    symbol_id: int
+    first: int
+    stop: int
+
+
 class LoopState(Links):
     venue: Venue
     valuation: Valuation
     band: QuietBand
     traders: References[Trader]
     wanted: Table[int]  # for each trader, the kinds that its strategy is handed, besides its decisions
+    routes: Table[Route]
     progress: Progress
 
 
@@ -61,7 +70,8 @@ def run_until_needed(
             progress.rows = place + 1
             if waiting or has_due_report(venue) or (kind == TRADES and event.ts_ns >= valuation.stops_due_ns):
                 return place, VENUE, has_due_report(venue), event[:]
-        for index in range(max(step, 0), len(traders)):
+        first, stop = _traders_for(state, event.symbol_id)
+        for index in range(max(step, first), stop):
             trader = traders[index]
             is_decision = on_market_event(trader, event)
             if is_decision or (
@@ -72,6 +82,14 @@ def run_until_needed(
             return place, SAMPLE, False, event[:]
         place, step = place + 1, RISK
     return place, END, False, (0, 0, 0, 0, 0, 0, 0)
+
+
+@kernel
+def _traders_for(state: LoopState, symbol_id: int) -> tuple[int, int]:
+    if len(state.traders) <= 1:
+        return 0, len(state.traders)
+    index = index_by_symbol(state.routes, symbol_id)
+    return (0, 0) if index == NOT_FOUND else (state.routes[index].first, state.routes[index].stop)
 
 
 @kernel

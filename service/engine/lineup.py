@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tapewise.service.engine.fast_path import BOOK_UPDATES, MARKS, RISK, TRADES
+from tapewise.service.engine.fast_path import BOOK_UPDATES, MARKS, RISK, TRADES, Route
 from tapewise.strategies.engine.state import Trader
 from tapewise.strategies.host import StrategyHost
 from tapewise.venue.compiler import Record, References, Table
@@ -13,6 +13,7 @@ _IDLE = Trader.allocate(symbols=0, outbox=0, markets=0)
 
 class _Wishes(Record):
     kinds: Table[int]
+    routes: Table[Route]
 
 
 class Lineup:
@@ -21,7 +22,14 @@ class Lineup:
     def __init__(self, hosts: Sequence[StrategyHost]) -> None:
         self.hosts = tuple(hosts)
         self.traders = References([host.trader for host in hosts])
-        self.wanted = _Wishes.allocate(kinds=len(hosts)).kinds
+        followers: dict[int, list[int]] = {}
+        for index, host in enumerate(hosts):
+            for symbol_id in (*host.contexts, *(host.formulas.watched_ids if host.formulas else ())):
+                followers.setdefault(symbol_id, []).append(index)
+        wishes = _Wishes.allocate(kinds=len(hosts), routes=len(followers))
+        self.wanted, self.routes = wishes.kinds, wishes.routes
+        for route, (symbol_id, indices) in zip(self.routes, sorted(followers.items()), strict=True):
+            route.symbol_id, route.first, route.stop = symbol_id, indices[0], indices[-1] + 1
         for index, host in enumerate(hosts):
             self.wanted[index] = TRADES * host.wants_every_trade | BOOK_UPDATES * host.wants_book_updates
         acts_on_book = any(host.wants_book_updates or host.trader.cadence.on_book for host in hosts)

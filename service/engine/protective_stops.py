@@ -53,9 +53,9 @@ class ProtectiveStops:
 
     def keep_for(self, symbol_ids: Iterable[int], trained_pct: float | None = None) -> None:
         """The limit outranks what a policy was trained with."""
-        pct = self._risk.limits.stop_loss_pct or trained_pct
-        for symbol_id in (i for i in symbol_ids if pct or i in self._stops):
-            self._pcts[symbol_id], self._stop_of(symbol_id).is_due = pct, True
+        for symbol_id in symbol_ids:
+            if (pct := self._risk.stop_loss_pct(symbol_id) or trained_pct) or symbol_id in self._stops:
+                self._pcts[symbol_id], self._stop_of(symbol_id).is_due = pct, True
         self._note_due()
 
     def adopt(self, order: Request, is_accepted: bool) -> None:

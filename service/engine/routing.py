@@ -5,6 +5,7 @@ from typing import Any
 
 from tapewise.service.engine.broker import Broker
 from tapewise.service.engine.stats import RunStats
+from tapewise.service.portfolio.portfolio import by_first_symbol
 from tapewise.strategies.host import StrategyHost
 from tapewise.venue.messages import OrderType, Report, Request, Status, is_cancel, is_final
 
@@ -22,10 +23,15 @@ class OrderRouter:
         self.is_spot = broker.is_spot
         broker.stops.sent.subscribe(self._count_protective)
         self._cancelers: dict[int, StrategyHost] = {}  # a cancel can be refused after its order has ended
+        self.reserved_ids: dict[StrategyHost, range] = {}
 
     @property
     def next_order_id(self) -> int:
         return self._portfolio.next_order_id
+
+    def reserve_ids(self, host: StrategyHost, count: int) -> None:
+        first = self._portfolio.next_order_id
+        self.reserved_ids[host], self._portfolio.next_order_id = range(first, first + count), first + count
 
     def is_canceling(self, order_id: int) -> bool:
         return order_id in self._cancelers
@@ -36,7 +42,8 @@ class OrderRouter:
         """There is no host while a live run is flattened before its strategy has started."""
         order_id, is_order = request.order_id, not is_cancel(request)
         if is_order:
-            self._portfolio.next_order_id = order_id + 1
+            if order_id >= self._portfolio.next_order_id:
+                self._portfolio.next_order_id = order_id + 1
             self.stats.orders += 1
         else:
             self.stats.cancels += 1
@@ -62,8 +69,10 @@ class OrderRouter:
                 self.stats.add_report(report)
             publish(report)
             if order_id == 0:  # funding and liquidation concern the whole account
+                is_shared = self._portfolio.attribution.is_shared  # then it has one strategy's wallet
                 for host in hosts:
-                    host.on_report(report)
+                    if not is_shared or report.symbol_id in host.contexts:
+                        host.on_report(report)
                 continue
             owner = owners.pop(order_id, None) if is_final(report) else owners.get(order_id)
             if status == _CANCELED:
@@ -76,14 +85,16 @@ class OrderRouter:
                 owner.on_report(report)
 
     def replace_strategy(self, old: StrategyHost, new: StrategyHost) -> None:
+        self.reserved_ids.pop(old, None)
         self._cancelers.update({order_id: new for order_id, host in self._cancelers.items() if host is old})
 
     def snapshot(self) -> dict[str, Any]:
-        return {"tally": self.stats.snapshot(), "canceled": list(self._cancelers)}
+        return {"tally": self.stats.snapshot(), "canceled": by_first_symbol(self._cancelers)}
 
-    def restore(self, state: Mapping[str, Any], host: StrategyHost) -> None:
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self.reserved_ids.clear()
         self.stats.restore(state["tally"])
-        self._cancelers = dict.fromkeys(state["canceled"], host)
+        self._cancelers = self._portfolio.hosts_by_order(state["canceled"])
 
     def _count_protective(self, request: Request) -> None:
         self.stats.cancels += is_cancel(request)

@@ -1,17 +1,14 @@
 """What a run has done so far."""
 
-import hashlib
-import struct
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from tapewise.service.portfolio.attribution import NO_FILLS_DIGEST, chain_fill
 from tapewise.venue.messages import REASON_NAMES, Report, Status, is_fill
 
-NO_FILLS_DIGEST = hashlib.sha256().digest()
 _REJECTED = Status.REJECTED.value
-_FILL = struct.Struct("<5q")
 
 
 @dataclass
@@ -44,9 +41,3 @@ class RunStats:
     def restore(self, state: Mapping[str, Any]) -> None:
         vars(self).update({name: state[name] for name in vars(self)})
         self.rejects, self.fills_digest = Counter(state["rejects"]), bytes.fromhex(state["fills_digest"])
-
-
-def chain_fill(digest: bytes, fill: Report) -> bytes:
-    return hashlib.sha256(
-        digest + _FILL.pack(fill.ts_ns, fill.symbol_id, fill.side, fill.price, fill.qty)
-    ).digest()

@@ -18,7 +18,6 @@ from tapewise.service.engine.blame import blamed
 from tapewise.service.engine.broker import Broker
 from tapewise.service.engine.routing import OrderRouter
 from tapewise.strategies.host import OnDecision, StrategyHost
-from tapewise.strategies.observer import observer_of
 from tapewise.strategies.strategy import Strategy
 from tapewise.venue.errors import RunError
 from tapewise.venue.events import Events, Kind
@@ -27,17 +26,14 @@ from tapewise.venue.messages import Event, Reason, Report, Request, is_cancel
 
 MAX_BACKLOG = 100_000
 _PATIENCE_S = 0.02  # in one turn of the loop
-
-
-def needs_own_thread(strategy: Strategy) -> bool:
-    """Our own strategies are quick and do not raise. A user's model or builder may do either."""
-    model = getattr(strategy, "model", strategy)
-    is_ours = all(type(part).__module__.startswith("tapewise.") for part in (strategy, model))
-    return not is_ours or observer_of(strategy) is not None
+_SPARE_IDS = 64
 
 
 class ThreadedStrategyHost(StrategyHost):
-    """`max_lag_s` is how late an order may come, and still be sent."""
+    """`max_lag_s` is how late an order may come, and still be sent.
+
+    Where other strategies trade on while it thinks, it `reserves_ids` for its orders.
+    """
 
     can_fall_behind = True
 
@@ -52,10 +48,10 @@ class ThreadedStrategyHost(StrategyHost):
         broker: Broker,
         max_lag_s: float,
         on_failure: Callable[[Exception], None],
+        reserves_ids: bool = False,
     ) -> None:
-        super().__init__(
-            strategy, instruments, _RouterOnLoop(self, router, broker, max_lag_s), wallet, on_decision
-        )
+        on_loop = (_ReservingRouter if reserves_ids else _RouterOnLoop)(self, router, broker, max_lag_s)
+        super().__init__(strategy, instruments, on_loop, wallet, on_decision)
         self.has_lost_events = self.is_dismissed = False
         self._posted_at = 0.0  # of the job in hand
         self._caught_up = asyncio.Event()
@@ -92,6 +88,10 @@ class ThreadedStrategyHost(StrategyHost):
         self.is_dismissed = True
         self._jobs.put(None)
 
+    def give_up(self, error: Exception) -> None:
+        self.has_lost_events = True
+        self._fail(error)
+
     def call_hook(self, event: Event, is_decision: bool) -> None:
         self.call(super().call_hook, event, is_decision)
 
@@ -100,14 +100,15 @@ class ThreadedStrategyHost(StrategyHost):
 
     def follow(self, events: Events) -> None:
         """A trade at a time, so that the backlog counts them."""
+        if self.has_lost_events:
+            return
         for part in np.split(events, np.flatnonzero(events["kind"] == Kind.TRADE.value) + 1):
             if len(part):
                 self.call(super().follow, part)
 
     def call(self, work: Callable[..., object], *args: object) -> None:
         if self.backlog >= MAX_BACKLOG or self.has_lost_events:
-            self.has_lost_events = True
-            self._fail(RunError(f"the strategy fell {MAX_BACKLOG:,} events behind the market"))
+            self.give_up(RunError(f"the strategy fell {MAX_BACKLOG:,} events behind the market"))
             return
         now = time.monotonic()
         self.backlog += 1
@@ -193,10 +194,28 @@ class _RouterOnLoop:
     def _send(self, request: Request) -> None:
         if self._host.is_dismissed:
             return
-        if not is_cancel(request) and request.order_id < self._router.next_order_id:
-            return  # `flatten` took its id meanwhile, and the run is paused
+        if not (is_cancel(request) or self._take_id(request.order_id)):
+            return
         is_late = not is_cancel(request) and self._host.lag_s > self._max_lag_s
         self._router.send(self._host, request, self._refuse if is_late else None)
 
+    def _take_id(self, order_id: int) -> bool:
+        """False if `flatten` took it meanwhile, and so the run is paused."""
+        return order_id >= self._router.next_order_id
+
     def _refuse(self, request: Request) -> None:
         self._broker.refuse(request, Reason.STALE_DATA)
+
+
+class _ReservingRouter(_RouterOnLoop):
+    @property
+    def next_order_id(self) -> int:
+        needed, reserved = len(self._host.trader.outbox) + 1, self._router.reserved_ids
+        if len(reserved.get(self._host, ())) < needed:
+            self._host.call_back(self._router.reserve_ids, self._host, needed + _SPARE_IDS)
+        return reserved.get(self._host, range(0)).start  # there is none once it has been dismissed
+
+    def _take_id(self, order_id: int) -> bool:
+        reserved = self._router.reserved_ids
+        reserved[self._host] = range(order_id + 1, reserved[self._host].stop)
+        return True

@@ -1,11 +1,13 @@
 """What a daemon needs of a broker, beyond what its engine does."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from typing import NamedTuple
 
 from tapewise.service.engine.broker import Broker
 from tapewise.service.persistence.journal import Journal
+from tapewise.service.portfolio.attribution import StrategyTotals
 from tapewise.venue.errors import InputError
 from tapewise.venue.instruments import Instrument
 from tapewise.venue.messages import Report
@@ -22,6 +24,7 @@ class SyncHealth(NamedTuple):
     reconciled_at: float
     margin_calls: int
     warnings: list[str]
+    is_cut_off: bool  # the venue does not answer, or its stream is down
 
 
 class VenueBroker(Broker):
@@ -49,6 +52,13 @@ class VenueBroker(Broker):
     @abstractmethod
     def has_room_to_close(self) -> bool:
         """Whether the venue's rate limits would let one more order through."""
+
+    def assign(self, name: str, symbol_ids: Sequence[int]) -> StrategyTotals:
+        """From now on, what happens in these symbols counts for that strategy."""
+        attribution = self.portfolio.attribution
+        totals = attribution.by_name.get(name) or StrategyTotals(name, self.portfolio.wallet)
+        attribution.assign(totals, symbol_ids)
+        return totals
 
     def listed_instruments(self) -> list[Instrument]:
         """With the venue's rules."""

@@ -51,7 +51,7 @@ class SimulatedBroker(VenueBroker):
         risk = NoRiskChecks(portfolio) if limits is None else RiskChecks(limits, portfolio, clock)
         super().__init__(registry, bus, portfolio, risk, simulator, stack.profile.market == "spot")
         self.venue_name, self.funding = stack.venue_name(), SimulatedFunding(simulator)
-        self._stack, self._opening_equity = stack, portfolio.wallet
+        self._stack, self.opening_equity = stack, portfolio.wallet
         if not keeps_fills:  # so that a long run does not grow
             bus.dispatched.subscribe(lambda batch: simulator.forget_fills())
         self.list_symbols()
@@ -93,10 +93,15 @@ class SimulatedBroker(VenueBroker):
 
     def take_reports(self) -> list[Report]:
         reports, self.simulator.reports = self.simulator.reports, []
-        for report in reports:
-            self.portfolio.add_report(report)
+        attribution = self.portfolio.attribution
+        for place, report in enumerate(reports):
+            realized = self.portfolio.add_report(report)
+            if report.qty or report.paid:
+                attribution.add(report, realized)
             self.risk.on_report(report)
             self.stops.on_report(report)
+            if attribution.is_shared:
+                reports[place] = attribution.for_its_strategy(report)
         return reports
 
     def refuse(self, request: Request, reason: Reason) -> None:
@@ -111,10 +116,10 @@ class SimulatedBroker(VenueBroker):
             "liquidations": self._stack.liquidation().liquidations_count(),
             "fees": fees,
             "funding": funding,
-            "opening_equity": self._opening_equity,
+            "opening_equity": self.opening_equity,
             "equity": account.equity(),
             "equity_at_mark": equity,
-            "pnl": equity - self._opening_equity,
+            "pnl": equity - self.opening_equity,
             "positions": {i.name: account.position(i.symbol_id) for i in self.registry},
             "last_ts_ns": self.simulator.venue.now_ns,
         }

@@ -53,14 +53,20 @@ class DecisionPage:
 Pages: TypeAlias = Callable[[], Iterable[DecisionPage]]  # it may be called more than once
 
 
+def flat(observation: Any) -> NDArray[np.float32]:
+    if type(observation) is not np.ndarray and isinstance(observation, Mapping):
+        observation = np.concatenate(list(observation.values()), axis=None)
+    return observation  # type: ignore[no-any-return]
+
+
 class DecisionRecorder:
-    """Decisions come on the strategy's thread. When it holds many, `on_full` must take some."""
+    """Decisions come on each strategy's thread. When it holds many, `on_full` must take some."""
 
     def __init__(self, engine: Engine, on_full: Callable[[], None]) -> None:
-        self._engine, self._on_full, self._most = engine, on_full, _MOST_ENTRIES
-        self._entries: deque[tuple[Any, ...]] = deque()
-        self._taking, self._latest_ns = threading.Lock(), 0
-        self._begin(engine.hosts[0])
+        self._engine, self._on_full, self._latest_ns = engine, on_full, 0
+        self._logs: dict[int, _Log] = {}  # by symbol
+        for host in engine.hosts:
+            self._begin(host)
         bus = engine.bus
         bus.strategy_added.subscribe(self._begin)
         bus.decisions.subscribe(self._add_decision)
@@ -69,8 +75,54 @@ class DecisionRecorder:
         bus.dispatched.subscribe(self._note_time)
 
     def take(self) -> Iterator[DecisionPage]:
+        for log in dict.fromkeys(self._logs.values()):
+            yield from log.take()
+
+    def _begin(self, host: StrategyHost) -> None:
+        names = {i: str(self._engine.broker.registry[i].name) for i in host.contexts}
+        log = self._logs.get(host.first_symbol_id) or _Log(host, names)
+        log.host, log.layout = host, None
+        self._logs |= dict.fromkeys(names, log)
+
+    def _add_decision(
+        self, observation: Any, action: NDArray[np.float64], seconds: float, host: StrategyHost
+    ) -> None:
+        log = self._logs[host.first_symbol_id]
+        if log.layout is None:
+            features, settings = log.host.features(observation), settings_of(log.host.strategy)
+            log.layout = features, settings.task.name if settings else DecisionPage.task
+            log.most = min(_MOST_ENTRIES, max(_MOST_BYTES // (4 * len(features) or 1), 16))
+        log.entries.append((log.layout, host.now_ns, flat(observation).tobytes(), action.tobytes()))
+        if len(log.entries) >= log.most:
+            self._on_full()
+
+    def _add_order(self, order: Request) -> None:
+        if log := self._logs.get(order.symbol_id):
+            host = log.host  # while it is held, the orders are those of `flatten`
+            log.entries.append((self._latest_ns if host.is_held else host.now_ns or self._latest_ns, order))
+
+    def _add_report(self, report: Report) -> None:
+        if report.order_id > 0 and report.status != _ACCEPTED and (log := self._logs.get(report.symbol_id)):
+            log.entries.append(report)
+            if len(log.entries) >= log.most:
+                self._on_full()
+
+    def _note_time(self, batch: Batch) -> None:
+        self._latest_ns = int(batch.events["ts_ns"][-1])
+
+
+class _Log:
+    """Of one strategy, and of those that are swapped in for it."""
+
+    def __init__(self, host: StrategyHost, names: dict[int, str]) -> None:
+        self.host, self.most = host, _MOST_ENTRIES
+        self.layout: tuple[list[Feature], str] | None = None
+        self.entries: deque[tuple[Any, ...]] = deque()
+        self._names, self._taking = names, threading.Lock()
+
+    def take(self) -> Iterator[DecisionPage]:
         with self._taking:
-            entries = [self._entries.popleft() for _ in range(len(self._entries))]
+            entries = [self.entries.popleft() for _ in range(len(self.entries))]
         decisions: list[Any] = []
         orders: list[tuple[int, ...]] = []
         reports: list[tuple[Any, ...]] = []
@@ -88,8 +140,7 @@ class DecisionRecorder:
             yield self._page(decisions, orders, reports)
 
     def _page(self, decisions: list[Any], orders: list[Any], reports: list[Any]) -> DecisionPage:
-        registry, count = self._engine.broker.registry, len(decisions)
-        names = {i: str(registry[i].name) for i in sorted(self._host.strategy.symbols)}
+        names, count = self._names, len(decisions)
         layouts, times, observations, actions = ([entry[at] for entry in decisions] for at in range(4))
         shown, task = layouts[0] if count else ([], DecisionPage.task)
         return DecisionPage(
@@ -102,34 +153,3 @@ class DecisionRecorder:
             np.array(list(map(tuple, reports)), REPORT_ROW),
             task,
         )
-
-    def _begin(self, host: StrategyHost) -> None:
-        self._host = host
-        self._layout: tuple[list[Feature], str] | None = None
-
-    def _add_decision(self, observation: Any, action: NDArray[np.float64], seconds: float) -> None:
-        if self._layout is None:
-            features, settings = (
-                self._host.features(observation),
-                settings_of(self._host.strategy),
-            )
-            self._layout = features, settings.task.name if settings else DecisionPage.task
-            self._most = min(_MOST_ENTRIES, max(_MOST_BYTES // (4 * len(features) or 1), 16))
-        if type(observation) is not np.ndarray and isinstance(observation, Mapping):
-            observation = np.concatenate(list(observation.values()), axis=None)
-        self._entries.append((self._layout, self._host.now_ns, observation.tobytes(), action.tobytes()))
-        if len(self._entries) >= self._most:
-            self._on_full()
-
-    def _add_order(self, order: Request) -> None:
-        host = self._host  # while it is held, the orders are those of `flatten`
-        self._entries.append((self._latest_ns if host.is_held else host.now_ns or self._latest_ns, order))
-
-    def _add_report(self, report: Report) -> None:
-        if report.order_id > 0 and report.status != _ACCEPTED:
-            self._entries.append(report)
-            if len(self._entries) >= self._most:
-                self._on_full()
-
-    def _note_time(self, batch: Batch) -> None:
-        self._latest_ns = int(batch.events["ts_ns"][-1])

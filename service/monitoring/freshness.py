@@ -38,6 +38,10 @@ class Freshness:
         name, age_s = max(self.ages_s().items(), key=lambda each: each[1])
         return f"{name} has had no trade for {age_s:.0f} s" if age_s > self.max_age_s else None
 
+    def silence(self) -> str | None:
+        """As `problem`, but also before the first trade."""
+        return self.problem() or (None if self.has_data else "no trade has come yet")
+
     def _on_dispatched(self, batch: Batch) -> None:
         """A feed's few rows are read later, as an order may be about to leave. A tape's would pile up."""
         self._unread.append((batch, time.monotonic()))

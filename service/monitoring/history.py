@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 
@@ -13,6 +14,7 @@ from tapewise.service.persistence.records import Comparison, Execution, Executio
 from tapewise.service.persistence.schema import Row
 from tapewise.service.risk.status import RiskState, scaled_peak
 from tapewise.service.system.clock import steady_ns
+from tapewise.venue.instruments import plain_name
 from tapewise.venue.messages import Report, Status, is_fill
 from tapewise.venue.units import SECOND_NS
 
@@ -90,7 +92,9 @@ class History:
             self._journal.deferred.append(row)
 
     def _add_alarm(self, event: str, text: str) -> None:
-        if not (self._broker.is_live and event in tuple(RiskState)):  # a live broker notes those itself
+        if self._broker.is_live and event in tuple(RiskState):  # a live broker journals those itself
+            self.notes.append(Note(steady_ns(), text))
+        else:
             self.note(text)
 
     def _add_batch(self, batch: Batch) -> None:
@@ -123,7 +127,9 @@ class History:
         latest = f"ORDER BY rowid DESC LIMIT {_LISTED}"
         self.samples = journal.select(Sample, "1 ORDER BY ts_ns")
         self.notes.clear()
-        self.fills.extendleft(journal.select(Execution, f"qty {latest}"))
+        names = {plain_name(name): name for name in self._names.values()}  # a live journal has the venue's
+        for fill in journal.select(Execution, f"qty {latest}"):
+            self.fills.appendleft(replace(fill, market=names.get(plain_name(fill.market), fill.market)))
         self.notes.extendleft(journal.select(Note, f"1 {latest}"))
         if self.samples:
             self.twin_gap = self.samples[-1].twin_gap

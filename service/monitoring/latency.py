@@ -38,7 +38,7 @@ class Latencies:
         self._engine, self._broker = engine, broker
         self._sent_s: dict[int, float] = {}
         engine.bus.loop_lags.subscribe(loop_lag.observe)
-        engine.bus.decisions.subscribe(lambda observation, action, seconds: inference.observe(seconds))
+        engine.bus.decisions.subscribe(lambda observation, action, seconds, host: inference.observe(seconds))
         engine.bus.signals.subscribe(self._on_signal)
         engine.bus.reports.subscribe(self._on_report)
 

@@ -19,6 +19,7 @@ from tapewise.service.execution.twin.gap import BPS
 from tapewise.service.monitoring.latency import BUCKETS_S, Latencies
 from tapewise.service.monitoring.receivers import Receivers
 from tapewise.service.monitoring.status import STATES, StatusBoard
+from tapewise.service.monitoring.strategy_status import STRATEGY_STATES
 from tapewise.service.persistence.checkpoints import Checkpoints
 from tapewise.service.risk.status import RiskState
 from tapewise.venue.messages import REASON_NAMES
@@ -26,7 +27,7 @@ from tapewise.venue.units import SECOND_NS
 
 
 class RunCollector(Collector):
-    """Labels are symbols, or come from a fixed list. Every value of a list is there from the start."""
+    """A label is a name, or comes from a fixed list. Every value of a list is there from the start."""
 
     def __init__(
         self,
@@ -49,6 +50,7 @@ class RunCollector(Collector):
         yield _gauge("ready", "1 while /readyz says so.", status["ready"])
         if board.controller.is_prepared:
             yield from _trading(status)
+            yield from _strategies(status["strategies"])
             yield from _feed(status)
             yield from self._service(status)
             if health := board.broker.health():
@@ -145,6 +147,32 @@ def _trading(status: Mapping[str, Any]) -> Iterator[Metric]:
     yield _gauge("risk_state", "1 for the state of the risk checks.", states, "state")
 
 
+def _strategies(strategies: Mapping[str, Mapping[str, Any]]) -> Iterator[Metric]:
+    """Families of their own, and a challenger's apart, so that no sum over the account's figures changes."""
+    trading = {name: own for name, own in strategies.items() if not own["challenges"]}
+    on_paper = {name: {**own, **own["comparison"]} for name, own in strategies.items() if own["challenges"]}
+
+    def each(key: str, among: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+        return {name: own[key] for name, own in among.items()}
+
+    def by(key: str) -> dict[tuple[str, str], Any]:
+        return {(name, part): value for name, own in trading.items() for part, value in own[key].items()}
+
+    states = {(name, s): s == own["state"] for name, own in strategies.items() for s in STRATEGY_STATES}
+    yield _gauge("strategy_state", "1 for the strategy's or challenger's state.", states, "strategy", "state")
+    yield _gauge("strategy_pnl", "Of its symbols, after fees and funding.", each("pnl", trading), "strategy")
+    yield _counter("strategy_fills", "Fills in its symbols.", each("fills", trading), "strategy")
+    yield _gauge("strategy_position", "Signed, in the base asset.", by("positions"), "strategy", "symbol")
+    yield _gauge("strategy_drift", "As observation_drift.", by("drift"), "strategy", "feature")
+    yield _gauge("challenger_pnl", "On paper.", each("pnl", on_paper), "strategy")
+    yield _gauge(
+        "challenger_lead", "Its PnL less its champion's, both on paper.", each("lead", on_paper), "strategy"
+    )
+    yield _gauge(
+        "challenger_evidence", "That it is better. 20 is enough.", each("evidence", on_paper), "strategy"
+    )
+
+
 def _feed(status: Mapping[str, Any]) -> Iterator[Metric]:
     feed = status["feed"]
     yield _counter("trades", "Market trades dispatched to the strategy.", status["trades"])
@@ -159,18 +187,22 @@ def _feed(status: Mapping[str, Any]) -> Iterator[Metric]:
     yield _counter("feed_reconnects", "Connections lost or refused.", feed["reconnects"])
 
 
-def _gauge(name: str, text: str, values: Any, label: str = "") -> Metric:
-    return _family(GaugeMetricFamily, name, text, values, label)
+def _gauge(name: str, text: str, values: Any, *labels: str) -> Metric:
+    return _family(GaugeMetricFamily, name, text, values, labels)
 
 
-def _counter(name: str, text: str, values: Any, label: str = "") -> Metric:
-    return _family(CounterMetricFamily, name, text, values, label)
+def _counter(name: str, text: str, values: Any, *labels: str) -> Metric:
+    return _family(CounterMetricFamily, name, text, values, labels)
 
 
 def _family(
-    kind: type[GaugeMetricFamily | CounterMetricFamily], name: str, text: str, values: Any, label: str
+    kind: type[GaugeMetricFamily | CounterMetricFamily],
+    name: str,
+    text: str,
+    values: Any,
+    labels: tuple[str, ...],
 ) -> Metric:
-    family = kind(f"tapewise_{name}", text, labels=[label] if label else [])
-    for key, value in values.items() if label else [("", values)]:
-        family.add_metric([key] if label else [], float(value))
+    family = kind(f"tapewise_{name}", text, labels=labels)
+    for key, value in values.items() if labels else [((), values)]:
+        family.add_metric(key if isinstance(key, tuple) else [key], float(value))
     return family

@@ -1,4 +1,4 @@
-"""What an operator is told: alarms with their remedy, starts and stops, each day's result, and fills."""
+"""What an operator is told: alarms and their remedy, starts, stops, promotions, daily results and fills."""
 
 import time
 from collections.abc import Sequence
@@ -21,7 +21,9 @@ _REMEDIES = {
     "liquidation": "Check that the account is flat. Lower max_position or add margin before you resume.",
     "feed_lost": "It reconnects by itself. If this lasts, check the network, or `tapewise flatten`.",
     "strategy_failed": "Swap in a bundle, or mend it and start again. `tapewise flatten` still works.",
+    "challenger_failed": "Mend it and challenge again, or `tapewise retire` it.",
 }
+_ROLL_BACK = "`tapewise rollback` undoes it."
 _GOOD_NEWS = "trouble_over", "feed_restored"
 
 
@@ -37,6 +39,7 @@ class Notifications:
         self._board, bus = board, board.broker.bus
         bus.alarms.subscribe(self._on_alarm)
         bus.started.subscribe(self._on_started)
+        bus.promotions.subscribe(lambda text: self._tell("promotion", [text, _ROLL_BACK]))
         bus.ticks.subscribe(self._on_tick)
         if with_fills:
             bus.reports.subscribe(self._on_report)

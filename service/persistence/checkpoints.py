@@ -2,57 +2,50 @@
 
 import json
 import time
-import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
-import numpy as np
-import structlog
-
-from tapewise.service.engine.blame import blaming_strategy
 from tapewise.service.engine.engine import Engine
 from tapewise.service.persistence.codec import pack, unpack
 from tapewise.service.persistence.journal import Journal
 from tapewise.service.persistence.records import Checkpoint
+from tapewise.service.persistence.strategy_state import StrategyState
 from tapewise.service.system.topics import Topic
-from tapewise.strategies.formulas.memory import columns_without_formulas
-from tapewise.strategies.host import StrategyHost
-from tapewise.venue.compiler.columns import load_columns
-from tapewise.venue.messages import Request
 
 State: TypeAlias = dict[str, Any]
 
 _AFTER_ORDERS_S, _WHEN_QUIET_S = 0.25, 10.0
 _REST_PER_WORK = 30  # so that saving takes about 3% of the time, however large the state
 _MAX_DEFERRED_ROWS = 2_000  # a replay makes fills so fast that a rest of seconds would fill the memory
-_log = structlog.get_logger()
 
 
 class Part(Protocol):
     def snapshot(self) -> State:
-        """Under keys of its own, in plain values and arrays."""
+        """Under keys of its own, in plain values and arrays. A new key needs a migration."""
 
-    def restore(self, state: Mapping[str, Any]) -> None:
-        """From the whole checkpoint. A key that an older format lacks needs a migration."""
+
+class Strategies(Protocol):
+    def states(self) -> Mapping[StrategyState, bool]:
+        """Of all that it hosts, each with whether a checkpoint may go without its exact state."""
+
+    def snapshot(self) -> State: ...
 
 
 class Checkpoints:
-    """A checkpoint is the snapshots of `parts`, of the engine and of the strategy, in that order."""
+    """A checkpoint is the snapshots of `parts`, of the strategies and of the engine."""
 
     def __init__(
         self,
         journal: Journal,
         engine: Engine,
+        strategies: Strategies,
         parts: Sequence[Part],
         summary: Callable[[], dict[str, Any]],
-        may_be_inexact: Callable[[], bool],
     ) -> None:
-        """A strategy that is behind cannot say what its state is. `may_be_inexact` saves the rest anyway."""
         self.saved_at = time.monotonic()
         self.writing: Topic[()] = Topic()  # the last moment to defer a row to this checkpoint
-        self.journal, self._engine, self._parts = journal, engine, parts
-        self._summary, self._may_be_inexact = summary, may_be_inexact
-        self._strategy_state = b""  # the latest that could be had
+        self.journal, self._engine, self._strategies, self._parts = journal, engine, strategies, parts
+        self._summary, self._attempts = summary, 0
         self._activity, self._rest_s = 0, 0.0
 
     def save_if_due(self) -> None:
@@ -61,59 +54,52 @@ class Checkpoints:
         if is_full or time.monotonic() - self.saved_at >= max(wait_s, self._rest_s):
             self.save()
 
-    def save(self) -> None:
-        [host], may_be_inexact = self._engine.hosts, self._may_be_inexact()
-        if not (host.is_behind or host.has_failed):
-            with blaming_strategy():
-                host.call(self._ask, host, time.monotonic(), may_be_inexact)
-        elif may_be_inexact:
-            self._write(time.monotonic(), is_exact=False)
+    def save(self, *, at_once: bool = False) -> None:
+        """It is written when those with threads have answered. `at_once` waits for none that is slow."""
+        states = self._strategies.states()
+        if not (at_once or all(state.can_be_asked or can_spare for state, can_spare in states.items())):
+            return
+        self._attempts += 1
+        asked = [state for state in states if state.host.can_fall_behind and state.can_be_asked]
+        attempt, began, moment, answered = (
+            self._attempts,
+            time.monotonic(),
+            self._moment(),
+            set[StrategyState](),
+        )
 
-    async def restore(self, state: State, before_start: Callable[[], None]) -> None:
-        """`on_start` runs first, to set the strategy up. On paper, the checkpoint replaces what it sent."""
-        for part in self._parts:
-            part.restore(state)
-        before_start()
-        engine, self._strategy_state = self._engine, bytes(state["strategy"])
-        [host], kept = engine.hosts, unpack(self._strategy_state) if self._strategy_state else None
-        with blaming_strategy():
-            engine.start()
-        has_account = bool(state["paper"])
-        if has_account:
-            await host.catch_up(None)
-        engine.restore(state)
-        if has_account and kept and state["is_exact"]:
-            load_columns(host.trader, kept["trader"], tuple(columns_without_formulas(host.trader)))
-            host.open_orders = {order[0]: Request(*order) for order in kept["open_orders"]}
-        elif has_account:
-            _log.warning("the strategy was behind at the last checkpoint, so it has missed some events")
-            engine.hand_over_account(host)
-        elif kept:
-            host.trader.opening_wallet = float(kept["trader"]["opening_wallet"])
-        if kept:
-            _set_own_state(host, kept["own"])
+        def on_answer(state: StrategyState) -> None:
+            answered.add(state)
+            if len(answered) == len(asked) and attempt == self._attempts:
+                self._finish(began, answered if moment == self._moment() else (), may_be_inexact=False)
 
-    def _ask(self, host: StrategyHost, began: float, may_be_inexact: bool) -> None:
-        """Where the strategy runs."""
-        own, orders = host.strategy.get_state(), list(host.open_orders.values())
-        state = pack({"own": own, "trader": columns_without_formulas(host.trader), "open_orders": orders})
-        host.call_back(self._answered, host, state, began, may_be_inexact)
+        for state in asked:
+            state.ask(on_answer)
+        if not asked or (at_once and self.saved_at < began):
+            self._finish(began, answered, may_be_inexact=at_once)
 
-    def _answered(self, host: StrategyHost, state: bytes, began: float, may_be_inexact: bool) -> None:
-        if host in self._engine.hosts:
-            self._strategy_state, is_exact = state, host.backlog <= 1
-            if is_exact or may_be_inexact:
-                self._write(began, is_exact)
+    def _finish(self, began: float, current: Collection[StrategyState], may_be_inexact: bool) -> None:
+        states = self._strategies.states()
+        for state in states:
+            is_direct = not state.host.can_fall_behind and state.can_be_asked
+            state.is_exact = is_direct or state in current
+            if is_direct:
+                state.ask()
+        if may_be_inexact or all(state.is_exact or can_spare for state, can_spare in states.items()):
+            self._write(began)
 
-    def _write(self, began: float, is_exact: bool) -> None:
-        state: State = {"strategy": np.frombuffer(self._strategy_state, np.uint8), "is_exact": is_exact}
-        for part in (*self._parts, self._engine):
+    def _write(self, began: float) -> None:
+        state: State = {}
+        for part in (*self._parts, self._strategies, self._engine):
             state |= part.snapshot()
         self.writing.publish()
         rows, self.journal.deferred = self.journal.deferred, []
         self.journal.save(*rows, Checkpoint(json.dumps(self._summary()), pack(state)))
         self.saved_at, self._activity = time.monotonic(), self._activity_now()
         self._rest_s = min((self.saved_at - began) * _REST_PER_WORK, _WHEN_QUIET_S)
+
+    def _moment(self) -> tuple[int, int]:
+        return self._engine.rows_done, self._activity_now()
 
     def _activity_now(self) -> int:
         stats = self._engine.stats
@@ -126,15 +112,3 @@ def read_checkpoint(journal: Journal) -> State | None:
         return None
     state: State = unpack(checkpoint.state)
     return state | {"trades": json.loads(checkpoint.summary).get("trades", 0)}
-
-
-def _set_own_state(host: StrategyHost, own: State | None) -> None:
-    if own is None:
-        name = type(host.strategy).__name__
-        message = (
-            f"{name} keeps no state, so it starts afresh. To go on exactly, give it get_state and set_state"
-        )
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
-    else:
-        with blaming_strategy():
-            host.call(host.strategy.set_state, own)

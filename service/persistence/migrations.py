@@ -40,6 +40,15 @@ UPDATE orders SET type = iif(price, {OrderType.LIMIT.value}, {OrderType.MARKET.v
 CREATE INDEX orders_by_child_id ON orders (market, child_id) WHERE child_id IS NOT NULL;
 ALTER TABLE holdings ADD COLUMN reserved INTEGER DEFAULT 0
 """
+_TABLES_OF_6 = """
+CREATE TABLE strategies (
+    name TEXT PRIMARY KEY, opening_wallet REAL, fills INTEGER, fills_digest BLOB, realized REAL
+);
+ALTER TABLE holdings ADD COLUMN strategy TEXT;
+UPDATE holdings SET strategy = 'main';
+INSERT INTO strategies SELECT 'main', coalesce(opening_equity, wallet, 0), fills, fills_digest,
+    coalesce(wallet - paid_elsewhere - opening_equity - transfers - other_income, 0) FROM totals, account
+"""
 
 
 def migrate(db: sqlite3.Connection, version: int) -> None:
@@ -160,6 +169,35 @@ def _to_5(db: sqlite3.Connection) -> None:
     insert(db, Checkpoint(summary, pack(state)))
 
 
+def _to_6(db: sqlite3.Connection) -> None:
+    """A run had one strategy, which is now called main."""
+    for statement in _TABLES_OF_6.split(";"):
+        db.execute(statement)
+    summary, packed = db.execute("SELECT summary, state FROM checkpoint").fetchone() or ("{}", b"")
+    if not packed:
+        return
+    state = unpack(packed)
+    swapped = state.pop("swapped")
+    state["strategies"] = {
+        "main": {
+            "name": "main",
+            "maker": swapped and {"origin": None, "digest": swapped, "label": f"bundle {swapped[:12]}"},
+            "state": {"packed": state.pop("strategy"), "is_exact": state.pop("is_exact")},
+            "controls": (False, False),
+            "risk": None,
+            "contest": None,
+        }
+    }
+    if paper := state["paper"]:
+        opening, counts = json.loads(summary)["opening_equity"], paper["tally"]
+        totals = {name: counts[name] for name in ("fills", "fills_digest")}
+        paper["totals"] = [
+            totals | {"name": "main", "opening_wallet": opening, "realized": paper["wallet"] - opening}
+        ]
+        paper |= {name: dict.fromkeys(paper[name]) for name in ("owned", "canceled")}
+    insert(db, Checkpoint(summary, pack(state)))
+
+
 def _typed(order: list[Any]) -> list[Any]:
     return [*order, (OrderType.LIMIT if order[3] else OrderType.MARKET).value, False]
 
@@ -175,4 +213,4 @@ def _add_zeros(columns: dict[str, Any], sibling: str, *names: str) -> None:
         columns[".".join([*sibling.split(".")[:-1], name])] = np.zeros_like(columns[sibling])
 
 
-_STEPS = _to_2, _to_3, _to_4, _to_5
+_STEPS = _to_2, _to_3, _to_4, _to_5, _to_6

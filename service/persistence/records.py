@@ -81,6 +81,7 @@ class PositionRecord:
     qty: int = 0
     entry_price: float = 0.0
     reserved: int = 0  # on spot, the coins of the account that are not this run's
+    strategy: str | None = None  # whose totals its fills count for
 
 
 @dataclass

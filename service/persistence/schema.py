@@ -20,9 +20,10 @@ from tapewise.service.persistence.records import (
     Sample,
 )
 from tapewise.service.persistence.totals import Totals
+from tapewise.service.portfolio.attribution import StrategyTotals
 from tapewise.service.risk.status import RiskStatus
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 APPLICATION_ID = int.from_bytes(b"TPWJ")
 FORMAT_1 = f"""
 BEGIN;
@@ -64,6 +65,7 @@ Row: TypeAlias = (
     | PositionRecord
     | Account
     | Totals
+    | StrategyTotals
     | RiskStatus
     | Controls
     | Note
@@ -80,6 +82,7 @@ TABLES: dict[type, str] = {
     PositionRecord: "holdings",
     Account: "account",
     Totals: "totals",
+    StrategyTotals: "strategies",
     RiskStatus: "standing",
     Controls: "controls",
     Note: "notes",

@@ -4,8 +4,8 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from tapewise.service.engine.stats import NO_FILLS_DIGEST
 from tapewise.service.persistence.records import Execution, ExecutionKind
+from tapewise.service.portfolio.attribution import NO_FILLS_DIGEST
 from tapewise.venue.messages import REASON_NAMES, Reason
 
 

@@ -1,15 +1,18 @@
 """What the account holds, whose it is, and what its working orders could make it hold."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import filterfalse
 from typing import Any
 
+from tapewise.service.portfolio.attribution import Attribution
 from tapewise.service.portfolio.valuation import (
     MarkedPosition,
     Share,
     Valuation,
     add_fill,
     equity_of,
+    notional_of,
     revalue,
     total_notional,
 )
@@ -44,6 +47,7 @@ class Portfolio:
         self.shares: dict[StrategyHost, dict[int, Share]] = {}
         self.working: dict[int, Request] = {}  # each with the quantity that is left
         self.owners: dict[int, StrategyHost] = {}  # by order id, until the owner has its final report
+        self.attribution = Attribution()
         self.next_order_id = 1
         self._unpriced: set[int] = set()  # at least those that are held and have no price
 
@@ -55,6 +59,10 @@ class Portfolio:
     def has_stake(self) -> bool:
         return bool(self.working) or any(position.qty for position in self.positions.values())
 
+    def wallet_of(self, symbol_id: int) -> float:
+        """As the symbol's strategy knows it."""
+        return self.attribution.wallet_of(symbol_id, self.wallet)
+
     def list_symbols(self, symbol_ids: Iterable[int]) -> None:
         listed = list(dict.fromkeys([*self.positions, *symbol_ids]))
         if len(listed) > len(self.positions):
@@ -62,7 +70,11 @@ class Portfolio:
             copy_state(old, self.valuation)
             self.positions = dict(zip(listed, self.valuation.positions, strict=True))
             for symbol_id, position in self.positions.items():
-                position.symbol_id = symbol_id
+                position.symbol_id, position.lowest_gain, position.highest_gain = (
+                    symbol_id,
+                    -math.inf,
+                    math.inf,
+                )
 
     def add_strategy(self, host: StrategyHost) -> None:
         """It gets the positions in its symbols that no other strategy trades."""
@@ -89,12 +101,13 @@ class Portfolio:
             if not order.is_protective
         ]
 
-    def add_report(self, report: Report) -> None:
+    def add_report(self, report: Report) -> float:
+        """Return the PnL that it realises."""
         self.valuation.wallet = report.wallet
-        if report.qty and is_fill(report):
-            self._add_fill(report)
+        realized = self._add_fill(report) if report.qty and is_fill(report) else 0.0
         if is_final(report):
             self.working.pop(report.order_id, None)
+        return realized
 
     def set_position(self, symbol_id: int, qty: int, entry_price: float) -> None:
         """As the venue or a checkpoint has it, whatever the fills said."""
@@ -122,16 +135,20 @@ class Portfolio:
         sales = (o for o in self.working.values() if o.symbol_id == symbol_id and o.side == SELL)
         return sum(order.qty for order in sales if not order.is_protective)
 
-    def worst_case_notional(self, new_order: Request) -> float:
-        """Over all symbols, each at the larger of its two worst cases."""
+    def worst_case_notional(self, new_order: Request, symbol_ids: Collection[int] | None = None) -> float:
+        """Over these symbols, or else all, each at the larger of its two worst cases."""
         ordered: dict[int, list[int]] = {}  # by symbol: the highest price, and the quantities bought and sold
         for _, symbol_id, side, price, qty, *_ in filterfalse(
             is_stop_loss, (new_order, *self.working.values())
         ):
-            sums = ordered.setdefault(symbol_id, [0, 0, 0])
-            sums[0] = max(sums[0], price)
-            sums[1 if side == BUY else 2] += qty
-        total = total_notional(self.valuation)
+            if symbol_ids is None or symbol_id in symbol_ids:
+                sums = ordered.setdefault(symbol_id, [0, 0, 0])
+                sums[0] = max(sums[0], price)
+                sums[1 if side == BUY else 2] += qty
+        if symbol_ids is None:
+            total = total_notional(self.valuation)
+        else:
+            total = sum(notional_of(self.positions[i]) for i in symbol_ids)
         for symbol_id, (highest, buys, sells) in ordered.items():
             position = self.positions[symbol_id]
             qty, price = position.qty, position.price or round(position.entry_price * SCALE)
@@ -168,28 +185,42 @@ class Portfolio:
     def snapshot(self) -> dict[str, Any]:
         return {
             "next_order_id": self.next_order_id,
-            "owned": list(self.owners),
+            "owned": by_first_symbol(self.owners),
+            "totals": [
+                vars(own) | {"fills_digest": own.fills_digest.hex()}
+                for own in self.attribution.by_name.values()
+            ],
             "wallet": self.wallet,
             "stakes": {i: (p.qty, p.entry_price, p.price, p.seen_ns) for i, p in self.positions.items()},
             "working": list(self.working.values()),
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        """A checkpoint is of one strategy."""
-        [host] = self.shares
         self.next_order_id, self.valuation.wallet = state["next_order_id"], state["wallet"]
-        self.owners = dict.fromkeys(state["owned"], host)
+        self.owners = self.hosts_by_order(state["owned"])
+        for saved in state["totals"]:
+            own = self.attribution.by_name[saved["name"]]
+            vars(own).update({name: saved[name] for name in vars(own)})
+            own.fills_digest = bytes.fromhex(saved["fills_digest"])
+            self.attribution.assign(own, [i for i, each in self.attribution.by_symbol.items() if each is own])
         self.working = {order[0]: Request(*order) for order in state["working"]}
         for symbol_id, (qty, entry_price, price, seen_ns) in state["stakes"].items():
             if position := self.positions.get(symbol_id):
                 position.price, position.seen_ns = price, seen_ns
                 self.set_position(symbol_id, qty, entry_price)
 
-    def _add_fill(self, fill: Report) -> None:
+    def hosts_by_order(self, symbol_ids: Mapping[int, int | None]) -> dict[int, StrategyHost]:
+        """What `by_first_symbol` gave. None stands for the only strategy."""
+        return {
+            order_id: next(host for host in self.shares if symbol_id is None or symbol_id in host.contexts)
+            for order_id, symbol_id in symbol_ids.items()
+        }
+
+    def _add_fill(self, fill: Report) -> float:
         status, _, order_id, symbol_id, side, price, qty, leaves, *_ = fill
         if symbol_id not in self.positions:
             self.list_symbols([symbol_id])
-        add_fill(position := self.positions[symbol_id], side, price, qty)
+        realized = add_fill(position := self.positions[symbol_id], side, price, qty)
         self._revalue(position)
         if leaves and (order := self.working.get(order_id)):
             self.working[order_id] = order._replace(qty=leaves)
@@ -198,6 +229,7 @@ class Portfolio:
                 own.update((i, Share()) for i in own.keys() & {symbol_id})
         elif owner := self.owners.get(order_id) or self.strategy_in(symbol_id):
             add_fill(self.shares[owner][symbol_id], side, price, qty)
+        return realized
 
     def _revalue(self, position: MarkedPosition) -> None:
         revalue(self.valuation, position)
@@ -207,3 +239,8 @@ class Portfolio:
     def _orders(self, symbol_id: int, side: int) -> Iterator[Request]:
         own = (o for o in self.working.values() if o.symbol_id == symbol_id and o.side == side)
         return filterfalse(is_stop_loss, own)
+
+
+def by_first_symbol(hosts: Mapping[int, StrategyHost]) -> dict[int, int]:
+    """For a checkpoint, where a strategy goes by its first symbol."""
+    return {order_id: host.first_symbol_id for order_id, host in hosts.items()}

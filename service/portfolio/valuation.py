@@ -19,6 +19,9 @@ class MarkedPosition(Record):
     trade_price: int
     seen_ns: int
     gain: float  # unrealised, in whole units of 1e-8, so that a running sum does not drift
+    # While its gain is above the first and up to the second, its strategy's own loss limits need no check.
+    lowest_gain: float
+    highest_gain: float
 
 
 class Valuation(Record):
@@ -28,6 +31,7 @@ class Valuation(Record):
     event_ns: int
     made_ns: int  # on a feed, when the events in hand were made. 0 if they tell the time themselves
     stops_due_ns: int  # from when a trade may find that a protective stop needs changing
+    has_left_range: bool  # a position's gain has
     positions: Table[MarkedPosition]
 
 
@@ -51,6 +55,7 @@ def revalue(valuation: Valuation, position: MarkedPosition) -> None:
     gain = (unrealized_pnl(position, price) * SCALE + 0.5) // 1 if price else 0.0  # type: ignore[arg-type]
     valuation.total_gain += gain - position.gain
     position.gain = gain
+    valuation.has_left_range |= not position.lowest_gain < gain <= position.highest_gain
 
 
 @kernel
@@ -58,13 +63,17 @@ def equity_of(valuation: Valuation) -> float:
     return valuation.wallet - valuation.paid_elsewhere + valuation.total_gain / SCALE
 
 
+@kernel
+def notional_of(position: MarkedPosition) -> float:
+    """A position with no price yet counts at its entry price."""
+    return notional(position.price or round(position.entry_price * SCALE), abs(position.qty))
+
+
 @compiled
 def total_notional(valuation: Valuation) -> float:
-    """A position with no price yet counts at its entry price."""
     total = 0.0
     for index in range(len(valuation.positions)):
-        position = valuation.positions[index]
-        total += notional(position.price or round(position.entry_price * SCALE), abs(position.qty))
+        total += notional_of(valuation.positions[index])
     return total
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import structlog
@@ -48,14 +48,18 @@ class RiskChecks:
         self.doubts: dict[str, str] = {}  # by subject. While there is one, no order may add risk
         self.troubles = Troubles()
         self.status_changed: Topic[()] = Topic()
+        self.venue_clock = venue_clock
         self.clock: Callable[[], int] | None = steady_ns if venue_clock else None
-        self._portfolio, self._venue_clock = portfolio, venue_clock or VenueClock()
+        self._portfolio = portfolio
         self._sent_ns: deque[int] = deque(maxlen=limits.max_orders_per_minute or 0)
         self._max_positions: dict[int, float] = {}
         self._max_age_ns = int(min((limits.max_data_age_seconds or math.inf) * SECOND_NS, NEVER_NS))
-        self._withdrawn: set[int] = set()
+        self.withdrawn: set[int] = set()
         self._overfull: set[int] = set()  # symbols whose working orders could now pass `max_position`
         self._restored_number: int | None = None
+        self._nested: list[RiskChecks] = []  # the strategies' own
+        self._nested_by_symbol: dict[int, RiskChecks] = {}
+        self.log = _log
 
     @property
     def restriction(self) -> int | None:
@@ -68,12 +72,28 @@ class RiskChecks:
             "; ".join((*self.status.why.splitlines(), *self.troubles.values(), *self.doubts.values())) or None
         )
 
+    def nest(self, own: "RiskChecks", symbol_ids: Iterable[int]) -> None:
+        """A strategy's own checks. Its orders must pass both."""
+        own.band, own.clock, own.venue_clock = self.band, self.clock, self.venue_clock
+        own.withdrawn = self.withdrawn
+        self._nested.append(own)
+        self._nested_by_symbol |= dict.fromkeys(symbol_ids, own)
+
+    def stop_loss_pct(self, symbol_id: int) -> float | None:
+        """The nearer, if both the account and the symbol's strategy state one."""
+        stated = (each.limits.stop_loss_pct for each in (self, self._nested_by_symbol.get(symbol_id, self)))
+        return min(filter(None, stated), default=None)
+
     def list_instruments(self, instruments: Iterable[Instrument]) -> None:
         self._max_positions = {i.symbol_id: position_limit(self.limits, i) for i in instruments}
 
     def admit(self, request: Request) -> Request | Reason:
         if self.status.state == _HALTED:
             return Reason.HALTED
+        if own := self._nested_by_symbol.get(request.symbol_id):
+            if isinstance(verdict := own.admit(request), Reason):
+                return verdict
+            request = verdict
         if is_stop_loss(request):
             return self._counted(request, self._now())
         now_ns, position = self._now(), self._portfolio.positions[request.symbol_id]
@@ -93,7 +113,7 @@ class RiskChecks:
 
     def spare(self, order_id: int) -> None:
         """No halt withdraws this order."""
-        self._withdrawn.add(order_id)
+        self.withdrawn.add(order_id)
 
     def begin_batch(self, made_ns: int) -> None:
         """`made_ns` is when a feed's events were made; 0 means just now."""
@@ -101,51 +121,72 @@ class RiskChecks:
         if self.clock:
             self._portfolio.valuation.made_ns = made_ns or self.clock()
 
-    def check_losses(self) -> None:
-        equity = self._portfolio.equity()
+    def check_losses(self, symbol_id: int) -> None:
+        """After that symbol's price or position has changed."""
+        equity = self._equity()
         if equity is not None and self.status.weigh(
-            equity, self._now() + self._venue_clock.offset_ns, self.limits
+            equity, self._now() + (self.venue_clock.offset_ns if self.venue_clock else 0), self.limits
         ):
             self._changed()
+        if own := self._nested_by_symbol.get(symbol_id):
+            own.check_losses(symbol_id)
 
     def rest(self) -> None:
         """Just after the checks of a price: how far equity and time can move before they are due again."""
-        status, portfolio = self.status, self._portfolio
         # A real clock runs without events, and a real account changes without reports.
-        if self.clock or portfolio.equity() is None or (portfolio.working and self._is_restricted):
-            return
-        fresh_until_ns = (
-            portfolio.positions[o.symbol_id].seen_ns + self._max_age_ns for o in portfolio.working.values()
-        )
-        self.band.lowest_equity, self.band.highest_equity = status.quiet_range(self.limits)
-        self.band.until_ns = min([(status.day + 1) * DAY_NS, *fresh_until_ns])
+        if not self.clock and (until_ns := self.settle_quiet_range()):
+            self._portfolio.valuation.has_left_range = False
+            self.band.until_ns = min([until_ns, *(own.settle_quiet_range() for own in self._nested)])
+
+    def settle_quiet_range(self) -> int:
+        """Tell the compiled loop how far equity can move. Return until when that holds, or 0."""
+        equity, working, positions = self._equity(), self._working(), self._portfolio.positions
+        if equity is None or (working and self._is_restricted):
+            return 0
+        self._set_quiet_range(equity, *self.status.quiet_range(self.limits))
+        fresh_until_ns = (positions[order.symbol_id].seen_ns + self._max_age_ns for order in working)
+        return min([(self.status.day + 1) * DAY_NS, *fresh_until_ns])
 
     def on_report(self, report: Report) -> None:
         """Once the portfolio has it."""
-        if self._withdrawn and (is_final(report) or report.status == _CANCEL_REJECTED):
-            self._withdrawn.discard(report.order_id)
+        if self.withdrawn and (is_final(report) or report.status == _CANCEL_REJECTED):
+            self.withdrawn.discard(report.order_id)
             self.band.until_ns = 0
         if report.status == _LIQUIDATION and self.status.state != _HALTED:
             self.halt("the venue liquidated the account")
         elif report.qty:
-            self.check_losses()
+            self.check_losses(report.symbol_id)
             if report.status == _FILL:
-                self._note_if_overfull(report)
+                self.note_if_overfull(report)
+        if report.symbol_id in self._nested_by_symbol and (report.qty or report.paid):
+            self.band.until_ns = 0  # its quiet range is for the wallet as it was
+
+    def note_if_overfull(self, fill: Report) -> None:
+        """An order that was to turn the position round goes too far once a stop has closed it."""
+        most = self._max_positions.get(fill.symbol_id, math.inf)
+        if self._portfolio.working and self._portfolio.worst_case_position(fill.symbol_id, fill.side) > most:
+            self._overfull.add(fill.symbol_id)
+            self.band.until_ns = 0
+        if own := self._nested_by_symbol.get(fill.symbol_id):
+            own.note_if_overfull(fill)
 
     def withdrawals(self) -> list[Request]:
         """Cancels for the working orders that may no longer stand. Each is given once."""
-        working, is_restricted = self._portfolio.working.values(), self._is_restricted
-        overfull, self._overfull = self._overfull, set()
+        cancels = [cancel for own in self._nested for cancel in own.withdrawals()]
+        overfull, is_restricted = self._overfull, self._is_restricted
+        if not (is_restricted or overfull or self.limits.max_data_age_seconds):
+            return cancels
+        working, self._overfull = self._working(), set()
         if not (is_restricted or overfull or any(self._is_stale(order.symbol_id) for order in working)):
-            return []
+            return cancels
         unwanted = [order for order in working if not is_stop_loss(order)]
         if self.status.state != _HALTED:
             symbol_ids = dict.fromkeys(order.symbol_id for order in unwanted)
             restrained = (i for i in symbol_ids if is_restricted or i in overfull or self._is_stale(i))
             unwanted = [order for i in restrained for order in self._portfolio.adding_risk(i)]
-        fresh = [order for order in unwanted if order.order_id not in self._withdrawn]
-        self._withdrawn.update(order.order_id for order in fresh)
-        return [cancel_request(order.order_id, order.symbol_id) for order in fresh]
+        fresh = [order for order in unwanted if order.order_id not in self.withdrawn]
+        self.withdrawn.update(order.order_id for order in fresh)
+        return cancels + [cancel_request(order.order_id, order.symbol_id) for order in fresh]
 
     def halt(self, why: str) -> None:
         self.status.halt(why)
@@ -177,10 +218,10 @@ class RiskChecks:
 
     def announce(self) -> None:
         if self.status.state == _RUNNING:
-            _log.info("trading resumes")
+            self.log.info("trading resumes")
         else:
             event = "trading is halted" if self.status.state == _HALTED else "orders may only reduce"
-            _log.error(event, why=self.status.why.replace("\n", "; "), restriction=self.status.number)
+            self.log.error(event, why=self.status.why.replace("\n", "; "), restriction=self.status.number)
 
     def go_on_from(self, status: RiskStatus, sent_ns: Iterable[int]) -> None:
         """An earlier process's status, and when it sent its last orders. Its clock may have been ahead."""
@@ -193,18 +234,32 @@ class RiskChecks:
             "standing": vars(self.status),
             "event_ns": self._portfolio.valuation.event_ns,
             "sent_ns": list(self._sent_ns),
-            "withdrawn": sorted(self._withdrawn),
+            "withdrawn": sorted(self.withdrawn),
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self.go_on_from(
             RiskStatus(*(state["standing"][name] for name in vars(self.status))), state["sent_ns"]
         )
-        self._portfolio.valuation.event_ns, self._withdrawn = state["event_ns"], set(state["withdrawn"])
+        self._portfolio.valuation.event_ns = state["event_ns"]
+        self.withdrawn.clear()  # in place, since nested checks share it
+        self.withdrawn.update(state["withdrawn"])
 
     @property
     def _is_restricted(self) -> bool:
         return self.status.state != _RUNNING or bool(self.troubles)
+
+    def _equity(self) -> float | None:
+        return self._portfolio.equity()
+
+    def _working(self) -> Collection[Request]:
+        return self._portfolio.working.values()
+
+    def _worst_case_notional(self, order: Request) -> float:
+        return self._portfolio.worst_case_notional(order)
+
+    def _set_quiet_range(self, equity: float, lowest: float, highest: float) -> None:
+        self.band.lowest_equity, self.band.highest_equity = lowest, highest
 
     def _restraint(self, is_stale: bool) -> Reason:
         if self.status.state != _RUNNING:
@@ -229,20 +284,9 @@ class RiskChecks:
         position = portfolio.worst_case_position(order.symbol_id, order.side) + order.qty
         if position > self._max_positions[order.symbol_id]:
             return Reason.MAX_POSITION
-        if (
-            position > 0
-            and limits.max_notional
-            and portfolio.worst_case_notional(order) > limits.max_notional
-        ):
+        if position > 0 and limits.max_notional and self._worst_case_notional(order) > limits.max_notional:
             return Reason.MAX_NOTIONAL
         return Reason.NONE
-
-    def _note_if_overfull(self, fill: Report) -> None:
-        """An order that was to turn the position round goes too far once a stop has closed it."""
-        most = self._max_positions.get(fill.symbol_id, math.inf)
-        if self._portfolio.working and self._portfolio.worst_case_position(fill.symbol_id, fill.side) > most:
-            self._overfull.add(fill.symbol_id)
-            self.band.until_ns = 0
 
     def _counted(self, stop_loss: Request, now_ns: int) -> Request | Reason:
         if self._is_too_soon(now_ns):

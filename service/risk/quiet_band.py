@@ -14,5 +14,6 @@ class QuietBand(Record):
 def is_quiet(band: QuietBand, valuation: Valuation) -> bool:
     return (
         valuation.event_ns < band.until_ns
+        and not valuation.has_left_range
         and band.lowest_equity < equity_of(valuation) <= band.highest_equity
     )

@@ -13,6 +13,10 @@ class Topic(Generic[*Message]):
     def subscribe(self, subscriber: Callable[[*Message], object]) -> None:
         self._subscribers.append(subscriber)
 
+    def unsubscribe(self, subscriber: Callable[[*Message], object]) -> None:
+        """It may be called while a message is being published."""
+        self._subscribers = [each for each in self._subscribers if each != subscriber]
+
     def publish(self, *message: *Message) -> None:
         for subscriber in self._subscribers:
             subscriber(*message)

@@ -182,7 +182,8 @@ class BarPolicy(Strategy):
             for symbol_id, holding in zip(self.symbols, self._holdings, strict=True):
                 if side * holding.traded > 0:
                     emit(symbol_id, abs(holding.traded))
-        self._hosted().on_decision(observation, actions, took_s)
+        host = self._hosted()
+        host.on_decision(observation, actions, took_s, host)
 
     def _read_account(self, contexts: Sequence[SymbolContext]) -> None:
         if self._cash is None:  # from here on it is counted fill by fill, which rounds as the venue does

@@ -19,7 +19,11 @@ from tapewise.venue.units import SCALE, positive_units
 
 
 def fit_to_tape(
-    bundle: Bundle, tape: Tape, venue: VenueProfile | None = None, allow_mismatch: bool = False
+    bundle: Bundle,
+    tape: Tape,
+    venue: VenueProfile | None = None,
+    allow_mismatch: bool = False,
+    only: Collection[int] = (),
 ) -> Bundle:
     """The bundle under the tape's symbol ids."""
     trained = bundle._manifest
@@ -32,7 +36,9 @@ def fit_to_tape(
         prices = {i: tape._survey[i].first_price / SCALE for i in tape._survey.traded}
         symbols = {i: tape.symbols[i] for i in prices}
     columns = tape.candle_columns
-    return fit_to_market(bundle, symbols, tape.prints, lacks_book, venue, allow_mismatch, prices, columns)
+    return fit_to_market(
+        bundle, symbols, tape.prints, lacks_book, venue, allow_mismatch, prices, columns, only
+    )
 
 
 def _check_candles(trained_ns: int, given_ns: int) -> None:
@@ -53,8 +59,9 @@ def fit_to_market(
     allow_mismatch: bool = False,
     first_prices: Mapping[int, float] | None = None,
     candle_columns: Collection[str] = (),
+    only: Collection[int] = (),
 ) -> Bundle:
-    """A rule, a name or a kind of print that is not known is no difference."""
+    """A rule, a name or a kind of print that is not known is no difference. `only` are those to trade."""
     bundle._manifest.check_on_trades()
     formulas = bundle._manifest.settings.formulas()
     watched = (
@@ -62,6 +69,8 @@ def fit_to_market(
     )
     if formulas:
         check_columns(formulas, candle_columns, "this market")
+    if only:
+        symbols, watched = {i: symbol for i, symbol in symbols.items() if i in only}, []
     names = bundle._manifest.symbol_names
     if bundle._manifest.settings.is_shared:
         known = set(map(plain_name, names.values()))

@@ -52,6 +52,10 @@ class RunningFormulas:
         self._watched = watched_ids(self._formulas, names, where)
         watch(self._trader, self._watched)
 
+    @property
+    def watched_ids(self) -> list[int]:
+        return self._watched
+
     def add_settlements(self, rows: Funding) -> None:
         add_settlements(self._trader, rows)
 

@@ -107,3 +107,11 @@ def test_systemd_accepts_the_unit(tmp_path, drop_ins):
         (tmp_path / name).write_text(text.replace("/opt/tapewise/bin", str(Path(sys.executable).parent)))
     # A line that it cannot read gets only a warning, which names the file.
     assert "tapewise" not in output_of(program("systemd-analyze"), "verify", tmp_path / "tapewise.service")
+
+
+def test_systemd_accepts_the_nightly_timer(tmp_path):
+    names = "tapewise-nightly.timer", "tapewise-nightly.service", "tapewise.service"
+    for name in names:
+        text = (DEPLOY / "systemd" / name).read_text()
+        (tmp_path / name).write_text(text.replace("/opt/tapewise/bin", str(Path(sys.executable).parent)))
+    assert "tapewise" not in output_of(program("systemd-analyze"), "verify", *(tmp_path / n for n in names))

@@ -10,6 +10,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 
 from tapewise.service.assembly.modes import plan_run
 from tapewise.service.config import RunConfig
+from tapewise.service.control.bundle_store import maker_of
 from tapewise.service.node import Node
 
 from support.cli import json_of
@@ -66,10 +67,10 @@ class Process:
 
 
 @contextmanager
-def started(folder, command, *flags, env=None):
+def started(folder, command, *flags, env=None, port="0"):
     """`run` or `serve`, on a free port."""
     env = {"TAPEWISE_CONTROL_TOKEN": TOKEN} | KEYS if env is None else env
-    with running(command, *flags, "--json", "--port", "0", cwd=folder, env=env) as forked:
+    with running(command, *flags, "--json", "--port", port, cwd=folder, env=env) as forked:
         process, address = Process(forked.log_path, forked), re.compile(r"(?:page|url)=(http://[\d.:]+)")
         eventually(lambda: address.search(process.log) or not forked.process.is_alive(), 300)
         assert forked.process.is_alive(), process.log
@@ -98,3 +99,8 @@ async def running_node(is_live=False, on_dispatched=lambda node: None, **setting
 
 def strategy_of(node):
     return node.engine.hosts[0].strategy
+
+
+def swap_now(node, bundle):
+    """Between these two events, with no wait for the bundle's check."""
+    node.controller.swap_checked(node.roster.named(None), maker_of(bundle, b"unsaved"))

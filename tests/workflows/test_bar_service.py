@@ -11,6 +11,7 @@ import tapewise as tw
 from tapewise.replay.exchange.server import LocalExchange
 from tapewise.rl_env import StockTradingEnv, make_bundle
 from tapewise.service.config import load_config
+from tapewise.service.control.controller import Upload
 
 from support.daemon import running_node
 from support.exchange import BTC, btc_tape, until
@@ -110,7 +111,7 @@ async def test_a_bar_bundle_that_is_swapped_in_sees_the_bars_before_it(on_file, 
             node.bus.decisions.subscribe(lambda observation, *_: seen.append(observation[:-2].tolist()))
             if second:
                 await until(lambda: len(seen) > 20)
-                await node.controller.swap((tmp_path / second).read_bytes(), allow_mismatch=False)
+                await node.controller.swap(Upload((tmp_path / second).read_bytes()))
             await node.task
         return seen
 

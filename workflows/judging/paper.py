@@ -150,7 +150,7 @@ class _Steps:
             if len(self._file) > self._most:
                 raise _Ended
 
-    def note_action(self, observation: Any, action: NDArray[np.float64], seconds: float) -> None:
+    def note_action(self, observation: Any, action: NDArray[np.float64], *_: object) -> None:
         gists = self._settings.gists_of(action[None]) if self._settings else action
         self._targets[len(self._times)] = gists
 

@@ -6,6 +6,7 @@ from typing import Any
 from tapewise.service.persistence.journal import Journal
 from tapewise.service.persistence.records import Account, Checkpoint, Controls, Execution, PositionRecord
 from tapewise.service.persistence.totals import Totals
+from tapewise.service.portfolio.attribution import StrategyTotals
 from tapewise.service.portfolio.valuation import gain_at
 from tapewise.service.risk.status import RiskStatus
 from tapewise.venue.instruments import plain_name
@@ -32,11 +33,17 @@ def summary_of(journal: Journal) -> dict[str, Any]:
         unrealized = sum(gain_at(holding, _latest_price(journal, summary, holding)) for holding in holdings)
     if status.number != summary.get("restriction"):
         summary["risk_reason"] = status.why.replace("\n", "; ") or None
+    trading = [own for own in summary.get("strategies", {}).values() if not own["challenges"]]
+    for own in journal.select(StrategyTotals):
+        gains = (gain_at(h, _latest_price(journal, summary, h)) for h in holdings if h.strategy == own.name)
+        for shown in (shown for shown in trading if shown["configured_as"] == own.name):
+            shown |= own.figures(sum(gains))
     summary |= totals.figures(account.wallet or 0.0, unrealized)
     return summary | {
         "positions": positions,
         "working_orders": len(journal.working_orders()),
-        "paused": bool((journal.find(Controls) or Controls()).is_paused),
+        "paused": bool((journal.find(Controls) or Controls()).is_paused)
+        or (bool(trading) and all(own["paused"] for own in trading)),
         "risk_state": str(status.state),
         "restriction": status.number if status.why else None,
     }

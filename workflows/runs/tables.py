@@ -2,6 +2,7 @@
 
 import io
 import re
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -128,10 +129,15 @@ def _up_to_date(curve: pl.DataFrame, journal: Journal) -> pl.DataFrame:
 def _recent_decisions(journal: Journal) -> pl.DataFrame:
     try:
         rows = journal.select(PackedDecisions, "1 ORDER BY end_byte")
-        pages = list(merged(DecisionPage.unpacked(row.content) for row in rows))
+        by_strategy: dict[frozenset[int], list[DecisionPage]] = {}
+        for page in (DecisionPage.unpacked(row.content) for row in rows):
+            by_strategy.setdefault(frozenset(page.names), []).append(page)
     except DamagedState:
         raise journal.damage("its log of decisions cannot be read") from None
-    return decisions_frame(lambda: pages)
+    frames = [decisions_frame(partial(iter, list(merged(pages)))) for pages in by_strategy.values() or [[]]]
+    return (
+        frames[0] if len(frames) == 1 else pl.concat(frames, how="diagonal").sort("time", maintain_order=True)
+    )
 
 
 def export_run(state: Path, out: Path, file_format: str) -> dict[str, int]:

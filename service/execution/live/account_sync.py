@@ -64,6 +64,10 @@ class AccountSync:
         return self._is_due.is_set() or self._income_came.is_set() or self._querying.locked()
 
     @property
+    def is_cut_off(self) -> bool:
+        return not self._risk.doubts.keys().isdisjoint((_STREAM, _RECONCILING))
+
+    @property
     def recent_warnings(self) -> list[str]:
         return [text for text, at in self._warned_at.items() if time.monotonic() - at < _WARNING_LIFE_S]
 

@@ -19,6 +19,7 @@ from tapewise.service.execution.live.opening import greet
 from tapewise.service.execution.live.rules import delisting_of
 from tapewise.service.execution.live.timing import Timing
 from tapewise.service.persistence.journal import Journal
+from tapewise.service.portfolio.attribution import StrategyTotals
 from tapewise.service.portfolio.portfolio import Portfolio
 from tapewise.service.risk.checks import RiskChecks
 from tapewise.service.risk.limits import RiskLimits
@@ -106,9 +107,14 @@ class LiveBroker(VenueBroker):
         for market in markets:
             if not market.is_trading:
                 raise InputError(delisting_of(market))
-        if (settings := settings_of(strategy)) and settings.stop_loss_pct:
+        settings = settings_of(strategy)
+        if (settings and settings.stop_loss_pct) or self.risk.stop_loss_pct(strategy.symbols[0]):
             self._check_stops()
         return fit_to_venue(strategy, [market.instrument for market in markets])
+
+    def assign(self, name: str, symbol_ids: Sequence[int]) -> StrategyTotals:
+        self.connection.ledger.note_strategy(totals := super().assign(name, symbol_ids))
+        return totals
 
     def share_symbol(self, symbol_id: int, rival: Strategy) -> None:
         raise InputError(
@@ -160,14 +166,19 @@ class LiveBroker(VenueBroker):
         if not self.is_connected:
             return None
         sync = self.connection.sync
-        return SyncHealth(sync.passes, sync.reconciled_at, sync.margin_calls, sync.recent_warnings)
+        return SyncHealth(
+            sync.passes, sync.reconciled_at, sync.margin_calls, sync.recent_warnings, sync.is_cut_off
+        )
 
     def take_warnings(self) -> list[tuple[str, str]]:
         waiting = self.connection.sync.warnings
         return [waiting.popleft() for _ in range(len(waiting))]
 
     def on_report(self, report: Report) -> None:
-        self.simulator.reports.append(report)
+        attribution = self.portfolio.attribution
+        self.simulator.reports.append(
+            attribution.for_its_strategy(report) if attribution.is_shared else report
+        )
         if self._keeps_fills and is_fill(report):
             self.fills.append(report)
         self._flush_soon()

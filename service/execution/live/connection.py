@@ -86,6 +86,7 @@ class Connection:
             on_corrected=self._correct,
             now_ns=self._clock.now_ns,
             unrealized=self._unrealized,
+            attribution=portfolio.attribution,
             coins={market.name: market.coin for market in greeting.markets if market.coin},
         )
         # Random in part, so that not even a journal restored from a backup can repeat a client id.
@@ -257,7 +258,7 @@ class Connection:
 
     def _save_status(self) -> None:
         status = self.risk.status
-        note = Note(steady_ns(), f"{status.state} {status.number}: {status.why}")
+        note = Note(steady_ns(), f"{status.state} {status.number}: {status.why}".removesuffix(": "))
         is_sound = self.journal.save(status, note) and not self.journal.is_unreadable
         if not is_sound and status.state != RiskState.HALTED:
             self.risk.halt(f"{self.journal.name} still cannot be used")

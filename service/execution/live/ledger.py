@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from tapewise.service.adapters.base.rest import units
-from tapewise.service.engine.stats import chain_fill
 from tapewise.service.persistence.journal import Journal
 from tapewise.service.persistence.lifecycle import TRANSITIONS, State, Step
 from tapewise.service.persistence.records import (
@@ -16,7 +15,9 @@ from tapewise.service.persistence.records import (
     OrderStatusReport,
     PositionRecord,
 )
+from tapewise.service.persistence.schema import Row
 from tapewise.service.persistence.totals import Totals
+from tapewise.service.portfolio.attribution import Attribution, StrategyTotals, chain_fill
 from tapewise.service.portfolio.valuation import add_fill
 from tapewise.service.risk.status import RiskStatus
 from tapewise.service.system.clock import steady_ns
@@ -53,6 +54,7 @@ class Ledger:
         now_ns: Callable[[], int] = steady_ns,
         unrealized: Callable[[], float] = lambda: 0.0,
         coins: Mapping[str, str] | None = None,
+        attribution: Attribution | None = None,
     ) -> None:
         """`on_corrected` hears that the account has changed with no report. `coins` are spot markets'."""
         self._coins = coins or {}
@@ -71,6 +73,10 @@ class Ledger:
             journal.find(Totals) or Totals(),
             journal.find(RiskStatus) or RiskStatus(),
         )
+        self._attribution = attribution or Attribution()
+        for own in journal.select(StrategyTotals):
+            held = (symbol_ids[h.market] for h in self.holdings.values() if h.strategy == own.name)
+            self._attribution.assign(own, held)
         self._lowest_order_id = journal.order_id_range()[0]
         [(self._booked_until_ns,)] = journal.query("SELECT coalesce(max(ts_ns), 0) FROM entries")
         self._has_met_later_run = False
@@ -88,6 +94,13 @@ class Ledger:
     @property
     def client_prefix(self) -> str:
         return f"tw{self.account.tag}"
+
+    def note_strategy(self, own: StrategyTotals) -> None:
+        """Its symbols too, since a recovery books fills before any strategy is loaded."""
+        for holding in self.holdings.values():
+            owner = self._attribution.by_symbol.get(self.symbol_ids[holding.market])
+            holding.strategy = owner.name if owner else None
+        self.journal.save(own, *self.holdings.values())
 
     def intend(self, order: OrderRecord) -> bool:
         """Return whether the intent is on disk."""
@@ -214,10 +227,13 @@ class Ledger:
         if entry.kind in _NO_PROFIT:
             equity = self.wallet + self._unrealized() - self.totals.paid_elsewhere
             self.risk_status.shift(-(entry.value or 0.0), equity)
-        self.journal.save(entry, self.account, self.totals, self.risk_status)
+        rows = entry, self.account, self.totals, self.risk_status
         if entry.kind == ExecutionKind.FUNDING and entry.market in self.symbol_ids:
-            self.publish(self._report_of_entry(entry, Status.FUNDING))
+            report = self._report_of_entry(entry, Status.FUNDING)
+            self.journal.save(*rows, *self._attribute(report, 0.0))
+            self.publish(report)
         else:
+            self.journal.save(*rows)
             self.on_corrected()
 
     def paid_from_wallet(self, entry: Execution) -> float:
@@ -293,15 +309,18 @@ class Ledger:
         self.account.wallet = self.wallet + (realized - self.paid_from_wallet(entry))
         totals = self.totals
         totals.add_entry(entry, self.account.currency)
-        totals.fills_digest = chain_fill(totals.fills_digest, self._report_of_entry(entry, Status.FILL))
+        totals.fills_digest = chain_fill(
+            totals.fills_digest, fill := self._report_of_entry(entry, Status.FILL)
+        )
+        rows: list[Row] = [holding, self.account, totals, *self._attribute(fill, realized)]
         if order is None:
-            self.journal.save(entry, holding, self.account, totals)
+            self.journal.save(entry, *rows)
         else:
             order.filled += traded
             if order.filled >= order.qty:
                 order.state = TRANSITIONS[State(order.state)].get(Step.FILL, order.state)
             entry = dataclasses.replace(entry, client_id=order.client_id)
-            self.journal.save(entry, holding, self.account, totals, order)
+            self.journal.save(entry, *rows, order)
 
         if order is not None and is_awaited:
             self._retire(order)
@@ -315,6 +334,9 @@ class Ledger:
             # To a strategy a liquidation means flat, so a partial one is a fill of no order.
             status = Status.LIQUIDATION if is_forced and not holding.qty else Status.FILL
             self.publish(self._report_of_entry(entry, status))
+
+    def _attribute(self, report: Report, realized: float) -> list[StrategyTotals]:
+        return [own] if (own := self._attribution.add(report, realized)) else []
 
     def _halt_for_later_run(self) -> None:
         if not self._has_met_later_run:

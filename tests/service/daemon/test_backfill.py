@@ -7,10 +7,11 @@ import pytest
 
 import tapewise as tw
 from tapewise.replay.exchange.server import LocalExchange
+from tapewise.service.control.controller import Upload
 from tapewise.venue.events import FUNDING
 
 from support.candles import DAY, HOUR, MINUTE, START, random_tape
-from support.daemon import KEYS, running_node
+from support.daemon import KEYS, running_node, swap_now
 from support.exchange import KEY, SECRET, VENUES, until
 from support.formulas import EVERY_KIND, OF_THE_BOOK, OF_THE_TRADER, market, random_bundle
 from support.live import venue_stack
@@ -110,7 +111,7 @@ async def test_a_policy_that_is_swapped_in_gets_its_own_history(tmp_path):
                 (FEATURES, True),
                 (dict(reversed(FEATURES.items())), False),
             ):
-                await node.controller.swap(bundle_file(tmp_path, features).read_bytes(), False)
+                await node.controller.swap(Upload(bundle_file(tmp_path, features).read_bytes()))
                 assert (node.board.state() == "running") == is_warm
                 assert_as_in_training(await decisions(exchange, node, 4), features)
 
@@ -121,8 +122,8 @@ async def test_on_a_tape_a_swap_replays_it_from_the_start(tmp_path):
     new = tw.Bundle.load(bundle_file(tmp_path, features, tape))
 
     def swap_once(node):
-        if node.engine.stats.trades > 100 and not node.controller.swapper.digest:
-            node.controller.swap_checked(new, "new")
+        if node.engine.stats.trades > 100 and not node.roster.named(None).is_swapped:
+            swap_now(node, new)
             node.bus.decisions.subscribe(lambda values, *_: seen.append(tuple(values.tolist())))
 
     settings = {"tape": tmp_path / "tape", "policy": bundle_file(tmp_path, {"x": "side"}, tape)}
@@ -146,4 +147,4 @@ async def test_windows_over_the_book_fill_as_it_runs(tmp_path):
             with pytest.raises(
                 tw.InputError, match="the book of ETHUSDT, which this strategy has not followed"
             ):
-                await node.controller.swap(watching.read_bytes(), False)
+                await node.controller.swap(Upload(watching.read_bytes()))

@@ -8,10 +8,11 @@ import stat
 import subprocess
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import tapewise as tw
 
+from support.browser import INK, browser_page, needs_chromium
 from support.bundles import flow_follower
 from support.daemon import TOKEN, eventually, started
 from support.forks import refusal, tapewise, tapewise_json
@@ -164,24 +165,14 @@ def test_promtool_accepts_the_metrics_of_a_symbol_with_markup(folder):
     assert subprocess.run(["promtool", "check", "metrics"], input=metrics, text=True).returncode == 0
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")
-def test_chromium_shows_the_page_and_the_report_with_markup_as_text(folder):
+@needs_chromium
+def test_chromium_shows_the_console_and_the_report_with_markup_as_text(folder):
     flags = flags_with_markup(folder)
-    with sync_playwright() as playwright:
-        offline = [
-            "--disable-background-networking",
-            "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-        ]
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=offline).new_page()
-        expect.set_options(timeout=60_000)
-        requests, troubles = [], []
-        page.on("request", lambda request: requests.append(request.url))
-        for kind in ("pageerror", "dialog"):
-            page.on(kind, lambda trouble: troubles.append(trouble))
+    with browser_page() as page:
         with started(folder, "run", *flags) as daemon:
             holding(daemon)
             page.goto(daemon.url)
-            expect(page.locator("#state")).to_have_text("running")
+            expect(page.locator("#verdict")).to_have_text("Trading on paper.")
             expect(page.locator("h1")).to_have_text("Paper run of mine:Holder on <b>tape")
             for table, text in (
                 ("positions", "0.02"),
@@ -190,15 +181,17 @@ def test_chromium_shows_the_page_and_the_report_with_markup_as_text(folder):
                 ("feed", "ago"),
             ):
                 expect(page.locator(f"#{table} tr", has_text=MARKUP)).to_contain_text(text)
-            page.wait_for_function("() => document.querySelector('#curve .equity').points.length > 5")
+            page.wait_for_function(f"() => ({INK})('equity', [31, 95, 191]) > 100")
             (folder / "fail").touch()
-            expect(page.locator("#warnings")).to_contain_text(f"ValueError: {MARKUP}")
+            expect(page.locator("#verdict")).to_contain_text(f"ValueError: {MARKUP}")
+            page.get_by_role("button", name="Flatten").click()
+            expect(page.locator("#consequence")).to_contain_text(f"+0.02 {MARKUP}")
             assert tapewise("report", "state", cwd=folder).returncode == 0
-        expect(page.locator("#state")).to_have_text("unreachable")
+        expect(page.locator("#verdict")).to_have_text("The daemon does not answer.")
         assert page.locator("img, b").count() == 0
-        assert all(url.startswith(daemon.url) for url in requests)
+        assert all(url.startswith(daemon.url) for url in page.requested)
 
         page.goto((folder / "report.html").as_uri())
         expect(page.locator("h2").last).to_have_text(f"Fills of {MARKUP}")
         expect(page.locator("#chart-4 .scatterlayer .point")).to_have_count(1)
-        assert (page.locator("img, b").count(), troubles) == (0, [])
+        assert page.locator("img, b").count() == 0

@@ -198,6 +198,7 @@ async def test_a_strategy_that_is_slow_to_give_its_state_loses_no_event_and_no_c
     tw.synthesize(trades=800, seed=4).save(tmp_path / "tape")
     settings = {"tape": tmp_path / "tape", "venue": VENUE}
     unbroken = await run(**settings, strategy="resumable:Mindful")
+    unbroken["strategies"]["main"]["policy"] = "resumable:Dawdling"
     settings |= {"strategy": "resumable:Dawdling", "state": tmp_path / "state", "port": 0}
     stopped = await run(1, **settings)
     assert trades_saved(tmp_path / "state") == stopped["trades"]

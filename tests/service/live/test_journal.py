@@ -141,7 +141,7 @@ def test_text_stays_text():
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ("PRAGMA user_version = 6", "has format 6, newer than"),
+        ("PRAGMA user_version = 7", "has format 7, newer than"),
         ("PRAGMA application_id = 7", "is a database, but no journal"),
         (None, "is damaged"),
     ],
