@@ -60,6 +60,19 @@ tests:
         eval_time: 1m
         exp_samples: [{labels: '{alertname="TapewiseStrategyFailed", instance="bad"}', value: 1}]
 
+  - name: TapewiseStrategyStopped
+    interval: 1m
+    input_series:
+      - {series: 'tapewise_state{state="running", instance="bad"}', values: 1 1}
+      - {series: 'tapewise_strategy_state{state="failed", strategy="a", instance="bad"}', values: 0 1}
+      - {series: 'tapewise_state{state="running", instance="good"}', values: 1 1}
+      - {series: 'tapewise_strategy_state{state="paused", strategy="a", instance="good"}', values: 0 1}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 0m}
+      - expr: *firing
+        eval_time: 1m
+        exp_samples: [{labels: '{alertname="TapewiseStrategyStopped", instance="bad"}', value: 1}]
+
   - name: TapewiseStrategyBehind
     interval: 1m
     input_series:

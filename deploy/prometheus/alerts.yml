@@ -40,6 +40,13 @@ groups:
           summary: 'The strategy has raised an error, and trading is paused.'
           runbook: docs/runbook.md#tapewisestrategyfailed
 
+      - alert: TapewiseStrategyStopped
+        expr: tapewise_strategy_state{state=~"failed|reduce_only"} == 1 and on (instance) tapewise_state{state="running"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: 'The strategy {{ $labels.strategy }} is {{ $labels.state }}, while the others trade on.'
+          runbook: docs/runbook.md#tapewisestrategystopped
+
       - alert: TapewiseStrategyBehind
         expr: tapewise_strategy_backlog_events > 1000
         for: 2m

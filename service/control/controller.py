@@ -114,6 +114,12 @@ class TradingController:
             risk = own
         elif name and risk.restriction and len(self.roster) > 1:
             raise InputError(f"{risk.reason}. That is the whole account's: lift it first, with no --name")
+        elif (
+            accept and not risk.restriction and (held := [s for s in chosen if s.risk and s.risk.restriction])
+        ):
+            raise InputError(
+                f"the account has no restriction. For a strategy's own, add --name {held[0].name}"
+            )
         if (number := risk.restriction) and accept != number:
             raise InputError(f"{risk.reason}. To lift this, check the account and pass --accept {number}")
         risk.resume()
@@ -145,7 +151,8 @@ class TradingController:
                 raise InputError(
                     f"say whom it challenges, with --against: {', '.join(s.name for s in self.roster)}"
                 )
-            self.challenges.check_room(managed := self.roster.named(against), name)
+            configured = next((each for each in self.roster if each.key == against), None)
+            self.challenges.check_room(managed := configured or self.roster.named(against), name)
             maker = await self._checked(managed, upload)
             await self._wait_for(managed.host)
             self._check_running()

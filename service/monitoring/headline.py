@@ -66,7 +66,7 @@ def _headlines(status: Mapping[str, Any], now: Conditions) -> Iterator[Headline]
         )
     if now.trouble:
         cause = cause_of(now.trouble)
-        yield Headline("wary", "trouble", f"It adds no risk: {cause}.", now.trouble[len(cause) + 2 :] + ".")
+        yield Headline("wary", "trouble", f"In trouble: {cause}.", now.trouble[len(cause) + 2 :] + ".")
     if now.doubt:
         remedy = "It checks again by itself, and halts if the difference lasts."
         yield Headline(

@@ -158,8 +158,8 @@ def _strategies(strategies: Mapping[str, Mapping[str, Any]]) -> Iterator[Metric]
     def by(key: str) -> dict[tuple[str, str], Any]:
         return {(name, part): value for name, own in trading.items() for part, value in own[key].items()}
 
-    states = {(name, s): s == own["state"] for name, own in strategies.items() for s in STRATEGY_STATES}
-    yield _gauge("strategy_state", "1 for the strategy's or challenger's state.", states, "strategy", "state")
+    states = {(name, s): s == own["state"] for name, own in trading.items() for s in STRATEGY_STATES}
+    yield _gauge("strategy_state", "1 for the strategy's state.", states, "strategy", "state")
     yield _gauge("strategy_pnl", "Of its symbols, after fees and funding.", each("pnl", trading), "strategy")
     yield _counter("strategy_fills", "Fills in its symbols.", each("fills", trading), "strategy")
     yield _gauge("strategy_position", "Signed, in the base asset.", by("positions"), "strategy", "symbol")

@@ -96,7 +96,7 @@ class StatusBoard:
             is_cut_off=bool(
                 (health and health.is_cut_off) or (has_had_feed and not self.source.is_connected)
             ),
-            trouble=next(iter(risk.troubles.values()), None) if risk.is_enforced else None,
+            trouble=next(iter(risk.troubles.values()), None),
             doubt=next(iter(risk.doubts.values()), None),
             silence=freshness.silence() if is_prepared else None,
             warm_up=self.controller.warm_up.reason,

@@ -10,16 +10,7 @@ from tapewise.service.portfolio.valuation import gain_at
 from tapewise.service.risk.status import RiskState
 from tapewise.venue.units import SCALE
 
-STRATEGY_STATES = (
-    "warming_up",
-    "running",
-    "reduce_only",
-    "paused",
-    "flattening",
-    "halted",
-    "failed",
-    "challenging",
-)
+STRATEGY_STATES = "warming_up", "running", "reduce_only", "paused", "flattening", "halted", "failed"
 
 
 def strategy_figures(controller: TradingController, broker: VenueBroker) -> dict[str, dict[str, Any]]:

@@ -57,8 +57,11 @@ class RiskChecks:
         self.withdrawn: set[int] = set()
         self._overfull: set[int] = set()  # symbols whose working orders could now pass `max_position`
         self._restored_number: int | None = None
-        self._nested: list[RiskChecks] = []  # the strategies' own
+        # The strategies' own. So that an event costs no more with many, only those that need it get a look.
         self._nested_by_symbol: dict[int, RiskChecks] = {}
+        self._may_withdraw: dict[RiskChecks, None] = {}  # in a fixed order, unlike a set
+        self._unsettled: set[RiskChecks] = set()
+        self._quiet_until_ns: dict[RiskChecks, int] = {}
         self.log = _log
 
     @property
@@ -72,11 +75,18 @@ class RiskChecks:
             "; ".join((*self.status.why.splitlines(), *self.troubles.values(), *self.doubts.values())) or None
         )
 
+    @property
+    def may_withdraw(self) -> bool:
+        return bool(self._is_restricted or self._overfull or self.limits.max_data_age_seconds)
+
     def nest(self, own: "RiskChecks", symbol_ids: Iterable[int]) -> None:
         """A strategy's own checks. Its orders must pass both."""
         own.band, own.clock, own.venue_clock = self.band, self.clock, self.venue_clock
         own.withdrawn = self.withdrawn
-        self._nested.append(own)
+        self._may_withdraw[own] = None
+        self._unsettled.add(own)
+        for topic in (own.status_changed, own.troubles.begun):
+            topic.subscribe(lambda: self._may_withdraw.setdefault(own))
         self._nested_by_symbol |= dict.fromkeys(symbol_ids, own)
 
     def stop_loss_pct(self, symbol_id: int) -> float | None:
@@ -130,13 +140,17 @@ class RiskChecks:
             self._changed()
         if own := self._nested_by_symbol.get(symbol_id):
             own.check_losses(symbol_id)
+            self._unsettled.add(own)
 
     def rest(self) -> None:
         """Just after the checks of a price: how far equity and time can move before they are due again."""
         # A real clock runs without events, and a real account changes without reports.
         if not self.clock and (until_ns := self.settle_quiet_range()):
             self._portfolio.valuation.has_left_range = False
-            self.band.until_ns = min([until_ns, *(own.settle_quiet_range() for own in self._nested)])
+            for own in self._unsettled.union(self._may_withdraw) if self._nested_by_symbol else ():
+                self._quiet_until_ns[own] = own.settle_quiet_range()
+            self._unsettled = {own for own in self._unsettled if not self._quiet_until_ns[own]}
+            self.band.until_ns = min(until_ns, min(self._quiet_until_ns.values(), default=until_ns))
 
     def settle_quiet_range(self) -> int:
         """Tell the compiled loop how far equity can move. Return until when that holds, or 0."""
@@ -158,8 +172,9 @@ class RiskChecks:
             self.check_losses(report.symbol_id)
             if report.status == _FILL:
                 self.note_if_overfull(report)
-        if report.symbol_id in self._nested_by_symbol and (report.qty or report.paid):
-            self.band.until_ns = 0  # its quiet range is for the wallet as it was
+        if (report.qty or report.paid) and (own := self._nested_by_symbol.get(report.symbol_id)):
+            self._unsettled.add(own)  # its quiet range is for its wallet as it was
+            self.band.until_ns = 0
 
     def note_if_overfull(self, fill: Report) -> None:
         """An order that was to turn the position round goes too far once a stop has closed it."""
@@ -169,13 +184,19 @@ class RiskChecks:
             self.band.until_ns = 0
         if own := self._nested_by_symbol.get(fill.symbol_id):
             own.note_if_overfull(fill)
+            self._may_withdraw.setdefault(own)
 
     def withdrawals(self) -> list[Request]:
         """Cancels for the working orders that may no longer stand. Each is given once."""
-        cancels = [cancel for own in self._nested for cancel in own.withdrawals()]
-        overfull, is_restricted = self._overfull, self._is_restricted
-        if not (is_restricted or overfull or self.limits.max_data_age_seconds):
+        cancels: list[Request] = []
+        for own in list(self._may_withdraw):
+            cancels += own.withdrawals()
+            if not own.may_withdraw:
+                del self._may_withdraw[own]
+                self._unsettled.add(own)
+        if not self.may_withdraw:
             return cancels
+        overfull, is_restricted = self._overfull, self._is_restricted
         working, self._overfull = self._working(), set()
         if not (is_restricted or overfull or any(self._is_stale(order.symbol_id) for order in working)):
             return cancels

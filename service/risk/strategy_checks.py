@@ -44,6 +44,7 @@ class StrategyRiskChecks(RiskChecks):
 
     def restore(self, state: Mapping[str, Any]) -> None:
         self.go_on_from(RiskStatus(**state["standing"]), state["sent_ns"])
+        self.status_changed.publish()
 
     def _equity(self) -> float | None:
         positions = [self._portfolio.positions[i] for i in self._symbol_ids]

@@ -2,11 +2,16 @@
 
 import structlog
 
+from tapewise.service.system.topics import Topic
+
 _log = structlog.get_logger()
 
 
 class Troubles(dict[str, str]):
     """By subject: the cause, and then its remedy. While there is one, no order may add risk, or rest to."""
+
+    def __init__(self) -> None:
+        self.begun: Topic[()] = Topic()
 
     def set(self, subject: str, why: str | None) -> None:
         """None ends it."""
@@ -16,6 +21,7 @@ class Troubles(dict[str, str]):
         elif self.get(subject) != why:
             self[subject] = why
             _log.error("trouble", why=why)
+            self.begun.publish()
 
 
 def cause_of(trouble: str) -> str:

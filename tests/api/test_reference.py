@@ -13,7 +13,7 @@ from tapewise.cli import app
 from tapewise.replay.exchange.conditions import CONDITIONS
 from tapewise.replay.exchange.faults import FAULTS
 from tapewise.replay.floxlog import layout, metadata
-from tapewise.service.config import BarsConfig, ExchangeConfig, RunConfig, VenueConfig
+from tapewise.service.config import BarsConfig, ExchangeConfig, RunConfig, StrategyConfig, VenueConfig
 from tapewise.service.control import tokens
 from tapewise.service.persistence import schema
 from tapewise.service.system import keys
@@ -152,6 +152,7 @@ def test_the_config_reference_has_every_key():
     settings = {f"{table}.{key}" for table, model in tables.items() for key in model.model_fields}
     settings |= {"venue.*", "bars.*", "limits.*"} | RunConfig.model_fields.keys() - {*tables, "limits"}
     assert set(entries(CONFIG["Settings"])) == settings
+    assert set(entries(CONFIG["Strategies"])) == StrategyConfig.model_fields.keys()
     assert set(entries(CONFIG["Limits"])) == tw.RiskLimits.model_fields.keys()
     assert set(entries(CONFIG["Venue profiles"])) == VenueProfile.model_fields.keys()
     secrets = re.findall(r'"(TAPEWISE_\w+)"', inspect.getsource(keys) + inspect.getsource(tokens))

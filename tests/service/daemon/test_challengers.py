@@ -165,6 +165,9 @@ def test_challenge_promote_and_roll_back_from_the_command_line(tape, tmp_path):
     (tmp_path / "new.bundle").unlink()
     with started(tmp_path, "run", *flags, env={}) as daemon:
         status = daemon.status_when(lambda status: status.get("positions") == {"BTCUSDT": 0.01})
+        assert (
+            roles(command("challenge", "old.bundle", "--name", "same", "--against", "main"))["same"] == "new"
+        )
         assert roles(command("retire", "same")) == {"new": None, "main": "new"}
         assert roles(command("rollback")) == {"main": None, "new": "main"}
         daemon.status_when(lambda now: now["fills"] > status["fills"] + 5)

@@ -207,6 +207,7 @@ def test_commands_take_a_name_and_outlast_a_kill(tmp_path):
         assert status["strategies"]["b"]["policy"].startswith("bundle ")
         assert "resume --name c --accept 1" in tapewise("status", "--state", "state", cwd=tmp_path).stdout
         assert "pass --accept 1" in refusal("resume", "--name", "c", "--state", "state", cwd=tmp_path)
+        assert "add --name c" in refusal("resume", "--accept", "1", "--state", "state", cwd=tmp_path)
         assert command("pause")["state"] == "paused"
         assert states(command("resume", "--name", "a")) == {"a": "running", "b": "paused", "c": "paused"}
         assert command("resume", "--name", "c", "--accept", "1")["strategies"]["c"]["restriction"] != 1
