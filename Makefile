@@ -10,7 +10,7 @@ INSTALL := bin/python -m pip install --quiet --no-compile --disable-pip-version-
 # Python compiles what it imports, once. That is far less than pip would, and it covers our own files too.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo demo-bundle setup engine test campaign clients cluster oldest-ccxt lint bench bench-rest bench-verdict clean
+.PHONY: demo demo-bundle setup engine test docs fuzz campaign clients cluster oldest-ccxt lint bench bench-rest bench-verdict clean
 
 demo: $(VENV)/.base-$(INPUTS)
 	@$(BIN)/tapewise demo
@@ -25,6 +25,19 @@ engine: setup
 test: lint engine
 	$(BIN)/pytest -n $$(($$(nproc) + 1)) --dist loadfile
 	$(BIN)/tapewise gate --live
+
+# Each parser for so many seconds. An input that fails, or takes over 20 s, is saved in build/fuzz/.
+FUZZ_SECONDS ?= 120
+FUZZ_TARGETS := segments bundles formulas journals $(if $(TAPEWISE_SAMPLE_DATA),messages)
+fuzz: $(addprefix fuzz-,$(FUZZ_TARGETS))
+
+fuzz-%: engine build/fuzz/atheris
+	mkdir -p build/fuzz/$*
+	NUMBA_BOUNDSCHECK=1 PYTHONPATH=tests:build/fuzz $(BIN)/python -m fuzz $* build/fuzz/$* -artifact_prefix=build/fuzz/$*- \
+		-max_total_time=$(FUZZ_SECONDS) -timeout=20 -max_len=64 -len_control=0 -rss_limit_mb=4096 -verbosity=0 -print_final_stats=1
+
+build/fuzz/atheris: | setup
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --target build/fuzz atheris
 
 campaign: setup
 	PYTHONPATH=tests $(BIN)/python -m campaign --seeds 1000

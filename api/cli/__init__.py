@@ -4,6 +4,7 @@ import gc
 import sys
 import threading
 import warnings
+from collections.abc import Callable
 
 import typer
 
@@ -15,6 +16,7 @@ from tapewise.cli import (
     execute,
     features,
     gate,
+    init,
     journal,
     record,
     run,
@@ -39,35 +41,26 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-app.command()(demo.demo)
-app.command()(features.features)
-app.command()(train.train)
-app.command()(tune.tune)
-app.command()(evaluate.evaluate)
-app.command()(evaluate.backtest)
-app.command()(evaluate.compare)
-app.command()(walk_forward.walk_forward)
-app.command()(run.run)
-app.command()(execute.execute)
-app.command()(doctor.doctor)
-app.command()(gate.gate)
-app.command()(serve.serve)
-app.command()(record.record)
-for command in (
-    control.status,
-    control.pause,
-    control.resume,
-    control.flatten,
-    control.swap,
-    control.challenge,
-    control.promote,
-    control.rollback,
-    control.retire,
-):
-    app.command(rich_help_panel="A running daemon")(command)
-for reader in (journal.report, journal.export, journal.calibrate, journal.prune):
-    app.command(rich_help_panel="A run's journal")(reader)
-app.add_typer(tape.app, name="tape")
+_COMMANDS: dict[str, tuple[Callable[..., None], ...]] = {
+    "Start": (init.init, demo.demo),
+    "Get data": (record.record,),
+    "Train": (features.features, train.train, tune.tune),
+    "Judge": (evaluate.evaluate, evaluate.backtest, evaluate.compare, walk_forward.walk_forward, gate.gate),
+    "Trade": (run.run, execute.execute, doctor.doctor, serve.serve),
+    "Control a running daemon": (
+        control.status,
+        control.pause,
+        control.resume,
+        control.flatten,
+        control.swap,
+    ),
+    "Try a new policy beside it": (control.challenge, control.promote, control.rollback, control.retire),
+    "Read a run's journal": (journal.report, journal.export, journal.calibrate, journal.prune),
+}
+for job, commands in _COMMANDS.items():
+    for command in commands:
+        app.command(rich_help_panel=job)(command)
+app.add_typer(tape.app, name="tape", rich_help_panel="Get data")
 for listed in (*app.registered_commands, *tape.app.registered_commands):
     listed.cls = Command
 

@@ -1,6 +1,7 @@
 """`tapewise serve`"""
 
 import time
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -75,6 +76,11 @@ def serve(
     stack = VenueStack.from_venue("binance_spot" if venue == "spot" else venue, equity=equity)
     with progress("Reading") as update:
         opened = Tape.open(tape, progress=update)
+    if opened.candle_ns:
+        from tapewise.replay.candles.prints import as_single_trades
+
+        say("warning: each candle is played as up to four trades, so this rehearses a run, and not its fills")
+        opened = opened._part(read=partial(as_single_trades, opened.batches), candle_ns=0, candle_columns=())
     start_ns = None
     if start is not None:
         from tapewise.replay.lookup import find_time

@@ -2,7 +2,7 @@
 
 import re
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,3 +70,15 @@ def _pack(marks: Events, names: list[str], values: NDArray[np.float64], is_known
     marks["kind"], marks["price"] = Kind.MARK, list(map(column_key, names))
     marks["qty"] = np.ascontiguousarray(values).view(np.uint64) >> 1
     marks["side"] = is_known[:, ::-1].cumsum(axis=1)[:, ::-1] == 1
+
+
+def as_single_trades(read: Callable[[], Iterable[Events]]) -> Iterator[Events]:
+    """Each candle's prints, with nothing that marks them as a candle's. Its volume is the close's."""
+    for events in read():
+        trades = events[(events["kind"] == Kind.TRADE.value) & (events["instrument"] == IN_CANDLE)]
+        trades["instrument"], trades["qty"] = (
+            0,
+            np.maximum(trades["qty"], 1),
+        )  # a feed drops a trade of nothing
+        if len(trades):
+            yield trades

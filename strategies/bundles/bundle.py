@@ -74,12 +74,17 @@ class Bundle:
                 f"{path} was trained with the observation builder {needed or 'ObservationBuilder'}"
                 + (f", not {given}" if given else _HOW_TO_GIVE_A_BUILDER)
             )
+        for name, array in arrays.items():
+            if ("weight." in name or "bias." in name) and not np.isfinite(array).all():
+                raise InputError(f"{path} is damaged: {name} of its network is not all numbers")
         with _blaming(path):
             return cls(manifest, arrays, observation_builder)
 
     def _check_actions(self, path: str | os.PathLike[str]) -> None:
         with _blaming(path):
-            replayed, recorded = self._outputs(self._arrays["check.inputs"]), self._arrays["check.outputs"]
+            if not len(inputs := self._arrays["check.inputs"]):
+                raise InputError(f"{path} is damaged: it has no recorded actions to be checked by")
+            replayed, recorded = self._outputs(inputs), self._arrays["check.outputs"]
             is_same = replayed.shape == recorded.shape and np.allclose(
                 replayed, recorded, _TOLERANCE, _TOLERANCE
             )

@@ -1,0 +1,1 @@
+"""What tapewise parses, under atheris: `make fuzz`."""
