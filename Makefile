@@ -22,7 +22,7 @@ engine: setup
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python -c 'from tapewise.venue.compiler.functions import load_all; from tapewise.training.engine import calls, exploring, playing; from tapewise.service.engine import fast_path; load_all(calls, exploring, playing, fast_path)'
 
 # One worker more than cores, as many tests wait on sockets and processes.
-test: lint engine
+test: lint docs engine
 	$(BIN)/pytest -n $$(($$(nproc) + 1)) --dist loadfile
 	$(BIN)/tapewise gate --live
 
@@ -55,6 +55,9 @@ OLDEST_CCXT := $(shell sed -n 's/.*"ccxt>=\([0-9.]*\),.*/\1/p' pyproject.toml)
 oldest-ccxt: setup
 	$(BIN)/python -m pip install --quiet --no-deps --disable-pip-version-check --upgrade --target build/ccxt ccxt==$(OLDEST_CCXT)
 	PYTHONPATH=build/ccxt $(BIN)/pytest -n auto --dist loadfile tests/service/adapters tests/service/feed tests/service/live
+
+docs: setup
+	$(BIN)/mkdocs build
 
 lint: setup
 	$(BIN)/ruff check .

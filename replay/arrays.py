@@ -108,3 +108,15 @@ def _columns(rows: Any) -> tuple[NDArray[Any], ...]:
 def _require(holds: NDArray[np.bool_], noun: str, fault: str) -> None:
     if not holds.all():
         raise InputError(f"{noun} {int(np.argmin(holds))} of the tape {fault}")
+
+
+def by_symbol(events: Events) -> Iterator[tuple[int, Events]]:
+    ids = events["symbol_id"]
+    if not len(ids):
+        return
+    if (ids == ids[0]).all():
+        yield int(ids[0]), events
+        return
+    grouped = events.take(np.argsort(ids, kind="stable"))
+    for rows in np.split(grouped, np.flatnonzero(np.diff(grouped["symbol_id"])) + 1):
+        yield int(rows["symbol_id"][0]), rows

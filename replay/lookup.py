@@ -1,5 +1,7 @@
 """Finding the time or the symbol of a tape that a person has typed."""
 
+import re
+
 import polars as pl
 
 from tapewise.replay.importing.symbols import identity
@@ -13,7 +15,7 @@ def find_time(tape: Tape, text: str, flag: str) -> int:
     """From a date and time, a count since 1970, +10m after the first event, or -1d before the last."""
     if text.startswith("+"):
         first = next(tape.batches(), tape.funding)
-        is_zero = not text.strip("+0smh")
+        is_zero = re.fullmatch(r"\+0+[a-z]*", text)
         return int(first["ts_ns"][:1].sum()) + (0 if is_zero else duration_ns(text[1:], flag))
     if text.startswith("-") and text[-1].isalpha():
         return int(tape.info()["last_ts_ns"] or 0) - duration_ns(text[1:], flag)

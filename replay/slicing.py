@@ -4,10 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tapewise.replay.arrays import join, where
+from tapewise.replay.arrays import by_symbol, join, where
 from tapewise.replay.merge import Stream, merge
 from tapewise.replay.source import Reader
-from tapewise.replay.summary import by_symbol
 from tapewise.venue.events import IN_CANDLE, Events, Kind
 
 
@@ -26,13 +25,13 @@ def first_rows(read: Reader, rows: int) -> Iterator[Events]:
 
 def between(read: Reader, start_ns: int, end_ns: int) -> Iterator[Events]:
     """Events from `start_ns` up to but not including `end_ns`, after the book and mark that stood then."""
-    standing: dict[int, _Standing] = {}
+    standing: dict[int, _BookAndMark] = {}
     for batch in read():
         times = batch["ts_ns"]
         before, after = times < start_ns, times >= end_ns
         stands = (batch["kind"] != Kind.TRADE.value) & (batch["instrument"] != IN_CANDLE)
         for symbol_id, rows in by_symbol(where(batch, before & stands)):
-            standing.setdefault(symbol_id, _Standing()).add(rows)
+            standing.setdefault(symbol_id, _BookAndMark()).add(rows)
         inside = where(batch, ~before & ~after)
         if len(inside) and standing:
             opening = join([standing[symbol_id].restated(start_ns) for symbol_id in sorted(standing)])
@@ -44,7 +43,7 @@ def between(read: Reader, start_ns: int, end_ns: int) -> Iterator[Events]:
             return
 
 
-class _Standing:
+class _BookAndMark:
     """One symbol's book and mark, as the rows that last set them."""
 
     def __init__(self) -> None:

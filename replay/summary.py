@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tapewise.replay.arrays import join, where
+from tapewise.replay.arrays import by_symbol, join, where
 from tapewise.replay.increments import infer_lot, infer_tick
 from tapewise.replay.source import UNITS, Ints, Source, TapeSymbol
 from tapewise.venue.events import IN_CANDLE, Events, Kind
@@ -143,18 +143,6 @@ class Summary:
 
     def _of(self, symbol_id: int) -> _SymbolFigures:
         return self._by_symbol.get(symbol_id) or _SymbolFigures()
-
-
-def by_symbol(events: Events) -> Iterator[tuple[int, Events]]:
-    ids = events["symbol_id"]
-    if not len(ids):
-        return
-    if (ids == ids[0]).all():
-        yield int(ids[0]), events
-        return
-    grouped = events.take(np.argsort(ids, kind="stable"))
-    for rows in np.split(grouped, np.flatnonzero(np.diff(grouped["symbol_id"])) + 1):
-        yield int(rows["symbol_id"][0]), rows
 
 
 def _describe(symbols: list[_SymbolFigures], funding: Events, candle_ns: int) -> dict[str, Any]:

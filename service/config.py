@@ -2,10 +2,10 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import permutations
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SecretStr, field_validator, model_validator
 from pydantic_settings import (
@@ -35,6 +35,8 @@ MAX_CHALLENGERS = 8  # of one strategy
 _MAX_STRATEGIES = 200
 _STRATEGY_KEYS = "strategy", "policy", "builder", "params"
 _DEFAULT_MAX_DATA_AGE_S = 60.0
+
+T = TypeVar("T")
 
 
 class VenueConfig(BaseModel):
@@ -203,6 +205,12 @@ class RunConfig(BaseSettings):
     def account_limits(self) -> RiskLimits | None:
         """With none at all, a paper run has no risk checks."""
         return self.limits or (RiskLimits() if any(each.limits for each in self.strategies) else None)
+
+    def of_trading(self, by_name: Mapping[str, T]) -> list[T]:
+        """Without the challengers', which must have no say in how the run is set up."""
+        return [
+            by_name[own.name] for own in self.listed_strategies if own.name in by_name and not own.challenges
+        ]
 
     def check_what_trades(self) -> None:
         if self.strategies:

@@ -89,6 +89,7 @@ class Node:
             engine, broker, switch, warm_up, roster, challenges, journal, self._save
         )
         roster.failed.subscribe(self._on_strategy_failure)
+        roster.restricted.subscribe(lambda: asyncio.get_running_loop().call_soon(self._save_restriction))
         controller.notes.subscribe(self.history.notes.append)
 
         self.parent_order = parent = (
@@ -103,7 +104,7 @@ class Node:
             title, engine, broker, source, controller, self.history, freshness, self.twin, drift, parent
         )
         self.checkpoints: Checkpoints | None = None
-        self._saved_strategies = StrategyCheckpoint(roster, challenges, switch, source.is_realtime)
+        self._saved_strategies = StrategyCheckpoint(engine, roster, challenges, switch, source.is_realtime)
         if journal:
             parts = self.history, source, warm_up
             self.checkpoints = Checkpoints(journal, engine, self._saved_strategies, parts, self.board.summary)
@@ -243,10 +244,10 @@ class Node:
         with requiring_fields():
             self.history.restore(state)
             self.source.restore(state)
-            self.roster.restore_swaps(state["strategies"])
+            self._saved_strategies.restore_before_start(state)
             self.controller.warm_up.restore(state)
             self.controller.hold_orders()
-            await self._saved_strategies.restore(state)
+            await self._saved_strategies.start_and_restore(state)
         self.broker.risk.settle_restriction(self._run.accept)
         _log.info("resumed", at_trade=self.engine.resumed_at_trade, paused=self.controller.is_paused)
         self.history.note("restarted")
@@ -312,6 +313,11 @@ class Node:
     def _save(self, at_once: bool = False) -> None:
         if self.checkpoints:
             self.checkpoints.save(at_once=at_once)
+
+    def _save_restriction(self) -> None:
+        """Once the event in hand is through. A tape would only come to it again."""
+        if self.source.is_realtime and self.controller.is_running:
+            self._save(at_once=True)
 
     def _on_strategy_failure(self, managed: ManagedStrategy, error: Exception) -> None:
         managed.failure = error

@@ -19,7 +19,7 @@ from tapewise.venue.messages import trade_event
 from tapewise.venue.units import SCALE, whole_number
 
 BOOK_LEVELS_SHOWN = 20
-_OF_EVERY_BUILDER = {"warm_up_trades", "_pristine", "_trader", "_desk"}
+_OF_EVERY_BUILDER = {"warm_up_trades", "_pristine", "_trader", "_symbol_state"}
 _TRADE_HISTORY = "data.prints.", "window.", "statistics."
 
 
@@ -65,8 +65,8 @@ class BuilderDriver:
             builder._inherited = np.zeros(builder._width, np.float32)
         elif (
             self._is_subclass
-            and builder._desk.window.first_price
-            and not builder._desk.data.prints.last_price
+            and builder._symbol_state.window.first_price
+            and not builder._symbol_state.data.prints.last_price
         ):
             self._await_history(False)  # it has chosen a first price of its own
 
@@ -76,7 +76,7 @@ class BuilderDriver:
         self.trades_seen += 1
         if not self._awaits_history:
             return
-        if builder._passed_on == [trade_event(builder._desk.symbol_id, price, qty, is_buy, ts_ns)]:
+        if builder._passed_on == [trade_event(builder._symbol_state.symbol_id, price, qty, is_buy, ts_ns)]:
             builder._passed_on.clear()
             return
         if self._has_history:  # given before its symbol's first trade, when nothing could be known
@@ -96,7 +96,7 @@ class BuilderDriver:
             builder._inherited = written
         if self._awaits_history and not builder._passed_on:
             if self.trades_seen or not self._has_history:
-                load_columns(builder._desk, columns_of(symbol), _TRADE_HISTORY)
+                load_columns(builder._symbol_state, columns_of(symbol), _TRADE_HISTORY)
             self._has_history = True
             self._await_history(not self.trades_seen)
         if symbol.data.book_ts_ns and hasattr(builder, "on_book"):

@@ -85,9 +85,12 @@ class MarketMaker(Strategy):
             return
         self._requote_at_ns[symbol] = trade.timestamp_ns + round(self.requote_seconds * SECOND_NS)
         self.emit_cancel_all(symbol)
-        tick, mid, reach = ctx.tick_size or 1e-8, ctx.mid_price, self.half_spread_bps / _BPS
+        tick, mid, half_spread = ctx.tick_size or 1e-8, ctx.mid_price, self.half_spread_bps / _BPS
         qty = quantity_worth(self.notional, mid, ctx.lot_size)
-        bid, ask = math.floor(mid * (1 - reach) / tick) * tick, math.ceil(mid * (1 + reach) / tick) * tick
+        bid, ask = (
+            math.floor(mid * (1 - half_spread) / tick) * tick,
+            math.ceil(mid * (1 + half_spread) / tick) * tick,
+        )
         room = (self.max_inventory_orders - 0.5) * qty
         if ctx.position < room and bid > 0:
             self.emit_limit_buy(symbol, bid, qty, "post_only")

@@ -1,8 +1,11 @@
 """What a policy can take over from the strategy whose place it takes."""
 
+import copy
+
 import numpy as np
 
-from tapewise.strategies.bundles.bundle import Bundle, is_same_model
+from tapewise.strategies.bundles.bundle import Bundle
+from tapewise.strategies.bundles.weights import weights_digest
 from tapewise.strategies.engine.calls import dispatch_all_to_trader
 from tapewise.strategies.host import StrategyHost
 from tapewise.strategies.market_memory import PRICES, WHOLE, market_memory
@@ -34,7 +37,7 @@ def _inherit_model_state(old: Strategy, new: Strategy) -> None:
     if (
         isinstance(old.model, Bundle)
         and isinstance(new.model, Bundle)
-        and is_same_model(old.model, new.model)
+        and weights_digest(old.model) == weights_digest(new.model)
     ):
         new._set_model_state(old._model_state())
 
@@ -67,7 +70,7 @@ def inherit_memory(old: StrategyHost, new: StrategyHost) -> None:
     if not old.is_behind:
         _inherit_model_state(old.strategy, new.strategy)
         if before and after:
-            after.take_over(before)
+            after.take_over(copy.deepcopy(before))  # the old one goes on with its own
 
 
 def _windows(host: StrategyHost) -> object:

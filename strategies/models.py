@@ -14,12 +14,16 @@ class Model(Protocol):
     def predict(self, observation: Any, /, *, deterministic: bool = ...) -> tuple[Any, Any]: ...
 
 
+def check_model(model: object) -> None:
+    if not callable(getattr(model, "predict", None)):
+        raise InputError(f"a model needs a predict(observation) method; {type(model).__name__} has none")
+
+
 class Actor:
     """One run of a model. As in Stable-Baselines3, `predict` gets back as `state` what it last returned."""
 
     def __init__(self, model: Model) -> None:
-        if not callable(getattr(model, "predict", None)):
-            raise InputError(f"a model needs a predict(observation) method; {type(model).__name__} has none")
+        check_model(model)
         self.model: Any = model
         self.state: Any = None
         self._is_start = True

@@ -71,7 +71,7 @@ class ObservationBuilder:
         return Trader(self._pristine.copy())
 
     @cached_property
-    def _desk(self) -> SymbolState:
+    def _symbol_state(self) -> SymbolState:
         return self._trader.symbols[0]
 
     def reset(self, first_price: float | None = None) -> None:
@@ -80,7 +80,7 @@ class ObservationBuilder:
             self._trader.memory[:] = self._pristine
         self._stand_in = self._inherited = None
         if first_price is not None:
-            self._desk.window.first_price = positive_units(first_price, "first_price")
+            self._symbol_state.window.first_price = positive_units(first_price, "first_price")
 
     def on_trade(self, price: float, qty: float = 0.0, is_buy: bool = True, ts_ns: int = 0) -> None:
         event = trade_event(_SYMBOL_ID, price, qty, is_buy, ts_ns)
@@ -99,14 +99,14 @@ class ObservationBuilder:
     def set_position(self, position: float, entry_price: float = 0.0) -> None:
         if self._inherited is not None:
             return
-        held = self._desk.position
+        held = self._symbol_state.position
         held.qty, held.entry_price = to_units(position, "position"), float(entry_price)
 
     def set_orders(self, orders: Iterable[RestingOrder | Mapping[str, Any]]) -> None:
         """Replace the resting orders. A mapping has `RestingOrder`'s keys."""
         if self._inherited is not None:
             return
-        symbol = self._desk
+        symbol = self._symbol_state
         resting = [RestingOrder(**order) if isinstance(order, Mapping) else order for order in orders]
         slots = sorted(order.slot for order in resting)
         if slots != sorted(set(slots) & set(range(symbol.rules.slots))):

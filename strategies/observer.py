@@ -72,7 +72,7 @@ class Observer:
         for symbol_id, builder in self._default.items():
             builder._stand_in = partial(_part_of, trader, self.width, self.parts[str(symbol_id)])
 
-    def get_state(self) -> dict[str, Any] | None:
+    def get_state(self) -> dict[str, Any]:
         drivers = {str(symbol_id): driver for symbol_id, driver in self._drivers.items()}
         own = {key: driver.builder.get_state() for key, driver in drivers.items() if driver.has_state}
         return own | {_DRIVERS_KEY: {key: d.snapshot() for key, d in drivers.items()}} if drivers else {}

@@ -96,12 +96,15 @@ class RLPolicy(Strategy):
     def get_state(self) -> dict[str, Any] | None:
         """What it has seen of the market, and its model's state.
 
-        None if a builder of your own has no `get_state`, or that state is not made of arrays.
+        None if the model's state is not made of arrays.
         """
-        if (states := self._observer.get_state()) is None or not is_storable(state := self._model_state()):
+        if not is_storable(state := self._model_state()):
             return None
         trader = self._hosted().trader
-        own = {"market": market_memory(trader) | formula_memory(trader), "builders": states}
+        own = {
+            "market": market_memory(trader) | formula_memory(trader),
+            "builders": self._observer.get_state(),
+        }
         return own if state is None else own | {"model": copy.deepcopy(state)}
 
     def set_state(self, state: dict[str, Any]) -> None:
@@ -277,12 +280,10 @@ def make_rl_policy(
     return RLPolicy(model, settings, builders, deterministic)
 
 
-def policy_with_settings_of(
-    env: Any, model: Model, deterministic: bool = True, order: Orders | None = None
-) -> RLPolicy:
+def policy_with_settings_of(env: Any, model: Model, deterministic: bool = True) -> RLPolicy:
     """The model must take the observations of the env itself, whatever wrappers are around it."""
     settings, builders = policy_parts_of(env)
-    return RLPolicy(model, settings, copy.deepcopy(builders), deterministic, order)
+    return RLPolicy(model, settings, copy.deepcopy(builders), deterministic)
 
 
 def settings_of(strategy: Strategy) -> PolicySettings | None:

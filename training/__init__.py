@@ -1,1 +1,1 @@
-"""Internal: the Gymnasium envs."""
+"""Internal: envs, learners, the statistics of a run, and reports."""

@@ -8,7 +8,7 @@ from tapewise.strategies.bars.manifest import NO_STATE_ON_BARS, training_tape_of
 from tapewise.strategies.bars.policy import BarPolicy
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.env_layers import is_sb3
-from tapewise.strategies.models import Actor, Model
+from tapewise.strategies.models import Model, check_model
 from tapewise.strategies.policy import RLPolicy, policy_parts_of, policy_with_settings_of
 from tapewise.training.carrying import bare_env, carry
 from tapewise.training.env_copies import OUR_ENVS
@@ -43,7 +43,7 @@ def policy_from_env(
 
 def for_bare_env(model: Model, env: Any, normalisation: Any = None) -> Model:
     """One that does in the bare env what this one does inside the wrappers."""
-    Actor(model)  # it refuses what is no model
+    check_model(model)
     if isinstance(model, Bundle):
         if normalisation is not None:
             raise InputError("a bundle holds its own normalisation: leave out normalisation=")

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from tapewise.venue.engine import fees, margin
-from tapewise.venue.engine.liquidation import check_liquidation
+from tapewise.venue.engine.liquidation import check_isolated, check_liquidation
 from tapewise.venue.engine.reports import has_due_report
 from tapewise.venue.simulator import Simulator
 from tapewise.venue.units import DAY_NS, SCALE, positive_units, time_ns
@@ -83,7 +83,10 @@ class LiquidationEngine(_Accessor):
         """Set the mark, and liquidate if the account is then at its maintenance margin."""
         Account(self._simulator).set_mark(symbol, price)
         before = self.liquidations_count(), self.insurance_fund_balance()
-        check_liquidation(self._simulator.venue)
+        if (market := self._simulator.market(symbol)).is_isolated:
+            check_isolated(self._simulator.venue, market)
+        else:
+            check_liquidation(self._simulator.venue)
         if has_due_report(self._simulator.venue):
             self._simulator.collect_reports()
         return {

@@ -65,7 +65,7 @@ class Executor:
     def on_trade_qty(
         self, symbol: int, price: float, quantity: float, is_buy: bool, ts_ns: int | None = None
     ) -> None:
-        self._show(trade_event(self._listed(symbol), price, quantity, is_buy, self._time(ts_ns)))
+        self._dispatch(trade_event(self._listed(symbol), price, quantity, is_buy, self._time(ts_ns)))
 
     def on_book_snapshot(
         self,
@@ -77,7 +77,7 @@ class Executor:
         events = snapshot_events(self._listed(symbol), bid_levels, ask_levels, self._time(ts_ns))
         self._simulator.revise(has_book=True)
         for event in events:
-            self._show(event)
+            self._dispatch(event)
 
     def advance(self, ts_ns: int) -> None:
         """Take in what has arrived by then. It changes no later fill."""
@@ -103,7 +103,7 @@ class Executor:
             for report in reports
         ]
 
-    def _show(self, event: Event) -> None:
+    def _dispatch(self, event: Event) -> None:
         if dispatch_event(self._simulator.venue, event):
             self._simulator.collect_reports()
 

@@ -48,7 +48,7 @@ _NO_CHORES = Timing(
     reconcile_s=1e6, retry_s=1e6, upkeep_s=1e6, dead_man_s=1e6, stop_s=0.0, stops_wait_for_trades=True
 )
 # These act in event time in the env, but a client meets them in wall-clock time, so they cannot agree.
-_PLAIN_WIRE = {"rate_limits": (), "outages": (), "report_latency_ms": 0.0}
+_NO_WALL_CLOCK_RULES = {"rate_limits": (), "outages": (), "report_latency_ms": 0.0}
 
 
 def run_live_gate(
@@ -63,7 +63,7 @@ def run_live_gate(
     def new_plain_stack() -> VenueStack:
         stack = new_stack()
         return VenueStack(
-            served_profile(stack.profile).model_copy(update=_PLAIN_WIRE), 1, stack.account().equity()
+            served_profile(stack.profile).model_copy(update=_NO_WALL_CLOCK_RULES), 1, stack.account().equity()
         )
 
     tape = _in_milliseconds(tape or gate_tape(bundle, _SYNTHETIC_TRADES))

@@ -77,7 +77,7 @@ def execute(
 
 def _show(title: str, run: Mapping[str, Any], as_json: bool, has_journal: bool) -> None:
     if as_json:
-        print_json({name: value for name, value in run.items() if name != "parent_order"})
+        print_json(run)
     else:
         print_facts(title, [*parent_facts(run), *order_facts(run), *state_facts(run)])
     for warning in run["warnings"]:

@@ -15,7 +15,7 @@ from tapewise.strategies.bundles.bundle import Bundle, check_replaceable
 from tapewise.training.learning.cautions import cautions_after
 from tapewise.training.learning.checkpoints import is_of_sb3
 from tapewise.training.learning.continuing import recipe_from
-from tapewise.training.learning.recipe import Lessons
+from tapewise.training.learning.recipe import BaseRecipe
 from tapewise.training.learning.rounds import Job
 from tapewise.venue.errors import InputError, naming_keywords
 from tapewise.venue.stack import VenueStack
@@ -23,7 +23,7 @@ from tapewise.venue.units import duration_ns
 from tapewise.workflows.datasets.dataset import Dataset
 
 _OWN = "out", "resume", "equity", "builder", "config", "from_bundle", "allow_mismatch", "tensorboard"
-_KEYWORDS = *_OWN, *Lessons.model_fields, *given.OF_DATA, *given.OF_A_POLICY, *given.OF_A_BAR_POLICY
+_KEYWORDS = *_OWN, *BaseRecipe.model_fields, *given.OF_DATA, *given.OF_A_POLICY, *given.OF_A_BAR_POLICY
 
 
 def train(tape: "TapeLike | list[TapeLike] | None" = None, **flags: Any) -> Bundle:
@@ -69,7 +69,7 @@ def training_of(flags: Flags, progress: Progress, say: Say) -> tuple[Bundle, dic
     return bundle, figures
 
 
-def training_parts(flags: Flags, takes_periods: bool = True) -> tuple[Dataset, Lessons, VenueStack]:
+def training_parts(flags: Flags, takes_periods: bool = True) -> tuple[Dataset, BaseRecipe, VenueStack]:
     data = dataset_of(flags, takes_periods=takes_periods)
     kind = data.recipe_kind
     stated: dict[str, Any] = {name: flags.get(name) for name in kind.model_fields}

@@ -18,7 +18,7 @@ tapewise tape slice "$NIGHTLY_TAPE" "$work/recent" --start "-$NIGHTLY_TRAIN"
 tapewise tape slice "$work/recent" "$work/train" --end "-$NIGHTLY_JUDGE"
 tapewise tape slice "$work/recent" "$work/judge" --start "-$NIGHTLY_JUDGE"
 
-tapewise train --from "$TAPEWISE_STATE/trading-${NIGHTLY_STRATEGY:-main}.bundle" \
+tapewise train --from "$TAPEWISE_STATE"/trading-${NIGHTLY_STRATEGY:-*}.bundle \
     --tape "$work/train" --out "$work/new.bundle" "$@"
 
 # With no edge this fails, and the daemon is left as it is.

@@ -46,7 +46,7 @@ class Candles:
     def add(self, ts_ns: int, price: int, qty: int, side: int) -> None:
         self._waiting.append((ts_ns, price, qty, side))
         if len(self._waiting) == _MAX_WAITING:
-            self._take_in()
+            self._flush()
 
     def add_many(self, trades: NDArray[np.int64]) -> None:
         """Rows of what `add` takes."""
@@ -69,7 +69,7 @@ class Candles:
 
     def starts(self, width_ms: int, first_ms: int, last_ms: int) -> range:
         """Of the candles that open in that time, both ends included. None is older than the first trade."""
-        self._take_in()
+        self._flush()
         if not self._count:
             return range(0)
         oldest_ms = period_start(int(self._minutes["start_ms"][0]), width_ms)
@@ -90,7 +90,7 @@ class Candles:
             close = candles[-1].close
         return candles
 
-    def _take_in(self) -> None:
+    def _flush(self) -> None:
         if self._waiting:
             self.add_many(np.array(self._waiting, np.int64))
             self._waiting.clear()

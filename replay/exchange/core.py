@@ -77,7 +77,7 @@ class ExchangeCore:
         if not self.is_spot:
             return {MARGIN_ASSET: self.venue.account.wallet} | others
         coins = {self.listings[name].base: qty for name, qty in self.positions().items() if qty}
-        return dict(Counter({MARGIN_ASSET: self.venue.account.cash}) + Counter(coins) + Counter(others))
+        return {MARGIN_ASSET: self.venue.account.cash} | dict(Counter(coins) + Counter(others))
 
     def listing(self, symbol: str | None) -> Listing:
         """With no name, the first."""
@@ -123,14 +123,16 @@ class ExchangeCore:
         if rows[0].ts_ns < self.now_ns:  # a scripted print has overtaken the tape
             rows = [row._replace(ts_ns=self.now_ns) for row in rows]
         self.rows_released += 1
-        self._show(rows)
+        self._dispatch_and_announce(rows)
         return rows
 
     def print_trade(self, listing: Listing, price: int, qty: int, is_buy: bool) -> None:
         """A trade that is on no tape. It comes after every request in transit."""
         earliest_ns = max(self.now_ns + 1, self.venue.now_ns, self.venue.inbound.last_due_ns)
         ts_ns = -(-earliest_ns // MS_NS) * MS_NS
-        self._show([Event(ts_ns, listing.symbol_id, Kind.TRADE.value, int(not is_buy), price, qty, 0)])
+        self._dispatch_and_announce(
+            [Event(ts_ns, listing.symbol_id, Kind.TRADE.value, int(not is_buy), price, qty, 0)]
+        )
 
     def dispatch(self, rows: list[Event]) -> None:
         """Give rows of one time to the venue, and tell the public nothing."""
@@ -150,7 +152,7 @@ class ExchangeCore:
         self.now_ns = max(self.now_ns, min(ts_ns // MS_NS * MS_NS, self.cursor.next_ns))
         self._advance(self.now_ns)
 
-    def take_in(self) -> None:
+    def handle_due_requests(self) -> None:
         """Handle the requests that arrive before the next row. It changes no later fill."""
         venue = self.venue
         while in_transit(venue.inbound):
@@ -173,12 +175,12 @@ class ExchangeCore:
             False,
         )
         order.created_ns = order.updated_ns = self._send(Request(order.order_id, symbol_id, *terms))
-        self.take_in()
+        self.handle_due_requests()
 
     def cancel(self, order: ExchangeOrder) -> None:
         order.cancel_refusal = None
         self._send(cancel_request(order.order_id, self.listings[order.symbol].symbol_id))
-        self.take_in()
+        self.handle_due_requests()
 
     def cancel_all(
         self, symbol: str | None, which: Callable[[ExchangeOrder], object] | None = None
@@ -216,7 +218,7 @@ class ExchangeCore:
         if pass_time(self.venue, ts_ns):
             self.take_reports()
 
-    def _show(self, rows: list[Event]) -> None:
+    def _dispatch_and_announce(self, rows: list[Event]) -> None:
         first = rows[0]
         self.dispatch(rows)
         listing = self._by_id.get(first.symbol_id)

@@ -48,7 +48,7 @@ class AccountFigures(NamedTuple):
 
 class MarginTier(NamedTuple):
     number: int
-    core: float
+    floor: float
     cap: float
     maintenance_rate: float
     discount: float

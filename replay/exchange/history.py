@@ -4,10 +4,9 @@ from collections import Counter, deque
 
 import numpy as np
 
-from tapewise.replay.arrays import join, where
+from tapewise.replay.arrays import by_symbol, join, where
 from tapewise.replay.exchange.core import ExchangeCore
 from tapewise.replay.exchange.listing import MAX_PRINTS, Print
-from tapewise.replay.summary import by_symbol
 from tapewise.replay.tape import Tape
 from tapewise.venue.events import Events, Kind
 from tapewise.venue.messages import Event

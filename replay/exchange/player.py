@@ -80,7 +80,7 @@ class Player:
         if self.has_ended and self._pace > 1:
             self._anchor(due_ns := core.now_ns)
         core.wait_until(due_ns)
-        core.take_in()
+        core.handle_due_requests()
         self._wake_waiters()
         return core.cursor.next_ns <= due_ns
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from tapewise.replay.arrays import by_symbol
 from tapewise.replay.bars import cells
 from tapewise.replay.bars.bars import FIELDS
 from tapewise.replay.bars.columns import KNOWN, ROLES, Sheet, plain
@@ -18,7 +19,6 @@ from tapewise.replay.importing.candle_store import EXTRA, Owner
 from tapewise.replay.importing.intake import Intake
 from tapewise.replay.importing.options import ImportOptions
 from tapewise.replay.importing.symbols import identity
-from tapewise.replay.summary import by_symbol
 from tapewise.replay.tables.table import Table, quoted
 from tapewise.replay.tables.times import TimeReader
 from tapewise.replay.tape import Tape

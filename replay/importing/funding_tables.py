@@ -7,9 +7,9 @@ from tapewise.replay.importing.amounts import Floats
 from tapewise.replay.importing.cells import Cells
 from tapewise.replay.source import Ints
 from tapewise.venue.errors import InputError
-from tapewise.venue.units import SECOND_NS
+from tapewise.venue.units import MINUTE_NS, SECOND_NS
 
-_MINUTE_NS, _HOUR_NS = 60 * SECOND_NS, 3_600 * SECOND_NS
+_HOUR_NS = 60 * MINUTE_NS
 _LATE_STAMP_NS = 5 * SECOND_NS
 _LARGEST_RATE = 0.2  # venues cap a rate at a few percent
 
@@ -24,7 +24,7 @@ def read_funding(table: Cells) -> None:
             "rate", np.abs(rates) > _LARGEST_RATE, "is too large for a funding rate (0.0001 is 0.01%)"
         )
         times = rows["ts_ns"][cells.good]
-        late_ns = times % _MINUTE_NS
+        late_ns = times % MINUTE_NS
         late_ns[late_ns > _LATE_STAMP_NS] = 0
         cells.intake.notes.count("moved {} late funding time{s} back to the minute", (late_ns > 0).sum())
         times -= late_ns
@@ -59,7 +59,7 @@ def _check_schedule(name: str, times: Ints) -> None:
         return
     if ahead_ns := int(np.median(times % interval_ns)):
         ahead, behind = (
-            f"{ns // _HOUR_NS:02}:{ns % _HOUR_NS // _MINUTE_NS:02}"
+            f"{ns // _HOUR_NS:02}:{ns % _HOUR_NS // MINUTE_NS:02}"
             for ns in (ahead_ns, interval_ns - ahead_ns)
         )
         raise InputError(

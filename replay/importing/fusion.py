@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from tapewise.replay.arrays import join
+from tapewise.replay.arrays import by_symbol, join
 from tapewise.replay.importing.notes import Notes
 from tapewise.replay.jit import compiled, inlined, read_only
 from tapewise.replay.merge import in_tape_order
 from tapewise.replay.source import Ints
-from tapewise.replay.summary import by_symbol
 from tapewise.venue.errors import InputError
 from tapewise.venue.events import EVENT, Events, Kind
 

@@ -52,6 +52,7 @@ def live_run(config: RunConfig, bundles: Mapping[str, Bundle]) -> Run:
     broker = LiveBroker(
         registry, bus, gateway, checked_limits(config.limits), margin=setup.exchange, owns_client=True
     )
+    broker.stops.awaits_strategies = any(own.limits and own.limits.stop_loss_pct for own in config.strategies)
 
     async def load(resources: AsyncExitStack) -> list[LoadedStrategy]:
         resources.push_async_callback(client.close)

@@ -34,7 +34,7 @@ def paper_run(
 
 
 def recorded_run(config: RunConfig, bundles: Mapping[str, Bundle]) -> Run:
-    data, first = _market_data(config), next(iter(bundles.values()), None)
+    data, first = _market_data(config), next(iter(config.of_trading(bundles)), None)
     stack = config.venue.new_stack((first.stack if first else data.usual_stack)())
     venue = stack.profile
 

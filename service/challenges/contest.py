@@ -65,8 +65,9 @@ class Challenger:
         self._pair()
 
     def _add_theirs(self, period: int, equity: float) -> None:
-        self._theirs.append((period, equity))
-        self._pair()
+        if self._champion and not self._champion.is_stopped:  # else anything would beat it
+            self._theirs.append((period, equity))
+            self._pair()
 
     def _pair(self) -> None:
         own, theirs = self._own, self._theirs
@@ -94,6 +95,8 @@ class Contest:
 
     def add(self, challenger: Challenger, new_champion: Callable[[], PaperCopy]) -> None:
         """It takes the place of one with its name."""
+        if self.champion and self.champion.is_stopped:
+            self.replace_champion(new_champion()).close()
         self.champion = self.champion or new_champion()
         if old := self.challengers.get(challenger.name):
             old.compare_with(None)

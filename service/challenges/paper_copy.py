@@ -86,6 +86,12 @@ class PaperCopy:
     def is_behind(self) -> bool:
         return self.host.is_behind and not self.failure
 
+    @property
+    def is_stopped(self) -> bool:
+        """For good: nobody can lift a halt or a drawdown limit on a copy."""
+        statuses = (risk.status for risk in (self.broker.risk, self._risk) if risk)
+        return bool(self.failure) or any(status.why and not status.ends_with_day for status in statuses)
+
     def start(self, rows_done: int) -> None:
         """`rows_done` are those that the run has been through."""
         self._source.give_past(self.host, rows_done, self.broker.bus)
@@ -133,13 +139,14 @@ class PaperCopy:
             "failure": self.failure and str(self.failure),
         }
 
-    async def restore(self, saved: Mapping[str, Any], rows_done: int) -> None:
+    async def restore(self, saved: Mapping[str, Any], rows_done: int, patience_s: float) -> None:
         """In place of `start`. One that had failed stays so: it has missed events."""
-        await resume_engine(self.engine, saved, [(self.state, saved["state"])])
+        await resume_engine(self.engine, saved, [(self.state, saved["state"])], patience_s)
         if self._risk and saved["own_risk"]:
             self._risk.restore(saved["own_risk"])
         self.engine.sample_at(saved["sample_ns"])
-        self.failure = self.failure or (saved["failure"] and RunError(saved["failure"]))
+        if saved["failure"]:
+            self._fail(RunError(saved["failure"]))
         self._source.give_past(self.host, rows_done, self.broker.bus)
         self._hold(self._source.is_realtime)
 
@@ -178,4 +185,5 @@ class PaperCopy:
         if not self.failure:
             self.failure, self.waiting_rows = error, 0
             self._waiting.clear()
+            self._source.remove_funding_sink(self.broker.funding)
             self.failed.publish(error)

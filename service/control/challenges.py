@@ -3,6 +3,7 @@
 import asyncio
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -161,7 +162,7 @@ class Challenges:
         managed.contest.promote(name, managed.name)
         managed.name = name
         self._list_copies()
-        if copy.failure:
+        if copy.is_stopped:
             self.follow_swap(managed)
         return managed
 
@@ -186,26 +187,35 @@ class Challenges:
         }
 
     async def restore(self, managed: ManagedStrategy, saved: Mapping[str, Any]) -> None:
-        rows_done, contest, self._resumed_ns = self._engine.rows_done, managed.contest, saved["now_ns"]
+        self._resumed_ns = saved["now_ns"]
         self._configured |= saved["configured"]
         for name, own in saved["challengers"].items():
             try:
-                maker = self._roster.find_maker(managed, own["maker"])
-            except InputError as error:  # it must not keep the real strategies from starting
-                maker = None
+                if maker := self._roster.find_maker(managed, own["maker"]):
+                    await self._restore_challenger(managed, name, maker, saved)
+            except (InputError, RunError) as error:  # it must not keep the real strategies from starting
                 warnings.warn(f"the challenger {name} is left out: {error}", RuntimeWarning, stacklevel=2)
-            if maker is None:
+            if name not in managed.contest.challengers:
                 self._configured.pop(name, None)
-                continue
-            challenger = Challenger(name, self._new_copy(managed, maker))
-            await challenger.copy.restore(own["copy"], rows_done)
-            if not contest.champion:
-                contest.champion = self._new_copy(managed, managed.maker)
-                await contest.champion.restore(saved["champion"], rows_done)
-            contest.challengers[name] = challenger
-            challenger.compare_with(contest.champion)
-            challenger.restore(own)
         self._list_copies()
+
+    async def _restore_challenger(
+        self, managed: ManagedStrategy, name: str, maker: StrategyMaker, saved: Mapping[str, Any]
+    ) -> None:
+        contest, own = managed.contest, saved["challengers"][name]
+        with ExitStack() as unless_whole:
+
+            async def restored(maker: StrategyMaker, state: Mapping[str, Any]) -> PaperCopy:
+                unless_whole.callback((copy := self._new_copy(managed, maker)).close)
+                await copy.restore(state, self._engine.rows_done, self._max_lag_s)
+                return copy
+
+            challenger = Challenger(name, await restored(maker, own["copy"]))
+            contest.champion = contest.champion or await restored(managed.maker, saved["champion"])
+            unless_whole.pop_all()
+        contest.challengers[name] = challenger
+        challenger.compare_with(contest.champion)
+        challenger.restore(own)
 
     @property
     def _now_ns(self) -> int:

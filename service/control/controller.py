@@ -123,7 +123,8 @@ class TradingController:
         if (number := risk.restriction) and accept != number:
             raise InputError(f"{risk.reason}. To lift this, check the account and pass --accept {number}")
         risk.resume()
-        for each in self.roster:
+        keeps_pauses = name is None and number and len(self.roster) > 1  # it is the account that goes on
+        for each in () if keeps_pauses else self.roster:
             if each in chosen and not each.failure:
                 each.switch.resume()
             elif self.kill_switch.is_paused:  # it stays as it was

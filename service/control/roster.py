@@ -3,7 +3,7 @@
 import asyncio
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,7 @@ from tapewise.service.engine.loading import load_builder
 from tapewise.service.engine.makers import StrategyMaker
 from tapewise.service.execution.broker import VenueBroker
 from tapewise.service.persistence.records import Controls
-from tapewise.service.persistence.strategy_state import StrategyState, resume_engine
+from tapewise.service.persistence.strategy_state import StrategyState
 from tapewise.service.risk.limits import RiskLimits
 from tapewise.service.risk.strategy_checks import StrategyRiskChecks
 from tapewise.service.system.topics import Topic
@@ -52,6 +52,7 @@ class Roster:
     def __init__(self, run: Surroundings, swapper: Swapper) -> None:
         self.swapper = swapper
         self.failed: Topic[ManagedStrategy, Exception] = Topic()
+        self.restricted: Topic[()] = Topic()  # by a limit of a strategy's own, or no longer
         self._run, self._strategies = run, list[ManagedStrategy]()
         self._makers: dict[str, StrategyMaker] = {}  # by their names in the config
         run.engine.bus.started.subscribe(self._publish_bundles)
@@ -90,7 +91,8 @@ class Roster:
                 instruments = [broker.registry[i] for i in symbol_ids]
                 risk = StrategyRiskChecks(limits or RiskLimits(), broker.portfolio, own, instruments)
                 broker.risk.nest(risk, symbol_ids)
-            host = run.engine.add_strategy(each.strategy, self._kind_for(each.strategy))
+                risk.status_changed.subscribe(self.restricted.publish)
+            host = run.engine.add_strategy(each.strategy, self._kind_for(each.strategy, limits))
             switch = KillSwitch(run.engine.router, broker, Controls(), host.contexts)
             store = BundleStore(partial(run.fit, each.only), run.folder, load_builder(each.config.builder))
             terms = Terms(run.source, broker, run.stack, Hosting(run.hosting.uses_threads), limits)
@@ -102,7 +104,9 @@ class Roster:
     ) -> None:
         with warnings.catch_warnings(action="ignore"):  # the check has said it all
             self.swapper.check(strategy := maker.new(), managed.host)
-            host = self.swapper.swap(managed.host, strategy, self._kind_for(strategy), on_paper)
+            host = self.swapper.swap(
+                managed.host, strategy, self._kind_for(strategy, managed.terms.own_limits), on_paper
+            )
         managed.state, managed.maker, managed.failure = StrategyState(host), maker, None
         for warning in maker.warnings:
             _log.warning(warning)
@@ -117,40 +121,6 @@ class Roster:
             return maker
         return managed.store.recall(saved) if saved["origin"] is None or managed.store.has(saved) else None
 
-    def snapshot(self) -> dict[str, dict[str, Any]]:
-        return {
-            each.key: {
-                "name": each.name,
-                "maker": each.maker.snapshot() if each.is_swapped else None,
-                "state": each.state.snapshot(),
-                "controls": astuple(each.switch.controls),
-                "risk": each.risk and each.risk.snapshot(),
-            }
-            for each in self
-        }
-
-    def restore_swaps(self, saved: Mapping[str, Mapping[str, Any]]) -> None:
-        """And pauses: what must be in place before the strategies start."""
-        for each in (each for each in self if each.key in saved):
-            own = saved[each.key]
-            each.name, (each.switch.is_paused, each.switch.is_flattening) = own["name"], own["controls"]
-            if own["maker"]:
-                if not (maker := self.find_maker(each, own["maker"])):
-                    raise InputError(
-                        f"{each.name} trades in the place of {each.key}, but its entry in [[strategies]] has "
-                        f"gone or changed: put it back, or change that of {each.key} to what should trade"
-                    )
-                self.replace(each, maker)
-                _log.info("the bundle that was swapped in still trades", name=each.name, policy=maker.label)
-
-    async def resume(self, state: Mapping[str, Any]) -> None:
-        saved = state["strategies"]  # only a live run may have gained one
-        known = [(each, saved[each.key]) for each in self if each.key in saved or state["paper"]]
-        await resume_engine(self._run.engine, state, [(each.state, own["state"]) for each, own in known])
-        for each, own in known:
-            if each.risk and own["risk"]:
-                each.risk.restore(own["risk"])
-
     async def catch_up(self, patience_s: float) -> None:
         if behind := self._run.engine.hosts_behind:
             await asyncio.gather(*(host.catch_up(patience_s) for host in behind))
@@ -162,9 +132,12 @@ class Roster:
         for each in self:
             each.store.publish(each.key, each.maker)
 
-    def _kind_for(self, strategy: Strategy) -> Callable[..., StrategyHost]:
+    def _kind_for(self, strategy: Strategy, limits: RiskLimits | None) -> Callable[..., StrategyHost]:
         def on_failure(error: Exception) -> None:
             managed = next(each for each in self if set(each.host.contexts) == set(strategy.symbols))
             self.failed.publish(managed, error)
 
-        return self._run.hosting.kind_for(strategy, self._run.broker, on_failure)
+        hosting = self._run.hosting
+        if self._run.source.is_realtime and limits and limits.max_data_age_seconds:
+            hosting = replace(hosting, max_lag_s=min(hosting.max_lag_s, limits.max_data_age_seconds))
+        return hosting.kind_for(strategy, self._run.broker, on_failure)

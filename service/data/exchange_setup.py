@@ -10,8 +10,9 @@ from tapewise.service.adapters.clients import new_client
 from tapewise.service.adapters.registry import ADAPTERS, adapter_for, means_spot
 from tapewise.service.config import RunConfig, VenueConfig
 from tapewise.service.data.feed import Feed
+from tapewise.service.data.feed_source import fit_to_feed
 from tapewise.strategies.bundles.bundle import Bundle, manifest_of
-from tapewise.strategies.bundles.fitting import fit_to_market, instruments_of_bundle, on_venue
+from tapewise.strategies.bundles.fitting import instruments_of_bundle
 from tapewise.strategies.tasks.parent_order import check_order_for
 from tapewise.venue.errors import InputError
 from tapewise.venue.instruments import Instrument, plain_name
@@ -21,10 +22,11 @@ from tapewise.venue.stack import VenueStack
 
 class ExchangeSetup:
     def __init__(self, config: RunConfig, bundles: Mapping[str, Bundle]) -> None:
-        """`bundles` are by their strategies' names. The first decides what the run leaves unsaid."""
+        """`bundles` are by their strategies' names. The first that trades decides what is left unsaid."""
         assert config.exchange
         self.config, self.exchange, self.bundles = config, config.exchange, bundles
-        self.bundle = bundle = next(iter(bundles.values()), None)
+        self._trading = config.of_trading(bundles)
+        self.bundle = bundle = next(iter(self._trading), None)
         for each in bundles.values():  # before anything is dialled
             check_order_for(manifest_of(each).settings.task, config.order)
         names = self.exchange.symbols or self._strategies_symbols()
@@ -64,9 +66,7 @@ class ExchangeSetup:
         return Feed(
             client,
             self.symbols | self._watched,
-            book=any(manifest_of(each).tape.has_book for each in self.bundles.values())
-            if book is None
-            else book,
+            book=any(manifest_of(each).tape.has_book for each in self._trading) if book is None else book,
             # Where there is a choice, a bundle gets the kind that it was trained on.
             prints=trained.tape.prints if trained and len(self.capabilities.prints) > 1 else None,
             limiter=limiter,
@@ -93,15 +93,7 @@ class ExchangeSetup:
 
     def fit(self, feed: Feed, venue: VenueProfile | None, bundle: Bundle, only: Collection[int]) -> Bundle:
         """To a feed that is loaded, and to a simulated `venue`."""
-        symbols, allow_mismatch = feed.tape_symbols(), self.config.allow_mismatch
-        bundle = fit_to_market(
-            bundle, symbols, feed.prints, not feed.has_book, venue, allow_mismatch, only=only
-        )
-        is_live, was_spot = venue is None, manifest_of(bundle).venue.market == "spot"
-        if is_live and was_spot != self._is_spot:
-            kinds = ["perpetuals", "spot"]
-            difference = f"this run trades {kinds[self._is_spot]}, but it was trained on {kinds[was_spot]}"
-            on_venue(bundle, None, [difference], allow_mismatch)
+        bundle = fit_to_feed(feed, venue, bundle, self.config.allow_mismatch, only)
         trained_on, preset = manifest_of(bundle).venue.name, self.capabilities.preset
         if trained_on != preset and any(trained_on == a.capabilities.preset for a in ADAPTERS.values()):
             warnings.warn(

@@ -14,8 +14,8 @@ from tapewise.service.data.source import FundingSink, Source
 from tapewise.service.engine.bus import Batch, EventBus
 from tapewise.service.risk.troubles import Troubles
 from tapewise.service.system.clock import LONG_AGO_NS, steady_ns
-from tapewise.strategies.bundles.bundle import Bundle
-from tapewise.strategies.bundles.fitting import fit_to_market
+from tapewise.strategies.bundles.bundle import Bundle, manifest_of
+from tapewise.strategies.bundles.fitting import fit_to_market, on_venue
 from tapewise.strategies.host import StrategyHost
 from tapewise.strategies.policy import settings_of
 from tapewise.strategies.strategy import Strategy
@@ -78,7 +78,7 @@ class FeedSource(Source):
             _pass_on(sink, *row)
 
     def remove_funding_sink(self, sink: FundingSink) -> None:
-        self._sinks.remove(sink)
+        self._sinks = [each for each in self._sinks if each is not sink]
 
     def figures(self, last_ts_ns: int) -> dict[str, Any]:
         return {"feed": dict(self.feed.counts)}
@@ -92,11 +92,7 @@ class FeedSource(Source):
     def fit(
         self, bundle: Bundle, venue: VenueProfile | None, allow_mismatch: bool, only: Collection[int]
     ) -> Bundle:
-        feed = self.feed
-        symbols = feed.tape_symbols()
-        return fit_to_market(
-            bundle, symbols, feed.prints, not feed.has_book, venue, allow_mismatch, only=only
-        )
+        return fit_to_feed(self.feed, venue, bundle, allow_mismatch, only)
 
     def check_successor(self, strategy: Strategy, host: StrategyHost) -> None:
         """A feed gives a book whole only once, so a policy that joins must take it over."""
@@ -185,7 +181,7 @@ class FeedSource(Source):
 
     def _may_have_missed_funding(self, events: Events, waited_ns: int) -> bool:
         """The feed announces only the next one."""
-        settled_ns = self._sinks[0].settled_until_ns if self._sinks and len(events) else 0
+        settled_ns = max(sink.settled_until_ns for sink in self._sinks) if self._sinks and len(events) else 0
         return (
             bool(settled_ns) and max(waited_ns, int(events["ts_ns"][-1]) - settled_ns) > _SHORTEST_FUNDING_NS
         )
@@ -197,6 +193,27 @@ class FeedSource(Source):
             rates = await self.feed.fetch_funding_rates(instrument, since_ns)
             for sink in self._sinks:
                 sink.add_rates(instrument.symbol_id, rates)
+
+
+def fit_to_feed(
+    feed: Feed, venue: VenueProfile | None, bundle: Bundle, allow_mismatch: bool, only: Collection[int]
+) -> Bundle:
+    """With no simulated `venue`, the orders are real."""
+    symbols, lacks_book = feed.tape_symbols(), not feed.has_book
+    bundle = fit_to_market(bundle, symbols, feed.prints, lacks_book, venue, allow_mismatch, only=only)
+    is_spot, was_spot, kinds = (
+        feed.client.is_spot,
+        manifest_of(bundle).venue.market == "spot",
+        ("perpetuals", "spot"),
+    )
+    if venue is None and was_spot != is_spot:
+        on_venue(
+            bundle,
+            None,
+            [f"this run trades {kinds[is_spot]}, but it was trained on {kinds[was_spot]}"],
+            allow_mismatch,
+        )
+    return bundle
 
 
 def _pass_on(sink: FundingSink, ts_ns: int, symbol_id: int, rate: float) -> None:

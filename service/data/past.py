@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import structlog
 
-from tapewise.service.adapters.base.candles import MINUTE_NS, Candle
+from tapewise.service.adapters.base.candles import Candle
 from tapewise.service.adapters.base.intake import Channel, Print
 from tapewise.service.adapters.base.reader import Reader
 from tapewise.venue.events import Events
-from tapewise.venue.units import SECOND_NS
+from tapewise.venue.units import MINUTE_NS, SECOND_NS
 
 _MAX_PAGES, _MAX_TRADE_PAGES = 60, 50
 _LAG_WAITS_S = 0.0, 0.2, 0.5  # an exchange's list can be behind its stream

@@ -13,12 +13,11 @@ from typing import Self
 import numpy as np
 import structlog
 
-from tapewise.replay.arrays import join, where
+from tapewise.replay.arrays import by_symbol, join, where
 from tapewise.replay.floxlog.folder import segment_paths
 from tapewise.replay.floxlog.metadata import read_metadata, write_metadata
 from tapewise.replay.floxlog.segment import Segment
 from tapewise.replay.source import Source
-from tapewise.replay.summary import by_symbol
 from tapewise.service.adapters.base.intake import Gap
 from tapewise.service.data.feed import Feed
 from tapewise.service.data.segments import OpenSegment, read_segment, seal

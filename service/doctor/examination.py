@@ -1,8 +1,7 @@
 """Runs the checks in order. One that needs a check that did not pass is left out, and says so."""
 
 import asyncio
-import signal
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,6 +29,7 @@ from tapewise.service.engine.loading import check_bundle
 from tapewise.service.execution.live.opening import refusal_and_remedy
 from tapewise.service.system.keys import read_keys
 from tapewise.service.system.logs import configure_logs
+from tapewise.service.system.signals import until_signal
 from tapewise.venue.errors import InputError, RunError
 
 _NETWORK = "Check exchange.url, exchange.hostname, and this machine's network and proxy"
@@ -58,6 +58,7 @@ _CHECKS = (
     Check("disk", machine.check_disk, (), "Choose another folder"),
     Check("journal", machine.check_state, ("symbols",), "Choose another state folder"),
     Check("control", machine.check_control, (), "Choose another --port"),
+    Check("settings", machine.check_settings, (), "Correct the config"),
     Check("limits", limits.check_limits, (), "Correct the limits"),
 )
 # It keeps its own time, so that no timeout can cut its cancel short.
@@ -85,12 +86,9 @@ def examine(
         checks.append({"name": name, **finding._asdict()})
         on_check(checks[-1])
 
-    try:
-        uvloop.run(
-            _until_a_signal(_run_checks(run, (*_CHECKS, _TEST_ORDER) if test_order else _CHECKS, note))
-        )
-    except asyncio.CancelledError:
-        raise RunError("stopped by a signal") from None
+    # Only the first signal counts, so that a test order is still cancelled.
+    if uvloop.run(until_signal(_run_checks(run, (*_CHECKS, _TEST_ORDER) if test_order else _CHECKS, note))):
+        raise RunError("stopped by a signal")
     if capture:
         replies.save(capture, run.market_names, checks)
     return {"passed": all(check["status"] != CheckStatus.FAILED for check in checks), "checks": checks}
@@ -109,14 +107,6 @@ def _subject_of(config: RunConfig, is_live: bool, accept: int | None) -> Subject
     gateway = keyless_gateway_for(setup.new_client(**keys), setup.exchange.allow_untested)
     feed = setup.new_feed(feed_client, gateway.rest.limiter)
     return Subject(setup, gateway, feed_client, feed, is_live, accept, no_keys)
-
-
-async def _until_a_signal(work: Coroutine[Any, Any, None]) -> None:
-    """Only the first signal counts, so that a test order is still cancelled."""
-    task = asyncio.create_task(work)
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
-    await task
 
 
 async def _run_checks(run: Subject, checks: tuple[Check, ...], note: Callable[[str, Finding], None]) -> None:

@@ -67,6 +67,9 @@ async def check_rules(run: Subject) -> Findings:
             )
     for settings in filter(None, (settings_of(own.strategy) for own in loaded if not own.config.challenges)):
         run.largest_positions |= {i: own.action.max_position for i, own in settings.symbols.items()}
+    for own in loaded:
+        if own.config.limits and not own.config.challenges:
+            run.own_limits |= dict.fromkeys(own.strategy.symbols, own.config.limits)
     one = "the bundle fits" if run.setup.bundle else "the strategy loads"
     yield ok(one if len(loaded) == 1 else f"all {len(loaded)} strategies load and fit")
     rules = [

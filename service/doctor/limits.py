@@ -17,10 +17,11 @@ async def check_limits(run: Subject) -> Findings:
     except InputError as error:
         yield run.lacks(str(error))
     limits = run.config.limits or RiskLimits()
-    too_tight = [text for market in run.markets for text in _below_smallest_order(run, limits, market)]
+    pairs = [(each, market) for market in run.markets for each in run.limits_on(market)]
+    too_tight = [text for pair in pairs for text in _below_smallest_order(run, *pair)]
     if too_tight:
         yield failed(some_of(too_tight), "Raise the limit, or no order can pass")
-    if cut := [text for market in run.markets for text in _below_policy(run, limits, market)]:
+    if cut := [text for pair in pairs for text in _below_policy(run, *pair)]:
         remedy = "Raise the limit or retrain with a smaller position, or it will not trade as it was trained"
         yield warning(some_of(cut), remedy)
     for finding in _against_wallet(run, limits):

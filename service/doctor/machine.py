@@ -13,8 +13,10 @@ from tapewise.service.doctor.subject import Subject
 from tapewise.service.execution.live.opening import check_journal, markets_of
 from tapewise.service.persistence.journal import FILE_NAME, Journal
 from tapewise.service.persistence.records import Controls
+from tapewise.service.persistence.retention import check_retention
 from tapewise.service.risk.status import RiskStatus
 from tapewise.service.system.locks import try_lock
+from tapewise.venue.units import duration_ns
 
 _MB = 1_000_000
 _TOO_LITTLE_BYTES, _LITTLE_BYTES = 100 * _MB, 1_000 * _MB
@@ -96,3 +98,18 @@ def _sync_ms(folder: Path) -> float:
 def _is_locked(folder: Path) -> bool:
     with ExitStack() as opened:
         return not try_lock(folder, opened)
+
+
+async def check_settings(run: Subject) -> Findings:
+    """Those that a run reads only as it starts."""
+    config = run.config
+    run.setup.new_stack()
+    if config.keep:
+        check_retention(
+            duration_ns(config.keep, "keep"), is_live=run.is_live, has_parent_order=bool(config.order)
+        )
+    if config.notify:
+        from tapewise.service.monitoring.messengers import outboxes_for  # Apprise is slow to load
+
+        outboxes_for(config.notify)
+    yield ok("they can be read")

@@ -35,7 +35,7 @@ async def check_market_stream(run: Subject) -> Findings:
                         continue
                     oldest_s = max(oldest_s, (steady_ns() - await ages.made_ns(batch)) / SECOND_NS)
                     for symbol_id, kind, price in batch[["symbol_id", "kind", "price"]].tolist():
-                        if kind in _PRICED:
+                        if kind in _PRICED and symbol_id in run.setup.symbols:  # not one that is only watched
                             run.prices[symbol_id] = price / SCALE
     if silent := [m.name for m in run.markets if m.instrument.symbol_id not in run.prices]:
         detail = f"it connects, but no price of {some_of(silent)} came in {PATIENCE_S:g} s"

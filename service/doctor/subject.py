@@ -8,6 +8,7 @@ from tapewise.service.config import RunConfig
 from tapewise.service.data.exchange_setup import ExchangeSetup
 from tapewise.service.data.feed import Feed
 from tapewise.service.doctor.findings import CheckStatus, Finding, from_message
+from tapewise.service.risk.limits import RiskLimits
 
 
 @dataclass
@@ -24,6 +25,10 @@ class Subject:
     margins: dict[str, MarginSetting] = field(default_factory=dict)
     prices: dict[int, float] = field(default_factory=dict)  # by symbol id
     largest_positions: dict[int, float] = field(default_factory=dict)  # that a bundle may ask for
+    own_limits: dict[int, RiskLimits] = field(default_factory=dict)  # of each symbol's strategy
+
+    def limits_on(self, market: Listing) -> list[RiskLimits]:
+        return list(filter(None, (self.config.limits, self.own_limits.get(market.instrument.symbol_id))))
 
     @property
     def config(self) -> RunConfig:

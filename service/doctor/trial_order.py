@@ -71,7 +71,7 @@ async def _smallest_bid(gateway: Gateway, market: Listing) -> OrderRecord:
 
 
 def _limit_passed(run: Subject, market: Listing, order: OrderRecord) -> str | None:
-    if limits := run.config.limits:
+    for limits in run.limits_on(market):
         if order.qty > position_limit(limits, market.instrument):
             return "max_position"
         for name in ("max_order_notional", "max_notional"):

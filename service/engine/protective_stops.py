@@ -38,6 +38,7 @@ class ProtectiveStops:
     ) -> None:
         """`rules_of` gives None for a symbol that trades no more."""
         self.last_order_id = 0
+        self.awaits_strategies = False  # one may state a nearer stop than the account's
         self.sent: Topic[Request] = Topic()
         self._portfolio, self._risk, self._is_spot = portfolio, risk, is_spot
         self._rules_of, self._send = rules_of, send
@@ -54,6 +55,12 @@ class ProtectiveStops:
     def keep_for(self, symbol_ids: Iterable[int], trained_pct: float | None = None) -> None:
         """The limit outranks what a policy was trained with."""
         for symbol_id in symbol_ids:
+            if (
+                self.awaits_strategies
+                and symbol_id in self._stops
+                and not self._portfolio.strategy_in(symbol_id)
+            ):
+                continue  # the stop that an earlier run left stays where it is
             if (pct := self._risk.stop_loss_pct(symbol_id) or trained_pct) or symbol_id in self._stops:
                 self._pcts[symbol_id], self._stop_of(symbol_id).is_due = pct, True
         self._note_due()

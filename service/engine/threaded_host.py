@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
+from typing import Any
 
 import numpy as np
 
@@ -51,7 +52,8 @@ class ThreadedStrategyHost(StrategyHost):
         reserves_ids: bool = False,
     ) -> None:
         on_loop = (_ReservingRouter if reserves_ids else _RouterOnLoop)(self, router, broker, max_lag_s)
-        super().__init__(strategy, instruments, on_loop, wallet, on_decision)
+        super().__init__(strategy, instruments, on_loop, wallet, self._tell_of_decision)
+        self._on_decision = on_decision
         self.has_lost_events = self.is_dismissed = False
         self._posted_at = 0.0  # of the job in hand
         self._caught_up = asyncio.Event()
@@ -141,6 +143,10 @@ class ThreadedStrategyHost(StrategyHost):
         self._ask(errand)
         if error := outcome.get():
             raise error
+
+    def _tell_of_decision(self, *decision: Any) -> None:
+        if not self.is_dismissed:  # else it would pass for its successor's
+            self._on_decision(*decision)
 
     def _work(self) -> None:
         while (job := self._jobs.get()) and not self.is_dismissed:

@@ -42,7 +42,8 @@ def _challenger_figures(champion: ManagedStrategy, challenger: Challenger) -> di
         "policy": challenger.copy.maker.label,
         "challenges": champion.name,
         "is_former_champion": challenger.is_former_champion,
-        "comparison": challenger.comparison() | {"champion": rival},
+        "comparison": challenger.comparison()
+        | {"champion": rival, "has_stopped": champion.contest.champion.is_stopped},
     }
 
 

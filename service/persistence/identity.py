@@ -119,12 +119,14 @@ def _forget_changed(state: dict[str, Any], changes: Collection[str]) -> bool:
     """A pause and a restriction stay. Return whether any strategy starts afresh."""
     afresh = 0
     for name, saved in state["strategies"].items():
-        is_other = "symbols" in changes or any(
-            _key_of(name, k) in changes for k in (*_STRATEGY_KEYS, _SYMBOLS_KEY)
-        )
+        # Another strategy's symbols say nothing of what this one is to trade, but they move its ids.
+        keys = (*_STRATEGY_KEYS, _SYMBOLS_KEY, "symbols")
+        is_other = any(_key_of(name, key) in changes for key in keys)
         if is_other:
             saved |= {"name": name, "maker": None}
-        if is_other or _key_of(name, _BUILDER_KEY) in changes:
+        if is_other or "symbols" in changes or _key_of(name, _BUILDER_KEY) in changes:
+            if saved["contest"] and saved["contest"]["challengers"]:
+                _log.warning(f"{name} starts afresh, and so loses the challengers that commands gave it")
             saved |= {"state": {"packed": np.empty(0, np.uint8), "is_exact": False}, "contest": None}
             afresh += 1
     if afresh and afresh == len(state["strategies"]):

@@ -1,5 +1,6 @@
 """The journal on disk: one SQLite file with one writer. A save is atomic, and durable once it returns."""
 
+import json
 import sqlite3
 from collections.abc import Callable, Container
 from contextlib import ExitStack, closing, suppress
@@ -10,7 +11,15 @@ from tapewise.service.persistence.codec import DamagedState, unpack
 from tapewise.service.persistence.lifecycle import WORKING
 from tapewise.service.persistence.migrations import migrate
 from tapewise.service.persistence.records import Checkpoint, OrderRecord, RunRecord, Sample
-from tapewise.service.persistence.schema import APPLICATION_ID, FORMAT_1, FORMAT_VERSION, TABLES, Row, insert
+from tapewise.service.persistence.schema import (
+    APPLICATION_ID,
+    FORMAT_1,
+    FORMAT_VERSION,
+    TABLES,
+    Row,
+    insert,
+    misfit_in,
+)
 from tapewise.service.system.locks import try_lock
 from tapewise.venue.errors import InputError, RunError
 from tapewise.venue.files import write_whole
@@ -147,6 +156,7 @@ class Journal:
             original.backup(self._db)
             migrate(self._db, version)
         self._db.execute("BEGIN")
+        self._check_types(*TABLES)
 
     def _open_to_write(self, path: Path, opened: ExitStack) -> None:
         _lock(path.parent, opened)
@@ -161,6 +171,7 @@ class Journal:
         self._db.execute("PRAGMA synchronous = FULL")
         self._db.execute("PRAGMA fullfsync = ON")  # on macOS, a plain fsync stops at the drive's cache
         migrate(self._db, version)
+        self._check_types(*TABLES)
         self._set_failure("")
 
     def _connect(self, path: Path, mode: str, opened: ExitStack) -> int:
@@ -185,14 +196,28 @@ class Journal:
         [(verdict,)] = self.query("PRAGMA quick_check(1)")
         if verdict != "ok":
             raise self.damage(verdict.splitlines()[-1])
+        self._check_types(Checkpoint, RunRecord)
         # SQLite cannot check the last page of a long value.
         checkpoints = self.select(Checkpoint)
         texts = [each.summary for each in checkpoints]
         texts += [text for run in self.select(RunRecord) for text in (run.identity, run.profile)]
         if any("\0" in text for text in texts):
             raise self.damage("a page of it is zeroed")
+        if not all(map(_is_json_object, texts)):
+            raise self.damage("its description of the run cannot be read")
         for checkpoint in filter(lambda each: each.state, checkpoints):
             unpack(checkpoint.state)
+
+    def _check_types(self, *kinds: type) -> None:
+        if table := misfit_in(self._db, kinds):
+            raise self.damage(f"its table {table} holds a value of the wrong type")
+
+
+def _is_json_object(text: str) -> bool:
+    try:
+        return isinstance(json.loads(text), dict)
+    except ValueError:
+        return False
 
 
 def _new_database() -> sqlite3.Connection:

@@ -7,6 +7,9 @@ from enum import StrEnum, auto
 from tapewise.service.persistence.lifecycle import WORKING, State, Step
 from tapewise.venue.messages import OrderType, Reason, Request, can_rest, is_stop
 
+_TEXTS = "market", "entry_id", "currency", "client_id", "venue_id", "child_id", "label"
+_LARGEST = 2**63
+
 
 @dataclass
 class OrderRecord:
@@ -188,3 +191,18 @@ class OrderStatusReport:
     qty: int = 0
     is_of_stop: bool = False  # then the price is its trigger
     child_id: str | None = None  # of the order that a stop has triggered
+
+
+def check_news(news: Execution | OrderStatusReport) -> None:
+    """Before any of it is booked, so that nonsense from a venue cannot leave the account half changed."""
+    for name, value in vars(news).items():
+        if name in _TEXTS:
+            is_sound = value is None or (isinstance(value, str) and value.isprintable())
+        else:
+            is_sound = (
+                value is None
+                or name in ("kind", "step")
+                or (isinstance(value, int | float) and abs(value) < _LARGEST)
+            )
+        if not is_sound or (name in ("price", "qty", "filled") and value < 0):
+            raise ValueError(f"the venue sent an impossible {name}")

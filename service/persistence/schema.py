@@ -2,8 +2,10 @@
 
 import json
 import sqlite3
+from collections.abc import Iterable
 from dataclasses import fields
-from typing import TypeAlias
+from types import NoneType, UnionType
+from typing import TypeAlias, get_args
 
 from tapewise.service.persistence.records import (
     Account,
@@ -103,3 +105,25 @@ _INSERTS = {
 def insert(db: sqlite3.Connection, row: Row) -> None:
     values = [json.dumps(value) if isinstance(value, dict) else value for value in vars(row).values()]
     db.execute(_INSERTS[type(row)], values)
+
+
+def misfit_in(db: sqlite3.Connection, kinds: Iterable[type]) -> str | None:
+    """The first of these tables with a value of the wrong type, which SQLite lets any client write."""
+    for kind in kinds:
+        wrong = " OR ".join(f"typeof({own.name}) NOT IN ({_stored_as(own.type)})" for own in fields(kind))
+        if db.execute(f"SELECT 1 FROM {TABLES[kind]} WHERE {wrong} LIMIT 1").fetchone():
+            return TABLES[kind]
+    return None
+
+
+def _stored_as(annotation: object) -> str:
+    """SQLite stores a NaN as null."""
+    names: dict[object, str] = {
+        int: "integer",
+        bool: "integer",
+        float: "real null",
+        bytes: "blob",
+        NoneType: "null",
+    }
+    kinds = get_args(annotation) if isinstance(annotation, UnionType) else [annotation]
+    return ", ".join(f"'{name}'" for kind in kinds for name in names.get(kind, "text").split())

@@ -13,6 +13,7 @@ from tapewise.service.persistence.codec import pack, unpack
 from tapewise.strategies.formulas.memory import columns_without_formulas
 from tapewise.strategies.host import StrategyHost
 from tapewise.venue.compiler.columns import load_columns
+from tapewise.venue.errors import RunError
 from tapewise.venue.messages import Request
 
 _log = structlog.get_logger()
@@ -71,13 +72,18 @@ class StrategyState:
 
 
 async def resume_engine(
-    engine: Engine, state: Mapping[str, Any], strategies: Sequence[tuple[StrategyState, Mapping[str, Any]]]
+    engine: Engine,
+    state: Mapping[str, Any],
+    strategies: Sequence[tuple[StrategyState, Mapping[str, Any]]],
+    patience_s: float | None,
 ) -> None:
     """`on_start` runs first, to set a strategy up. On paper, the checkpoint replaces what that sent."""
     with blaming_strategy():
         engine.start()
     for host in engine.hosts if state["paper"] else ():
-        await host.catch_up(None)
+        await host.catch_up(patience_s)
+        if host.is_behind and patience_s:
+            host.give_up(RunError(f"the strategy took over {patience_s:g} s to start"))
     engine.restore(state)
     for own, saved in strategies:
         own.restore(saved, engine, has_account=bool(state["paper"]))

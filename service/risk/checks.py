@@ -26,9 +26,8 @@ from tapewise.venue.messages import (
     is_final,
     is_stop_loss,
 )
-from tapewise.venue.units import DAY_NS, NEVER_NS, SECOND_NS
+from tapewise.venue.units import DAY_NS, MINUTE_NS, NEVER_NS, SECOND_NS
 
-MINUTE_NS = 60 * SECOND_NS
 _LIQUIDATION, _CANCEL_REJECTED = Status.LIQUIDATION.value, Status.CANCEL_REJECTED.value
 _FILL = Status.FILL.value
 _RUNNING, _HALTED = RiskState.RUNNING.value, RiskState.HALTED.value

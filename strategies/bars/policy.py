@@ -16,6 +16,7 @@ from tapewise.strategies.bars.portfolio import BarAccount, observe, plan_trades
 from tapewise.strategies.bars.settings import BarSettings, Costs, bad_actions, read_actions
 from tapewise.strategies.engine.state import Trader
 from tapewise.strategies.feature_names import Feature
+from tapewise.strategies.models import check_model
 from tapewise.strategies.policy import Model
 from tapewise.strategies.strategy import Strategy
 from tapewise.strategies.views import OrderEvent, SymbolContext, Trade
@@ -49,8 +50,7 @@ class BarPolicy(Strategy):
         deterministic: bool = True,
     ) -> None:
         super().__init__(sorted(names))
-        if not callable(getattr(model, "predict", None)):
-            raise InputError(f"a model needs a predict(observation) method; {type(model).__name__} has none")
+        check_model(model)
         self.model, self.deterministic = model, deterministic
         self._settings, self._names = settings, [names[i] for i in self.symbols]
         self._places = {symbol_id: place for place, symbol_id in enumerate(self.symbols)}

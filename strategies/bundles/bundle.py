@@ -45,6 +45,8 @@ class Bundle:
         self._turns = len(settings.symbols) if settings.is_shared else 1  # of the network, in one decision
         self._shape = (self._turns * len(arrays["inputs"]) + ACCOUNT_WIDTH * settings.is_shared,)
         self._action_width, self._keys = self._turns * outputs, [*map(str, self.symbol_ids), ACCOUNT_KEY]
+        if manifest.first_prices.keys() != set(self.symbol_ids):
+            raise InputError("the bundle is damaged: it lacks the first price of one of its symbols")
         if self._action_width != manifest.outputs_a_symbol * len(self.symbol_ids):
             raise InputError(f"the bundle has {outputs} outputs for {len(self.symbol_ids)} symbols")
         self._forward, self._program, state_size = load_network(manifest, arrays)
@@ -217,13 +219,6 @@ def check_actions(bundle: Bundle, name: str) -> None:
 
 def manifest_of(bundle: Bundle) -> Manifest:
     return bundle._manifest
-
-
-def is_same_model(one: Bundle, other: Bundle) -> bool:
-    """The arrays include the recorded outputs, so they differ if the activations do."""
-    return one._arrays.keys() == other._arrays.keys() and all(
-        array.tobytes() == other._arrays[name].tobytes() for name, array in one._arrays.items()
-    )
 
 
 @contextmanager

@@ -39,7 +39,7 @@ def load_arrays(path: Path, kind: str, newest_format: int) -> tuple[dict[str, An
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118  (not a dict)
         header = json.loads(text)
         version, checksum = int(header["format"]), arrays.pop(_CHECKSUM)
-    except (safetensors.SafetensorError, KeyError, TypeError, ValueError, RecursionError):
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError, OverflowError, RecursionError):
         raise InputError(f"{path} is not a tapewise {kind}, or it is cut short or damaged") from None
     if version > newest_format:
         raise InputError(

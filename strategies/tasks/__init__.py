@@ -1,1 +1,1 @@
-"""What a policy can be asked to do: take a position, quote both sides, or work a parent order."""
+"""What a policy is for: to take a position, quote, work a parent order, or weight a portfolio."""

@@ -103,8 +103,10 @@ def test_a_program_prints_what_the_page_says(program, output, tmp_path, monkeypa
 
 
 def test_the_readmes_commands(shell, capsys):
+    first, *rest = "".join(blocks(page("README.md"), "sh")).splitlines()
+    shell.run(first)
     Path("features.toml").write_text(*blocks(page("README.md"), "toml"))
-    shell.run("".join(blocks(page("README.md"), "sh")))
+    shell.run("\n".join(rest))
     assert re.search(r"verdict +edge.*Gate passed.*fills digest", capsys.readouterr().out, re.DOTALL)
 
 

@@ -150,7 +150,7 @@ def formulas(folder):
 
 
 def journals(folder):
-    """A checkpoint has a checksum, so an edit in it must be refused. A row has none, so anything may be in it."""
+    """A checkpoint has a checksum, but a row has none, so anything may be in it."""
     tw.synthesize(trades=300, seed=1).save(folder / "tape")
     entries = [
         {"name": "a", "strategy": "market-maker"},
@@ -182,7 +182,7 @@ def journals(folder):
 
 
 def messages(folder):
-    """The venues' own, edited. One that cannot be read may be dropped, but must spoil no row and no account."""
+    """The venues' own, edited. One that makes no sense may be dropped, but must spoil no row or account."""
     venues = {
         "binance-usdm": ("binanceusdm", lambda message, heard: binance.relay(message, heard, {})),
         "binance-spot": (
@@ -255,7 +255,11 @@ def _to_the_ledger(heard):
             journal, Account("venue", "USDT", 1_000.0), markets, lambda report: None, lambda why: None
         )
         for news in heard.news:
-            (ledger.book if isinstance(news, Execution) else ledger.hear)(news)
+            try:
+                (ledger.book if isinstance(news, Execution) else ledger.hear)(news)
+            except ValueError as error:
+                if "the venue sent an impossible" not in str(error):
+                    raise
         assert math.isfinite(ledger.wallet), heard.news
         assert journal.save(ledger.account), heard.news
 

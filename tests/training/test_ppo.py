@@ -12,7 +12,7 @@ from tapewise.rl_env import FloxTradingEnv, FloxVectorEnv, StockVectorEnv
 from tapewise.training.learning.collecting import Trajectories
 from tapewise.training.learning.network import Adam
 from tapewise.training.learning.ppo import Ppo, advantages_of
-from tapewise.training.learning.recipe import Lessons
+from tapewise.training.learning.recipe import BaseRecipe
 from tapewise.training.learning.scales import Scales
 
 from support.markets import stack
@@ -38,7 +38,7 @@ def on_bars(count=300):
 
 
 def learner_for(env, history=1, threads=1, **settings):
-    recipe = Lessons(history=history, threads=threads, set={"n_envs": env.num_envs} | settings)
+    recipe = BaseRecipe(history=history, threads=threads, set={"n_envs": env.num_envs} | settings)
     return Ppo(env, Scales.surveyed(env, 0), recipe, 10**6)
 
 

@@ -72,3 +72,10 @@ def test_an_unrealised_gain_pays_for_no_other_order(mode, story):
     order = desk.buy(20, 90, symbol=2)
     desk.wait()
     assert desk.story(order) == [story]
+
+
+def test_a_mark_that_is_set_by_hand_liquidates_it_too():
+    desk = isolated(1e6)
+    desk.open_position(0.4, 50_000)
+    assert desk.stack.liquidation().on_mark(1, 45_180.8)["liquidations_count"] == 0
+    assert desk.stack.liquidation().on_mark(1, 45_180.7)["liquidations_count"] == 1

@@ -56,9 +56,9 @@ def look_up(
     symbol, view = episode.trader.symbols[index], episode.views[index]
     if not is_book_row(event):
         if view.shown != view.update and is_silent(symbol.data, event.ts_ns):
-            _show(venue, episode, history, index)
+            _load_book(venue, episode, history, index)
         if len(episode.stops) and _triggers(episode.stops[index], event):
-            _show(venue, episode, history, index)
+            _load_book(venue, episode, history, index)
             view.has_taken = True
         return event
     may_have_filled = episode.is_mid_update  # which can leave the account to be liquidated at this update
@@ -86,7 +86,7 @@ def look_up(
         last = following
     view.update, episode.cursor = last, history.updates[last].stop
     if not is_plain or view.has_taken or last >= view.next_change or not _has_room(symbol, history, last):
-        _show(venue, episode, history, index)
+        _load_book(venue, episode, history, index)
     return _stand_in(event_at(events, episode.cursor - 1), 0)
 
 
@@ -98,16 +98,16 @@ def skip_run(venue: Venue, episode: Episode, events: Events, history: BookHistor
     if history.updates[view.update].stop > episode.start:
         view.update = updates_before(history, episode.start)
     episode.cursor = history.updates[view.update].stop
-    _show(venue, episode, history, index)
+    _load_book(venue, episode, history, index)
     return _stand_in(event_at(events, episode.cursor - 1), 0)
 
 
 @kernel
-def show_books(venue: Venue, episode: Episode, books: Books, has_new_orders: bool) -> None:
+def load_books(venue: Venue, episode: Episode, books: Books, has_new_orders: bool) -> None:
     """For a decision, and again for its orders."""
     for index in range(len(books)):
         if has_new_orders or episode.views[index].shown != episode.views[index].update:
-            _show(venue, episode, books[index], index)
+            _load_book(venue, episode, books[index], index)
 
 
 @kernel
@@ -156,7 +156,7 @@ def _has_room(symbol: SymbolState, history: BookHistory, update: int) -> bool:
 
 
 @called_kernel
-def _show(venue: Venue, episode: Episode, history: BookHistory, index: int) -> None:
+def _load_book(venue: Venue, episode: Episode, history: BookHistory, index: int) -> None:
     symbol, view = episode.trader.symbols[index], episode.views[index]
     market, ends = venue.markets[market_index(venue, symbol.symbol_id)], history.updates[view.update]
     view.has_taken = in_transit(venue.inbound) > 0
@@ -220,7 +220,7 @@ def _fill(
     public, own = ladder_of(symbol.data.book, side), ladder_of(market.data.book, side)
     price, last_price = history.changes[change].price, history.changes[worst].price
     last_rank, is_covered, met = history.prices[last_price].rank, False, 0
-    wanted, limit = _reach(episode, symbol, side)
+    wanted, limit = _takeable(episode, symbol, side)
     if taken and episode.taken[taken - 1].rank == last_rank:  # then any other may be the last with a size
         wanted, limit = _ANY_SIZE, _ANY_RANK
     while True:
@@ -246,7 +246,7 @@ def _fill(
 
 
 @kernel
-def _reach(episode: Episode, symbol: SymbolState, side: int) -> tuple[int, int]:
+def _takeable(episode: Episode, symbol: SymbolState, side: int) -> tuple[int, int]:
     """How much our orders could take from this side, and down to what rank."""
     wanted, limit = 0, -_ANY_RANK
     for index in range(symbol.order_count):

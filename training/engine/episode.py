@@ -49,7 +49,7 @@ class Episode(Record):
     value: float  # after the last step: equity at mark, or with ideal fills the total PnL
     realized_pnl: float  # with ideal fills
     ts_ns: int
-    last_desk: int  # the symbol of the last trade or decision
+    last_symbol_index: int  # the symbol of the last trade or decision
     row: int  # of the formulas' table, for the next decision
     cold_rows: int
     has_reward: bool  # a formula for it

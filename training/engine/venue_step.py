@@ -4,7 +4,7 @@ from tapewise.strategies.engine.parent import draw_parent
 from tapewise.strategies.engine.state import symbol_index
 from tapewise.strategies.engine.stop_loss import due_ns, note_report
 from tapewise.strategies.engine.trader import begin_decision, on_action, on_own_event, on_report
-from tapewise.training.engine.book_view import look_up, show_books
+from tapewise.training.engine.book_view import load_books, look_up
 from tapewise.training.engine.episode import Episode, StepResult, close_step, is_truncated
 from tapewise.training.engine.formula_rows import step_reward, take_last_row, take_row
 from tapewise.training.engine.protecting import keep_stop
@@ -43,7 +43,7 @@ def open_step(
                 keep_stop(venue, episode, symbol_index(trader, request.symbol_id))
             send(venue, request)
         if shared is not None and trader.outbox_count:
-            show_books(venue, episode, shared.books, True)
+            load_books(venue, episode, shared.books, True)
         return
     if episode.start:
         warm_trader(episode, events, venue, shared)
@@ -87,13 +87,13 @@ def run_to_decision(
                 episode.traded += notional(report.price, report.qty)
         episode.ts_ns = event.ts_ns
         if event.kind == Kind.TRADE:
-            episode.last_desk = index
+            episode.last_symbol_index = index
             if len(episode.stops) and due_ns(episode.stops[index]) <= event.ts_ns:
                 keep_stop(venue, episode, index)
                 if shared is not None:
-                    show_books(venue, episode, shared.books, True)
+                    load_books(venue, episode, shared.books, True)
         if on_own_event(trader, trader.symbols[index], event) and take_row(episode, rows):
-            episode.last_desk = index
+            episode.last_symbol_index = index
             break
     else:
         if episode.has_more and not venue.account.liquidations:
@@ -101,7 +101,7 @@ def run_to_decision(
         take_last_row(episode, rows)
         is_decision = False
     if shared is not None:
-        show_books(venue, episode, shared.books, False)
+        load_books(venue, episode, shared.books, False)
     if is_decision:
         begin_decision(trader, episode.ts_ns)
     return True
@@ -110,7 +110,7 @@ def run_to_decision(
 @kernel
 def finish_step(venue: Venue, episode: Episode) -> StepResult:
     trader, account = episode.trader, venue.account
-    market = venue.markets[market_index(venue, trader.symbols[episode.last_desk].symbol_id)]
+    market = venue.markets[market_index(venue, trader.symbols[episode.last_symbol_index].symbol_id)]
     unrealized = total_unrealized_pnl(venue)
     change = close_step(episode, account.wallet + unrealized)
     noise = 0.0

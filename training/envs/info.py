@@ -17,13 +17,13 @@ from tapewise.venue.messages import REASON_NAMES
 Info = dict[str, Any]
 
 _KINDS = list(StepResult.__annotations__.values())
-FIGURES_STRUCT = struct.Struct("<" + "".join({float: "d", int: "q", bool: "?7x"}[kind] for kind in _KINDS))
+RESULT_STRUCT = struct.Struct("<" + "".join({float: "d", int: "q", bool: "?7x"}[kind] for kind in _KINDS))
 RESULT_ROW = np.dtype(
     {
         "names": StepResult._fields,
         "formats": _KINDS,
-        "offsets": range(0, FIGURES_STRUCT.size, WORD_BYTES),
-        "itemsize": FIGURES_STRUCT.size,
+        "offsets": range(0, RESULT_STRUCT.size, WORD_BYTES),
+        "itemsize": RESULT_STRUCT.size,
     }
 )
 IDEAL_KEYS = ("ts_ns", "price", "position", "realized_pnl", "unrealized_pnl", "step")

@@ -22,8 +22,8 @@ from tapewise.training.engine.calls import step_ideal, step_one
 from tapewise.training.engine.episode import Episode
 from tapewise.training.envs.builder_feed import BuilderFeed
 from tapewise.training.envs.info import (
-    FIGURES_STRUCT,
     IDEAL_KEYS,
+    RESULT_STRUCT,
     Info,
     custom_reward,
     info_of,
@@ -36,7 +36,7 @@ from tapewise.venue.simulator import Simulator
 from tapewise.venue.stack import VenueStack
 from tapewise.venue.units import SCALE
 
-_unpack = FIGURES_STRUCT.unpack
+_unpack = RESULT_STRUCT.unpack
 
 
 class FloxTradingEnv(EnvSetup, gymnasium.Env[Any, Any]):

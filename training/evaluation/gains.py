@@ -58,16 +58,19 @@ class Gains:
                 np.where(price > 0, after["price"] - price, 0.0),
             )
             # An order fills early in its step, so the position at the step's end is the one that it held.
-            worth, stake = after["held"] * price, np.where(before["equity"] > 0, before["equity"], opening)
-            exposure += [part.sum(axis=0) for part in (after["held"], worth, worth / stake[:, None])]
+            worth, base_equity = (
+                after["held"] * price,
+                np.where(before["equity"] > 0, before["equity"], opening),
+            )
+            exposure += [part.sum(axis=0) for part in (after["held"], worth, worth / base_equity[:, None])]
             counts = done + np.cumsum(took_ns > 0)
             starts, _ = stretches(places := np.maximum(counts - 1, 0) // stride)
             columns = gains, np.abs(worth).sum(axis=1), moves, moves / np.where(price > 0, price, 1.0)
             sums[at := places[starts]] += np.add.reduceat(np.column_stack(columns), starts)
-            equity[at] = np.where(equity[at], equity[at], stake[starts])
+            equity[at] = np.where(equity[at], equity[at], base_equity[starts])
             in_money, relative = (
                 in_money.plus(Moments.of(gains)),
-                relative.plus(Moments.of(gains * opening / stake)),
+                relative.plus(Moments.of(gains * opening / base_equity)),
             )
             done, span_ns = counts[-1], span_ns + int(took_ns.sum())
         equity, (moves, returns) = np.where(equity, equity, opening), np.hsplit(sums[:, 2:], 2)

@@ -1,1 +1,1 @@
-"""Training with Stable-Baselines3, and turning a trained model into a bundle."""
+"""Learners, and turning a trained model into a bundle."""

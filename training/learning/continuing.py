@@ -16,15 +16,16 @@ from tapewise.training.learning.hyperparameters import (
     names_for,
     refuse_for_discrete_actions,
 )
-from tapewise.training.learning.recipe import Lessons, Recipe
+from tapewise.training.learning.recipe import BaseRecipe, Recipe
 from tapewise.training.learning.task_options import REJECT_PENALTY_SHARE, options_for
 from tapewise.venue.errors import InputError
+from tapewise.venue.stack import VenueStack
 from tapewise.venue.units import SCALE, duration_ns
 
 _OF_THE_DATA = ("episode_steps",)  # what suited other data may be refused on this
 
 
-def recipe_from(bundle: Bundle, asked: Lessons) -> Lessons:
+def recipe_from(bundle: Bundle, asked: BaseRecipe) -> BaseRecipe:
     """`asked`, with the bundle's network. Hyperparameters that it leaves out are the bundle's too."""
     if asked.learner != "native":
         raise InputError("--from needs the native learner, and so ppo")
@@ -61,7 +62,7 @@ def _with_task_of(bundle: Bundle, asked: Recipe) -> Recipe:
     return recipe
 
 
-def options_from(bundle: Bundle, recipe: Recipe, tape: Tape) -> dict[str, Any]:
+def options_from(bundle: Bundle, recipe: Recipe, tape: Tape, stack: VenueStack) -> dict[str, Any]:
     """For the envs. The size of its positions and its reward may change."""
     if recipe.symbols and recipe.symbol_ids(tape) != bundle.symbol_ids:
         raise InputError("--symbol cannot change with --from: leave it out, or train afresh")
@@ -72,7 +73,10 @@ def options_from(bundle: Bundle, recipe: Recipe, tape: Tape) -> dict[str, Any]:
             raise InputError(
                 "--position-value cannot change a portfolio with --from: leave it out, or train afresh"
             )
-        return options | {"reward": recipe.reward or bundle._manifest.settings.reward}
+        return options | {
+            "reward": recipe.reward or bundle._manifest.settings.reward,
+            "reject_penalty": REJECT_PENALTY_SHARE * recipe.value_a_symbol(stack, len(prices)),
+        }
     if value := recipe.position_value:
         lots = options["lot_size"]
         sizes = {i: quantity_worth(value, price, lots[i]) for i, price in prices.items() if price}

@@ -19,7 +19,7 @@ from tapewise.training.learning.hyperparameters import Hyperparameters
 from tapewise.training.learning.layers import bundle_of, program_of, read_layers, written_layers
 from tapewise.training.learning.loss import Experience, Policy, Weights, write_log_chances, write_slopes
 from tapewise.training.learning.network import Adam, Mlp, Singles
-from tapewise.training.learning.recipe import Lessons
+from tapewise.training.learning.recipe import BaseRecipe
 from tapewise.training.learning.scales import Scales, TrainingEnv
 from tapewise.venue.errors import InputError
 
@@ -29,7 +29,12 @@ _MOST_BYTES = 4 << 30
 
 class Ppo:
     def __init__(
-        self, env: TrainingEnv, scales: Scales, recipe: Lessons, total_steps: int, start: Bundle | None = None
+        self,
+        env: TrainingEnv,
+        scales: Scales,
+        recipe: BaseRecipe,
+        total_steps: int,
+        start: Bundle | None = None,
     ) -> None:
         self.steps, self.settings, self._total_steps = 0, recipe.hyperparameters, total_steps
         self._scales, self._history, self._threads = scales, recipe.history, recipe.threads

@@ -33,7 +33,7 @@ _USUAL_OFFSET_TICKS = 5
 _IF_GIVEN = Field(exclude_if=lambda own: own is None)
 
 
-class Lessons(Settings):
+class BaseRecipe(Settings):
     """What training on a tape and on bars have in common."""
 
     is_always_discrete: ClassVar[bool] = False
@@ -93,7 +93,7 @@ class Lessons(Settings):
         return self.steps or _DEFAULT_STEPS[self.algorithm]
 
 
-class Recipe(Lessons):
+class Recipe(BaseRecipe):
     """docs/commands.md explains each key."""
 
     symbols: tuple[str, ...] = ()  # names or ids; by default, all that trade and are not watched
@@ -193,9 +193,12 @@ class Recipe(Lessons):
         others = [i for i in traded if plain_name(tape.symbols[i].name) not in watched]
         return sorted({known[plain_name(name)] for name in self.symbols}) or others or traded
 
+    def value_a_symbol(self, stack: VenueStack, symbols: int) -> float:
+        return self.position_value or _SHARE_OF_EQUITY * stack.account().equity() / symbols
+
     def env_options(self, tape: Tape, symbol_ids: list[int], stack: VenueStack) -> dict[str, Any]:
         """Only `tape` is looked at, so pass the training slice."""
-        value = self.position_value or _SHARE_OF_EQUITY * stack.account().equity() / len(symbol_ids)
+        value = self.value_a_symbol(stack, len(symbol_ids))
         has_book = tape._survey.has(Kind.LEVEL, *symbol_ids)
         options: dict[str, Any] = rule_options(tape, symbol_ids, stack.profile, value) | {
             "features": self.features,

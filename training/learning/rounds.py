@@ -21,7 +21,7 @@ from tapewise.training.evaluation.tasks.position import Scoring
 from tapewise.training.evaluation.tasks.registry import BY_RETURN
 from tapewise.training.learning.checkpoints import Checkpoint, digest_of
 from tapewise.training.learning.ppo import Ppo
-from tapewise.training.learning.recipe import Lessons
+from tapewise.training.learning.recipe import BaseRecipe
 from tapewise.training.learning.scales import REWARD_SCALE_FACT, Scales, TrainingEnv
 from tapewise.training.learning.task_fields import TASK_FIELDS
 from tapewise.training.learning.tensorboard import curves_in
@@ -63,7 +63,7 @@ class Data(NamedTuple):
 
 
 class Job(NamedTuple):
-    recipe: Lessons
+    recipe: BaseRecipe
     stack: VenueStack
     checkpoint: Path | None = None  # it goes on from there, if the file exists
     progress: Progress = no_progress
@@ -168,13 +168,15 @@ def _new_learner(env: TrainingEnv, scales: Scales, job: Job, total_steps: int) -
     return Sb3Learner(env, scales, job.recipe, total_steps)
 
 
-def _round_goals(recipe: Lessons) -> list[int]:
+def _round_goals(recipe: BaseRecipe) -> list[int]:
     """The step count at the end of each round, in whole updates."""
     updates = math.ceil(recipe.total_steps / recipe.hyperparameters.steps_an_update)
     return _goals(recipe, 0, updates, max(_MIN_ROUNDS, recipe.total_steps // _MAX_ROUND_STEPS))
 
 
-def _legs(data: Data, recipe: Lessons, goals: list[int], index: int) -> list[tuple[int, Callable[[], None]]]:
+def _legs(
+    data: Data, recipe: BaseRecipe, goals: list[int], index: int
+) -> list[tuple[int, Callable[[], None]]]:
     """A round goes through enough windows for the run to meet them all, if it has the steps for that."""
     settings, start = recipe.hyperparameters, goals[index - 1] if index else 0
     most = max(goals[-1] // len(goals) // settings.n_envs // _MIN_STEPS_A_WINDOW, 1)
@@ -183,6 +185,6 @@ def _legs(data: Data, recipe: Lessons, goals: list[int], index: int) -> list[tup
     return [(end, data.windows[(index * count + leg) % len(data.windows)]) for leg, end in enumerate(ends)]
 
 
-def _goals(recipe: Lessons, start: int, updates: int, parts: int) -> list[int]:
+def _goals(recipe: BaseRecipe, start: int, updates: int, parts: int) -> list[int]:
     size, parts = recipe.hyperparameters.steps_an_update, min(parts, updates)
     return [start + size * (updates * (part + 1) // parts) for part in range(parts)]

@@ -12,7 +12,7 @@ from tapewise.strategies.bundles.storage import Arrays
 from tapewise.training.envs.vector import FloxVectorEnv
 from tapewise.training.learning.bundling import make_bundle, with_weights
 from tapewise.training.learning.hyperparameters import names_for
-from tapewise.training.learning.recipe import Lessons
+from tapewise.training.learning.recipe import BaseRecipe
 from tapewise.training.learning.scales import Scales
 from tapewise.training.stocks.vector import StockVectorEnv
 from tapewise.training.wrappers import zeros_of
@@ -46,7 +46,7 @@ def _one_thread() -> Iterator[None]:
 class Sb3Learner:
     @_one_thread()
     def __init__(
-        self, env: FloxVectorEnv | StockVectorEnv, scales: Scales, recipe: Lessons, total_steps: int
+        self, env: FloxVectorEnv | StockVectorEnv, scales: Scales, recipe: BaseRecipe, total_steps: int
     ) -> None:
         self._scales, self._env = scales, ScaledEnv(env, scales)
         settings, algorithm = recipe.hyperparameters, recipe.algorithm

@@ -55,7 +55,9 @@ def train(
             raise InputError("--shared takes formulas or the built-in features, and no --builder")
         envs = math.ceil(envs / len(symbol_ids))
         recipe = recipe.with_settings(recipe.set | {"n_envs": envs * len(symbol_ids)})
-    options = options_from(start, recipe, past) if start else recipe.env_options(past, symbol_ids, stack)
+    options = (
+        options_from(start, recipe, past, stack) if start else recipe.env_options(past, symbol_ids, stack)
+    )
     source = partial(tape_options, symbol_ids=symbol_ids, is_keyed=is_keyed)
     if builder:
         plain = StreamedEnv.from_venue_stack(stack.copy(), **source(past), **options)

@@ -5,10 +5,10 @@ from typing import ClassVar
 from pydantic import Field
 
 from tapewise.strategies.bars.settings import Allocation
-from tapewise.training.learning.recipe import Lessons
+from tapewise.training.learning.recipe import BaseRecipe
 
 
-class BarRecipe(Lessons):
+class BarRecipe(BaseRecipe):
     """docs/stocks.md explains each key."""
 
     is_always_discrete: ClassVar[bool] = True

@@ -129,7 +129,7 @@ class StockSetup:
                 f"stock_dim is {finrl['stock_dim']}, but the env trades all {self.stock_dim} of the data"
             )
             warnings.warn(message, RuntimeWarning, stacklevel=3)
-        if np.size(finrl.get("tech_indicator_list") or ()):
+        if (listed := finrl.get("tech_indicator_list")) is not None and np.size(listed):
             warnings.warn(
                 "tech_indicator_list is not observed here. To show a policy those columns, give the file "
                 'as a tape, with features such as column("macd"): see docs/candles.md',

@@ -3,7 +3,7 @@
 from tapewise.venue.compiler import kernel, move_rows
 from tapewise.venue.engine.fees import start_day
 from tapewise.venue.engine.funding import settle_funding
-from tapewise.venue.engine.intake import take_in
+from tapewise.venue.engine.intake import handle_request
 from tapewise.venue.engine.latency import draw_due_time, drop_first, in_transit
 from tapewise.venue.engine.liquidation import check_isolated, check_liquidation
 from tapewise.venue.engine.margin import FEW_MARKETS, is_within_cushion
@@ -46,7 +46,7 @@ def advance(venue: Venue, ts_ns: int) -> None:
         due_ns, request = venue.requests[line.first]
         drop_first(line)
         _move_clock(venue, due_ns)
-        take_in(venue, request)
+        handle_request(venue, request)
     _move_clock(venue, ts_ns)
 
 

@@ -6,8 +6,8 @@ from tapewise.venue.engine.market_data import touch
 from tapewise.venue.engine.matching import (
     accepts_price,
     is_share_market_order,
+    remove_ended_orders,
     rest_or_expire,
-    sweep_orders,
     walk_book,
 )
 from tapewise.venue.engine.reports import end_order, refuse, report_request
@@ -18,13 +18,13 @@ from tapewise.venue.messages import OrderType, Reason, Request, Status, Tif, is_
 
 
 @kernel
-def take_in(venue: Venue, request: Request) -> None:
+def handle_request(venue: Venue, request: Request) -> None:
     refusal = gateway_refusal(venue, is_cancel(request))
     if refusal == Reason.NONE:
         refusal = _cancel(venue, request) if is_cancel(request) else _place(venue, request)
     if refusal != Reason.NONE:
         refuse(venue, request, refusal)
-    sweep_orders(venue)
+    remove_ended_orders(venue)
 
 
 @kernel

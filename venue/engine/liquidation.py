@@ -8,7 +8,7 @@ from tapewise.venue.engine.margin import (
     total_notional,
     total_unrealized_pnl,
 )
-from tapewise.venue.engine.matching import sweep_orders
+from tapewise.venue.engine.matching import remove_ended_orders
 from tapewise.venue.engine.position import apply_fill, notional, unrealized_pnl
 from tapewise.venue.engine.reports import end_order, publish
 from tapewise.venue.engine.state import Market, Venue
@@ -32,7 +32,7 @@ def check_isolated(venue: Venue, market: Market) -> None:
         for index in range(venue.order_count):
             if venue.orders[index].symbol_id == market.symbol_id:
                 end_order(venue, venue.orders[index], Status.CANCELED, Reason.LIQUIDATION)
-        sweep_orders(venue)
+        remove_ended_orders(venue)
         left = market.isolated_margin + unrealized_pnl(market.position, market.mark)
         account.insurance_fund += min(left, 0.0)
         account.wallet += max(left, 0.0) - market.isolated_margin

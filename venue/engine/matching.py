@@ -1,4 +1,4 @@
-"""How orders fill. An order that ends is left with nothing to fill, for `sweep_orders` to remove."""
+"""How orders fill. An order that ends is left with nothing to fill, for `remove_ended_orders` to remove."""
 
 import math
 
@@ -73,11 +73,11 @@ def match_print(venue: Venue, market: Market, event: Event, is_past_open: bool) 
             bought += take(venue, market, order, bought)
         else:
             sold += take(venue, market, order, sold)
-    sweep_orders(venue)
+    remove_ended_orders(venue)
 
 
 @kernel
-def sweep_orders(venue: Venue) -> None:
+def remove_ended_orders(venue: Venue) -> None:
     kept = 0
     for index in range(venue.order_count):
         if venue.orders[index].leaves:
@@ -155,7 +155,7 @@ def fill_crossed_exits(venue: Venue, market: Market) -> None:
         order = venue.orders[index]
         if order.symbol_id == market.symbol_id and 0 < order.crossed_ns < venue.now_ns:
             fill(venue, market, order, order.price, order.leaves, True)
-    sweep_orders(venue)
+    remove_ended_orders(venue)
 
 
 @kernel

@@ -1,7 +1,13 @@
 """Market orders for shares. They fill at a printed price, with no spread and no impact."""
 
 from tapewise.venue.compiler import called_kernel, kernel
-from tapewise.venue.engine.matching import fill, is_share_market_order, rest_or_expire, slipped, sweep_orders
+from tapewise.venue.engine.matching import (
+    fill,
+    is_share_market_order,
+    remove_ended_orders,
+    rest_or_expire,
+    slipped,
+)
 from tapewise.venue.engine.spot import covered
 from tapewise.venue.engine.state import Market, Order, Venue, market_index
 from tapewise.venue.messages import SELL
@@ -30,7 +36,7 @@ def fill_waiting_orders(venue: Venue, symbol_id: int) -> None:
             not awaits_cash or covered(venue, market, order.side, price, order.leaves, False) == order.leaves
         ):
             _fill_at_last_price(venue, market, order)
-    sweep_orders(venue)
+    remove_ended_orders(venue)
 
 
 @kernel

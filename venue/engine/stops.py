@@ -4,8 +4,8 @@ from tapewise.venue.compiler import called_kernel, kernel
 from tapewise.venue.engine.admission import value_refusal
 from tapewise.venue.engine.matching import (
     is_share_market_order,
+    remove_ended_orders,
     rest_or_expire,
-    sweep_orders,
     take,
     walk_book,
 )
@@ -51,7 +51,7 @@ def trigger_stops(venue: Venue, market: Market, event: Event) -> None:
             is_watched = is_trade if order.type == OrderType.STOP else is_mark
             if is_watched and is_reached(order.side, order.price, event.price):
                 _trigger(venue, market, order, event.price if is_trade else 0)
-    sweep_orders(venue)
+    remove_ended_orders(venue)
 
 
 @called_kernel

@@ -11,7 +11,7 @@ from tapewise.strategies.market_data import MarketData
 from tapewise.strategies.settings import PolicySettings
 from tapewise.strategies.strategy import Strategy
 from tapewise.training.evaluation.steps import Rollout
-from tapewise.training.learning.recipe import Lessons
+from tapewise.training.learning.recipe import BaseRecipe
 from tapewise.training.learning.rounds import Job
 from tapewise.training.walk_forward import Fold
 from tapewise.venue.instruments import Instrument
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class Dataset(MarketData):
-    recipe_kind: ClassVar[type[Lessons]]
+    recipe_kind: ClassVar[type[BaseRecipe]]
     overlap_words: ClassVar[tuple[str, str]]  # that it overlaps training's, and what would not
     has_a_step_a_time: ClassVar[bool] = False  # a strategy's run has one step for the prints of a moment
 
@@ -56,7 +56,7 @@ class Dataset(MarketData):
         """Where the PnL of a run on that tape of it came from."""
 
     @abstractmethod
-    def instruments_to_judge(self, venue: VenueProfile, recipe: Lessons | None = None) -> list[Instrument]:
+    def instruments_to_judge(self, venue: VenueProfile, recipe: BaseRecipe | None = None) -> list[Instrument]:
         """Those that the flags or a sweep's recipe choose, for a hand-written strategy."""
 
     def can_run(self, strategy: Strategy, listed: Collection[int]) -> bool:

@@ -18,7 +18,7 @@ from tapewise.strategies.market_data import TapeData
 from tapewise.strategies.settings import PolicySettings
 from tapewise.training.evaluation.costs import costs_on_tape
 from tapewise.training.evaluation.steps import Rollout
-from tapewise.training.learning.recipe import Lessons, Recipe
+from tapewise.training.learning.recipe import BaseRecipe, Recipe
 from tapewise.training.learning.rounds import Job
 from tapewise.training.learning.train import train
 from tapewise.training.walk_forward import Fold
@@ -79,7 +79,7 @@ class TapeDataset(TapeData, Dataset):
         costs = costs_on_tape(rollout, settings, tape)
         return {"pnl": costs["pnl"]} if tape.candle_ns else costs  # the path in a candle is made up
 
-    def instruments_to_judge(self, venue: VenueProfile, recipe: Lessons | None = None) -> list[Instrument]:
+    def instruments_to_judge(self, venue: VenueProfile, recipe: BaseRecipe | None = None) -> list[Instrument]:
         listed = self.instruments(venue)
         if isinstance(recipe, Recipe):
             chosen = recipe.symbol_ids(self.tape)

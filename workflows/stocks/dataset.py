@@ -20,7 +20,7 @@ from tapewise.strategies.settings import PolicySettings
 from tapewise.strategies.strategy import Strategy
 from tapewise.training.evaluation.costs import split_pnl
 from tapewise.training.evaluation.steps import Rollout
-from tapewise.training.learning.recipe import Lessons
+from tapewise.training.learning.recipe import BaseRecipe
 from tapewise.training.learning.rounds import Job
 from tapewise.training.stocks.recipe import BarRecipe
 from tapewise.training.stocks.rollout import env_for_bar_bundle
@@ -65,7 +65,7 @@ class BarDataset(BarData, Dataset):
     def costs(self, rollout: Rollout, settings: PolicySettings, tape: Tape) -> dict[str, Any]:
         return {"pnl": split_pnl(rollout)}
 
-    def instruments_to_judge(self, venue: VenueProfile, recipe: Lessons | None = None) -> list[Instrument]:
+    def instruments_to_judge(self, venue: VenueProfile, recipe: BaseRecipe | None = None) -> list[Instrument]:
         return instruments_of_bars(self._named)
 
     def can_run(self, strategy: Strategy, listed: Collection[int]) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 from tapewise.service.engine.loading import check_own_bundle, load_strategy
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.training.evaluation.evaluation import Evaluation
-from tapewise.training.learning.recipe import Lessons
+from tapewise.training.learning.recipe import BaseRecipe
 from tapewise.training.walk_forward import Fold
 from tapewise.venue.errors import InputError
 from tapewise.workflows.judging.contenders import Contender
@@ -18,7 +18,7 @@ from tapewise.workflows.sweep.setting import Code, Setting
 class Job(NamedTuple):
     key: str
     fold: Fold
-    recipe: Lessons
+    recipe: BaseRecipe
     strategy: Code | None  # run as it is, in place of a trained policy
 
 

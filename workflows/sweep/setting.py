@@ -12,7 +12,7 @@ from tapewise.service.engine.loading import load_builder
 from tapewise.strategies.bundles.builders import BuilderFactory
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.manifest import TrainingTape
-from tapewise.training.learning.recipe import Lessons
+from tapewise.training.learning.recipe import BaseRecipe
 from tapewise.training.learning.rounds import Job
 from tapewise.training.walk_forward import Fold
 from tapewise.venue.errors import InputError
@@ -74,7 +74,7 @@ class Setting:
             "venue": self.venue.model_dump(mode="json"),
         } | ({"builder": self.builder_digest} if self.builder else {})
 
-    def trained(self, fold: Fold, recipe: Lessons) -> tuple[Bundle, Contender]:
+    def trained(self, fold: Fold, recipe: BaseRecipe) -> tuple[Bundle, Contender]:
         """The bundle, and the same on the fold's test window."""
         builder = load_builder(self.builder.here()) if self.builder else None
         if builder and builder.digest != self.builder_digest:

@@ -20,7 +20,7 @@ from tapewise.training.evaluation.gains import Gains
 from tapewise.training.evaluation.measures import MEASURES
 from tapewise.training.evaluation.scores import aggregate
 from tapewise.training.evaluation.verdict import Case
-from tapewise.training.learning.recipe import Lessons
+from tapewise.training.learning.recipe import BaseRecipe
 from tapewise.training.walk_forward import Fold
 from tapewise.workflows.judging.judge import LIQUIDATED
 from tapewise.workflows.sweep.jobs import Job, do
@@ -35,7 +35,7 @@ _SCORES = ("return_pct", "sharpe", "sharpe_annualised", "max_drawdown_pct", "tot
 class Sweep:
     setting: Setting
     folds: Sequence[Fold]
-    recipe: Lessons
+    recipe: BaseRecipe
     seeds: Sequence[int]
     strategy: str | None = None
 

@@ -12,7 +12,7 @@ import optuna
 from optuna.trial import TrialState
 
 from tapewise.replay.source import Progress
-from tapewise.training.learning.recipe import Lessons
+from tapewise.training.learning.recipe import BaseRecipe
 from tapewise.training.walk_forward import Fold
 from tapewise.venue.errors import InputError
 from tapewise.workflows.sweep.setting import Setting
@@ -24,14 +24,14 @@ from tapewise.workflows.tuning.space import Space
 class _Job(NamedTuple):
     key: str
     fold: Fold
-    recipe: Lessons
+    recipe: BaseRecipe
 
 
 @dataclass
 class Trial:
     asked: optuna.Trial
     choices: dict[str, Any]
-    recipe: Lessons
+    recipe: BaseRecipe
     returns_pct: list[float] = field(default_factory=list)  # one for each fold that it reached
     state: str = "complete"  # or pruned, or failed
     failure: str | None = None

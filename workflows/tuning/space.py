@@ -7,7 +7,7 @@ from typing import Any
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from tapewise.training.learning.hyperparameters import OF_CONTINUOUS_ACTIONS, names_for
-from tapewise.training.learning.recipe import Lessons, Recipe
+from tapewise.training.learning.recipe import BaseRecipe, Recipe
 from tapewise.venue.formatting import exact_span
 from tapewise.venue.units import duration_ns
 
@@ -28,7 +28,7 @@ _LEAST_DECISIONS, _MOST_A_PRINT, _LEAST_AN_ORDER = 100, 4, 10
 
 
 class Space:
-    def __init__(self, recipe: Lessons, window_ns: int, trades: int, candle_ns: int = 0) -> None:
+    def __init__(self, recipe: BaseRecipe, window_ns: int, trades: int, candle_ns: int = 0) -> None:
         """The shortest window to be tested on has that length, and so many trades."""
         self._recipe, known = recipe, set(names_for(recipe.algorithm))
         if recipe.is_always_discrete:
@@ -55,7 +55,7 @@ class Space:
         self.defaults = {name: self.defaults[name] for name in self.distributions}
         self.distributions = {n: _reaching(own, self.defaults[n]) for n, own in self.distributions.items()}
 
-    def recipe_for(self, params: dict[str, Any]) -> Lessons:
+    def recipe_for(self, params: dict[str, Any]) -> BaseRecipe:
         recipe = self._recipe.with_settings(self._recipe.set | self.choices(params)["set"])
         if not isinstance(recipe, Recipe):
             return recipe

@@ -13,7 +13,7 @@ from tapewise.replay.source import Progress
 from tapewise.replay.tape import Tape
 from tapewise.strategies.bundles.bundle import Bundle
 from tapewise.strategies.bundles.manifest import TRIES_FACT
-from tapewise.training.learning.recipe import Lessons
+from tapewise.training.learning.recipe import BaseRecipe
 from tapewise.training.learning.splitting import time_of_trade
 from tapewise.training.walk_forward import Fold
 from tapewise.venue.errors import InputError
@@ -44,7 +44,7 @@ class Tuned(NamedTuple):
 
 def tune(
     setting: Setting,
-    recipe: Lessons,
+    recipe: BaseRecipe,
     plan: Plan,
     workers: Workers,
     record: Path,

@@ -15,7 +15,7 @@ _CALLS_BEFORE_BAN, _BAN_S = 50, 120
 _SIGNATURE = re.compile(rb"&?signature=[^&]*")
 
 
-class BinanceGateway(RestApi):
+class BinanceRestApi(RestApi):
     country_block = 451, '{"code":0,"msg":"Service unavailable from a restricted location."}'
     weight_per_minute = 2_400
 

@@ -3,7 +3,7 @@
 from aiohttp import web
 
 from tapewise.replay.exchange.binance.account import Account
-from tapewise.replay.exchange.binance.gateway import BinanceGateway
+from tapewise.replay.exchange.binance.gateway import BinanceRestApi
 from tapewise.replay.exchange.binance.market import MarketData
 from tapewise.replay.exchange.binance.settings import Settings
 from tapewise.replay.exchange.binance.stops import Stops
@@ -17,7 +17,7 @@ from tapewise.replay.exchange.site import Site
 
 
 def mount_binance(app: web.Application, site: Site, faults: Faults, listen_key_ttl_s: float) -> RestApi:
-    gateway = BinanceGateway(site, faults)
+    gateway = BinanceRestApi(site, faults)
     user, market = UserStream(site, listen_key_ttl_s), MarketStreams(site)
     for part in (
         MarketData(gateway),

@@ -1,6 +1,6 @@
 """Binance's `exchangeInfo`: the request limits, and each symbol's rules."""
 
-from tapewise.replay.exchange.binance.gateway import BinanceGateway
+from tapewise.replay.exchange.binance.gateway import BinanceRestApi
 from tapewise.replay.exchange.binance.trading import MAX_OPEN_ORDERS
 from tapewise.replay.exchange.core import ExchangeCore
 from tapewise.replay.exchange.figures import margin_tiers
@@ -12,7 +12,7 @@ from tapewise.venue.units import MAX_AMOUNT
 
 def exchange_info(site: Site) -> Json:
     core = site.core
-    return request_limits(site, BinanceGateway.weight_per_minute) | {
+    return request_limits(site, BinanceRestApi.weight_per_minute) | {
         "assets": [{"asset": MARGIN_ASSET, "marginAvailable": True, "autoAssetExchange": "0"}],
         "symbols": [_rules(core, each) for each in core.listings.values() if not each.is_forgotten],
     }

@@ -52,7 +52,7 @@ class Settings(Endpoints):
                     {
                         "bracket": tier.number,
                         "initialLeverage": int(tier.leverage),
-                        "notionalFloor": int(tier.core),
+                        "notionalFloor": int(tier.floor),
                         "notionalCap": int(tier.cap),
                         "maintMarginRatio": tier.maintenance_rate,
                         "cum": tier.discount,

@@ -13,7 +13,7 @@ from tapewise.replay.exchange.wire import BadParameter, Json, Parameters, Refusa
 _BAN_S = 600
 
 
-class BybitGateway(RestApi):
+class BybitRestApi(RestApi):
     country_block = 403, "{\n    error:This service is configured to block access from your country\n}"
 
     def __init__(self, site: Site, faults: Faults) -> None:

@@ -3,7 +3,7 @@
 from aiohttp import web
 
 from tapewise.replay.exchange.bybit.account import Account
-from tapewise.replay.exchange.bybit.gateway import BybitGateway
+from tapewise.replay.exchange.bybit.gateway import BybitRestApi
 from tapewise.replay.exchange.bybit.market import MarketData
 from tapewise.replay.exchange.bybit.streams import MarketStreams, UserStream
 from tapewise.replay.exchange.bybit.trading import Trading
@@ -13,7 +13,7 @@ from tapewise.replay.exchange.site import Site
 
 
 def mount_bybit(app: web.Application, site: Site, faults: Faults) -> RestApi:
-    gateway, user = BybitGateway(site, faults), UserStream(site)
+    gateway, user = BybitRestApi(site, faults), UserStream(site)
     for part in (MarketData(gateway), Trading(gateway), Account(gateway), user):
         gateway.mount(app, part.routes())
     app.router.add_get("/v5/private", user.serve)

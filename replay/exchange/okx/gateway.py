@@ -17,7 +17,7 @@ WINDOW_MS = 30_000
 _FIRST_ORDER_CODE = 51_001  # from here on, the refusal of an order comes in its row
 
 
-class OkxGateway(RestApi):
+class OkxRestApi(RestApi):
     """A route's weight is how many calls of it are allowed in two seconds."""
 
     country_block = 403, "This service is not available in your country or region."
@@ -109,7 +109,7 @@ class OkxGateway(RestApi):
 
 
 class OkxEndpoints(Endpoints):
-    def __init__(self, gateway: OkxGateway) -> None:
+    def __init__(self, gateway: OkxRestApi) -> None:
         super().__init__(gateway)
         self._swaps, self._named = gateway.swaps, gateway.swap
 

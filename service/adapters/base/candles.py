@@ -6,9 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from tapewise.service.adapters.base.rest import units
-from tapewise.venue.units import DAY_NS, MAX_AMOUNT, MAX_TIME_NS, MS_NS, SCALE, SECOND_NS, duration_ns
+from tapewise.venue.units import DAY_NS, MAX_AMOUNT, MAX_TIME_NS, MS_NS, SCALE, duration_ns
 
-MINUTE_NS = 60 * SECOND_NS
 _INTERVAL = re.compile(r"[1-9][0-9]{0,2}[mhd]")
 
 

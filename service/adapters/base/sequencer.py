@@ -20,7 +20,7 @@ class TradeSequencer(ABC):
         self.held: list[Print] | None = None
         self.last_id: int | None = None
         self.last_ns = 0
-        self.on_gap: Callable[[TradeSequencer], object] = lambda line: None
+        self.on_gap: Callable[[TradeSequencer], object] = lambda sequencer: None
         self._channel, self._fetch = channel, fetch
 
     async def find_start(self) -> None:

@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from tapewise.service.adapters.base.candles import MINUTE_NS
 from tapewise.service.adapters.base.intake import Channel, Print, checked_print
 from tapewise.service.adapters.base.reader import TappingReader
 from tapewise.service.adapters.base.sequencer import NamedSequencer, id_number
-from tapewise.venue.units import DAY_NS, MS_NS
+from tapewise.venue.units import DAY_NS, MINUTE_NS, MS_NS
 
 _INTERVALS = {n * MINUTE_NS: str(n) for n in (1, 3, 5, 15, 30, 60, 120, 240, 360, 720)} | {DAY_NS: "D"}
 

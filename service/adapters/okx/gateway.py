@@ -142,11 +142,13 @@ class OkxGateway(Gateway):
     async def find(
         self, market: str, client_id: str | None, venue_id: str | None
     ) -> OrderStatusReport | None:
+        self._check_listed(market)
         which = {"clOrdId": client_id} if client_id else {"ordId": venue_id}
         reply = await self.rest.call_if_known("privateGetTradeOrder", instId=market, **which)
         return None if reply is None else order_news(reply["data"][0], self._sizes)
 
     async def find_stop(self, order: OrderRecord) -> OrderStatusReport | None:
+        self._check_listed(order.market)
         reply = await self.rest.call_if_known("privateGetTradeOrderAlgo", algoClOrdId=order.client_id)
         return None if reply is None else await self._with_its_order(stop_news(reply["data"][0], self._sizes))
 
@@ -160,6 +162,7 @@ class OkxGateway(Gateway):
 
     async def fills(self, market: str, cursor: str | None) -> tuple[list[Execution], str | None]:
         """The cursor is the newest bill read. The quick list has three days, so a start reads both."""
+        self._check_listed(market)
         last_id, rows = int(cursor or 0), dict[int, Any]()
 
         def is_enough(row: Any) -> bool:
@@ -264,3 +267,7 @@ class OkxGateway(Gateway):
 
     def _rest_url(self) -> str:
         return str(self.exchange.urls["api"]["rest"])
+
+    def _check_listed(self, market: str) -> None:
+        if market not in self._sizes:
+            raise Refused(f"{market} is no longer listed, so the size of its contract is not known")

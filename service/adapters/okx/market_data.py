@@ -4,11 +4,10 @@ from collections.abc import AsyncGenerator
 from functools import partial
 from typing import Any
 
-from tapewise.service.adapters.base.candles import MINUTE_NS
 from tapewise.service.adapters.base.intake import Channel, Print, checked_print
 from tapewise.service.adapters.base.reader import TappingReader
 from tapewise.service.adapters.base.sequencer import PAGE_ROWS, NumberedSequencer
-from tapewise.venue.units import MS_NS
+from tapewise.venue.units import MINUTE_NS, MS_NS
 
 _HISTORY_ROWS, _LATEST_ROWS = 100, 500
 # Without "utc", the longer ones begin by Hong Kong's day.

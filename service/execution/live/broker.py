@@ -15,7 +15,7 @@ from tapewise.service.engine.bus import EventBus
 from tapewise.service.execution.broker import CannotTrade, SyncHealth, VenueBroker
 from tapewise.service.execution.live.connection import Connection
 from tapewise.service.execution.live.margins import differences
-from tapewise.service.execution.live.opening import greet
+from tapewise.service.execution.live.opening import check_venue
 from tapewise.service.execution.live.rules import delisting_of
 from tapewise.service.execution.live.timing import Timing
 from tapewise.service.persistence.journal import Journal
@@ -78,10 +78,10 @@ class LiveBroker(VenueBroker):
         if self._owns_client:
             resources.push_async_callback(gateway.exchange.close)
         resources.enter_context(gateway.rest.governing(gateway.exchange))
-        greeting = await greet(gateway, list(self.registry), journal, self.timing, self._margin)
-        self._margins |= greeting.margins
+        setup = await check_venue(gateway, list(self.registry), journal, self.timing, self._margin)
+        self._margins |= setup.margins
         parts = self.portfolio, self.risk, self.stops, self.timing
-        self.connection = Connection(gateway, greeting, journal, *parts, self)
+        self.connection = Connection(gateway, setup, journal, *parts, self)
         self.liquidations_at_start = self.connection.ledger.totals.liquidations
         resources.push_async_callback(self._disconnect)
         await self.connection.start()

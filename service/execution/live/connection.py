@@ -16,7 +16,7 @@ from tapewise.service.execution.live.account_sync import AccountSync
 from tapewise.service.execution.live.audit import Audit
 from tapewise.service.execution.live.dead_mans_switch import DeadMansSwitch
 from tapewise.service.execution.live.ledger import PROTECTIVE_MARK, Ledger
-from tapewise.service.execution.live.opening import Greeting, first_stop_id, open_account
+from tapewise.service.execution.live.opening import VenueSetup, first_stop_id, open_account
 from tapewise.service.execution.live.order_manager import OrderManager
 from tapewise.service.execution.live.reconciler import Reconciler
 from tapewise.service.execution.live.rules import SUSPECT_REASONS, MarketRules
@@ -26,7 +26,7 @@ from tapewise.service.persistence.lifecycle import State
 from tapewise.service.persistence.records import Note, OrderRecord
 from tapewise.service.portfolio.portfolio import Portfolio
 from tapewise.service.portfolio.valuation import gain_at
-from tapewise.service.risk.checks import MINUTE_NS, RiskChecks
+from tapewise.service.risk.checks import RiskChecks
 from tapewise.service.risk.status import RiskState
 from tapewise.service.system.clock import steady_ns
 from tapewise.service.system.tasks import Tasks
@@ -43,7 +43,7 @@ from tapewise.venue.messages import (
     is_stop,
     is_stop_loss,
 )
-from tapewise.venue.units import SCALE
+from tapewise.venue.units import MINUTE_NS, SCALE
 
 _POLL_S = 0.01
 _MARKETS_A_START = 100  # the tightest request budget lets a start read about 300 a minute
@@ -64,7 +64,7 @@ class Connection:
     def __init__(
         self,
         gateway: Gateway,
-        greeting: Greeting,
+        setup: VenueSetup,
         journal: Journal,
         portfolio: Portfolio,
         risk: RiskChecks,
@@ -79,21 +79,21 @@ class Connection:
         self._tasks, self._clock = Tasks(self._on_crash), gateway.rest.clock
         self.ledger = ledger = Ledger(
             journal,
-            open_account(journal, gateway.identity, greeting.markets),
-            {market.name: market.instrument.symbol_id for market in greeting.markets},
+            open_account(journal, gateway.identity, setup.markets),
+            {market.name: market.instrument.symbol_id for market in setup.markets},
             self._on_report,
             risk.halt,
             on_corrected=self._correct,
             now_ns=self._clock.now_ns,
             unrealized=self._unrealized,
             attribution=portfolio.attribution,
-            coins={market.name: market.coin for market in greeting.markets if market.coin},
+            coins={market.name: market.coin for market in setup.markets if market.coin},
         )
         # Random in part, so that not even a journal restored from a backup can repeat a client id.
         self._client_prefix = ledger.client_prefix + secrets.token_hex(4)
         gateway.tag, stops.last_order_id = ledger.client_prefix, first_stop_id(journal)
 
-        self.rules = rules = MarketRules(gateway, greeting.markets, risk.troubles, timing)
+        self.rules = rules = MarketRules(gateway, setup.markets, risk.troubles, timing)
         self.markets = rules.markets
         self.orders = orders = OrderManager(gateway, ledger, self._tasks, timing)
         self._audit = audit = Audit(gateway, ledger, portfolio, risk, timing, rules.is_trading)
@@ -103,7 +103,7 @@ class Connection:
         self._switch = DeadMansSwitch(
             gateway, ledger, self.reconciler.foreign, timing, rules.is_trading, stops.is_kept_for
         )
-        self._recover(greeting)
+        self._recover(setup)
 
     async def start(self) -> None:
         if self.risk.status.state != RiskState.RUNNING:
@@ -187,13 +187,13 @@ class Connection:
             "foreign_orders": sum(map(len, self.reconciler.foreign.values())),
         }
 
-    def _recover(self, greeting: Greeting) -> None:
+    def _recover(self, setup: VenueSetup) -> None:
         journal, risk, clock = self.journal, self.risk, self._clock
         recent = journal.select(OrderRecord, "created_ns > ? ORDER BY order_id", clock.now_ns() - MINUTE_NS)
         risk.go_on_from(self.ledger.risk_status, (order.created_ns - clock.offset_ns for order in recent))
         risk.status_changed.subscribe(self._save_status)
-        risk.list_instruments(market.instrument for market in greeting.markets if market.is_trading)
-        risk.troubles.set("account", greeting.unsupported)
+        risk.list_instruments(market.instrument for market in setup.markets if market.is_trading)
+        risk.troubles.set("account", setup.unsupported)
         self._portfolio.list_symbols(self.markets)
         self._portfolio.next_order_id = self.ledger.account.first_order_id
         self._correct()

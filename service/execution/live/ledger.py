@@ -14,6 +14,7 @@ from tapewise.service.persistence.records import (
     OrderRecord,
     OrderStatusReport,
     PositionRecord,
+    check_news,
 )
 from tapewise.service.persistence.schema import Row
 from tapewise.service.persistence.totals import Totals
@@ -83,7 +84,7 @@ class Ledger:
         self._by_client_id = {order.client_id: order for order in self.working.values()}
         self._verdicts: dict[int, OrderStatusReport] = {}  # of the orders that are ENDING
         self._fills_heard_of: dict[int, int] = {}
-        self._revenants: set[str] = set()
+        self._reappeared: set[str] = set()
         for order in self.working.values():
             self.take(order, Step.GO_UNANSWERED)
 
@@ -159,12 +160,13 @@ class Ledger:
                 self.publish(self._report_of(order, status, reason, ts_ns))
 
     def hear(self, news: OrderStatusReport) -> OrderRecord | None:
+        check_news(news)
         order = self.order_of(news.market, news.client_id, news.venue_id)
         if order is None:
             return None
         if not order.is_working:
             if news.filled or news.step not in (Step.REJECT, Step.EXPIRE):
-                self._check_revenant(order, news.venue_id)
+                self._check_reappeared(order, news.venue_id)
             return order
         if news.is_of_stop or not order.is_stop:
             order.venue_id = news.venue_id
@@ -199,6 +201,7 @@ class Ledger:
 
     def book(self, entry: Execution, *, is_traced: bool = False) -> None:
         """A fill that may be a stop's waits, unless the venue has been asked whose it is."""
+        check_news(entry)
         self.untraced.pop(key := (entry.market, entry.entry_id), None)
         if not self.is_new(entry):
             return
@@ -303,7 +306,7 @@ class Ledger:
                 order.venue_id = entry.venue_id
             self.take(order, Step.ACCEPT, ts_ns=entry.ts_ns)
         else:
-            self._check_revenant(order, entry.venue_id)
+            self._check_reappeared(order, entry.venue_id)
 
         realized = add_fill(holding, entry.side, entry.price, entry.qty)
         self.account.wallet = self.wallet + (realized - self.paid_from_wallet(entry))
@@ -368,10 +371,10 @@ class Ledger:
             self._verdicts.pop(order.order_id, None)
             self._fills_heard_of.pop(order.order_id, None)
 
-    def _check_revenant(self, order: OrderRecord, venue_id: str | None) -> None:
+    def _check_reappeared(self, order: OrderRecord, venue_id: str | None) -> None:
         was_denied = order.state == State.LOST or (order.state == State.REJECTED and not order.venue_id)
-        if was_denied and order.client_id not in self._revenants:
-            self._revenants.add(order.client_id)
+        if was_denied and order.client_id not in self._reappeared:
+            self._reappeared.add(order.client_id)
             self.halt(f"order {order.order_id} ({order.client_id}) was {order.state}, yet the venue has it")
             order.venue_id = venue_id
             self.journal.save(order)

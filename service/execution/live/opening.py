@@ -24,20 +24,20 @@ _ADOPTED_IDS = 100_000
 _log = structlog.get_logger()
 
 
-class Greeting(NamedTuple):
+class VenueSetup(NamedTuple):
     markets: list[Listing]
     unsupported: str | None  # what is wrong with the kind of account, and the remedy
     margins: Mapping[str, MarginSetting]
 
 
-async def greet(
+async def check_venue(
     gateway: Gateway, instruments: Sequence[Instrument], journal: Journal, timing: Timing, margin: Margin
-) -> Greeting:
+) -> VenueSetup:
     """Set the clock, load the rules and check the account. A passing failure is tried again."""
     deadline = time.monotonic() + timing.start_s
     while True:
         try:
-            greeting = await _greet_once(gateway, instruments, journal, margin)
+            setup = await _check_once(gateway, instruments, journal, margin)
             break
         except InputError:
             raise
@@ -55,11 +55,11 @@ async def greet(
         _log.warning("cannot reach the venue: trying again", why=why)
         await asyncio.sleep(timing.retry_s)
     # With something at stake the run starts all the same, so that it can be flattened.
-    if greeting.unsupported and not _markets_at_stake(journal):
-        raise InputError(greeting.unsupported)
+    if setup.unsupported and not _markets_at_stake(journal):
+        raise InputError(setup.unsupported)
     if not gateway.capabilities.is_tested:
         _log.warning("trading on this exchange is untested", exchange=gateway.identity)
-    return greeting
+    return setup
 
 
 def refusal_and_remedy(gateway: Gateway, refusal: KeyRefused | CountryBlocked) -> tuple[str, str]:
@@ -127,9 +127,9 @@ async def markets_of(gateway: Gateway, instruments: Sequence[Instrument], journa
     return markets
 
 
-async def _greet_once(
+async def _check_once(
     gateway: Gateway, instruments: Sequence[Instrument], journal: Journal, margin: Margin
-) -> Greeting:
+) -> VenueSetup:
     await gateway.set_clock()
     markets = await markets_of(gateway, instruments, journal)
     modes = await gateway.account_modes(names := [market.name for market in markets if market.is_trading])
@@ -138,7 +138,7 @@ async def _greet_once(
     unsupported = gateway.unsupported_account(modes, await gateway.balances(), currency_of(markets))
     check_journal(journal, gateway.identity, markets)  # before anything is changed at the venue
     margins, unmet = await settle_margins(gateway, names, Margin() if unsupported else margin)
-    return Greeting(markets, unsupported or unmet, margins)
+    return VenueSetup(markets, unsupported or unmet, margins)
 
 
 def _markets_at_stake(journal: Journal) -> set[str]:

@@ -13,7 +13,7 @@ class Timing:
     max_wait_s: float = 10.0  # how long an order may wait for a blocked event loop, and still be sent
     upkeep_s: float = 600.0  # the listen key, the clock and the symbols' rules
     dead_man_s: float = 120.0
-    start_s: float = 60.0  # to reach the venue, and then to reconcile each ten symbols
+    start_s: float = 60.0  # to reach the venue, and then to reconcile each hundred symbols
     stop_s: float = 20.0
     max_backoff_s: float = 30.0
     stops_wait_for_trades: bool = False  # as in the simulator, which has no moment between two events

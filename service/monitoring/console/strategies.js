@@ -42,10 +42,10 @@ function card(name, own, facts, ...rest) {
 }
 
 function challengerCard(name, own, status) {
-  const { lead, minutes, evidence, evidence_needed: needed, is_better: isBetter, champion } = own.comparison;
+  const { lead, minutes, evidence, evidence_needed: needed, is_better: isBetter, has_stopped: hasStopped } = own.comparison;
   const takes = `takes over ${holdings(status.strategies[own.challenges].positions)}, and ${own.challenges} goes on trading on paper.`;
   const strength = evidence > 1e6 ? "over a million" : significant(evidence, 2);
-  const verdict = champion.failure ? `The comparison has stopped, as ${own.challenges} has failed on paper.`
+  const verdict = hasStopped && !isBetter ? `The paper copy of ${own.challenges} has stopped. Challenge again to compare them afresh.`
     : `Evidence that it is better: ${strength}, after ${number(minutes)} min. ${isBetter ? "That is enough." : `It needs ${needed}.`}`;
   const command = own.is_former_champion && !isBetter
     ? button({ label: "Roll back", action: "rollback", terms: { name: own.challenges }, question: `Go back to ${name}?`, consequence: `It ${takes}` })

@@ -8,6 +8,7 @@ import pytest
 
 import tapewise as tw
 from tapewise.service.control.controller import Upload
+from tapewise.strategies.observer import observer_of
 from tapewise.venue.engine.book import best_levels
 from tapewise.venue.errors import InputError
 
@@ -23,6 +24,18 @@ from support.rehearsal import rehearsal
 VENUE = {"latency_ms": {"median": 40, "p99": 900}, "funding_interval_hours": 0.05}
 CHAMPION = {"name": "old", "policy": "old.bundle"}
 CHALLENGER = {"name": "new", "policy": "new.bundle", "challenges": "old"}
+COUNTING = """
+from tapewise.rl_env import ObservationBuilder
+
+class Counting(ObservationBuilder):
+    def reset(self):
+        super().reset()
+        self.trades = 0
+
+    def on_trade(self, price, qty=0.0, is_buy=True, ts_ns=0):
+        super().on_trade(price, qty, is_buy, ts_ns)
+        self.trades += 1
+"""
 
 
 @pytest.fixture
@@ -242,3 +255,76 @@ def test_live_a_kill_at_any_point_of_a_promotion_leaves_one_of_the_two_trading(t
         assert outcomes == {1, 2}
         reported = tapewise_json("report", "state", cwd=tmp_path)["strategies"]
         assert reported["other"]["fills_digest"] == status["strategies"]["other"]["fills_digest"]
+
+
+async def test_a_promoted_policy_has_a_builder_of_its_own(tmp_path, monkeypatch):
+    tape = desk_in(tmp_path, monkeypatch, symbols=1, trades=6_000)
+    (tmp_path / "counting.py").write_text(COUNTING)
+    tw.train(tape, steps=500, builder="counting.py:Counting", features="stationary").save("new.bundle")
+    flow_follower().save("old.bundle")
+
+    def promote(node):
+        copy = node.challenges.copies[-1]
+        copy.catch_up()
+        if node.engine.stats.trades > 2_000 and node.roster.named(None).name == "old" and not copy.is_behind:
+            node.challenges.promote("new")
+
+    entries = [CHAMPION, CHALLENGER | {"builder": "counting.py:Counting"}]
+    async with running_node(
+        tape="tape", strategies=entries, on_dispatched=promote, max_queue_events=50
+    ) as node:
+        await node.task
+        managed = node.roster.named("new")
+        for host in (managed.host, managed.contest.champion.host):
+            assert observer_of(host.strategy).custom[1].trades == 6_000
+
+
+async def test_a_champions_copy_that_has_reached_its_drawdown_limit_is_no_easy_rival(tape):
+    settings = {"tape": "tape", "strategies": [CHAMPION, CHALLENGER], "limits": {"max_drawdown_pct": 1}}
+    async with running_node(**settings) as node:
+        await node.task
+        found, managed = node.board.summary()["strategies"]["new"]["comparison"], node.roster.named(None)
+        assert found["has_stopped"]
+        assert 0 < found["minutes"] < 15  # of a tape of hours
+        node.challenges.add(managed, "again", managed.maker)
+        assert not managed.contest.champion.is_stopped
+
+
+async def test_a_challengers_bundle_has_no_say_in_the_champions_venue(tape):
+    flow_follower(venue=stack(taker_fee_bps=0, latency_ms=900)).save("new.bundle")
+    champion = {"name": "old", "strategy": "momentum"}
+    settings = {"tape": "tape", "allow_mismatch": True}
+    with pytest.warns(RuntimeWarning, match="does not fit"):
+        challenged = await finished(strategies=[champion, CHALLENGER], **settings)
+    alone = await finished(strategies=[champion], **settings)
+    assert (*outcome(challenged), challenged["fees"]) == (*outcome(alone), alone["fees"])
+
+
+def test_live_another_strategy_can_join_and_a_promotion_a_pause_and_a_nearer_stop_all_stay(tmp_path):
+    def stop_prices():
+        return {
+            price
+            for (price,) in journal_rows(tmp_path / "state", "SELECT price FROM orders WHERE is_protective")
+        }
+
+    (tmp_path / "desk_strategies.py").write_text(STRATEGIES)
+    entries = [
+        python("old", "Target", "SOLUSDT", size=1, limits={"stop_loss_pct": 2}),
+        python("new", "Target", size=1, challenges="old"),
+    ]
+    flags = "--limit", "stop_loss_pct=10"
+    with rehearsal(tmp_path, names=("SOLUSDT", "ETHUSDT")) as live:
+        with live.daemon(*flags, names=["SOLUSDT"], strategy=(write_config(tmp_path, entries),)) as daemon:
+            daemon.status_when(lambda status: status.get("fills") and stop_prices())
+            assert (
+                daemon.control("promote?name=new&force=true")[0] == daemon.control("pause?name=new")[0] == 200
+            )
+        entries.append(python("other", "Target", "ETHUSDT", size=0))
+        with live.daemon(*flags, strategy=(write_config(tmp_path, entries),)) as daemon:
+            figures = daemon.status_when(lambda status: status["ready"])["strategies"]
+            assert (figures["new"]["state"], figures["new"]["challenges"]) == ("paused", None)
+            assert stop_prices() == {98 * 10**8}
+            live.inject("liquidation")
+            number = daemon.status_when(lambda status: status["state"] == "halted")["restriction"]
+            figures = daemon.control(f"resume?accept={number}")[1]["strategies"]
+            assert figures["new"]["state"] == "paused"

@@ -85,7 +85,7 @@ async def test_a_good_day_passes_and_changes_nothing(clinic):
     assert await clinic.wrong("--live") == {}
     assert list(clinic.checks) == [
         *("address", "clock", "symbols", "rules", "key", "key_rights", "account", "leverage"),
-        *("market_stream", "account_stream", "disk", "journal", "control", "limits"),
+        *("market_stream", "account_stream", "disk", "journal", "control", "settings", "limits"),
     ]
     assert (clinic.exchange.orders, list(clinic.folder.parent.iterdir())) == ([], [])
 

@@ -9,6 +9,8 @@ import pytest
 import tapewise as tw
 from tapewise.rl_env import FloxTradingEnv, FloxVectorEnv
 from tapewise.training.envs.by_symbol import SymbolsAsEnvs
+from tapewise.training.learning.continuing import options_from
+from tapewise.training.learning.recipe import Recipe
 from tapewise.venue.engine import margin
 
 from support.markets import stack
@@ -194,3 +196,10 @@ def test_a_shared_network_has_a_memory_for_each_symbol_and_goes_on_with_others()
 def test_what_cannot_be_is_refused_by_name(flags, cause):
     with pytest.raises(tw.InputError, match=cause):
         tw.train(universe(range(2), 300, 0), **flags)
+
+
+def test_training_on_from_a_portfolio_keeps_the_penalty_for_a_reject():
+    tape, recipe = tw.synthesize(trades=4_000, seed=1, symbols=2), Recipe(task="portfolio")
+    bundle = tw.train(tape, task="portfolio", steps=1_000)
+    afresh = recipe.env_options(tape, [1, 2], bundle.stack())["reject_penalty"]
+    assert options_from(bundle, recipe, tape, bundle.stack())["reject_penalty"] == afresh > 0

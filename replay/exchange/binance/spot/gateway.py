@@ -1,11 +1,11 @@
 """Where Binance spot's limits and error replies differ from its futures'."""
 
-from tapewise.replay.exchange.binance.gateway import BinanceGateway
+from tapewise.replay.exchange.binance.gateway import BinanceRestApi
 from tapewise.replay.exchange.gateway import Cause
 from tapewise.replay.exchange.wire import Refusal
 
 
-class SpotGateway(BinanceGateway):
+class SpotRestApi(BinanceRestApi):
     weight_per_minute = 6_000
 
     def refusal(self, cause: Cause, detail: str) -> Refusal:

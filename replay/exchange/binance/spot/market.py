@@ -2,7 +2,7 @@
 
 from tapewise.replay.exchange.binance.market import MarketData
 from tapewise.replay.exchange.binance.rules import request_limits
-from tapewise.replay.exchange.binance.spot.gateway import SpotGateway
+from tapewise.replay.exchange.binance.spot.gateway import SpotRestApi
 from tapewise.replay.exchange.binance.spot.trading import MAX_STOPS, ORDER_TYPES
 from tapewise.replay.exchange.binance.trading import MAX_OPEN_ORDERS
 from tapewise.replay.exchange.gateway import ApiCall, Route
@@ -33,7 +33,7 @@ class SpotMarketData(MarketData):
 
     def _exchange_info(self, call: ApiCall) -> Json:
         symbols = list(map(_rules, self._gateway.listings(call)))
-        return request_limits(self._site, SpotGateway.weight_per_minute) | {"symbols": symbols}
+        return request_limits(self._site, SpotRestApi.weight_per_minute) | {"symbols": symbols}
 
     def _depth(self, call: ApiCall) -> Json:
         listing = self._gateway.listing(call)

@@ -2,7 +2,7 @@
 
 from aiohttp import web
 
-from tapewise.replay.exchange.binance.spot.gateway import SpotGateway
+from tapewise.replay.exchange.binance.spot.gateway import SpotRestApi
 from tapewise.replay.exchange.binance.spot.market import SpotMarketData
 from tapewise.replay.exchange.binance.spot.streams import SpotMarketStreams, SpotUserStream
 from tapewise.replay.exchange.binance.spot.trading import SpotTrading
@@ -13,7 +13,7 @@ from tapewise.replay.exchange.site import Site
 
 
 def mount_binance_spot(app: web.Application, site: Site, faults: Faults) -> RestApi:
-    gateway, user, market = SpotGateway(site, faults), SpotUserStream(site), SpotMarketStreams(site)
+    gateway, user, market = SpotRestApi(site, faults), SpotUserStream(site), SpotMarketStreams(site)
     for part in (SpotMarketData(gateway), SpotTrading(gateway), Wallet(gateway)):
         gateway.mount(app, part.routes())
     app.router.add_get("/ws-api/v3", user.serve)
