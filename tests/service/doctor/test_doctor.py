@@ -207,7 +207,7 @@ async def test_an_address_that_does_not_answer_and_a_run_on_a_tape(clinic):
         done = await clinic.run("--url", f"http://127.0.0.1:{closed.getsockname()[1]}")
     assert done.returncode == 1
     assert done.stdout.startswith("failed   address         a call to binanceusdm at 127.0.0.1 failed")
-    assert "Not ready: 3 ok, 10 with a warning, 1 failed." in done.stdout
+    assert "Not ready: 4 ok, 10 with a warning, 1 failed." in done.stdout
     assert "pass --exchange, and no tape" in forks.refusal("doctor", "--tape", "tape")
 
 
