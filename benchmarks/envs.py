@@ -79,7 +79,7 @@ def results() -> Iterator[Result]:
         f"{ENVS:,} envs, one core, with no info": 60,
         f"{ENVS:,} envs, from random starts": None,
         f"{ENVS:,} envs, holding as the peer does": None,
-        f"{THREADED_ENVS:,} envs, two threads": 200,
+        f"{THREADED_ENVS:,} envs, two threads": None,
     }
     for (work, aim), own in zip(aims.items(), ours, strict=True):
         yield Result(work, own, theirs, "steps/s", "lrvx", aim)

@@ -9,13 +9,13 @@ from race import Bound, Result, shown
 
 RACES = (
     "training_speed",
+    "live_path",
+    "book",
+    "service",
+    "policy",
     "envs",
     "tasks",
-    "service",
-    "book",
-    "policy",
     "formulas",
-    "live_path",
     "start_up",
     "scaling",
 )

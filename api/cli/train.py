@@ -136,8 +136,10 @@ def train(
     if as_json:
         print_json(result | {"bundle": str(out)})
     else:
+        data = bundle._manifest.data_flag
+        kept_back = config and config.with_name("later")  # by `init`
         later = (
-            f"--{(data := bundle._manifest.data_flag)} LATER_{data.upper()}"
+            f"--{data} {kept_back if kept_back and kept_back.is_dir() else f'LATER_{data.upper()}'}"
             + f" --builder {builder}" * bool(builder)
         )
         speed = f"at {result['steps_per_second']:,.0f} a second"

@@ -47,6 +47,7 @@ class Engine:
         self.symbol_names: Mapping[int, str | None] = {}  # the source's, which formulas may watch
         self.rows_done = self.resumed_at_trade = 0
         self.taken_up_at = 0.0  # of the event in hand, by `perf_counter`; 0 between batches
+        self._one_row = _new_row()
         self._lineup, self._progress = Lineup(()), Progress.allocate()
         self._state = self._relink(self._lineup)
         self.sample_at(NEVER_NS)
@@ -143,7 +144,8 @@ class Engine:
         if symbol_id not in self.portfolio.positions:
             self.broker.registry[symbol_id]  # it names an unknown one
             self.broker.list_symbols()
-        row = np.frombuffer(_ROW.pack(ts_ns, price, qty, symbol_id, kind, side, more), EVENT)
+        row, memory = self._one_row if not self.taken_up_at else _new_row()  # a hook may pass an event in
+        _ROW.pack_into(memory, 0, ts_ns, price, qty, symbol_id, kind, side, more)
         self.broker.prepare(row if kind else None)
         self._run(row, 0, _EVERY_KIND)
 
@@ -290,3 +292,8 @@ class Engine:
         self._lineup = Lineup(hosts)
         self._relink(self._lineup)
         self.bus.strategy_added.publish(newcomer)
+
+
+def _new_row() -> tuple[Events, bytearray]:
+    """One event, and its memory."""
+    return np.frombuffer(memory := bytearray(_ROW.size), EVENT), memory

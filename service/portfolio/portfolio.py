@@ -11,6 +11,7 @@ from tapewise.service.portfolio.valuation import (
     Share,
     Valuation,
     add_fill,
+    book_fill,
     equity_of,
     notional_of,
     revalue,
@@ -220,8 +221,9 @@ class Portfolio:
         status, _, order_id, symbol_id, side, price, qty, leaves, *_ = fill
         if symbol_id not in self.positions:
             self.list_symbols([symbol_id])
-        realized = add_fill(position := self.positions[symbol_id], side, price, qty)
-        self._revalue(position)
+        realized = book_fill(self.valuation, position := self.positions[symbol_id], side, price, qty)
+        if not position.price:
+            self._unpriced.add(symbol_id)
         if leaves and (order := self.working.get(order_id)):
             self.working[order_id] = order._replace(qty=leaves)
         if status == _LIQUIDATION:

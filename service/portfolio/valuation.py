@@ -58,6 +58,14 @@ def revalue(valuation: Valuation, position: MarkedPosition) -> None:
     valuation.has_left_range |= not position.lowest_gain < gain <= position.highest_gain
 
 
+@compiled
+def book_fill(valuation: Valuation, position: MarkedPosition, side: int, price: int, qty: int) -> float:
+    """Return the PnL that it realises. In Python, each of the records' fields would cost a call."""
+    realized = apply_fill(position, side, price, qty)  # type: ignore[arg-type]
+    revalue(valuation, position)
+    return realized
+
+
 @kernel
 def equity_of(valuation: Valuation) -> float:
     return valuation.wallet - valuation.paid_elsewhere + valuation.total_gain / SCALE

@@ -38,7 +38,7 @@ def test_a_file_of_candles_goes_all_the_way_to_a_live_rehearsal(tmp_path):
     price = pl.col("price")
     parts = {"open": price.first(), "high": price.max(), "low": price.min(), "close": price.last()}
     candles = trades.group_by_dynamic("time", every="1m").agg(**parts, volume=pl.col("quantity").sum())
-    candles.write_csv(tmp_path / "mine.csv")
+    candles.with_columns(symbol=pl.lit("BTC_USDT")).write_csv(tmp_path / "mine.csv")
     assert judged(tmp_path, "--tape", "mine.csv")["verdict"]
     assert "needs single trades" in refusal(
         "init", "other", "--tape", "mine.csv", "--task", "quote", cwd=tmp_path

@@ -24,7 +24,7 @@ FILES = "features.toml", "train.toml", "run.toml"
 TAPES = "past", "later"
 _PAST_SHARE = 0.75
 _ORDER_VALUE = 5_000.0  # of a usual parent order
-_ORDERS_TO_JUDGE = 30
+_ORDERS_TO_JUDGE = 40  # a verdict needs 30, and the features take some time to warm up
 
 
 @dataclass(frozen=True)

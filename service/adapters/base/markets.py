@@ -1,6 +1,7 @@
 """Looks markets up in ccxt's list."""
 
 import difflib
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -29,9 +30,9 @@ async def load_market(client: Client, name: str) -> dict[str, Any]:
     namesakes = [
         market for market in markets.values() if name.upper() in (market["id"].upper(), market["symbol"])
     ]
-    if not namesakes and name.isalnum():  # as tapes and bundles of other exchanges spell it
+    if not namesakes and re.fullmatch(r"[\w-]+", name):  # as files, and other exchanges, spell it
         lasting = (market for market in markets.values() if market["spot"] or market["swap"])
-        namesakes = [market for market in lasting if plain_name(market["id"]) == name.upper()]
+        namesakes = [market for market in lasting if plain_name(market["id"]) == plain_name(name)]
     market: dict[str, Any] | None = markets.get(name) or max(
         namesakes, key=lambda market: bool(market["spot" if client.is_spot else "linear"]), default=None
     )
