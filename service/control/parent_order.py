@@ -75,7 +75,8 @@ class ParentOrderControl:
         bus = self._engine.bus
         bus.orders.subscribe(lambda _: self._keep_arrival())
         bus.dispatched.subscribe(lambda _: self._follow())
-        bus.ticks.subscribe(self._follow)
+        # A resumed run ticks before it has started. An order that is done must not end it there.
+        bus.started.subscribe(lambda: bus.ticks.subscribe(self._follow))
         bus.started.subscribe(self._follow)
 
     def check_price(self, batch: Batch) -> None:

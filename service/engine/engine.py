@@ -47,7 +47,7 @@ class Engine:
         self.symbol_names: Mapping[int, str | None] = {}  # the source's, which formulas may watch
         self.rows_done = self.resumed_at_trade = 0
         self.taken_up_at = 0.0  # of the event in hand, by `perf_counter`; 0 between batches
-        self._one_row = _new_row()
+        self._one_row = _OneRow()
         self._lineup, self._progress = Lineup(()), Progress.allocate()
         self._state = self._relink(self._lineup)
         self.sample_at(NEVER_NS)
@@ -144,10 +144,10 @@ class Engine:
         if symbol_id not in self.portfolio.positions:
             self.broker.registry[symbol_id]  # it names an unknown one
             self.broker.list_symbols()
-        row, memory = self._one_row if not self.taken_up_at else _new_row()  # a hook may pass an event in
-        _ROW.pack_into(memory, 0, ts_ns, price, qty, symbol_id, kind, side, more)
-        self.broker.prepare(row if kind else None)
-        self._run(row, 0, _EVERY_KIND)
+        row = self._one_row if not self.taken_up_at else _OneRow()  # a hook may pass an event in
+        _ROW.pack_into(row.memory, 0, ts_ns, price, qty, symbol_id, kind, side, more)
+        self.broker.prepare(row.events if kind else None)
+        self._run(row.events, 0, _EVERY_KIND)
 
     def replay(self, tape: Tape) -> None:
         self.broker.expect_funding(tape.funding)
@@ -294,6 +294,12 @@ class Engine:
         self.bus.strategy_added.publish(newcomer)
 
 
-def _new_row() -> tuple[Events, bytearray]:
-    """One event, and its memory."""
-    return np.frombuffer(memory := bytearray(_ROW.size), EVENT), memory
+class _OneRow:
+    """Room for an event, as bytes and as an array."""
+
+    def __init__(self) -> None:
+        self.memory = bytearray(_ROW.size)
+        self.events: Events = np.frombuffer(self.memory, EVENT)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _OneRow, ()  # copies of the two would not share their memory

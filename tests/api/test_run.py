@@ -53,7 +53,7 @@ def folder(tmp_path_factory):
 
 
 @contextmanager
-def daemon(folder, *flags):
+def daemon(folder, *flags, strategy="mine:Buyer"):
     """A paced run, and its first log line."""
     command = [
         *COMMAND,
@@ -61,7 +61,7 @@ def daemon(folder, *flags):
         "--tape",
         "tape",
         "--strategy",
-        "mine:Buyer",
+        strategy,
         "--speed",
         "5",
         "--log-format",
@@ -116,7 +116,7 @@ def test_a_config_file_runs_a_users_strategy_and_its_prints_stay_out_of_the_json
 
 
 def test_a_daemon_collects_garbage_as_often_as_any_python_once_it_has_started(folder):
-    with daemon(folder, "--strategy", "mine:Threshold"):
+    with daemon(folder, strategy="mine:Threshold"):
         assert eventually(lambda: (folder / "threshold").read_text() == str(gc.get_threshold()))
 
 
