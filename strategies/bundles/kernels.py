@@ -239,7 +239,7 @@ def _activate(function: int, sums: Float32s, out: Float32s) -> None:
             out[index] = floor if sums[index] < floor else sums[index]
 
 
-@kernel
+@array_kernel  # else its loop stays a loop, and no caller's can use vector instructions
 def tanh(value: float) -> float:
     """Within 1e-8: a Padé approximant of an eighth of the value, then the double-angle rule three times."""
     x = (-10.0 if value < -10.0 else 10.0 if value > 10.0 else value) / 8

@@ -6,7 +6,6 @@ from tapewise.training.engine.fetching import (
     Footprint,
     fetch_events,
     fetch_half,
-    fetch_rate_limits,
     fetch_row,
 )
 from tapewise.training.engine.ideal_step import run_ideal_step
@@ -65,7 +64,6 @@ def step_many(
     for place in range(len(chosen)):
         index, ahead = chosen[place], chosen[min(place + 1, len(chosen) - 1)]
         venue, episode = venues[index], episodes[index]
-        fetch_rate_limits(venue)
         fetch_half(footprint.episode_words, episodes[ahead], 0)
         open_step(venue, episode, events, shared, actions[index])
         fetch_half(footprint.episode_words, episodes[ahead], 1)

@@ -38,14 +38,6 @@ def fetch_half(words: Table[int], record: Record, half: int) -> None:
 
 
 @kernel
-def fetch_rate_limits(venue: Venue) -> None:
-    """The slots that its next request takes. They move round their rings, so no footprint has them."""
-    for index in range(len(venue.rate_limits)):
-        rule = venue.rate_limits[index]
-        prefetch(rule.free_at_ns, rule.slot)
-
-
-@kernel
 def fetch_events(events: Events, cursor: int) -> None:
     prefetch(events[cursor:], 0)
     prefetch(events[cursor:], _LINE_WORDS)

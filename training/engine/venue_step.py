@@ -58,7 +58,7 @@ def run_to_decision(
 ) -> bool:
     """False if the venue's fills must be drained, or the next window is needed: then call again."""
     trader, next_point, is_decision = episode.trader, 0, True
-    if shared is not None and episode.has_begun:
+    if shared is not None and len(shared.points) and episode.has_begun:
         find_point(episode, shared.points)
         next_point = shared.points[episode.point].event if 0 < episode.point < len(shared.points) else 0
     while episode.cursor < episode.end and not venue.account.liquidations:

@@ -1,9 +1,10 @@
 """A sliding window of requests. The simulated venue and the live broker's limiter both go by it."""
 
-from tapewise.venue.compiler import Record, Table, kernel
+from tapewise.venue.compiler import Record, Table, kernel, prefetch
 
 # A larger limit counts several requests to a slot, which errs by 0.1% at most, and toward refusing.
 MAX_SLOTS = 2_048
+_LINE_SLOTS = 8
 
 
 class RateLimit(Record):
@@ -41,6 +42,8 @@ def count_request(rule: RateLimit, now_ns: int) -> None:
     rule.in_slot += 1
     if rule.in_slot >= rule.per_slot:
         rule.slot, rule.in_slot = rule.slot + 1 if rule.slot + 1 < rule.slots else 0, 0
+    # A ring is too long to stay in the processor's cache, when a thousand envs have one each.
+    prefetch(rule.free_at_ns, rule.slot + _LINE_SLOTS if rule.slot + _LINE_SLOTS < rule.slots else 0)
 
 
 def has_room_after(rule: RateLimit, now_ns: int, requests: int) -> bool:
