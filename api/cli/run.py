@@ -11,7 +11,7 @@ from tapewise.cli.flag_groups import with_flag_groups
 from tapewise.cli.output import JsonFlag, print_facts, print_json, progress
 from tapewise.cli.run_flags import RunFlags
 from tapewise.venue.errors import InputError
-from tapewise.venue.formatting import amount
+from tapewise.venue.formatting import amount, counted
 
 
 @with_flag_groups
@@ -56,7 +56,10 @@ def _facts(run: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 def state_facts(run: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if run.get("working_orders"):
-        yield "still working", f"{run['working_orders']:,} orders: check the exchange, or start again"
+        yield (
+            "still working",
+            f"{counted(run['working_orders'], 'order')}: check the exchange, or start again",
+        )
     if run.get("paused"):
         yield "paused", "and it stays so after a restart, until `tapewise resume`"
     if run["restriction"]:

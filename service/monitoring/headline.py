@@ -21,6 +21,7 @@ class Headline(NamedTuple):
 class Conditions(NamedTuple):
     """What the status has only in raw words."""
 
+    venue: str  # with its host, which tells a rehearsal from the real thing
     ending: Ending | None
     is_cut_off: bool  # from the exchange's feed or account
     trouble: str | None
@@ -82,7 +83,7 @@ def _headlines(status: Mapping[str, Any], now: Conditions) -> Iterator[Headline]
     if held := {name: own for name, own in trading.items() if own["state"] != "running"}:
         yield _of_strategies(held, len(trading))
     yield Headline(
-        "good", "trading", "Trading with real money." if status["is_live"] else "Trading on paper."
+        "good", "trading", f"Trading live on {now.venue}." if status["is_live"] else "Trading on paper."
     )
 
 

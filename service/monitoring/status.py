@@ -92,6 +92,7 @@ class StatusBoard:
         is_prepared, freshness = self.controller.is_prepared, self.freshness
         has_had_feed = is_prepared and (freshness.has_data or self.source.counts.get("reconnects"))
         conditions = Conditions(
+            self.broker.venue_name,
             self.ending,
             is_cut_off=bool(
                 (health and health.is_cut_off) or (has_had_feed and not self.source.is_connected)

@@ -1,6 +1,7 @@
 """From a user's file to a judged policy and a rehearsal, by what `init` writes."""
 
 import json
+import re
 import shlex
 from urllib.parse import quote
 
@@ -43,7 +44,8 @@ def test_a_file_of_candles_goes_all_the_way_to_a_live_rehearsal(tmp_path):
     assert "needs single trades" in refusal(
         "init", "other", "--tape", "mine.csv", "--task", "quote", cwd=tmp_path
     )
-    with started(tmp_path, "serve", "my desk/later", "--speed", 120, "--history", "1h") as server:
+    [advised] = re.findall("serve later --port 8700 (.*)`", (tmp_path / "my desk/run.toml").read_text())
+    with started(tmp_path, "serve", "my desk/later", *advised.split()) as server:
         flags = "my desk/run.toml", "--url", server.url, "--state", "live", "--live"
         with started(tmp_path, "run", *flags) as daemon:
             daemon.status_when(lambda status: status["state"] == "running")

@@ -39,6 +39,10 @@ def rewrite(path, change):
     save_arrays(path, "bundle", header, arrays)
 
 
+def no_checks(arrays):
+    return {name: arrays[name][:0] for name in ("check.inputs", "check.outputs")}
+
+
 def test_it_keeps_settings_venue_and_provenance(path):
     bundle = tw.Bundle.load(path)
     info, trained_on = bundle.info(), tw.synthesize(trades=200, seed=9).info()
@@ -85,6 +89,11 @@ def test_an_edited_setting_is_refused(path, content):
         (lambda header, arrays: arrays.update(outputs=arrays["outputs"][:2]), "2 outputs"),
         (lambda header, arrays: arrays.update(inputs=arrays["inputs"][:, :1]), "damaged"),
         (lambda header, arrays: arrays.pop("weight.0"), "damaged"),
+        (lambda header, arrays: arrays.update(no_checks(arrays)), "no recorded actions"),
+        (
+            lambda header, arrays: arrays.update(no_checks(arrays) | {"bias.0": arrays["bias.0"] * np.nan}),
+            "bias.0 of its network is not all numbers",
+        ),
     ],
 )
 def test_a_bundle_that_is_whole_but_wrong_is_refused(path, change, cause):

@@ -25,6 +25,8 @@ TAPES = "past", "later"
 _PAST_SHARE = 0.75
 _ORDER_VALUE = 5_000.0  # of a usual parent order
 _ORDERS_TO_JUDGE = 40  # a verdict needs 30, and the features take some time to warm up
+_CANDLES_TO_WARM_UP = 60
+_SECONDS_A_CANDLE = 2  # in a rehearsal
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Starter:
     is_synthetic: bool
     quantity: str  # of a usual parent order
     within: str
+    serve_flags: str
     cut_ns: int
 
 
@@ -94,5 +97,14 @@ def _starter_for(task: str, tape: Tape, is_synthetic: bool) -> Starter:
             ",", ""
         ),
         exact_span(within_ns // MINUTE_NS * MINUTE_NS or within_ns),
+        _serve_flags(tape.candle_ns, later_ns),
         last_ns - later_ns,
     )
+
+
+def _serve_flags(candle_ns: int, later_ns: int) -> str:
+    if not candle_ns:
+        return ""
+    speed = max(candle_ns // (_SECONDS_A_CANDLE * SECOND_NS), 1)
+    candles = max(min(_CANDLES_TO_WARM_UP, later_ns // candle_ns // 2), 1)
+    return f" --history {exact_span(candles * candle_ns)} --speed {speed}"

@@ -13,6 +13,11 @@ function timeLabels(plot, ticks, axis, space, stepS) {
   return ticks.map((s) => stepS < DAY_S && s % DAY_S === 0 ? time(1000 * s).slice(5, 10) : time(1000 * s).slice(from, to));
 }
 
+function timeRange(plot, from, to) {
+  const times = plot.data[0], last = times.length === 1 ? times[0] : to; // uPlot gives a lone point 1,000 days
+  return to === null ? [null, null] : [Math.min(from, last - LEAST_SPAN_S), last];
+}
+
 function newPlot(id, height, series, { unit = "", hasTimes = true, range, hooks, width } = {}) {
   const look = { font: FONT, stroke: colour("faint"), grid: { stroke: colour("rule"), width: 1 }, ticks: { show: false } };
   const decimals = (step) => Math.min((step.toFixed(10).replace(/0+$/, "").split(".")[1] ?? "").length, 10);
@@ -22,7 +27,7 @@ function newPlot(id, height, series, { unit = "", hasTimes = true, range, hooks,
     width: $(id).clientWidth || 300, height, legend: { show: false }, cursor: { show: false }, select: { show: true },
     padding: [14, 24, hasTimes ? 0 : 8, 0], hooks,
     tzDate: (s) => uPlot.tzDate(new Date(1000 * s), "Etc/UTC"),
-    scales: { x: { range: (plot, from, to) => to === null ? [null, null] : [Math.min(from, to - LEAST_SPAN_S), to] }, y: { range } },
+    scales: { x: { range: timeRange }, y: { range } },
     series: [{}, ...series.map((own) => ({ width: 1.5, points: { show: false }, spanGaps: true, ...own }))],
     axes: [{ ...look, values: timeLabels, space: 80, size: hasTimes ? 26 : 0, ...(hasTimes ? {} : { values: () => [] }) }, { ...look, values, size, space: 28 }],
   }, [[], ...series.map(() => [])], $(id));

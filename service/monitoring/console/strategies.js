@@ -7,7 +7,7 @@ const LEVELS = { running: "good", halted: "bad", failed: "bad", challenging: "no
 
 function holdings(positions) {
   const held = Object.entries(positions).filter(([, size]) => size), rest = held.length - 3;
-  const listed = held.slice(0, 3).map(([symbol, size]) => `${size > 0 ? "+" : ""}${quantity(size)} ${symbol}`);
+  const listed = held.slice(0, 3).map(([symbol, size]) => `${size > 0 ? "+" : ""}${quantity(size)} of ${symbol}`);
   return listed.join(", ") + (rest > 0 ? ` and ${rest} more` : "") || "flat";
 }
 

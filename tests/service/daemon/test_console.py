@@ -117,7 +117,7 @@ def test_a_live_run_through_a_halt_a_lost_exchange_its_death_and_another_run(tmp
             daemon.status_when(lambda status: status.get("fills"))
         with live.daemon("--limit", "stop_loss_pct=0.1") as daemon:
             page.goto(daemon.url)
-            expect(page.locator("#verdict")).to_have_text("Trading with real money.")
+            expect(page.locator("#verdict")).to_have_text("Trading live on okx at 127.0.0.1.")
             expect(page.locator("#orders")).to_contain_text("stop")
             page.wait_for_function(f"() => ({INK})('price', {AMBER}) > 30")
             spellings = {
@@ -132,7 +132,7 @@ def test_a_live_run_through_a_halt_a_lost_exchange_its_death_and_another_run(tmp
             expect(page.locator("#notes")).to_contain_text("trading is halted")
             look_at(page, "halted")
             press(page, "Accept")
-            expect(page.locator("#verdict")).to_have_text("Trading with real money.")
+            expect(page.locator("#verdict")).to_have_text("Trading live on okx at 127.0.0.1.")
 
             live.server.stop()
             expect(page.locator("#verdict")).to_have_text("Cannot trade: the exchange is out of reach.")
