@@ -56,10 +56,8 @@ def _facts(run: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 def state_facts(run: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     if run.get("working_orders"):
-        yield (
-            "still working",
-            f"{counted(run['working_orders'], 'order')}: check the exchange, or start again",
-        )
+        orders = counted(run["working_orders"], "order")
+        yield "still working", f"{orders}: check the exchange, or start again"
     if run.get("paused"):
         yield "paused", "and it stays so after a restart, until `tapewise resume`"
     if run["restriction"]:
