@@ -185,7 +185,7 @@ def test_chromium_shows_the_console_and_the_report_with_markup_as_text(folder):
             (folder / "fail").touch()
             expect(page.locator("#verdict")).to_contain_text(f"ValueError: {MARKUP}")
             page.get_by_role("button", name="Flatten").click()
-            expect(page.locator("#consequence")).to_contain_text(f"+0.02 {MARKUP}")
+            expect(page.locator("#consequence")).to_contain_text(f"+0.02 of {MARKUP}")
             assert tapewise("report", "state", cwd=folder).returncode == 0
         expect(page.locator("#verdict")).to_have_text("The daemon does not answer.")
         assert page.locator("img, b").count() == 0
